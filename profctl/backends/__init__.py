@@ -1,0 +1,1 @@
+"""The ways to record, behind one protocol."""

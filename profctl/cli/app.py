@@ -1,0 +1,108 @@
+"""Finds the command, runs it, and turns what it raises into a message and an exit code."""
+
+import importlib
+import io
+import os
+import sys
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperGroup
+
+from profctl import __version__
+from profctl.cli import output
+from profctl.errors import BadInput, ProfctlError
+from profctl.text import did_you_mean
+
+# Each is a module here, with a function `command` or a Typer `app`, imported only when used.
+COMMANDS = (
+    *("start", "stop", "record", "run", "status", "pause", "resume", "capture", "mark"),
+    *("ps", "threads", "features", "presets", "env", "setup", "doctor", "completion"),
+    *("report", "open", "symbolicate", "export", "startup", "probes", "vtune", "etw"),
+)
+_STYLE: dict[str, Any] = {"add_completion": False, "rich_markup_mode": None}
+
+
+class _LazyGroup(TyperGroup):
+    def list_commands(self, ctx: Any) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        if cmd_name not in COMMANDS:
+            raise BadInput(
+                f"There is no command '{cmd_name}'.",
+                did_you_mean(cmd_name, COMMANDS, "`profctl --help` lists the commands."),
+            )
+        module = importlib.import_module(f"profctl.cli.{cmd_name}")
+        holder = typer.Typer(**_STYLE)
+        if hasattr(module, "app"):
+            holder.add_typer(module.app, name=cmd_name)
+        else:
+            settings = getattr(module, "CONTEXT_SETTINGS", None)
+            holder.command(cmd_name, context_settings=settings)(module.command)
+        return typer.main.get_group(holder).commands[cmd_name]
+
+
+app = typer.Typer(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]}, **_STYLE)
+
+
+@app.callback(invoke_without_command=True)
+def _root(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    """Control Firefox's Gecko Profiler, and record the threads that it cannot see.
+
+    \b
+    Examples:
+      profctl start --threads glean.dispatcher,glean.init
+      profctl stop -o glean.json.gz
+      profctl report glean.json.gz
+      profctl run --preset startup --fresh-profile --duration 10s -- firefox
+    """
+    if version:
+        print(f"profctl {__version__}")
+        raise typer.Exit
+    if context.invoked_subcommand is None:
+        print(context.get_help())
+
+
+def run(arguments: list[str]) -> int:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        command = typer.main.get_command(app)
+        with command.make_context("profctl", arguments) as context:
+            command.invoke(context)
+    except typer.Exit as done:
+        return done.exit_code
+    except BrokenPipeError:  # the reader left, as `head` does
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except (Exception, KeyboardInterrupt) as raised:
+        if os.environ.get("PROFCTL_DEBUG"):
+            raise
+        error = _explained(raised)
+        output.print_error(error)
+        return error.exit_code
+    finally:
+        output.clear_progress()
+    return 0
+
+
+def _explained(error: BaseException) -> ProfctlError:
+    if isinstance(error, ProfctlError):
+        return error
+    if isinstance(error, KeyboardInterrupt | typer.Abort):
+        return ProfctlError("Interrupted.", "`profctl status` shows any recording that is left.")
+    if hasattr(error, "format_message"):  # typer's usage errors share no public base class
+        command = getattr(getattr(error, "ctx", None), "command_path", "profctl")
+        return BadInput(error.format_message(), f"See `{command} --help`.")
+    if isinstance(error, OSError):
+        place = f"{error.filename}: " if error.filename else ""
+        return ProfctlError(f"{place}{error.strerror or error}.", "Fix that, and try again.")
+    return ProfctlError(
+        f"profctl has a bug: {type(error).__name__}: {error}",
+        "Run it again with PROFCTL_DEBUG=1, and report what it prints.",
+    )

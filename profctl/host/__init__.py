@@ -1,0 +1,1 @@
+"""Processes, files and Firefox installs on this machine."""

@@ -1,0 +1,1 @@
+"""Features, settings and thread filters."""

@@ -1,0 +1,29 @@
+"""What to record. Every backend gets all of it and takes what it needs."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, field_serializer
+
+from profctl.model.threads import ThreadFilter
+
+SamplerChoice = Literal["auto", "perf", "ptrace", "procfs", "off"]
+
+
+class Settings(BaseModel):
+    """Validated for one platform and Firefox version."""
+
+    model_config = ConfigDict(frozen=True)
+
+    features: frozenset[str]
+    threads: tuple[str, ...]
+    interval_ms: float = 1.0
+    buffer_bytes: int = 1 << 30
+    sampler: SamplerChoice = "auto"
+
+    @property
+    def thread_filter(self) -> ThreadFilter:
+        return ThreadFilter(self.threads)
+
+    @field_serializer("features")
+    def _in_order(self, features: frozenset[str]) -> list[str]:
+        return sorted(features)

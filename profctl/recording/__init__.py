@@ -1,0 +1,1 @@
+"""A recording's life: plan, start, control, stop."""

@@ -1,0 +1,27 @@
+"""What the lower layers have to say besides their result."""
+
+
+class Remarks:
+    """Collects notes and warnings. The CLI's subclass also shows them as they come."""
+
+    def __init__(self) -> None:
+        self.notes: list[str] = []
+        self.warnings: list[str] = []
+
+    def note(self, text: str) -> None:
+        """Worth knowing; the result is what was asked for."""
+        if text not in self.notes:
+            self.notes.append(text)
+            self.show("note", text)
+
+    def warn(self, text: str) -> None:
+        """The result differs from what was asked for."""
+        if text not in self.warnings:
+            self.warnings.append(text)
+            self.show("warning", text)
+
+    def progress(self, text: str) -> None:
+        """What is being waited for now. Not kept."""
+
+    def show(self, level: str, text: str) -> None:
+        """Called once for each new note or warning."""

@@ -1,0 +1,1 @@
+"""Answers where the time went."""

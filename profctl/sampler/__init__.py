@@ -1,0 +1,1 @@
+"""Records, from outside, the threads that Firefox does not."""

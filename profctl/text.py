@@ -1,0 +1,41 @@
+"""Small helpers for text that came from users or from other programs."""
+
+from collections.abc import Iterable
+
+
+def printable(text: str) -> str:
+    """`text` with controls, escapes and undecodable bytes spelled out, safe for a terminal."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else _spell(char) for char in text)
+
+
+def _spell(char: str) -> str:
+    if "\udc80" <= char <= "\udcff":  # how Python carries a byte that is not UTF-8
+        return f"\\x{ord(char) - 0xDC00:02x}"
+    return repr(char)[1:-1]
+
+
+def split_list(text: str) -> list[str]:
+    """The items of a comma list, without spaces around them or empty ones."""
+    return [item.strip() for item in text.split(",") if item.strip()]
+
+
+def nearest(word: str, choices: Iterable[str], count: int = 1, cutoff: float = 0.6) -> list[str]:
+    """The choices most like `word`, whatever the case."""
+    import difflib
+
+    by_lower = {choice.lower(): choice for choice in choices}
+    close = difflib.get_close_matches(word.lower(), by_lower, count, cutoff)
+    return [by_lower[match] for match in close]
+
+
+def did_you_mean(word: str, choices: Iterable[str], otherwise: str) -> str:
+    """The fix for an unknown name: the nearest choice, or `otherwise`."""
+    close = nearest(word, choices)
+    return f"Did you mean '{close[0]}'?" if close else otherwise
+
+
+def plural(count: int, noun: str) -> str:
+    ending = "" if count == 1 else "es" if noun.endswith("s") else "s"
+    return f"{count:,} {noun}{ending}"

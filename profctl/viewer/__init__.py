@@ -1,0 +1,1 @@
+"""Serves a profile to the Firefox Profiler."""

@@ -1,0 +1,25 @@
+import os
+import shutil
+import tempfile
+
+import pytest
+
+from support import tools  # noqa: F401  (finds the tools before HOME changes)
+
+
+@pytest.fixture(autouse=True)
+def home(monkeypatch, tmp_path):
+    """A home and a working folder of its own for each test, so none sees real state or config."""
+    folder = tempfile.mkdtemp(prefix="home-")  # short: sockets live below it
+    for name in list(os.environ):
+        if name.startswith(("XDG_", "PROFCTL_", "MOZ_")) and not name.startswith("PROFCTL_DEV"):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("HOME", folder)
+    monkeypatch.chdir(tmp_path)
+    yield type(tmp_path)(folder)
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("root") and os.geteuid() != 0:
+        pytest.skip("needs root")

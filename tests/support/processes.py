@@ -1,0 +1,73 @@
+"""Running profctl and small real targets."""
+
+import contextlib
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+
+from profctl.host.waiting import wait_for
+
+PROGRAMS = Path(__file__).parent.parent / "programs"
+PROFCTL = [sys.executable, "-m", "profctl"]
+
+
+def until(condition, what, timeout=60):
+    result = wait_for(condition, timeout)
+    assert result, f"gave up waiting for {what}"
+    return result
+
+
+def profctl(*arguments, expect=0, **options):
+    """Run the real command. `expect=None` takes any exit code."""
+    result = subprocess.run(
+        [*PROFCTL, *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        timeout=170,
+        **{"stdin": None if "input" in options else subprocess.DEVNULL, **options},
+    )
+    assert "Traceback" not in result.stderr, result.stderr
+    assert "has a bug" not in result.stderr, result.stderr
+    assert expect in (None, result.returncode), result.stdout + result.stderr
+    return result
+
+
+def profctl_json(*arguments, **options):
+    words = list(arguments)
+    words.insert(words.index("--") if "--" in words else len(words), "--json")
+    return json.loads(profctl(*words, **options).stdout)
+
+
+def is_gone(process):
+    try:
+        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def kill_tree(pid):
+    """End a process that the tests started, and all below it."""
+    with contextlib.suppress(psutil.NoSuchProcess):
+        root = psutil.Process(pid)
+        family = [root, *root.children(recursive=True)]
+        for process in family:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                process.kill()
+        until(lambda: all(map(is_gone, family)), "killed processes to go")
+
+
+@contextlib.contextmanager
+def running(command, handshake=True, **options):
+    """A child with pipes that is sure to be ended. It prints "ready" once it is."""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([*map(str, command)], **pipes | options) as child:
+        try:
+            if handshake:
+                assert child.stdout.readline().strip() == "ready"
+            yield child
+        finally:
+            if child.poll() is None:
+                kill_tree(child.pid)
