@@ -7,19 +7,44 @@ from typing import Any
 
 import msgspec
 
+from profctl.errors import BadInput
+
+
+class DamagedProfile(BadInput):
+    """The file is not a whole raw Gecko profile."""
+
 
 class Thread:
-    """One entry of `threads`. Each field is decoded on access, and not kept."""
+    """One entry of `threads`. Each field is decoded on access, and not kept.
+
+    A decoded table takes ten times its size; `profctl.profile.tables` reads one piece by piece.
+    """
 
     def __init__(self, fields: dict[str, Any]) -> None:
         self.fields = fields
 
     def get(self, key: str, default: Any = None) -> Any:
         value = self.fields.get(key, default)
-        return msgspec.json.decode(value) if isinstance(value, msgspec.Raw) else value
+        try:
+            return msgspec.json.decode(value) if isinstance(value, msgspec.Raw) else value
+        except (msgspec.DecodeError, RecursionError) as error:
+            raise damaged(f"a thread's {key} cannot be read ({error})") from None
 
     def set(self, key: str, value: Any) -> None:
         self.fields[key] = msgspec.Raw(msgspec.json.encode(value))
+
+    def raw(self, key: str) -> msgspec.Raw | None:
+        """The field as JSON text."""
+        value = self.fields.get(key)
+        if value is None or isinstance(value, msgspec.Raw):
+            return value
+        return msgspec.Raw(msgspec.json.encode(value))
+
+    def _id(self, key: str) -> int:
+        try:
+            return int(self.get(key, 0))
+        except (TypeError, ValueError):  # the format allows any text
+            return 0
 
     @property
     def name(self) -> str:
@@ -27,16 +52,19 @@ class Thread:
 
     @property
     def pid(self) -> int:
-        return int(self.get("pid", 0))
+        return self._id("pid")
 
     @property
     def tid(self) -> int:
-        return int(self.get("tid", 0))
+        return self._id("tid")
 
     @property
     def from_sampler(self) -> bool:
         """Whether profctl recorded this thread, rather than Firefox."""
         return "profctl" in self.fields
+
+    def __str__(self) -> str:
+        return f"{self.name} (tid {self.tid})"
 
 
 @dataclass
@@ -58,3 +86,20 @@ class Profile:
     def all_threads(self) -> Iterator[Thread]:
         for process in self.walk():
             yield from process.threads
+
+    @property
+    def categories(self) -> list[str]:
+        """The names that this process's frames and markers refer to by index."""
+        return [str(category.get("name", "")) for category in self.meta.get("categories") or []]
+
+
+def damaged(what: str) -> DamagedProfile:
+    """The error for damage that shows only once a table is read."""
+    return DamagedProfile(
+        f"The profile is damaged: {what}.", "Use an unedited copy, or record it again."
+    )
+
+
+def number(value: object) -> float | None:
+    """`value` if it is a number; optional fields of a profile may hold anything."""
+    return float(value) if isinstance(value, int | float) and abs(value) < 1e30 else None

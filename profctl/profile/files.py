@@ -1,58 +1,165 @@
-"""Reading and writing profile files."""
+"""Reading and writing profile files. Neither holds a second copy of the text."""
 
 import gzip
+from collections.abc import Iterator
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from profctl.errors import BadInput
 from profctl.host.files import atomic_write
-from profctl.profile.document import Profile, Thread
+from profctl.profile.document import DamagedProfile, Profile, Thread
+from profctl.profile.reading import WHAT_IS_READ, read_json, repair_escapes, truncated
 from profctl.remarks import Remarks
 
+__all__ = ["DamagedProfile", "load", "save"]
+
+OLDEST_VERSION = 20  # the first with marker phases
+NEWEST_VERSION = 36
+MAX_PROCESS_DEPTH = 16
+MAX_HEADER_BYTES = 16 << 20  # each of `meta` and `libs`, which are decoded whole
+_SLICE = 1 << 20
+
 _Fields = dict[str, msgspec.Raw]
+_FOREIGN = {
+    "traceEvents": "a Trace Event file",
+    "nodes": "a V8 CPU profile",
+    "profiles": "a speedscope file",
+    "log": "an HTTP archive (HAR)",
+}
 
 
-class DamagedProfile(BadInput):
-    """The file is not a whole raw Gecko profile."""
+class _Meta(msgspec.Struct, rename="camel"):
+    """The fields that readers use without further checks."""
+
+    start_time: float = 0
+    interval: float = 1
+    categories: list[dict[str, Any]] | None = None
+    marker_schema: list[dict[str, Any]] | None = None
+    sample_units: dict[str, str] | None = None
+    configuration: dict[str, Any] | None = None
+
+
+class _Refused(Exception):
+    """Holds the rest of a sentence that begins with the file's name."""
 
 
 def load(path: Path, remarks: Remarks) -> Profile:
     """The profile in `path`, plain or gzipped whatever its name."""
-    data = path.read_bytes()
+    data = read_json(path, remarks)
+    fix = "Use an unedited copy, or record it again."
     try:
-        return _process(gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data)
-    except (msgspec.DecodeError, KeyError) as error:
-        raise DamagedProfile(f"{path} is not a whole profile.", "Record it again.") from error
+        fields = _top_level(data, path, remarks)
+        _check_format(fields, path, remarks)
+        return _process(fields, depth=0)
+    except RecursionError:
+        raise DamagedProfile(f"{path} is nested too deeply to be a profile.", fix) from None
+    except _Refused as refusal:
+        raise DamagedProfile(f"{path} {refusal}.", fix) from None
+    except msgspec.DecodeError as error:
+        if "truncated" in str(error):
+            raise truncated(path, f"its JSON breaks off after {len(data):,} bytes") from None
+        raise DamagedProfile(f"{path} is damaged: {error}.", fix) from None
 
 
-def _process(data: bytes | msgspec.Raw) -> Profile:
-    fields = msgspec.json.decode(data, type=_Fields)
+def _top_level(data: bytearray, path: Path, remarks: Remarks) -> _Fields:
+    try:
+        return msgspec.json.decode(data, type=_Fields)
+    except msgspec.DecodeError:
+        if repair_escapes(data, path, remarks):
+            return _top_level(data, path, remarks)
+        if not data[-64:].rstrip().endswith(b"}"):  # cut in a number, or padded with zeros
+            raise msgspec.DecodeError("truncated") from None
+        raise
+
+
+def _check_format(fields: _Fields, path: Path, remarks: Remarks) -> None:
+    meta = _header(fields, "meta", Any) if "meta" in fields else None
+    if isinstance(meta, dict) and "preprocessedProfileVersion" in meta:
+        raise DamagedProfile(
+            f"{path} is in the Firefox Profiler's processed format, not Firefox's raw one.",
+            "Load it at https://profiler.firefox.com, or give the file that it was made from.",
+        )
+    version = meta.get("version") if isinstance(meta, dict) else None
+    if not isinstance(version, int) or "threads" not in fields:
+        kinds = (kind for key, kind in _FOREIGN.items() if key in fields)
+        kind = next(kinds, "JSON without `meta.version` and `threads`")
+        raise DamagedProfile(f"{path} is not a Gecko profile: it is {kind}.", WHAT_IS_READ)
+    if version < OLDEST_VERSION:
+        raise DamagedProfile(
+            f"{path} has format version {version}; profctl reads {OLDEST_VERSION} and later.",
+            "Load it at https://profiler.firefox.com, which upgrades old profiles.",
+        )
+    if version > NEWEST_VERSION:
+        remarks.warn(
+            f"{path} has format version {version}, newer than the {NEWEST_VERSION} that profctl "
+            "knows; parts of it may be misread."
+        )
+
+
+def _header(fields: _Fields, key: str, shape: Any) -> Any:
+    if key not in fields:
+        raise _Refused(f"is damaged: a process has no `{key}`")
+    if len(fields[key]) > MAX_HEADER_BYTES:
+        raise _Refused(f"has a `{key}` above the limit of {MAX_HEADER_BYTES >> 20} MiB")
+    return _part(fields[key], key, shape)
+
+
+def _part(text: msgspec.Raw | bytes, key: str, shape: Any) -> Any:
+    try:
+        return msgspec.json.decode(text, type=shape)
+    except msgspec.ValidationError as error:
+        raise _Refused(f"is damaged: in `{key}`: {error}") from None
+
+
+def _process(fields: _Fields, depth: int) -> Profile:
+    if depth > MAX_PROCESS_DEPTH:
+        raise _Refused(f"nests processes deeper than the limit of {MAX_PROCESS_DEPTH}")
+    _header(fields, "meta", _Meta)
+    meta = _header(fields, "meta", dict[str, Any])
+    libs = _header(fields, "libs", list[dict[str, Any]]) if "libs" in fields else []
+    threads = _part(fields.get("threads", b"[]"), "threads", list[_Fields])
+    children = _part(fields.get("processes", b"[]"), "processes", list[_Fields | None])
+    known = ("meta", "libs", "threads", "processes")
     return Profile(
-        meta=msgspec.json.decode(fields.pop("meta")),
-        libs=msgspec.json.decode(fields.pop("libs")),
-        threads=[Thread(t) for t in msgspec.json.decode(fields.pop("threads"), type=list[_Fields])],
-        processes=[
-            _process(child)
-            for child in msgspec.json.decode(fields.pop("processes", b"[]"), type=list[msgspec.Raw])
-        ],
-        other=fields,
+        meta=meta,
+        libs=libs,
+        threads=[Thread(thread) for thread in threads],
+        processes=[_process(child, depth + 1) for child in children if child],
+        other={key: value for key, value in fields.items() if key not in known},
     )
 
 
 def save(profile: Profile, path: Path, force: bool = False) -> None:
     """Write `profile` with mode 0600, gzipped if the name ends in .gz."""
-    data = msgspec.json.encode(_plain(profile))
     with atomic_write(path, force) as file:
-        file.write(gzip.compress(data, 1) if path.suffix == ".gz" else data)
+        packed = path.suffix.lower() == ".gz"
+        with gzip.GzipFile("", "wb", 1, file, 0) if packed else nullcontext(file) as sink:
+            for piece in pieces(profile):
+                sink.write(piece)
 
 
-def _plain(profile: Profile) -> dict[str, Any]:
-    return {
-        "meta": profile.meta,
-        "libs": profile.libs,
-        **profile.other,
-        "threads": [thread.fields for thread in profile.threads],
-        "processes": [_plain(child) for child in profile.processes],
-    }
+def pieces(profile: Profile) -> Iterator[bytes | memoryview]:
+    """The JSON text of `profile`, a little at a time."""
+    yield b"{"
+    yield from _members({"meta": profile.meta, "libs": profile.libs, **profile.other})
+    yield b',"threads":['
+    for index, thread in enumerate(profile.threads):
+        yield b",{" if index else b"{"
+        yield from _members(thread.fields)
+        yield b"}"
+    yield b'],"processes":['
+    for index, child in enumerate(profile.processes):
+        if index:
+            yield b","
+        yield from pieces(child)
+    yield b"]}"
+
+
+def _members(fields: dict[str, Any]) -> Iterator[bytes | memoryview]:
+    for index, (key, value) in enumerate(fields.items()):
+        yield b"%s%s:" % (b"," if index else b"", msgspec.json.encode(key))
+        text = memoryview(value if isinstance(value, msgspec.Raw) else msgspec.json.encode(value))
+        for start in range(0, len(text), _SLICE):
+            yield text[start : start + _SLICE]
