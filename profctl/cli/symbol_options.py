@@ -1,0 +1,115 @@
+"""What the commands that read a profile share: the file, and where symbols come from."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from profctl.errors import BadInput
+from profctl.host.waiting import DEFAULT_TIMEOUT
+from profctl.model.units import parse_bytes
+from profctl.remarks import Remarks
+
+if TYPE_CHECKING:
+    from profctl.profile.document import Profile
+    from profctl.symbols.resolver import Resolver
+
+MOZILLA_SYMBOLS = "https://symbols.mozilla.org"
+
+ProfileFile = Annotated[
+    Path, typer.Argument(metavar="FILE", help="A raw Gecko profile, plain or gzipped.")
+]
+SymbolDirs = Annotated[
+    list[Path] | None,
+    typer.Option("--symbol-dir", metavar="DIR", help="Also look for symbols here. Repeatable."),
+]
+NoSymbols = Annotated[
+    bool, typer.Option("--no-symbols", help="Do not name addresses from local files.")
+]
+SymbolServers = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--symbol-server",
+        metavar="URL",
+        help="A Breakpad symbol server. Repeatable. "
+        "[default: $PROFCTL_SYMBOL_SERVERS, or Mozilla's]",
+    ),
+]
+Debuginfod = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--debuginfod",
+        metavar="URL",
+        help="A debuginfod server. Repeatable. [default: $DEBUGINFOD_URLS]",
+    ),
+]
+Offline = Annotated[bool, typer.Option("--offline", help="Ask no symbol server.")]
+CacheLimit = Annotated[
+    str | None,
+    typer.Option(
+        "--cache-limit",
+        metavar="SIZE",
+        help="Keep at most this much of downloaded symbols. "
+        "[default: $PROFCTL_SYMBOL_CACHE_LIMIT, or 4GiB]",
+    ),
+]
+
+
+def checked_dirs(symbol_dirs: Sequence[Path] | None) -> Sequence[Path]:
+    for folder in symbol_dirs or ():
+        if not folder.is_dir():
+            raise BadInput(
+                f"--symbol-dir: {folder} is not a folder.",
+                "Give the folder that holds the libraries or their symbol files.",
+            )
+    return symbol_dirs or ()
+
+
+def load_named(
+    path: Path, remarks: Remarks, symbol_dirs: Sequence[Path] | None, no_symbols: bool
+) -> "Profile":
+    """The profile, with the names that local files can give it. The file stays as it is."""
+    from profctl.profile.files import load
+
+    folders = checked_dirs(symbol_dirs)
+    profile = load(path, remarks)
+    if not no_symbols:
+        from profctl.symbols.naming import name_frames
+
+        name_frames(profile, remarks, folders)
+    return profile
+
+
+def make_resolver(
+    remarks: Remarks,
+    symbol_dirs: Sequence[Path] | None = None,
+    symbol_servers: Sequence[str] | None = None,
+    debuginfod: Sequence[str] | None = None,
+    offline: bool = False,
+    cache_limit: str | None = None,
+    timeout: float = DEFAULT_TIMEOUT,
+) -> "Resolver":
+    """A flag wins over its environment variable, and an empty one means no server of that kind."""
+    from profctl.symbols.cache import SymbolCache
+    from profctl.symbols.resolver import Resolver
+    from profctl.symbols.servers import Downloader, Server
+
+    folders = checked_dirs(symbol_dirs)
+    cache = SymbolCache(None if cache_limit is None else parse_bytes(cache_limit, "--cache-limit"))
+    cache.trim()
+    if offline:
+        return Resolver(remarks, folders, cache=cache)
+    symbol_servers = (
+        symbol_servers or os.environ.get("PROFCTL_SYMBOL_SERVERS", MOZILLA_SYMBOLS).split()
+    )
+    servers = [Server(url) for url in symbol_servers if url]
+    servers += [Server(url, is_debuginfod=True) for url in debuginfod or () if url]
+    for url in () if debuginfod else os.environ.get("DEBUGINFOD_URLS", "").split():
+        try:
+            servers.append(Server(url, is_debuginfod=True))
+        except BadInput:  # other tools share the variable, and accept more in it
+            remarks.note(f"Skipping '{url}' in DEBUGINFOD_URLS: it is not a plain HTTP URL.")
+    downloader = Downloader(servers, timeout, remarks) if servers else None
+    return Resolver(remarks, folders, cache=cache, downloader=downloader)

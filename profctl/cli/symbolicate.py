@@ -1,0 +1,78 @@
+"""`profctl symbolicate`."""
+
+from dataclasses import asdict
+
+from profctl.cli import options, output, symbol_options
+from profctl.host.files import check_output
+from profctl.host.waiting import DEFAULT_TIMEOUT
+from profctl.text import plural
+
+
+def command(
+    file: symbol_options.ProfileFile,
+    destination: options.Output = None,
+    force: options.Force = False,
+    symbol_dirs: symbol_options.SymbolDirs = None,
+    symbol_servers: symbol_options.SymbolServers = None,
+    debuginfod: symbol_options.Debuginfod = None,
+    offline: symbol_options.Offline = False,
+    cache_limit: symbol_options.CacheLimit = None,
+    timeout: options.Timeout = DEFAULT_TIMEOUT,
+    open_viewer: options.Open = False,
+    json: options.Json = False,
+) -> None:
+    """Name a profile's addresses, with the help of symbol servers.
+
+    Tries local files, then Mozilla's symbol server, then debuginfod. Without -o, the names are
+    written into FILE itself.
+
+    \b
+    Examples:
+      profctl symbolicate profile.json.gz
+      profctl symbolicate profile.json.gz -o named.json.gz
+      profctl symbolicate profile.json.gz --debuginfod https://debuginfod.debian.net
+    """
+    from profctl.profile.files import load, save
+    from profctl.symbols.naming import name_frames_with
+
+    remarks = output.ShownRemarks()
+    if destination:
+        check_output(destination, force)
+    resolver = symbol_options.make_resolver(
+        remarks, symbol_dirs, symbol_servers, debuginfod, offline, cache_limit, timeout
+    )
+    profile = load(file, remarks)
+    target = destination or (file.resolve() if file.is_symlink() else file)
+    if not destination:
+        check_output(target, force=True)
+    shares = name_frames_with(profile, resolver)
+    frames, named, new = (
+        sum(getattr(share, count) for share in shares)
+        for count in ("frames", "named", "newly_named")
+    )
+    if destination or new:
+        remarks.progress(f"Saving {target}")
+        save(profile, target, force or not destination)
+
+    if json:
+        output.print_json(
+            {"file": target, "frames": frames, "named": named, "newly_named": new}
+            | {"libraries": [asdict(share) for share in shares], **remarks.as_json()}
+        )
+    else:
+        rows = [
+            (s.name, f"{s.frames:,}", _share(s.named, s.frames), ", ".join(s.sources))
+            for s in shares
+        ]
+        if rows:
+            output.print_table(("Library", "Frames", "Named", "From"), rows, ("Frames", "Named"))
+        total = plural(frames, "native frame")
+        output.print_line(f"{target}: {named:,} of {total} have names, {new:,} of them new.")
+    if open_viewer:
+        from profctl.cli.open import show
+
+        show(target)
+
+
+def _share(part: int, whole: int) -> str:
+    return f"{100 * part // whole}%"  # rounded down: 100% means all

@@ -1,0 +1,38 @@
+"""C++ and Rust symbols as their authors wrote them."""
+
+import re
+from contextlib import suppress
+
+try:
+    from pycxxfilt import demangle as _llvm_demangle
+except ImportError:  # it has no wheel for this machine
+    _llvm_demangle = None  # type: ignore[assignment]
+
+AVAILABLE = _llvm_demangle is not None
+_LONGEST = 8192  # LLVM's demangler recurses, and a name is another program's data
+
+# Rust's older scheme is a C++ name that ends in a hash, with its punctuation spelled out.
+_RUST_HASH = re.compile(r"::h[0-9a-f]{16}$")
+_RUST_ESCAPE = re.compile(r"(?:(?<=::)_|^_)?\$(\w{1,2}|u[0-9a-f]{2,5})\$")
+_RUST_PUNCTUATION = dict(
+    zip(["SP", "BP", "RF", "LT", "GT", "LP", "RP", "C"], "@*&<>(),", strict=True)
+)
+_LINKER_SUFFIX = re.compile(r"(\.llvm\.\w+|@@?[A-Z][\w.]*)$")
+
+
+def demangle(symbol: str) -> str:
+    """The readable form of `symbol`, or `symbol` if it has none."""
+    name = _LINKER_SUFFIX.sub("", symbol)
+    if AVAILABLE and name.startswith(("_Z", "__Z", "_R", "?")) and len(name) < _LONGEST:
+        with suppress(ValueError):
+            name = _llvm_demangle(name) or name
+    if _RUST_HASH.search(name):
+        return _RUST_ESCAPE.sub(_unescape, _RUST_HASH.sub("", name)).replace("..", "::")
+    return name
+
+
+def _unescape(match: re.Match[str]) -> str:
+    code = match[1]
+    with suppress(ValueError):
+        return _RUST_PUNCTUATION.get(code) or chr(int(code[1:], 16)).encode().decode()
+    return match[0]

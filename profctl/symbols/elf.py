@@ -1,0 +1,119 @@
+"""Names from an ELF file's symbol tables.
+
+`symbolic` reads these too, but only along with all the DWARF, which for libxul takes minutes,
+and it stretches a symbol without a size up to the next one.
+"""
+
+import io
+import lzma
+import struct
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from functools import reduce
+from typing import Any, BinaryIO
+
+from elftools.elf.elffile import ELFFile
+
+from profctl.symbols.demangle import demangle
+from profctl.symbols.library import Library, Place, Symbol, breakpad_id
+
+MAGIC = b"\x7fELF"
+_FUNCTION_TYPES = (2, 10)  # STT_FUNC, STT_GNU_IFUNC
+_MAX_MINI_DEBUG_BYTES = 256 << 20
+
+
+class ElfSymbols:
+    """Raises whatever pyelftools raises on a damaged file."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._elf = ELFFile(file)
+        self._sections = {section.name: section for section in self._elf.iter_sections()}
+
+    def is_build_of(self, library: Library) -> bool:
+        notes = (
+            note
+            for section in self._sections.values()
+            if section["sh_type"] == "SHT_NOTE" and "build-id" in section.name
+            for note in section.iter_notes()
+        )
+        build_id = next((n["n_desc"] for n in notes if n["n_type"] == "NT_GNU_BUILD_ID"), "")
+        if build_id and library.code_id:
+            return bool(build_id == library.code_id)
+        return breakpad_id(build_id or self._text_hash()) == library.breakpad_id
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether no other file could name more."""
+        return {".symtab", ".debug_info"} <= self._sections.keys()
+
+    @property
+    def debug_link(self) -> str | None:
+        section = self._sections.get(".gnu_debuglink")
+        return section.data().partition(b"\0")[0].decode(errors="replace") if section else None
+
+    def lookup(self, addresses: Sequence[int]) -> dict[int, Symbol]:
+        """The functions that contain `addresses`, which are sorted."""
+        loads = self._elf.iter_segments("PT_LOAD")
+        base = min((segment["p_vaddr"] for segment in loads), default=0)
+        found: dict[int, Symbol] = {}
+        for table in self._tables():
+            covering: dict[int, list[tuple[int, int, int]]] = {}
+            for name, value, size in _functions(table):
+                start = value - base
+                index = bisect_left(addresses, start)
+                while index < len(addresses) and addresses[index] < start + size:
+                    covering.setdefault(addresses[index], []).append((name, start, size))
+                    index += 1
+            best: dict[tuple[tuple[int, int, int], ...], Symbol] = {}
+            for address in covering.keys() - found.keys():
+                aliases = tuple(covering[address])
+                if aliases not in best:
+                    best[aliases] = _best(table.stringtable, aliases)
+                found[address] = best[aliases]
+        return found
+
+    def _tables(self) -> Iterator[Any]:
+        for name in (".dynsym", ".symtab"):
+            section = self._sections.get(name)
+            if section and section["sh_type"] != "SHT_NOBITS":
+                yield section
+        if packed := self._sections.get(".gnu_debugdata"):  # Fedora's and Android's MiniDebugInfo
+            inner = lzma.LZMADecompressor().decompress(packed.data(), _MAX_MINI_DEBUG_BYTES)
+            yield from ELFFile(io.BytesIO(inner)).iter_sections("SHT_SYMTAB")
+
+    def _text_hash(self) -> str:
+        """How Breakpad identifies a file without a build id."""
+        text = self._sections.get(".text")
+        if not text or text["sh_type"] == "SHT_NOBITS":
+            return ""
+        self._elf.stream.seek(text["sh_offset"])
+        page = self._elf.stream.read(min(-(-text["sh_size"] // 16) * 16, 4096))
+        blocks = (int.from_bytes(page[at : at + 16]) for at in range(0, len(page), 16))
+        return f"{reduce(int.__xor__, blocks, 0):032x}"
+
+
+def _functions(table: Any) -> Iterator[tuple[int, int, int]]:
+    """Name offset, address and size. pyelftools would take half a minute over libxul's."""
+    elf = table.elffile
+    order = "<" if elf.little_endian else ">"
+    mask = ~1 if elf["e_machine"] == "EM_ARM" else ~0  # the low bit marks Thumb code
+    if elf.elfclass == 64:
+        entries = struct.iter_unpack(order + "IBxHQQ", table.data())
+    else:
+        narrow = struct.iter_unpack(order + "IIIBxH", table.data())
+        entries = ((name, info, index, value, size) for name, value, size, info, index in narrow)
+    for name, info, section_index, value, size in entries:
+        if size and section_index and info & 0xF in _FUNCTION_TYPES:
+            yield name, value & mask, size
+
+
+def _best(names: Any, aliases: Sequence[tuple[int, int, int]]) -> Symbol:
+    """The tightest fit, under its plainest name: `poll` rather than `__GI___poll`."""
+    symbols = [
+        Symbol(Place(demangle(names.get_string(name))), start, size)
+        for name, start, size in aliases
+    ]
+    return min(
+        symbols,
+        key=lambda s: (s.size, s.place.function.startswith("_"), len(s.place.function)),
+    )

@@ -1,0 +1,144 @@
+"""Downloads from Breakpad symbol servers and debuginfod."""
+
+import gzip
+import http.client
+import time
+import urllib.error
+import urllib.request
+import zlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import quote, urlsplit
+
+from profctl import __version__
+from profctl.errors import BadInput
+from profctl.model.units import format_bytes
+from profctl.remarks import Remarks
+from profctl.symbols.library import Library
+
+ATTEMPTS = 3
+_FIRST_PAUSE = 0.25
+_GIVE_UP_AFTER = 2  # libraries in a row, for a server that answers but keeps failing
+_HEADERS = {"User-Agent": f"profctl/{__version__}", "Accept-Encoding": "gzip"}
+
+
+@dataclass(frozen=True)
+class Server:
+    url: str
+    is_debuginfod: bool = False
+
+    def __post_init__(self) -> None:
+        check_url(self.url, "a symbol server")
+
+    def file_url(self, library: Library) -> str | None:
+        if not self.is_debuginfod:
+            return f"{self.url.rstrip('/')}/{quote(library.breakpad_path)}"
+        if library.code_id and not library.debug_name.endswith(".pdb"):
+            return f"{self.url.rstrip('/')}/buildid/{library.code_id}/debuginfo"
+        return None
+
+
+def check_url(url: str, what: str) -> None:
+    try:
+        parts = urlsplit(url)
+        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        valid = False
+    if not valid or not (url.isascii() and url.isprintable()) or set(url) & set(" ?#@"):
+        raise BadInput(
+            f"'{url}' is not the URL of {what}.",
+            "Write it as https://host[:port][/path], without a query or a user name.",
+        )
+
+
+class _Failed(Exception):
+    def __init__(self, reason: str, retry: bool = True, unreachable: bool = False) -> None:
+        super().__init__(reason)
+        self.retry, self.unreachable = retry, unreachable
+
+
+class Downloader:
+    """A server's failure is a warning, and the next server gets its turn."""
+
+    def __init__(self, servers: Sequence[Server], timeout: float, remarks: Remarks) -> None:
+        self._failures = dict.fromkeys(servers, 0)
+        self._timeout = timeout
+        self._remarks = remarks
+
+    def fetch(self, library: Library, target: Path, max_bytes: int) -> Iterator[Server]:
+        """Each server that has `library`, once its file is whole at `target`."""
+        for server, failures in self._failures.items():
+            url = server.file_url(library)
+            if url is None or failures >= _GIVE_UP_AFTER:
+                continue
+            try:
+                found = self._with_retries(url, library.name, target, max_bytes)
+            except _Failed as failure:
+                self._failures[server] += _GIVE_UP_AFTER if failure.unreachable else failure.retry
+                rest = "; not asking it again" if self._failures[server] >= _GIVE_UP_AFTER else ""
+                self._remarks.warn(
+                    f"No symbols for {library.name} from {server.url}: {failure}{rest}."
+                )
+                continue
+            self._failures[server] = 0
+            if found:
+                yield server
+
+    def _with_retries(self, url: str, name: str, target: Path, max_bytes: int) -> bool:
+        for attempt in range(1, ATTEMPTS):
+            try:
+                return self._download(url, name, target, max_bytes)
+            except _Failed as failure:
+                if not failure.retry:
+                    raise
+                self._remarks.progress(f"Trying {name} again: {failure}")
+                time.sleep(_FIRST_PAUSE * attempt**2)
+        return self._download(url, name, target, max_bytes)
+
+    def _download(self, url: str, name: str, target: Path, max_bytes: int) -> bool:
+        self._remarks.progress(f"Asking for symbols: {name}")
+        request = urllib.request.Request(url, headers=_HEADERS)
+        try:
+            with urllib.request.urlopen(request, timeout=self._timeout) as response:
+                self._receive(response, name, target, max_bytes)
+        except urllib.error.HTTPError as error:
+            error.close()
+            if error.code in (404, 410):
+                return False
+            passing = error.code >= 500 or error.code in (408, 429)
+            raise _Failed(f"it answered HTTP {error.code}", retry=passing) from None
+        except urllib.error.URLError as error:
+            raise _Failed(f"it cannot be reached ({error.reason})", unreachable=True) from None
+        except TimeoutError:
+            raise _Failed(f"it sent nothing for {self._timeout:g} s (--timeout)") from None
+        except (http.client.HTTPException, EOFError, zlib.error, OSError, ValueError) as error:
+            if (
+                isinstance(error, OSError)
+                and error.strerror
+                and not isinstance(error, ConnectionError)
+            ):
+                raise _Failed(f"the download failed ({error.strerror})") from None
+            raise _Failed("the download was cut short") from None
+        return True
+
+    def _receive(
+        self, response: http.client.HTTPResponse, name: str, target: Path, max_bytes: int
+    ) -> None:
+        total, packed = response.length, response.headers.get("Content-Encoding") == "gzip"
+        body = gzip.GzipFile(fileobj=response) if packed else response
+        written, shown, last = 0, 0.0, b""
+        with open(target, "wb") as file:
+            while chunk := body.read1(1 << 20):
+                written, last = written + file.write(chunk), chunk
+                if max(written, total or 0) > max_bytes:
+                    reason = f"the file is above the --cache-limit of {format_bytes(max_bytes)}"
+                    raise _Failed(reason, retry=False)
+                if time.monotonic() > shown + 0.1:
+                    shown = time.monotonic()
+                    share = f" ({1 - (response.length or 0) / total:.0%})" if total else ""
+                    self._remarks.progress(f"Downloading {name}: {format_bytes(written)}{share}")
+        # Where the server gave no length, a text file's last byte is the only sign of a cut.
+        unmeasured_text = total is None and response.url.endswith(".sym")
+        if response.length or (unmeasured_text and not last.endswith(b"\n")):
+            raise EOFError
