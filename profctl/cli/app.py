@@ -43,7 +43,9 @@ class _LazyGroup(TyperGroup):
         return typer.main.get_group(holder).commands[cmd_name]
 
 
-app = typer.Typer(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]}, **_STYLE)
+app = typer.Typer(
+    cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]}, **_STYLE
+)
 
 
 @app.callback(invoke_without_command=True)

@@ -33,3 +33,11 @@ Timeout = Annotated[
         help="Give up a wait after this long without progress (seconds, or with a unit).",
     ),
 ]
+Platform = Annotated[
+    str | None,
+    typer.Option(metavar="P", help="An architecture, an OS or both, such as android-arm64."),
+]
+Firefox = Annotated[
+    str | None,
+    typer.Option(metavar="VERSION|PATH", help="A version, or a binary whose own table is read."),
+]

@@ -86,19 +86,31 @@ def console() -> "Console":
 
 
 def print_table(
-    headers: Sequence[str], rows: Iterable[Sequence[object]], right: Sequence[str] = ()
+    headers: Sequence[str],
+    rows: Iterable[Sequence[object]],
+    right: Sequence[str] = (),
+    gap: int = 2,
 ) -> None:
-    console().print(table(headers, rows, right))
+    console().print(table(headers, rows, right, gap))
 
 
 def table(
-    headers: Sequence[str], rows: Iterable[Sequence[object]], right: Sequence[str] = ()
+    headers: Sequence[str],
+    rows: Iterable[Sequence[object]],
+    right: Sequence[str] = (),
+    gap: int = 2,
 ) -> "RenderableType":
     """A plain table whose cells wrap rather than lose text. `right` names the number columns."""
     from rich.table import Table
     from rich.text import Text
 
-    result = Table(box=None, pad_edge=False, header_style="bold", show_header=any(headers))
+    result = Table(
+        box=None,
+        padding=(0, gap, 0, 0),
+        pad_edge=False,
+        header_style="bold",
+        show_header=any(headers),
+    )
     for header in headers:
         result.add_column(header, justify="right" if header in right else "left", overflow="fold")
     for row in rows:

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, field_serializer
 from profctl.model.threads import ThreadFilter
 
 SamplerChoice = Literal["auto", "perf", "ptrace", "procfs", "off"]
+BackendChoice = Literal["auto", "devtools", "signal", "sampler"]
 
 
 class Settings(BaseModel):
@@ -17,8 +18,9 @@ class Settings(BaseModel):
     features: frozenset[str]
     threads: tuple[str, ...]
     interval_ms: float = 1.0
-    buffer_bytes: int = 1 << 30
+    buffer_bytes: int = 512 << 20  # what a signal gives, so the default suits every backend
     sampler: SamplerChoice = "auto"
+    logs: str = ""  # MOZ_LOG modules
 
     @property
     def thread_filter(self) -> ThreadFilter:

@@ -4,6 +4,8 @@ import re
 
 from profctl.errors import BadInput
 
+ENTRY_BYTES = 8  # Firefox counts its buffer in entries
+
 _QUANTITY = re.compile(r"([0-9]+\.?[0-9]*|\.[0-9]+)\s*([^\W\d]*)")
 _SECONDS = {
     **dict.fromkeys(("us", "µs", "μs"), 1e-6),
@@ -18,7 +20,7 @@ _BYTES = {
     prefix + ending: float(1024**power)
     for power, prefix in enumerate("kmg", start=1)
     for ending in ("", "b", "ib")
-} | {"b": 1.0}
+} | {"b": 1.0, "entries": float(ENTRY_BYTES)}
 
 
 def _parse(text: str, units: dict[str, float], bare_unit: str) -> float | None:
