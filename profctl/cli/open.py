@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from profctl.cli import options, output, symbol_options
+from profctl.cli import analysis_options, options, output
 from profctl.host.waiting import DEFAULT_TIMEOUT
 from profctl.remarks import Remarks
 
@@ -21,7 +21,7 @@ VIEWER = "https://profiler.firefox.com"
 
 
 def command(
-    file: symbol_options.ProfileFile,
+    file: analysis_options.ProfileFile,
     no_browser: Annotated[bool, typer.Option("--no-browser", help="Only print the URL.")] = False,
     port: Annotated[
         int,
@@ -35,11 +35,11 @@ def command(
             metavar="URL", help=f"The Firefox Profiler. [default: $PROFCTL_VIEWER, or {VIEWER}]"
         ),
     ] = None,
-    symbol_dirs: symbol_options.SymbolDirs = None,
-    symbol_servers: symbol_options.SymbolServers = None,
-    debuginfod: symbol_options.Debuginfod = None,
-    offline: symbol_options.Offline = False,
-    cache_limit: symbol_options.CacheLimit = None,
+    symbol_dirs: analysis_options.SymbolDirs = None,
+    symbol_servers: analysis_options.SymbolServers = None,
+    debuginfod: analysis_options.Debuginfod = None,
+    offline: analysis_options.Offline = False,
+    cache_limit: analysis_options.CacheLimit = None,
     timeout: options.Timeout = DEFAULT_TIMEOUT,
     json: options.Json = False,
 ) -> None:
@@ -57,7 +57,7 @@ def command(
     from profctl.viewer.server import ViewerServer
 
     remarks = output.ShownRemarks()
-    resolver = symbol_options.make_resolver(
+    resolver = analysis_options.make_resolver(
         remarks, symbol_dirs, symbol_servers, debuginfod, offline, cache_limit, timeout
     )
     with ViewerServer(load(file, remarks), resolver, viewer or _usual_viewer(), port) as server:
@@ -77,7 +77,7 @@ def show(path: Path) -> None:
     from profctl.viewer.server import ViewerServer
 
     remarks = output.ShownRemarks()
-    resolver = symbol_options.make_resolver(remarks)
+    resolver = analysis_options.make_resolver(remarks)
     with ViewerServer(load(path, remarks), resolver, _usual_viewer()) as server:
         for number in (signal.SIGINT, signal.SIGTERM):  # the command may have had its own use
             signal.signal(number, signal.default_int_handler)

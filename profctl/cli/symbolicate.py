@@ -2,21 +2,21 @@
 
 from dataclasses import asdict
 
-from profctl.cli import options, output, symbol_options
+from profctl.cli import analysis_options, options, output
 from profctl.host.files import check_output
 from profctl.host.waiting import DEFAULT_TIMEOUT
 from profctl.text import plural
 
 
 def command(
-    file: symbol_options.ProfileFile,
+    file: analysis_options.ProfileFile,
     destination: options.Output = None,
     force: options.Force = False,
-    symbol_dirs: symbol_options.SymbolDirs = None,
-    symbol_servers: symbol_options.SymbolServers = None,
-    debuginfod: symbol_options.Debuginfod = None,
-    offline: symbol_options.Offline = False,
-    cache_limit: symbol_options.CacheLimit = None,
+    symbol_dirs: analysis_options.SymbolDirs = None,
+    symbol_servers: analysis_options.SymbolServers = None,
+    debuginfod: analysis_options.Debuginfod = None,
+    offline: analysis_options.Offline = False,
+    cache_limit: analysis_options.CacheLimit = None,
     timeout: options.Timeout = DEFAULT_TIMEOUT,
     open_viewer: options.Open = False,
     json: options.Json = False,
@@ -38,7 +38,7 @@ def command(
     remarks = output.ShownRemarks()
     if destination:
         check_output(destination, force)
-    resolver = symbol_options.make_resolver(
+    resolver = analysis_options.make_resolver(
         remarks, symbol_dirs, symbol_servers, debuginfod, offline, cache_limit, timeout
     )
     profile = load(file, remarks)

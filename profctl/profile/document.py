@@ -9,6 +9,14 @@ import msgspec
 
 from profctl.errors import BadInput
 
+_PROCESS_KINDS = {
+    "default": "Parent Process",
+    "tab": "Content",
+    "gpu": "GPU Process",
+    "rdd": "RDD Process",
+    "socket": "Socket Process",
+}
+
 
 class DamagedProfile(BadInput):
     """The file is not a whole raw Gecko profile."""
@@ -86,6 +94,15 @@ class Profile:
     def all_threads(self) -> Iterator[Thread]:
         for process in self.walk():
             yield from process.threads
+
+    @property
+    def label(self) -> str:
+        """What this process is, such as "Parent Process" or "Isolated Web Content"."""
+        main = next((t for t in self.threads if "processName" in t.fields), None)
+        if main:
+            return str(main.get("processName"))
+        kind = str(self.threads[0].get("processType", "")) if self.threads else ""
+        return _PROCESS_KINDS.get(kind, kind)
 
     @property
     def categories(self) -> list[str]:

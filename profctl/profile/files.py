@@ -1,7 +1,7 @@
 """Reading and writing profile files. Neither holds a second copy of the text."""
 
 import gzip
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ from profctl.profile.document import DamagedProfile, Profile, Thread
 from profctl.profile.reading import WHAT_IS_READ, read_json, repair_escapes, truncated
 from profctl.remarks import Remarks
 
-__all__ = ["DamagedProfile", "load", "save"]
+__all__ = ["DamagedProfile", "load", "pieces", "save", "write"]
 
 OLDEST_VERSION = 20  # the first with marker phases
 NEWEST_VERSION = 36
@@ -133,11 +133,15 @@ def _process(fields: _Fields, depth: int) -> Profile:
 
 def save(profile: Profile, path: Path, force: bool = False) -> None:
     """Write `profile` with mode 0600, gzipped if the name ends in .gz."""
+    write(path, pieces(profile), force)
+
+
+def write(path: Path, contents: Iterable[bytes | memoryview], force: bool) -> int:
+    """Write anything as profiles are written. Returns its size before packing."""
     with atomic_write(path, force) as file:
         packed = path.suffix.lower() == ".gz"
         with gzip.GzipFile("", "wb", 1, file, 0) if packed else nullcontext(file) as sink:
-            for piece in pieces(profile):
-                sink.write(piece)
+            return sum(map(sink.write, contents))
 
 
 def pieces(profile: Profile) -> Iterator[bytes | memoryview]:

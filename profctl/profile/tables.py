@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from itertools import chain
 from typing import Annotated, Any, ClassVar, TypeVar
@@ -16,6 +17,7 @@ Time = Annotated[float, msgspec.Meta(gt=-1e15, lt=1e15)]
 _PIECE = 1 << 17
 _MAX_COLUMNS = 64
 _BETWEEN_ROWS = re.compile(rb"\]\s*,\s*\[")
+_FLAT_ROW = re.compile(rb"\[[^][]*\]")
 
 
 class Row(msgspec.Struct):
@@ -68,12 +70,26 @@ def rows(thread: Thread, kind: type[R]) -> Iterator[R]:
 
 def batches(thread: Thread, kind: type[R]) -> Iterator[list[R]]:
     """The same rows, some thousands at a time."""
-    text = thread.raw(kind.table)
-    if text is None:
-        return
+    with _opened(thread, kind) as (text, decoder):
+        yield from _decoded(text, decoder)
+
+
+def first_and_last_sample(thread: Thread) -> list[SampleRow]:
+    """Without decoding those between; empty if there are none."""
+    with _opened(thread, SampleRow) as (text, decoder):
+        ends = [*_FLAT_ROW.findall(text[1:1024])[:1], *_FLAT_ROW.findall(text[1:][-1024:])[-1:]]
+        found: list[SampleRow] = decoder.decode(b"[%s]" % b",".join(ends))
+        return found
+
+
+@contextmanager
+def _opened(
+    thread: Thread, kind: type[Row]
+) -> Iterator[tuple[memoryview, msgspec.json.Decoder[Any]]]:
     try:
+        text = thread.raw(kind.table) or b'{"schema":{},"data":[]}'
         table = msgspec.json.decode(text, type=_Table)
-        yield from _decoded(memoryview(table.data), _decoder(kind, tuple(table.schema.items())))
+        yield memoryview(table.data), _decoder(kind, tuple(table.schema.items()))
     except (msgspec.DecodeError, RecursionError) as error:
         reason = str(error).partition(" - at ")[0]  # the place would count from the piece's start
         raise damaged(f"{kind.table} of {thread} cannot be read ({reason})") from None

@@ -11,7 +11,7 @@ import platformdirs
 
 from profctl.host.files import atomic_write
 from profctl.model.units import parse_bytes
-from profctl.symbols.library import Library
+from profctl.profile.libraries import Library
 
 DEFAULT_LIMIT = "4GiB"
 LIMIT_VARIABLE = "PROFCTL_SYMBOL_CACHE_LIMIT"

@@ -14,8 +14,9 @@ from typing import Any, BinaryIO
 
 from elftools.elf.elffile import ELFFile
 
+from profctl.profile.libraries import Library, breakpad_id
 from profctl.symbols.demangle import demangle
-from profctl.symbols.library import Library, Place, Symbol, breakpad_id
+from profctl.symbols.symbol import Place, Symbol
 
 MAGIC = b"\x7fELF"
 _FUNCTION_TYPES = (2, 10)  # STT_FUNC, STT_GNU_IFUNC

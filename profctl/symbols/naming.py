@@ -8,8 +8,8 @@ from pathlib import Path
 
 from profctl.profile import tables
 from profctl.profile.document import DamagedProfile, Profile, Thread
+from profctl.profile.libraries import AddressSpace, Library, address_spaces
 from profctl.remarks import Remarks
-from profctl.symbols.library import AddressSpace, Library
 from profctl.symbols.resolver import Resolver
 
 # For each library: string indexes, and the address that each stands for.
@@ -43,8 +43,7 @@ def name_frames_with(profile: Profile, resolver: Resolver) -> list[LibraryShare]
     shares: dict[Library, LibraryShare] = {}
     threads: list[tuple[Thread, _Addresses]] = []
     wanted: dict[Library, set[int]] = defaultdict(set)
-    for process in profile.walk():
-        space = AddressSpace(process.libs)
+    for process, space in address_spaces(profile):
         for library in space.libraries:
             shares.setdefault(library, LibraryShare(library.name, library.breakpad_id))
         by_ending = {_ending(library): shares[library] for library in space.libraries}

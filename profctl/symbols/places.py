@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePath
 
-from profctl.symbols.library import Library, file_name
+from profctl.profile.libraries import Library, file_name
 
 _SYSTEM_DEBUG = "usr/lib/debug"
 

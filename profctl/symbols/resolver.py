@@ -10,11 +10,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from profctl.errors import ProfctlError
+from profctl.profile.libraries import Library
 from profctl.remarks import Remarks
 from profctl.symbols import demangle, elf
 from profctl.symbols.cache import SymbolCache
-from profctl.symbols.library import Library, Symbol
 from profctl.symbols.places import Places
+from profctl.symbols.symbol import Symbol
 
 if TYPE_CHECKING:
     from profctl.symbols.servers import Downloader

@@ -10,8 +10,9 @@ from typing import Any
 from symbolic.debuginfo import Archive, id_from_breakpad
 from symbolic.symcache import SymCache
 
+from profctl.profile.libraries import Library
 from profctl.symbols.demangle import demangle
-from profctl.symbols.library import Library, Place, Symbol
+from profctl.symbols.symbol import Place, Symbol
 
 _PLACEHOLDER = re.compile(r"<(unknown|name omitted|\S+ ELF section)( in .*)?>|\?|")
 _PUBLIC = re.compile(rb"\nPUBLIC (?:m )?([0-9a-f]+) ")

@@ -14,7 +14,7 @@ import msgspec
 from profctl.errors import BadInput
 from profctl.profile.document import Profile
 from profctl.profile.files import pieces
-from profctl.symbols.library import AddressSpace
+from profctl.profile.libraries import address_spaces
 from profctl.symbols.resolver import Resolver
 from profctl.symbols.servers import check_url
 from profctl.viewer.symbol_api import SymbolApi
@@ -33,8 +33,8 @@ class ViewerServer(socketserver.ThreadingTCPServer):
         check_url(viewer, "a Firefox Profiler")
         self.profile = profile
         self.remarks = resolver.remarks
-        spaces = (AddressSpace(process.libs) for process in profile.walk())
-        self.symbols = SymbolApi((lib for space in spaces for lib in space.libraries), resolver)
+        libraries = (lib for _, space in address_spaces(profile) for lib in space.libraries)
+        self.symbols = SymbolApi(libraries, resolver)
         self.token = secrets.token_urlsafe(24)
         self.viewer = viewer.rstrip("/")
         try:

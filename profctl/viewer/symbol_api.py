@@ -7,8 +7,9 @@ from typing import Annotated, Any
 
 import msgspec
 
-from profctl.symbols.library import Library, Place, Symbol
+from profctl.profile.libraries import Library
 from profctl.symbols.resolver import Resolver
+from profctl.symbols.symbol import Place, Symbol
 
 
 class _Job(msgspec.Struct, rename="camel"):
@@ -26,7 +27,7 @@ class SymbolApi:
     """Answers only for the profile's own libraries, so a request cannot point it at a file."""
 
     def __init__(self, libraries: Iterable[Library], resolver: Resolver) -> None:
-        self._libraries = {(lib.debug_name, lib.breakpad_id): lib for lib in libraries}
+        self._libraries = {lib.breakpad_id: lib for lib in libraries}
         self._resolver = resolver
         self._turn = threading.Lock()  # two requests must not download one file twice
 
@@ -45,7 +46,7 @@ class SymbolApi:
         symbols: dict[int, dict[int, Symbol]] = defaultdict(dict)
         found: dict[str, bool | None] = {}
         for module, (name, identifier) in enumerate(job.memory_map):
-            library = self._libraries.get((name, identifier.upper()))
+            library = self._libraries.get(identifier.upper())
             if library and module in wanted:
                 symbols[module] = self._resolver.resolve(library, wanted[module]).symbols
             found[f"{name}/{identifier}"] = bool(symbols[module]) if module in wanted else None

@@ -1,9 +1,12 @@
-"""A library's identity, and the symbols found in it."""
+"""The libraries in a profile, and which of them an address belongs to."""
 
 import re
 from bisect import bisect_right
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
+
+from profctl.profile.document import Profile
 
 _HEX = re.compile(r"[0-9a-fA-F]{8,128}")
 
@@ -45,23 +48,6 @@ class Library:
         return f"{self.debug_name}/{self.breakpad_id}/{self.debug_name.removesuffix('.pdb')}.sym"
 
 
-@dataclass(frozen=True)
-class Place:
-    function: str
-    file: str | None = None
-    line: int | None = None
-
-
-@dataclass(frozen=True)
-class Symbol:
-    """The function around an address. Addresses count from the library's base."""
-
-    place: Place
-    start: int
-    size: int | None = None
-    inlined: tuple[Place, ...] = ()  # innermost first
-
-
 class AddressSpace:
     """The libraries of one process."""
 
@@ -86,6 +72,21 @@ class AddressSpace:
             return None
         relative = address - self._starts[index] + self._entries[index].get("offset", 0)
         return (self.libraries[index], relative) if 0 <= relative < 1 << 63 else None
+
+
+def address_spaces(profile: Profile) -> Iterator[tuple[Profile, AddressSpace]]:
+    """Each process with its libraries."""
+    # A sandboxed child cannot read its own executable's name, but the parent runs the same file.
+    named = {str(lib.get("breakpadId")): lib for lib in profile.libs if lib.get("name")}
+    for process in profile.walk():
+        libs = [
+            lib
+            if lib.get("name")
+            else named.get(str(lib.get("breakpadId")), {})
+            | {k: v for k, v in lib.items() if v != ""}
+            for lib in process.libs
+        ]
+        yield process, AddressSpace(libs)
 
 
 def file_name(path: str) -> str:

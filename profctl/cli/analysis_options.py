@@ -1,4 +1,4 @@
-"""What the commands that read a profile share: the file, and where symbols come from."""
+"""What the commands that read a profile share: the file, its parts, and its symbols."""
 
 import os
 from collections.abc import Sequence
@@ -20,6 +20,18 @@ MOZILLA_SYMBOLS = "https://symbols.mozilla.org"
 
 ProfileFile = Annotated[
     Path, typer.Argument(metavar="FILE", help="A raw Gecko profile, plain or gzipped.")
+]
+Threads = Annotated[
+    str | None,
+    typer.Option("--threads", metavar="LIST", help="Only these threads: parts of names, or pid:N."),
+]
+Between = Annotated[
+    tuple[str, str] | None,
+    typer.Option(
+        "--between",
+        metavar="A B",
+        help="Only from A to B: times such as 1.5s, marks, names of markers, start or end.",
+    ),
 ]
 SymbolDirs = Annotated[
     list[Path] | None,

@@ -1,0 +1,130 @@
+"""What a thread's samples add up to in a window: where it ran, where it waited, and its CPU."""
+
+import re
+from collections import Counter, defaultdict
+from math import inf
+from operator import attrgetter
+
+from profctl.profile import tables
+from profctl.profile.document import number
+from profctl.profile.functions import Function
+from profctl.profile.track import Track
+from profctl.profile.window import Window
+
+SLOTS = 20  # of the timeline
+
+_MS_PER_CPU_UNIT = {"ns": 1e-6, "µs": 1e-3}  # Windows counts cycles, which are not a time
+_SYSTEM_LIBRARY = re.compile(
+    r"(libc|libpthread)[.-].*|ld-musl.*|libsystem_(kernel|pthread)\.dylib"
+    r"|(ntdll|win32u|kernelbase)\.(dll|pdb)",
+    re.IGNORECASE,
+)
+_BLOCKING_CALL = re.compile(
+    r"futex|poll|wait|sleep|select|^syscall$|kevent|mach_msg", re.IGNORECASE
+)
+_MOST_CPU_WHILE_WAITING = 0.25
+
+
+def in_system_library(function: Function) -> bool:
+    return bool(_SYSTEM_LIBRARY.fullmatch(function.origin))
+
+
+class Tally:
+    """Running samples all weigh the same, so that a ranking by time is the viewer's by count."""
+
+    def __init__(self, track: Track) -> None:
+        self.samples = 0
+        self.sample_ms = track.interval  # what one running sample stands for
+        self.is_sorted = True
+        self.cpu_ms: float | None = None
+        self.cpu_by_slot = [0.0] * SLOTS
+        self.running: dict[int, int] = {}  # samples, by stack
+        self.waiting: dict[int, float] = defaultdict(float)  # milliseconds, by stack
+        counts, cpu = self._read(track)
+        if counts and max(counts) >= len(track.stacks):
+            raise track.out_of_range()
+        if track.thread.from_sampler:
+            self._split_sampler_samples(track, counts)
+        elif counts:
+            self._split_firefox_samples(track, counts, cpu)
+        if self.cpu_ms is None and self.running:  # the next best thing to draw
+            for stack, start, end in track.stretches():
+                if stack in self.running:
+                    self.cpu_by_slot[_slot(track.window, start)] += end - start
+
+    def _read(self, track: Track) -> tuple[dict[int, int], dict[int | None, float]]:
+        window, offset = track.window, track.offset
+        unit = (track.process.meta.get("sampleUnits") or {}).get("threadCPUDelta", "")
+        scale = _MS_PER_CPU_UNIT.get(unit)
+        counts: Counter[int | None] = Counter()
+        cpu: dict[int | None, float] = defaultdict(float)
+        start, end, first, last = window.start - offset, window.end - offset, inf, -inf
+        per_ms, by_slot = SLOTS / (window.duration or 1), self.cpu_by_slot
+        for rows in tables.batches(track.thread, tables.SampleRow):
+            if not window.is_whole:
+                rows = [row for row in rows if start <= row.time < end]
+            if not rows:
+                continue
+            times = [row.time for row in rows]
+            in_order = sorted(times)
+            self.is_sorted &= last <= times[0] and times == in_order
+            first, last = min(first, in_order[0]), max(last, in_order[-1])
+            self.samples += len(rows)
+            counts.update(map(attrgetter("stack"), rows))
+            if scale and (self.cpu_ms is not None or any(row.cpu is not None for row in rows)):
+                self.cpu_ms = 0.0
+                for row in filter(attrgetter("cpu"), rows):
+                    used = (row.cpu or 0) * scale
+                    cpu[row.stack] += used
+                    slot = int((row.time - start) * per_ms)
+                    by_slot[slot if 0 <= slot < SLOTS else -(slot > 0)] += used
+        if self.cpu_ms is not None:
+            self.cpu_ms = sum(by_slot)
+        if self.samples > 1 and not track.thread.from_sampler:
+            # Under load Firefox samples less often than asked, and each sample stands for more.
+            first, last = first + offset, last + offset
+            paused = sum(max(0, min(last, to) - max(first, since)) for since, to in track.pauses)
+            self.sample_ms = (last - first - paused) / (self.samples - 1) or track.interval
+        return {stack: count for stack, count in counts.items() if stack is not None}, cpu
+
+    def _split_sampler_samples(self, track: Track, counts: dict[int, int]) -> None:
+        stacks = track.stacks
+        self.running = {stack: n for stack, n in counts.items() if not stacks.is_idle(stack)}
+        for stack, start, end in track.stretches():
+            if stacks.is_idle(stack):
+                self.waiting[stack] += end - start
+        notes = track.thread.get("profctl")
+        measured = number(notes.get("cpuMs")) if isinstance(notes, dict) else None
+        if measured is not None and track.window.is_whole:
+            self.cpu_ms = measured
+
+    def _split_firefox_samples(
+        self, track: Track, counts: dict[int, int], cpu: dict[int | None, float]
+    ) -> None:
+        """Firefox labels only some waits as idle. The rest sit in a system call, using no CPU."""
+        stacks = track.stacks
+        by_top: dict[Function, list[int]] = defaultdict(list)
+        for stack, count in counts.items():
+            if stacks.is_idle(stack):
+                self.waiting[stack] = count * self.sample_ms
+            else:
+                by_top[stacks.function(stack)].append(stack)
+        for top, group in by_top.items():
+            if not in_system_library(top):
+                waits = False
+            elif self.cpu_ms is None:
+                waits = bool(_BLOCKING_CALL.search(top.name))
+            else:
+                elapsed = sum(counts[stack] for stack in group) * self.sample_ms
+                waits = (
+                    sum(cpu.get(stack, 0) for stack in group) < _MOST_CPU_WHILE_WAITING * elapsed
+                )
+            for stack in group:
+                if waits:
+                    self.waiting[stack] = counts[stack] * self.sample_ms
+                else:
+                    self.running[stack] = counts[stack]
+
+
+def _slot(window: Window, time: float) -> int:
+    return min(int((time - window.start) * SLOTS / window.duration), SLOTS - 1)
