@@ -28,3 +28,8 @@ def recorded_span(profile: Profile) -> tuple[float | None, float | None]:
     """When the profiler started and stopped in this process, on its own clock, if it says."""
     meta = profile.meta
     return number(meta.get("profilingStartTime")), number(meta.get("profilingEndTime"))
+
+
+def kept_since(profile: Profile) -> float | None:
+    """The time of this process's oldest data: later than its start once the buffer has wrapped."""
+    return number(profile.meta.get("contentEarliestTime")) or recorded_span(profile)[0]

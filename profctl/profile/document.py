@@ -3,11 +3,13 @@ pass through untouched."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
 from profctl.errors import BadInput
+
+T = TypeVar("T")
 
 _PROCESS_KINDS = {
     "default": "Parent Process",
@@ -94,6 +96,13 @@ class Profile:
     def all_threads(self) -> Iterator[Thread]:
         for process in self.walk():
             yield from process.threads
+
+    def optional(self, key: str, shape: type[T]) -> T | None:
+        """One of the `other` fields, if it is there and has that shape."""
+        try:
+            return msgspec.json.decode(msgspec.json.encode(self.other.get(key)), type=shape)
+        except (msgspec.DecodeError, RecursionError):
+            return None
 
     @property
     def label(self) -> str:

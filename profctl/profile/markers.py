@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from profctl.profile import tables
-from profctl.profile.clock import offset_ms, recorded_span
+from profctl.profile.clock import kept_since, offset_ms, recorded_span
 from profctl.profile.document import Profile, Thread, damaged
 
 _INSTANT, _INTERVAL, _START, _END = range(4)
@@ -59,6 +59,12 @@ class Marker(msgspec.Struct, gc=False):
     def tid(self) -> int:
         return self._source.tid
 
+    def detached(self) -> "Marker":
+        """A copy that is cheap to keep: this one holds on to the text of its neighbours."""
+        kept = Marker(*msgspec.structs.astuple(self))
+        kept._texts = tuple(text.copy() for text in self._texts)
+        return kept
+
     @property
     def payload(self) -> dict[str, Any]:
         """Decoded on each access, with string indexes replaced by their text; may be empty."""
@@ -89,7 +95,7 @@ def thread_markers(profile: Profile, process: Profile, thread: Thread) -> Iterat
     source = _Source(profile, process, thread)
     names, offset = source.strings, offset_ms(profile, process)
     categories: dict[int | None, str] = dict(enumerate(process.categories or profile.categories))
-    first, last = recorded_span(process)
+    first, last = kept_since(process), recorded_span(process)[1]
     opened: dict[str, list[Marker]] = {}
     end = offset
     for row in tables.rows(thread, tables.MarkerRow):

@@ -125,8 +125,11 @@ class CallTree:
             stack = first_child[stack]
         return totals, {caller: max(callees.values()) for caller, callees in calls.items()}
 
-    def top_down(self, least: float = 0) -> Iterator[Node]:
-        """Depth first and heaviest first, without nodes lighter than `least`."""
+    def top_down(self, least: float = 0, named_callers: bool = False) -> Iterator[Node]:
+        """Depth first and heaviest first, without nodes lighter than `least`.
+
+        `named_callers` leaves out callers that are only addresses, which fork at every call site.
+        """
         pending: list[tuple[Node, list[int]]] = []
 
         def push(depth: int, parents: list[int]) -> None:
@@ -134,8 +137,8 @@ class CallTree:
             for parent in parents:
                 for child in self._children(parent):
                     function = self._stacks.function(child)
-                    if parent == NO_STACK and function == ROOT and child not in self._weights:
-                        parents.append(child)  # says nothing, so its callees take its place
+                    if _is_mute(function, named_callers) and child not in self._weights:
+                        parents.append(child)  # its callees take its place
                     else:
                         groups[function].append(child)
             level = []
@@ -152,19 +155,22 @@ class CallTree:
             yield node
             push(node.depth + 1, group)
 
-    def bottom_up(self, least: float = 0) -> Iterator[Node]:
+    def bottom_up(self, least: float = 0, named_callers: bool = False) -> Iterator[Node]:
         """The same from the functions on top to their callers."""
         pending: list[tuple[Node, dict[int, float]]] = []
+        function_of, prefix = self._stacks.function, self._stacks.prefix
 
         def push(depth: int, weights: Mapping[int, float]) -> None:
             groups: dict[Function, dict[int, float]] = defaultdict(lambda: defaultdict(float))
             for stack, weight in weights.items():
+                while depth and stack != NO_STACK and _is_mute(function_of(stack), named_callers):
+                    stack = prefix[stack]
                 if stack != NO_STACK:
-                    groups[self._stacks.function(stack)][self._stacks.prefix[stack]] += weight
+                    groups[function_of(stack)][prefix[stack]] += weight
             level = []
             for function, callers in groups.items():
                 total = sum(callers.values())
-                if total >= least and not (depth and function == ROOT):
+                if total >= least:
                     level.append((Node(depth, function, 0 if depth else total, total), callers))
             pending.extend(sorted(level, key=lambda entry: entry[0].total))
 
@@ -173,3 +179,7 @@ class CallTree:
             node, callers = pending.pop()
             yield node
             push(node.depth + 1, callers)
+
+
+def _is_mute(caller: Function, named_callers: bool) -> bool:
+    return caller == ROOT or (named_callers and caller.kind == "address")

@@ -17,6 +17,8 @@ Time = Annotated[float, msgspec.Meta(gt=-1e15, lt=1e15)]
 _PIECE = 1 << 17
 _MAX_COLUMNS = 64
 _BETWEEN_ROWS = re.compile(rb"\]\s*,\s*\[")
+_USUAL_HEAD = re.compile(rb'{"schema":{[^{}]*},"data":(?=\[)')
+_QUOTE = re.compile(b'"')
 _FLAT_ROW = re.compile(rb"\[[^][]*\]")
 
 
@@ -87,9 +89,14 @@ def _opened(
     thread: Thread, kind: type[Row]
 ) -> Iterator[tuple[memoryview, msgspec.json.Decoder[Any]]]:
     try:
-        text = thread.raw(kind.table) or b'{"schema":{},"data":[]}'
-        table = msgspec.json.decode(text, type=_Table)
-        yield memoryview(table.data), _decoder(kind, tuple(table.schema.items()))
+        text = memoryview(thread.raw(kind.table) or b'{"schema":{},"data":[]}')
+        head = _USUAL_HEAD.match(text)
+        if head and not _QUOTE.search(text, head.end()):  # no other key follows: skip a parse
+            table, data = msgspec.json.decode(head[0] + b"0}", type=_Table), text[head.end() : -1]
+        else:
+            table = msgspec.json.decode(text, type=_Table)
+            data = memoryview(table.data)
+        yield data, _decoder(kind, tuple(table.schema.items()))
     except (msgspec.DecodeError, RecursionError) as error:
         reason = str(error).partition(" - at ")[0]  # the place would count from the piece's start
         raise damaged(f"{kind.table} of {thread} cannot be read ({reason})") from None

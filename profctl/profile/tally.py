@@ -22,7 +22,7 @@ _SYSTEM_LIBRARY = re.compile(
 _BLOCKING_CALL = re.compile(
     r"futex|poll|wait|sleep|select|^syscall$|kevent|mach_msg", re.IGNORECASE
 )
-_MOST_CPU_WHILE_WAITING = 0.25
+_LONGEST_PREEMPTION_MS = 250
 
 
 def in_system_library(function: Function) -> bool:
@@ -101,7 +101,7 @@ class Tally:
     def _split_firefox_samples(
         self, track: Track, counts: dict[int, int], cpu: dict[int | None, float]
     ) -> None:
-        """Firefox labels only some waits as idle. The rest sit in a system call, using no CPU."""
+        """Firefox labels only some waits as idle. The rest show by using no CPU."""
         stacks = track.stacks
         by_top: dict[Function, list[int]] = defaultdict(list)
         for stack, count in counts.items():
@@ -110,20 +110,24 @@ class Tally:
             else:
                 by_top[stacks.function(stack)].append(stack)
         for top, group in by_top.items():
-            if not in_system_library(top):
-                waits = False
-            elif self.cpu_ms is None:
-                waits = bool(_BLOCKING_CALL.search(top.name))
-            else:
-                elapsed = sum(counts[stack] for stack in group) * self.sample_ms
-                waits = (
-                    sum(cpu.get(stack, 0) for stack in group) < _MOST_CPU_WHILE_WAITING * elapsed
-                )
+            elapsed = sum(counts[stack] for stack in group) * self.sample_ms
+            used = None if self.cpu_ms is None else sum(cpu.get(stack, 0) for stack in group)
+            waits = _is_wait(top, elapsed, used)
             for stack in group:
                 if waits:
                     self.waiting[stack] = counts[stack] * self.sample_ms
                 else:
                     self.running[stack] = counts[stack]
+
+
+def _is_wait(top: Function, elapsed_ms: float, cpu_ms: float | None) -> bool:
+    """For all of a thread's samples that have `top` on top."""
+    if cpu_ms is None:
+        return in_system_library(top) and bool(_BLOCKING_CALL.search(top.name))
+    if in_system_library(top):
+        return cpu_ms < elapsed_ms / 4
+    # Firefox copies a sleeping thread's last stack, even one from just before it slept.
+    return elapsed_ms > _LONGEST_PREEMPTION_MS and cpu_ms < elapsed_ms / 50
 
 
 def _slot(window: Window, time: float) -> int:

@@ -3,12 +3,10 @@
 from dataclasses import dataclass
 from math import inf
 
-import msgspec
-
 from profctl.errors import BadInput
 from profctl.model.units import parse_seconds
 from profctl.profile import tables
-from profctl.profile.clock import offset_ms, recorded_span
+from profctl.profile.clock import kept_since, offset_ms, recorded_span
 from profctl.profile.document import Profile
 from profctl.profile.markers import all_markers, thread_markers
 from profctl.text import did_you_mean
@@ -29,7 +27,7 @@ class Window:
 
 
 def whole(profile: Profile) -> Window:
-    """From the profiler's start to the last sample."""
+    """From the profiler's start, or the oldest data that it kept, to the last sample."""
     times = [
         sample.time + offset_ms(profile, process)
         for process in profile.walk()
@@ -42,20 +40,13 @@ def whole(profile: Profile) -> Window:
         saving = [start for start, end in paused_ranges(profile) if end >= stopped]
         times.append(min([stopped, *saving]))
     times = times or [marker.end for marker in all_markers(profile)] or [0.0]
-    start = min(times) if started is None else min(started, *times)
-    return Window(start, start, max(times))
+    zero = min(times) if started is None else min(started, *times)
+    return Window(zero, max(zero, min(kept_since(profile) or zero, *times)), max(times))
 
 
 def paused_ranges(process: Profile) -> list[tuple[float, float]]:
     """When Firefox took no samples in this process, on its own clock; sorted and apart."""
-    try:
-        text = process.other.get("pausedRanges", b"[]")
-        entries = msgspec.json.decode(
-            text if isinstance(text, msgspec.Raw | bytes) else msgspec.json.encode(text),
-            type=list[dict[str, float | str | None]],
-        )
-    except msgspec.DecodeError:
-        return []
+    entries = process.optional("pausedRanges", list[dict[str, float | str | None]]) or []
     ranges: list[tuple[float, float]] = []
     pairs = ((entry.get("startTime"), entry.get("endTime")) for entry in entries)
     for start, end in sorted(
@@ -78,12 +69,13 @@ def select(profile: Profile, between: tuple[str, str] | None) -> Window:
     first, last = between
     start = min(start for start, _ in _moments(profile, everything, first))
     end = min((end for _, end in _moments(profile, everything, last) if end > start), default=None)
-    if end is None or start > everything.end:
+    if end is None or start > everything.end or end < everything.start:
         raise BadInput(
             f"--between: nothing was recorded from '{first}', which is at "
             f"{(start - everything.zero) / 1000:.3f}s, to '{last}'.",
             f"Give the earlier one first; the recording lasts {everything.duration / 1000:.3f}s.",
         )
+    start = max(start, everything.start)
     return Window(everything.zero, start, max(start, min(end, everything.end)), is_whole=False)
 
 

@@ -1,0 +1,74 @@
+"""`profctl report`."""
+
+import shutil
+import sys
+from typing import Annotated
+
+import typer
+
+from profctl.cli import analysis_options, options, output
+
+_ROWS_ON_SCREEN = 5
+_ROWS_IN_JSON = 20
+
+
+def command(
+    file: analysis_options.ProfileFile,
+    threads: analysis_options.Threads = None,
+    between: analysis_options.Between = None,
+    tree: Annotated[bool, typer.Option("--tree", help="Show each thread's call tree.")] = False,
+    inverted: Annotated[
+        bool, typer.Option("--inverted", help="Show the tree from hot functions to their callers.")
+    ] = False,
+    limit: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N",
+            min=0,
+            help=f"Rows in each list, or 0 for all. [default: {_ROWS_ON_SCREEN}; "
+            f"{_ROWS_IN_JSON} in JSON]",
+        ),
+    ] = None,
+    symbol_dirs: analysis_options.SymbolDirs = None,
+    no_symbols: analysis_options.NoSymbols = False,
+    json: options.Json = False,
+) -> None:
+    """Show where the time went in a profile.
+
+    Begins with any reason not to trust it; then threads, hot functions, waits and long markers.
+
+    \b
+    Examples:
+      profctl report profile.json.gz
+      profctl report profile.json.gz --threads glean --tree
+      profctl report profile.json.gz --between 1.5s 3s --inverted
+      profctl report profile.json.gz --between "before click" "after click"
+    """
+    import msgspec
+
+    from profctl.profile import window
+    from profctl.profile.track import choose_threads
+    from profctl.report import screen
+    from profctl.report.build import build
+    from profctl.report.layout import Heading, Layout
+
+    remarks = output.ShownRemarks()
+    profile = analysis_options.load_named(file, remarks, symbol_dirs, no_symbols)
+    rows = (_ROWS_IN_JSON if json else _ROWS_ON_SCREEN) if limit is None else limit or None
+    report = build(
+        profile,
+        choose_threads(profile, threads, remarks),
+        window.select(profile, between),
+        rows,
+        "inverted" if inverted else "top-down" if tree else None,
+    )
+    if json:
+        output.print_json({"file": file, **msgspec.to_builtins(report), **remarks.as_json()})
+        return
+    unicode = (sys.stdout.encoding or "").lower().startswith("utf")
+    layout = Layout(shutil.get_terminal_size().columns, unicode)
+    for line in screen.lines(report, layout, rows):
+        if isinstance(line, Heading) and sys.stdout.isatty():
+            output.console().print(line, style="bold", soft_wrap=True)
+        else:
+            output.print_line(line)

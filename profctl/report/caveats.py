@@ -1,0 +1,114 @@
+"""Every reason not to trust a profile: what profctl noted in it, and what shows in any profile."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import msgspec
+
+from profctl.profile import provenance
+from profctl.profile.clock import kept_since, offset_ms, recorded_span
+from profctl.profile.document import Profile
+from profctl.profile.files import NEWEST_VERSION
+from profctl.profile.window import Window, paused_ranges
+from profctl.report.model import Caveat
+from profctl.text import plural
+
+# Without a wrap, a process's oldest data is some milliseconds younger than its profiler.
+_LEAST_LOSS_MS = 1000
+_LEAST_STARVATION = 2
+_LEAST_UNNAMED_SHARE = 0.05
+
+
+class _GatheringLog(msgspec.Struct):
+    events: list[list[Any]] = []
+
+
+def of_recording(profile: Profile, window: Window) -> Iterator[Caveat]:
+    noted = provenance.read(profile)
+    for text in noted.incomplete:
+        yield Caveat("incomplete", text)
+    if lost := _lost_to_wrap(profile):
+        yield Caveat(
+            "buffer_wrapped",
+            f"Firefox's buffer wrapped: up to {lost / 1000:.1f} s at the start are gone. "
+            "Record with a larger --buffer, or fewer threads.",
+        )
+    if noted.sampler_wrapped:
+        yield Caveat(
+            "sampler_wrapped",
+            "The sampler's buffer wrapped: its oldest samples are gone. "
+            "Record with a larger --buffer.",
+        )
+    if missing := sorted({*noted.missing_processes, *_unanswered(profile)}):
+        yield Caveat(
+            "missing_processes",
+            f"{plural(len(missing), 'child process')} gave no profile: "
+            f"pid {', '.join(map(str, missing))}.",
+        )
+    elif _is_parent_alone(profile):
+        yield Caveat(
+            "missing_processes",
+            "Only the parent process is here: Firefox saved it before gathering its children.",
+        )
+    if noted.lost_samples:
+        yield Caveat("lost_samples", f"The sampler lost {plural(noted.lost_samples, 'sample')}.")
+    for text in noted.not_honoured:
+        yield Caveat("not_honoured", f"Not honoured: {text}")
+    paused = sum(
+        max(0, min(end, window.end) - max(start, window.start))
+        for start, end in paused_ranges(profile)
+        if end < window.end
+    )
+    if paused >= max(100, window.duration / 100):
+        yield Caveat("paused", f"Firefox took no samples for {paused / 1000:.1f} s of this time.")
+    if profile.meta.get("version", 0) > NEWEST_VERSION:
+        yield Caveat("newer_format", "The format is newer than profctl, and may be misread.")
+
+
+def of_sampling(interval_ms: float, achieved_ms: float) -> Iterator[Caveat]:
+    if achieved_ms > interval_ms * _LEAST_STARVATION:
+        yield Caveat(
+            "lost_samples",
+            f"Firefox took a sample every {achieved_ms:.1f} ms, not every {interval_ms:g} ms; "
+            "short calls may be missed.",
+        )
+
+
+def of_symbols(unnamed_ms: Mapping[str, float], running_ms: float) -> Iterator[Caveat]:
+    """`unnamed_ms` is the self time without a function name, by library."""
+    share = sum(unnamed_ms.values()) / (running_ms or 1)
+    if share >= _LEAST_UNNAMED_SHARE:
+        worst = max(unnamed_ms, key=unnamed_ms.__getitem__)
+        yield Caveat(
+            "unresolved_symbols",
+            f"{share:.0%} of the running time has no function name, most of it in {worst}. "
+            "`profctl symbolicate` fetches names.",
+        )
+
+
+def _lost_to_wrap(profile: Profile) -> float:
+    losses = [0.0]
+    for process in profile.walk():
+        started, kept = recorded_span(process)[0], kept_since(process)
+        if started is not None and kept is not None and kept - started > _LEAST_LOSS_MS:
+            losses.append(kept + offset_ms(profile, process) - (recorded_span(profile)[0] or 0))
+    return max(losses)
+
+
+def _unanswered(profile: Profile) -> set[int]:
+    """The children that Firefox's own log shows it asking, and not hearing from."""
+    asked, answered = set(), set()
+    for log in (profile.optional("profileGatheringLog", dict[str, _GatheringLog]) or {}).values():
+        for event in log.events:
+            match event:
+                case [_, "Waiting for pending profile, pid:", int(pid)]:
+                    asked.add(pid)
+                case [_, "Got profile from pid, with size:", int(pid), size] if size:
+                    answered.add(pid)
+    return asked - answered - {thread.pid for thread in profile.all_threads()}
+
+
+def _is_parent_alone(profile: Profile) -> bool:
+    """profctl drops children on purpose, for --threads, and notes itself any that it missed."""
+    gathered = profile.processes or "profileGatheringLog" in profile.other
+    return not gathered and "profctl" not in profile.meta and profile.meta.get("processType") == 0

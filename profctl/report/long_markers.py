@@ -1,0 +1,56 @@
+"""The longest marker of each name."""
+
+from collections import Counter
+
+from profctl.profile.markers import Marker
+from profctl.profile.track import Track
+from profctl.profile.window import Window
+from profctl.report.model import LongMarker
+
+# These span time in which nothing is being done, or repeat the timeline.
+_DULL_CATEGORIES = ("Idle", "Timer")
+_DULL_NAMES = ("Awake", "Running", "PollWrapper")
+_DETAIL_FIELDS = ("name", "eventType", "URI", "filename", "label")
+
+
+class LongMarkers:
+    def __init__(self) -> None:
+        self._longest: dict[str, tuple[float, Marker, str]] = {}
+        self._counts: Counter[str] = Counter()
+
+    def add(self, track: Track) -> None:
+        longest, counts, thread = self._longest, self._counts, track.thread.name
+        for marker in track.markers():
+            if marker.is_interval and marker.category not in _DULL_CATEGORIES:
+                name, duration = marker.name, marker.end - marker.start
+                counts[name] += 1
+                if name not in longest or duration > longest[name][0]:
+                    longest[name] = (duration, marker.detached(), thread)
+
+    def top(self, window: Window, limit: int | None) -> list[LongMarker]:
+        entries = [
+            entry
+            for name, entry in self._longest.items()
+            if name not in _DULL_NAMES and not name.endswith(("::Wait", "::Poll"))
+        ]
+        return [
+            LongMarker(
+                name=marker.name,
+                detail=_detail(marker),
+                category=marker.category,
+                thread=thread,
+                pid=marker.pid,
+                tid=marker.tid,
+                start_ms=round(marker.start - window.zero, 3),
+                duration_ms=round(duration, 3),
+                whole=marker.is_whole,
+                count=self._counts[marker.name],
+            )
+            for duration, marker, thread in sorted(entries, key=lambda entry: -entry[0])[:limit]
+        ]
+
+
+def _detail(marker: Marker) -> str:
+    payload = marker.payload
+    texts = (payload.get(key) for key in _DETAIL_FIELDS)
+    return next((text for text in texts if isinstance(text, str) and text not in marker.name), "")

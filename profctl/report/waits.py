@@ -1,0 +1,40 @@
+"""Sums up a waiting stack as the call that blocks and the code that wanted it."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+
+from profctl.profile.functions import ROOT, Function
+from profctl.profile.stacks import Stacks
+from profctl.profile.tally import in_system_library
+from profctl.report.model import Wait
+
+# Locks, channels and event loops: every wait passes through them, whatever it is for.
+_PLUMBING = re.compile(
+    r"<?(std|core|alloc|crossbeam\w*|parking_lot\w*|__gnu_cxx)::|_?PR_|pt_|g_main_|g_poll"
+    r"|.*\b(ConditionVariableImpl|MutexImpl|(OffTheBooks)?CondVar|(Reentrant)?Monitor\w*)::"
+)
+
+
+def summarize(stacks: Stacks, waiting: Mapping[int, float]) -> list[Wait]:
+    """Longest first."""
+    totals: dict[tuple[str, str, bool], float] = defaultdict(float)
+    for stack, ms in waiting.items():
+        totals[*_describe(stacks.upward(stack)), stacks.is_idle(stack)] += ms
+    waits = [Wait(*key, round(ms, 3)) for key, ms in totals.items()]
+    return sorted(waits, key=lambda wait: -wait.ms)
+
+
+def _describe(frames: Iterator[Function]) -> tuple[str, str]:
+    call, fallback = "", ""
+    for function in frames:
+        if in_system_library(function):
+            if fallback:  # the thread's root
+                break
+            if function.kind == "native" or not call:
+                call = function.name
+        elif function.kind == "address" or _PLUMBING.match(function.name) or function == ROOT:
+            fallback = fallback or (function.name if function.origin else "")
+        else:
+            return call, function.name
+    return call, fallback
