@@ -33,6 +33,9 @@ Between = Annotated[
         help="Only from A to B: times such as 1.5s, marks, names of markers, start or end.",
     ),
 ]
+Waits = Annotated[
+    bool, typer.Option("--waits", help="Count the time that threads wait, too, not only run.")
+]
 SymbolDirs = Annotated[
     list[Path] | None,
     typer.Option("--symbol-dir", metavar="DIR", help="Also look for symbols here. Repeatable."),

@@ -28,9 +28,7 @@ def command(
     force: options.Force = False,
     threads: analysis_options.Threads = None,
     between: analysis_options.Between = None,
-    waits: Annotated[
-        bool, typer.Option("--waits", help="Also the stacks in which threads wait.")
-    ] = False,
+    waits: analysis_options.Waits = False,
     symbol_dirs: analysis_options.SymbolDirs = None,
     no_symbols: analysis_options.NoSymbols = False,
     json: options.Json = False,

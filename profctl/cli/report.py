@@ -20,6 +20,7 @@ def command(
     inverted: Annotated[
         bool, typer.Option("--inverted", help="Show the tree from hot functions to their callers.")
     ] = False,
+    waits: analysis_options.Waits = False,
     limit: Annotated[
         int | None,
         typer.Option(
@@ -61,6 +62,7 @@ def command(
         window.select(profile, between),
         rows,
         "inverted" if inverted else "top-down" if tree else None,
+        waits,
     )
     if json:
         output.print_json({"file": file, **msgspec.to_builtins(report), **remarks.as_json()})

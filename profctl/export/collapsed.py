@@ -12,10 +12,7 @@ from profctl.text import printable
 def render(request: Request) -> Iterator[str]:
     """A line for each stack: its thread, its frames from the root, and its number of samples."""
     for track in request.tracks():
-        tally = Tally(track)
-        weights: dict[int, float] = dict(tally.running)
-        if request.with_waits:  # the sampler notes a wait once, however long it is
-            weights |= {stack: ms / tally.sample_ms for stack, ms in tally.waiting.items()}
+        weights = Tally(track).weights(request.with_waits)
         if not weights:
             continue
         thread = track.thread
@@ -23,7 +20,7 @@ def render(request: Request) -> Iterator[str]:
         for node in CallTree(track.stacks, weights).top_down():
             path[node.depth + 1 :] = [_one_frame(_text(node.function))]
             if node.own:
-                yield f"{';'.join(path)} {max(1, round(node.own))}\n"
+                yield f"{';'.join(path)} {round(node.own)}\n"
 
 
 def _text(function: Function) -> str:

@@ -2,7 +2,7 @@
 
 import gzip
 from collections.abc import Iterable, Iterator
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -41,6 +41,30 @@ class _Meta(msgspec.Struct, rename="camel"):
     configuration: dict[str, Any] | None = None
 
 
+_ABSENT = msgspec.Raw()
+
+
+class _UsualProcess(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
+    """With only these keys, one pass over the text is enough; otherwise it takes three."""
+
+    threads: list[_Fields]
+    meta: msgspec.Raw = _ABSENT
+    libs: msgspec.Raw = _ABSENT
+    pages: msgspec.Raw = _ABSENT
+    sources: msgspec.Raw = _ABSENT
+    counters: msgspec.Raw = _ABSENT
+    profiler_overhead: msgspec.Raw = _ABSENT
+    paused_ranges: msgspec.Raw = _ABSENT
+    profiling_log: msgspec.Raw = _ABSENT
+    profile_gathering_log: msgspec.Raw = _ABSENT
+    processes: "list[_UsualProcess]" = []
+
+    def fields(self) -> dict[str, Any]:
+        pairs = zip(self.__struct_encode_fields__, msgspec.structs.astuple(self), strict=True)
+        found = {key: value for key, value in pairs if value is not _ABSENT}
+        return found | {"processes": [child.fields() for child in self.processes]}
+
+
 class _Refused(Exception):
     """Holds the rest of a sentence that begins with the file's name."""
 
@@ -65,6 +89,8 @@ def load(path: Path, remarks: Remarks) -> Profile:
 
 def _top_level(data: bytearray, path: Path, remarks: Remarks) -> _Fields:
     try:
+        with suppress(msgspec.ValidationError):
+            return msgspec.json.decode(data, type=_UsualProcess).fields()
         return msgspec.json.decode(data, type=_Fields)
     except msgspec.DecodeError:
         if repair_escapes(data, path, remarks):
@@ -106,7 +132,9 @@ def _header(fields: _Fields, key: str, shape: Any) -> Any:
     return _part(fields[key], key, shape)
 
 
-def _part(text: msgspec.Raw | bytes, key: str, shape: Any) -> Any:
+def _part(text: Any, key: str, shape: Any) -> Any:
+    if isinstance(text, list):  # decoded in the first pass
+        return text
     try:
         return msgspec.json.decode(text, type=shape)
     except msgspec.ValidationError as error:
@@ -119,8 +147,8 @@ def _process(fields: _Fields, depth: int) -> Profile:
     _header(fields, "meta", _Meta)
     meta = _header(fields, "meta", dict[str, Any])
     libs = _header(fields, "libs", list[dict[str, Any]]) if "libs" in fields else []
-    threads = _part(fields.get("threads", b"[]"), "threads", list[_Fields])
-    children = _part(fields.get("processes", b"[]"), "processes", list[_Fields | None])
+    threads = _part(fields.get("threads", []), "threads", list[_Fields])
+    children = _part(fields.get("processes", []), "processes", list[_Fields | None])
     known = ("meta", "libs", "threads", "processes")
     return Profile(
         meta=meta,

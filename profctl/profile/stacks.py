@@ -78,7 +78,7 @@ class CallTree:
     """`weights` says how much each stack was sampled."""
 
     def __init__(self, stacks: Stacks, weights: Mapping[int, float]) -> None:
-        self._stacks, self._weights = stacks, weights
+        self._stacks, self.weights = stacks, weights
         # The extra last slot is the one that NO_STACK indexes: the parent of the roots.
         self._total = total = array("d", [0]) * (len(stacks) + 1)
         self._first_child = first_child = array("i", [NO_STACK]) * len(total)
@@ -137,13 +137,13 @@ class CallTree:
             for parent in parents:
                 for child in self._children(parent):
                     function = self._stacks.function(child)
-                    if _is_mute(function, named_callers) and child not in self._weights:
+                    if _is_mute(function, named_callers) and child not in self.weights:
                         parents.append(child)  # its callees take its place
                     else:
                         groups[function].append(child)
             level = []
             for function, group in groups.items():
-                own = sum(self._weights.get(stack, 0) for stack in group)
+                own = sum(self.weights.get(stack, 0) for stack in group)
                 total = sum(self._total[stack] for stack in group)
                 if total >= least:
                     level.append((Node(depth, function, own, total), group))
@@ -174,7 +174,7 @@ class CallTree:
                     level.append((Node(depth, function, 0 if depth else total, total), callers))
             pending.extend(sorted(level, key=lambda entry: entry[0].total))
 
-        push(0, self._weights)
+        push(0, self.weights)
         while pending:
             node, callers = pending.pop()
             yield node

@@ -3,7 +3,6 @@
 import re
 from collections import Counter, defaultdict
 from math import inf
-from operator import attrgetter
 
 from profctl.profile import tables
 from profctl.profile.document import number
@@ -35,7 +34,6 @@ class Tally:
     def __init__(self, track: Track) -> None:
         self.samples = 0
         self.sample_ms = track.interval  # what one running sample stands for
-        self.is_sorted = True
         self.cpu_ms: float | None = None
         self.cpu_by_slot = [0.0] * SLOTS
         self.running: dict[int, int] = {}  # samples, by stack
@@ -52,6 +50,11 @@ class Tally:
                 if stack in self.running:
                     self.cpu_by_slot[_slot(track.window, start)] += end - start
 
+    def weights(self, with_waits: bool) -> dict[int, int]:
+        """Samples by stack. A wait counts by its length, since the sampler notes it only once."""
+        waits = self.waiting.items() if with_waits else ()
+        return self.running | {stack: max(1, round(ms / self.sample_ms)) for stack, ms in waits}
+
     def _read(self, track: Track) -> tuple[dict[int, int], dict[int | None, float]]:
         window, offset = track.window, track.offset
         unit = (track.process.meta.get("sampleUnits") or {}).get("threadCPUDelta", "")
@@ -65,15 +68,14 @@ class Tally:
                 rows = [row for row in rows if start <= row.time < end]
             if not rows:
                 continue
-            times = [row.time for row in rows]
-            in_order = sorted(times)
-            self.is_sorted &= last <= times[0] and times == in_order
-            first, last = min(first, in_order[0]), max(last, in_order[-1])
+            first, last = min(first, rows[0].time), max(last, rows[-1].time)
             self.samples += len(rows)
-            counts.update(map(attrgetter("stack"), rows))
+            stacks = [row.stack for row in rows]
+            asleep = stacks.count(stacks[0]) == len(stacks)  # as most threads are, most of the time
+            counts.update({stacks[0]: len(stacks)} if asleep else stacks)
             if scale and (self.cpu_ms is not None or any(row.cpu is not None for row in rows)):
                 self.cpu_ms = 0.0
-                for row in filter(attrgetter("cpu"), rows):
+                for row in [row for row in rows if row.cpu]:
                     used = (row.cpu or 0) * scale
                     cpu[row.stack] += used
                     slot = int((row.time - start) * per_ms)
@@ -84,7 +86,8 @@ class Tally:
             # Under load Firefox samples less often than asked, and each sample stands for more.
             first, last = first + offset, last + offset
             paused = sum(max(0, min(last, to) - max(first, since)) for since, to in track.pauses)
-            self.sample_ms = (last - first - paused) / (self.samples - 1) or track.interval
+            if last - first > paused:
+                self.sample_ms = (last - first - paused) / (self.samples - 1)
         return {stack: count for stack, count in counts.items() if stack is not None}, cpu
 
     def _split_sampler_samples(self, track: Track, counts: dict[int, int]) -> None:

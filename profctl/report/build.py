@@ -13,7 +13,7 @@ from profctl.profile.track import Track, tracks
 from profctl.profile.window import Window
 from profctl.report import caveats, waits
 from profctl.report.long_markers import LongMarkers
-from profctl.report.model import Caveat, HotFunction, Report, ThreadReport, TreeNode
+from profctl.report.model import HotFunction, Report, ThreadReport, TreeNode
 
 TreeKind = Literal["top-down", "inverted"]
 
@@ -27,6 +27,7 @@ def build(
     window: Window,
     limit: int | None,
     tree: TreeKind | None = None,
+    with_waits: bool = False,
 ) -> Report:
     """`limit` bounds each list of functions, waits and markers, and None also whole trees."""
     found = list(caveats.of_recording(profile, window))
@@ -37,13 +38,11 @@ def build(
         report = _thread(track, tally)
         if tally.waiting:
             report.waits = waits.summarize(track.stacks, tally.waiting)[:limit]
-        if tally.running:
-            calls = CallTree(track.stacks, tally.running)
+        if weights := tally.weights(with_waits):
+            calls = CallTree(track.stacks, weights)
             report.functions = _by_self(hot.add(track, tally, calls), limit)
             if tree:
                 report.tree = _tree(calls, tally, tree, LEAST_TREE_SHARE if limit else 0)
-        if not tally.is_sorted:
-            found.append(Caveat("damaged", f"The samples of {track.thread} are out of order."))
         if not track.thread.from_sampler:
             firefox_samples += tally.samples
             firefox_ms += tally.samples * tally.sample_ms
@@ -51,7 +50,7 @@ def build(
         reports.append(report)
     interval = number(profile.meta.get("interval")) or 1.0
     found += caveats.of_sampling(interval, firefox_ms / (firefox_samples or 1))
-    found += caveats.of_symbols(hot.unnamed_ms(), sum(report.running_ms for report in reports))
+    found += caveats.of_symbols(hot.unnamed_ms(), sum(f.self_ms for f in hot.all.values()))
     return Report(
         product=_product(profile),
         start_ms=round(window.start - window.zero, 3),
@@ -77,8 +76,8 @@ class _HotFunctions:
         """Returns this thread's own figures."""
         stacks, sample_ms = track.stacks, tally.sample_ms
         own: dict[Function, int] = defaultdict(int)
-        for stack, count in tally.running.items():
-            own[stacks.function(stack)] += count
+        for stack, count in calls.weights.items():
+            own[stacks.function(stack)] += int(count)
         totals, passed_on = calls.function_totals()
         for function, samples in passed_on.items():
             self._passed_on_ms[function] += samples * sample_ms
@@ -149,7 +148,7 @@ def _thread(track: Track, tally: Tally) -> ThreadReport:
 
 def _tree(calls: CallTree, tally: Tally, kind: TreeKind, least_share: float) -> list[TreeNode]:
     walk = calls.top_down if kind == "top-down" else calls.bottom_up
-    nodes = walk(least_share * sum(tally.running.values()), named_callers=True)
+    nodes = walk(least_share * sum(calls.weights.values()), named_callers=True)
     return [
         TreeNode(depth, *function, *(round(n * tally.sample_ms, 3) for n in (own, total)))
         for depth, function, own, total in nodes

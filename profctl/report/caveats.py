@@ -81,7 +81,7 @@ def of_symbols(unnamed_ms: Mapping[str, float], running_ms: float) -> Iterator[C
         worst = max(unnamed_ms, key=unnamed_ms.__getitem__)
         yield Caveat(
             "unresolved_symbols",
-            f"{share:.0%} of the running time has no function name, most of it in {worst}. "
+            f"{share:.0%} of the time has no function name, most of it in {worst}. "
             "`profctl symbolicate` fetches names.",
         )
 
