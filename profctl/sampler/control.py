@@ -1,0 +1,135 @@
+"""Starting and steering the background sampler. Imports on any OS."""
+
+import os
+import signal
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from profctl.errors import ProfctlError, TimedOut
+from profctl.host.waiting import wait_for
+
+if TYPE_CHECKING:
+    from profctl.model.settings import Settings
+
+ENGINES = ("perf", "ptrace", "procfs")
+WALKED_MACHINES = ("x86_64", "amd64", "aarch64", "arm64")
+SHORTEST_INTERVAL_MS = {"perf": 0.1, "ptrace": 1.0, "procfs": 10.0}
+
+
+@dataclass(frozen=True)
+class Access:
+    """Whether an engine may record a process. If not, why, and what would allow it."""
+
+    engine: str
+    allowed: bool
+    cause: str = ""
+    fix: str = ""
+
+
+def check_access(pid: int) -> list[Access]:
+    """Every engine, best first. Each is really tried, without stopping or signalling `pid`."""
+    if sys.platform != "linux":
+        cause, fix = "profctl's sampler needs Linux.", "Record on Linux to see these threads."
+        return [Access(engine, False, cause, fix) for engine in ENGINES]
+    from profctl.sampler.access import obstacle
+
+    found = {engine: obstacle(engine, pid) for engine in ENGINES}
+    return [Access(engine, why is None, *(why or ())) for engine, why in found.items()]
+
+
+def limits(settings: "Settings", engine: str, machine: str) -> list[str]:
+    """A sentence for each setting that `engine` cannot honour on this architecture."""
+    found = []
+    stacks = "nostacksampling" not in settings.features
+    if stacks and engine == "procfs":
+        return ["The procfs sampler records lifetimes and CPU time, every 10 ms, but no stacks."]
+    if stacks and "stackwalk" in settings.features and machine.lower() not in WALKED_MACHINES:
+        found.append(f"The sampler cannot walk stacks on {machine}, so it keeps the top frame.")
+    shortest = SHORTEST_INTERVAL_MS[engine]
+    if settings.interval_ms < shortest and (stacks or engine != "perf"):
+        found.append(
+            f"The {engine} sampler samples every {shortest:g} ms, "
+            f"not every {settings.interval_ms:g} ms."
+        )
+    return found
+
+
+def start(
+    folder: Path,
+    pid: int,
+    settings: "Settings",
+    *,
+    engine: str,
+    gecko: bool,
+    beside_firefox: bool,
+    launching: bool = False,
+    timeout: float,
+) -> None:
+    """Start a detached sampler that spools to `folder`, and return once it is recording.
+
+    `launching`: `pid` is about to exec; record until it and all its descendants are gone.
+    `gecko`: each process's main thread is named, and matched as, "GeckoMain".
+    `beside_firefox`: Firefox records those main threads, so they need no stacks from here.
+    """
+    if sys.platform != "linux":
+        raise ProfctlError("profctl's sampler needs Linux.", "Add --sampler off.")
+    from profctl.sampler import channel
+    from profctl.sampler.records import Job
+
+    job = Job(
+        pid=pid,
+        engine=engine,
+        features=sorted(settings.features),
+        threads=[os.fsencode(name).decode(errors="replace") for name in settings.threads],
+        interval=round(max(settings.interval_ms, SHORTEST_INTERVAL_MS[engine]) * 1e6),
+        buffer_bytes=settings.buffer_bytes,
+        gecko=gecko,
+        beside_firefox=beside_firefox,
+        launching=launching,
+    )
+    channel.spawn(folder, job, timeout)
+
+
+def is_running(folder: Path) -> bool:
+    if sys.platform != "linux":
+        return False
+    from profctl.sampler import channel
+
+    return channel.owner(folder) is not None
+
+
+def pause(folder: Path, timeout: float) -> None:
+    _ask(folder, "pause", timeout)
+
+
+def resume(folder: Path, timeout: float) -> None:
+    _ask(folder, "resume", timeout)
+
+
+def flush(folder: Path, timeout: float) -> None:
+    """Bring the spool up to date. That of a sampler which has ended already is."""
+    _ask(folder, "flush", timeout)
+
+
+def stop(folder: Path, timeout: float) -> None:
+    """End the sampler, by force if it does not answer. Its spool stays."""
+    if not is_running(folder):
+        return
+    from profctl.sampler import channel
+
+    with channel.process_handle(folder) as sampler:
+        sampler.send(signal.SIGTERM)
+        sampler.send(signal.SIGCONT)
+        if not wait_for(sampler.is_gone, timeout):
+            sampler.send(signal.SIGKILL)
+            if not wait_for(sampler.is_gone, max(timeout, 5)):
+                raise TimedOut("The sampler does not end.", "Run `profctl stop` again.")
+
+
+def _ask(folder: Path, request: str, timeout: float) -> None:
+    if is_running(folder):
+        from profctl.sampler import channel
+
+        channel.ask(folder, request, timeout)

@@ -1,0 +1,102 @@
+"""The background sampler: `python -m profctl.sampler.daemon FOLDER`, with a Job on stdin."""
+
+import contextlib
+import gc
+import os
+import resource
+import select
+import signal
+import socket
+import sys
+import time
+from pathlib import Path
+
+import msgspec
+
+from profctl.errors import ProfctlError
+from profctl.sampler import channel, engine
+from profctl.sampler.recorder import Recorder
+from profctl.sampler.records import Job
+from profctl.sampler.tracks import Tracks
+
+_CHUNK = 500_000_000  # so a kill loses less than a second
+
+
+class Daemon:
+    def __init__(self, folder: Path, job: Job) -> None:
+        self._folder = folder
+        self._stopping = False
+        # Made first, because `select` takes only low numbers and the engine may open thousands.
+        self._signals, wakeup = os.pipe2(os.O_NONBLOCK)
+        signal.set_wakeup_fd(wakeup, warn_on_full_buffer=False)
+        signal.signal(signal.SIGTERM, lambda *_: setattr(self, "_stopping", True))
+        self._listener = channel.claim(folder)
+        self._recorder = Recorder(folder, Tracks(job))
+        self._engine = engine.create(self._recorder)
+        if not self._recorder.tracks.threads:
+            raise ProfctlError(f"Process {job.pid} has ended.", "`profctl ps` lists what runs.")
+        self._recorder.flush(self._engine.advance())
+
+    def run(self) -> None:
+        recorder, sources = self._recorder, [self._listener, self._signals, *self._engine.wakers]
+        due = time.monotonic_ns() + _CHUNK
+        try:
+            while not self._stopping and not recorder.tracks.target_is_gone:
+                rest = min(self._engine.rest(), due - time.monotonic_ns())
+                ready = select.select(sources, (), (), max(rest, 0) / 1e9)[0]
+                if self._signals in ready:
+                    os.read(self._signals, 4096)
+                if self._listener in ready:
+                    self._answer()
+                now = self._engine.advance()
+                if now >= due:
+                    recorder.flush(now)
+                    due = now + _CHUNK
+                    self._stopping |= not self._folder.exists()  # nobody can stop it any more
+            self._engine.settle()
+            recorder.flush(self._engine.advance(), last=True)
+        finally:
+            self._engine.close()
+
+    def _answer(self) -> None:
+        with contextlib.suppress(OSError), self._listener.accept()[0] as line:
+            line.settimeout(0.1)
+            request = line.recv(16)
+            self._stopping |= request == b"stop"
+            self._engine.settle()
+            if request in (b"pause", b"resume"):
+                self._engine.set_paused(request == b"pause")
+                self._recorder.set_paused(request == b"pause", self._engine.advance())
+            self._recorder.flush(self._engine.advance())
+            line.send(b"!", socket.MSG_NOSIGNAL)
+
+
+def main() -> None:
+    folder, job = Path(sys.argv[1]), msgspec.json.decode(sys.stdin.buffer.read(), type=Job)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    if os.fork():  # leaves its starter no child to reap
+        os._exit(0)
+    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    with contextlib.suppress(OSError, ValueError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    gc.freeze()
+    try:
+        daemon = Daemon(folder, job)
+    except ProfctlError as error:
+        os.write(1, msgspec.json.encode((error.cause, error.fix)))
+    except OSError as error:
+        cause = f"The {job.engine} sampler could not start: {error.strerror or error}."
+        os.write(1, msgspec.json.encode((cause, "`profctl doctor` checks what it needs.")))
+    else:
+        os.write(1, channel.READY)
+        nothing = os.open(os.devnull, os.O_RDWR)
+        os.dup2(nothing, 0)
+        os.dup2(nothing, 1)
+        daemon.run()
+    os._exit(0)  # there is nothing to tidy, and `stop` is waiting
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,129 @@
+"""Finding births, renames and exits by looking at /proc, for the engines that get no events."""
+
+import os
+import time
+
+from profctl.sampler import procfs
+from profctl.sampler.tracks import Thread, Tracks
+
+_SURVEY_EVERY = 1_000_000_000
+_YOUNG = 50_000_000  # a thread names itself early
+_MOST_NEW_IDS = 256
+
+
+class Discovery:
+    def __init__(self, tracks: Tracks) -> None:
+        self._tracks = tracks
+        self._load = os.open("/proc/loadavg", os.O_RDONLY)
+        self._last_id = self._newest_id()
+        self._unseen: list[int] = []  # ids that were given out, but were not in /proc yet
+        self._checked = time.monotonic_ns()
+        self._surveyed = 0
+        self._strangers: set[int] = set()
+        self._births: dict[Thread, int] = {}  # in clock ticks; tells a reused id
+        self.young: list[Thread] = []
+        self.cpu_before: dict[Thread, int] = {}  # of the threads that ran before the recording
+        self._target = procfs.stat(tracks.job.pid, tracks.job.pid)
+        self._adopters = _ancestors(tracks.job.pid) if tracks.job.launching else set()
+        for pid in procfs.family([tracks.job.pid]):
+            for tid, stat in procfs.live_threads(pid):
+                thread = self._add(pid, tid, stat, self._checked, tracks.job.launching)
+                self.cpu_before[thread] = procfs.cpu_time(pid, tid) or 0
+                tracks.found_in_state(thread, stat.state != "R", self._checked)
+        self.survey(self._checked)
+
+    def check(self, now: int) -> None:
+        """Cheap enough for every tick: the kernel says which id it gave out last."""
+        newest = self._newest_id()
+        if now - self._surveyed > _SURVEY_EVERY or not 0 <= newest - self._last_id <= _MOST_NEW_IDS:
+            self.survey(now)
+        else:
+            for task in self._unseen:
+                self._consider(task)
+            new = range(self._last_id + 1, newest + 1)
+            self._unseen = [task for task in new if not self._consider(task)]
+        for thread in self.young:
+            self._refresh(thread, now)
+        self.young = [t for t in self.young if t.info.end is None and now - t.info.start < _YOUNG]
+        self._last_id, self._checked = newest, now
+
+    def survey(self, now: int) -> None:
+        """Look at everything."""
+        tracks = self._tracks
+        self._surveyed = now
+        listed = set(procfs.numbers_in("/proc"))
+        self._strangers &= listed
+        for pid in sorted(listed - self._strangers - tracks.processes.keys()):
+            self._consider(pid)
+        for process in list(tracks.processes.values()):
+            for tid in set(procfs.thread_ids(process.pid)) - process.threads.keys():
+                self._consider(tid)
+        for thread in list(tracks.threads.values()):
+            self._refresh(thread, now)
+
+    def end(self, thread: Thread, now: int) -> None:
+        del self._births[thread]
+        self.cpu_before.pop(thread, None)
+        self._tracks.end_thread(thread, now)
+
+    def _refresh(self, thread: Thread, now: int) -> None:
+        if thread.info.end is not None:
+            return
+        stat = procfs.stat(thread.process.pid, thread.tid)
+        if stat is None or stat.is_dead or stat.started != self._births[thread]:
+            self.end(thread, now)
+        elif stat.name != thread.os_name:
+            self._tracks.rename(thread, stat.name)
+
+    def _consider(self, task: int) -> bool:
+        """Take `task` in if it belongs to the target. False if there is none."""
+        tracks = self._tracks
+        if task in tracks.threads:
+            self._refresh(tracks.threads[task], self._checked)
+        pid = next(iter(procfs.status(task, "Tgid")), 0)
+        if not (stat := procfs.stat(pid, task)):
+            return False
+        if task in tracks.threads or stat.is_dead:
+            return True
+        if pid in tracks.processes or (pid == task and self._is_descendant(stat)):
+            creator = tracks.processes.get(pid) or tracks.processes.get(stat.parent)
+            inherited = (
+                any(t.os_name == stat.name for t in creator.threads.values()) if creator else 0
+            )
+            self.young.append(self._add(pid, task, stat, self._checked, bool(inherited)))
+        elif pid == task:
+            self._strangers.add(pid)
+        return True
+
+    def _is_descendant(self, stat: procfs.Stat) -> bool:
+        if stat.parent in self._tracks.processes:
+            return True
+        # A wrapper script may have forked it and exited since the last look.
+        target = self._target
+        orphan = stat.parent in self._adopters
+        return bool(
+            target and orphan and stat.group == self._group() and stat.started >= target.started
+        )
+
+    def _group(self) -> int:
+        pid = self._tracks.job.pid
+        if pid in self._tracks.processes:
+            self._target = procfs.stat(pid, pid) or self._target
+        return self._target.group if self._target else -1
+
+    def _add(self, pid: int, tid: int, stat: procfs.Stat, start: int, inherited: bool) -> Thread:
+        thread = self._tracks.add_thread(pid, tid, stat.name, start, inherited)
+        self._births[thread] = stat.started
+        return thread
+
+    def _newest_id(self) -> int:
+        return int(os.pread(self._load, 128, 0).split()[-1])
+
+
+def _ancestors(pid: int) -> set[int]:
+    """Those that could adopt an orphan of `pid`'s, and are not just about to have children."""
+    found = []
+    while pid and (stat := procfs.stat(pid, pid)):
+        pid = stat.parent
+        found.append(pid)
+    return {*found[2:], 1}

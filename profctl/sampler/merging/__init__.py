@@ -1,0 +1,1 @@
+"""From the spool to the tables of a Gecko profile."""

@@ -1,0 +1,46 @@
+"""The first pass over the spool: all that it describes, without any samples."""
+
+from profctl.sampler.records import Library, Loss, ProcessInfo, ThreadInfo
+from profctl.sampler.spool import Reader
+
+
+class Summary:
+    def __init__(self, spool: Reader) -> None:
+        self.job, self.machine = spool.header.job, spool.header.machine
+        self.origin = self.start = self.end = spool.header.started
+        self.epoch_offset = 0
+        self.finished = False
+        self.processes: dict[int, ProcessInfo] = {}
+        self.libraries: dict[tuple[int, int], Library] = {}  # by process and number
+        self.names: set[str] = set()
+        self.losses: list[Loss] = []
+        self.warnings: dict[str, None] = {}
+        self.pauses: list[tuple[int, int]] = []
+        threads: dict[int, ThreadInfo] = {}
+        for index, chunk in enumerate(spool.chunks()):
+            if not index:
+                self.start = chunk.start
+            self.end, self.epoch_offset, self.finished = chunk.end, chunk.epoch_offset, chunk.last
+            self.processes.update((info.key, info) for info in chunk.processes)
+            threads.update((info.key, info) for info in chunk.threads)
+            self.libraries.update(((lib.process, lib.number), lib) for lib in chunk.libraries)
+            self.names.update(chunk.names)
+            self.losses += chunk.losses
+            self.warnings.update(dict.fromkeys(chunk.warnings))
+            if chunk.paused:
+                goes_on = self.pauses and self.pauses[-1][1] == chunk.start
+                self.pauses.append((self.pauses.pop()[0] if goes_on else chunk.start, chunk.end))
+        known = [info for info in threads.values() if info.process in self.processes]
+        with_match = {info.process for info in known if info.matched}
+        self.threads = sorted(
+            (t for t in known if t.matched or (t.process in with_match and self.is_main(t))),
+            key=lambda info: (info.process, not self.is_main(info), info.key),
+        )
+
+    @property
+    def target(self) -> ProcessInfo | None:
+        found = (info for info in self.processes.values() if info.ids[0] == self.job.pid)
+        return min(found, key=lambda info: info.key, default=None)
+
+    def is_main(self, thread: ThreadInfo) -> bool:
+        return thread.ids[0] == self.processes[thread.process].ids[0]

@@ -1,0 +1,1 @@
+"""The engine that records through the kernel's perf events."""

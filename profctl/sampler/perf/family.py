@@ -1,0 +1,112 @@
+"""Following the target's threads and processes through events that their children inherit."""
+
+import errno
+import time
+
+from profctl.errors import ProfctlError
+from profctl.sampler import procfs
+from profctl.sampler.perf import events
+from profctl.sampler.perf.rings import Rings, attach
+from profctl.sampler.recorder import Recorder
+from profctl.sampler.records import STILL_RUNNING
+from profctl.sampler.tracks import Thread
+
+_FLAGS = events.INHERIT | events.EXCLUDE_KERNEL
+_LIVES = events.attributes(events.DUMMY, _FLAGS | events.TASKS | events.NAMES)
+_SWITCHES = events.attributes(events.DUMMY, _FLAGS | events.SWITCHES | events.MAPPINGS)
+_MOST_PASSES = 10
+_SAME_BIRTH = 1_000_000
+
+
+class Family:
+    def __init__(self, recorder: Recorder, rings: Rings) -> None:
+        self._recorder, self._tracks, self._rings = recorder, recorder.tracks, rings
+        self._cpu_before: dict[Thread, int] = {}  # of the threads that were found, not seen born
+
+    def attach(self) -> None:
+        """Until no new thread turns up: one may be born of a thread that has no events yet."""
+        tried: set[int] = set()
+        for _ in range(_MOST_PASSES):
+            family = procfs.family([self._tracks.job.pid])
+            new = [(p, t) for p in family for t in procfs.thread_ids(p) if t not in tried]
+            for pid, tid in new:
+                tried.add(tid)
+                self._follow(pid, tid)
+            if not new:
+                break
+        for process in self._tracks.processes.values():
+            process.space.refresh()
+
+    def born(self, now: int, pid: int, tid: int, creator_tid: int) -> None:
+        tracks = self._tracks
+        known = tracks.threads.get(tid)
+        if known and now < known.info.start + _SAME_BIRTH:  # found already, or reported twice
+            return
+        creator = tracks.threads.get(creator_tid)
+        process = tracks.add_thread(pid, tid, creator.os_name if creator else "", now, True).process
+        if tid == pid and creator:
+            process.space.mappings = list(creator.process.space.mappings)
+
+    def named(self, now: int, pid: int, tid: int, name: str, by_exec: bool) -> None:
+        tracks = self._tracks
+        if by_exec and (process := tracks.processes.get(pid)):
+            if tid not in tracks.threads:  # another thread called exec, and took the first's id
+                tracks.add_thread(pid, tid, name, now, False).running_since = now
+            for other in [thread for thread in process.threads.values() if thread.tid != tid]:
+                self.ended(now, other)
+            process.space = process.new_space()
+        if thread := tracks.threads.get(tid):
+            tracks.rename(thread, name)
+
+    def ended(self, now: int, thread: Thread) -> None:
+        self._cpu_before.pop(thread, None)
+        self._tracks.end_thread(thread, now)
+
+    def catch_up(self, since: int) -> None:
+        """Records were lost, so ask /proc what has become of everything."""
+        tracks, now = self._tracks, time.monotonic_ns()
+        family = procfs.family(tracks.processes)
+        live = {tid: (pid, stat) for pid in family for tid, stat in procfs.live_threads(pid)}
+        for tid, (pid, stat) in live.items():
+            thread = tracks.threads.get(tid) or tracks.add_thread(pid, tid, stat.name, since, False)
+            if thread.os_name != stat.name:
+                tracks.rename(thread, stat.name)
+            cpu = (procfs.cpu_time(pid, tid) or 0) - self._cpu_before.get(thread, 0) - thread.cpu
+            start = max(since, thread.info.start, thread.runs[-1][1] if thread.runs else 0)
+            if cpu > 0 and start < now:
+                tracks.add_run(thread, (start, now, min(cpu, now - start), STILL_RUNNING, 1))
+            self._take_state(thread, stat, now)
+        for thread in [thread for tid, thread in tracks.threads.items() if tid not in live]:
+            self.ended(now, thread)
+        for process in tracks.processes.values():
+            process.space.refresh()
+
+    def _follow(self, pid: int, tid: int) -> None:
+        tracks = self._tracks
+        try:
+            # Never closed: that would also close the copies that the thread's children have.
+            attach(_LIVES, tid, self._rings.lives)
+            attach(_SWITCHES, tid, self._rings.switches)
+        except ProcessLookupError:
+            return
+        except OSError as error:
+            if error.errno in (errno.EMFILE, errno.ENFILE):
+                raise ProfctlError(
+                    "The sampler needs two open files for each thread and CPU, and ran out.",
+                    "Raise `ulimit -Hn`, or use --sampler ptrace.",
+                ) from None
+            if (stat := procfs.stat(pid, tid)) and not stat.is_dead:
+                if tid == tracks.job.pid:
+                    raise
+                self._recorder.warn(f"Process {pid} could not be recorded: {error.strerror}.")
+            return
+        now = time.monotonic_ns()
+        if (stat := procfs.stat(pid, tid)) and not stat.is_dead:
+            thread = tracks.add_thread(pid, tid, stat.name, now, tracks.job.launching)
+            self._cpu_before[thread] = procfs.cpu_time(pid, tid) or 0
+            self._take_state(thread, stat, now)
+
+    def _take_state(self, thread: Thread, stat: procfs.Stat, now: int) -> None:
+        # If it only waits for a CPU, its next switch in will say so.
+        thread.running_since = now if stat.state == "R" else None
+        self._tracks.found_in_state(thread, stat.state != "R", now)

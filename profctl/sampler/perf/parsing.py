@@ -1,0 +1,100 @@
+"""The kernel's records, as tuples that begin with a time, a kind and a tid."""
+
+import os
+import struct
+from typing import Any
+
+from profctl.sampler.procfs import Mapping
+
+Event = tuple[Any, ...]
+
+# Each kind, and what follows its tid.
+SWITCH = 14  # the record's flags
+SAMPLE = 9  # the registers or None, the stack or the address, and the size asked for
+FORK = 7  # pid, the creator's tid
+EXIT = 4
+NAME = 3  # pid, name, whether by exec
+MAPPING = 10  # pid, Mapping
+LOST = 2  # count, the time by which it was over, the parser
+_THROTTLE = 5
+
+SWITCHED_OUT, WAS_PREEMPTED = 1 << 13, 1 << 14
+_BY_EXEC = 1 << 13
+_64_BIT = 2
+
+_HEADER = struct.Struct("=IHH4xIQ")  # kind, flags, size; in a switch or a sample, tid and time
+_LEAF = struct.Struct("=Q4xIQ")
+_WORD = struct.Struct("=Q")
+_TASK = struct.Struct("=IIII")
+_MAPPING = struct.Struct("=IIQQQIIQ16x")
+_TRAILER = 16
+
+
+class Parser:
+    """`registers`: how many a sample has; with none it has only an address."""
+
+    def __init__(self, registers: int = 0, tasks: bool = False) -> None:
+        self._count = registers
+        self._state = struct.Struct(f"={registers + 2}Q")  # ABI, registers, stack size
+        self._tasks = tasks  # the kernel sends births and exits to whoever asks for mappings too
+
+    def parse(self, data: memoryview, time: int, found: list[Event]) -> tuple[int, int]:
+        """Add each whole record. Returns the bytes used and the last time; `time` was the last."""
+        position, end, header = 0, len(data), _HEADER.unpack_from
+        while position + _HEADER.size <= end:
+            kind, flags, size, tid, stamp = header(data, position)
+            if size < _HEADER.size or position + size > end:
+                break
+            if kind == SWITCH:
+                found.append((stamp, SWITCH, tid, flags))
+                time = stamp
+            else:
+                try:
+                    event = self._record(data[position : position + size], kind, flags, time)
+                except struct.error:
+                    event = None
+                if event:
+                    found.append(event)
+                    time = event[0]
+            position += size
+        return position, time
+
+    def _record(self, record: memoryview, kind: int, flags: int, previous: int) -> Event | None:
+        if kind == SAMPLE:
+            return self._sample(record)
+        time = _WORD.unpack_from(record, len(record) - 8)[0]
+        if kind in (FORK, EXIT) and self._tasks:
+            pid, _, tid, creator = _TASK.unpack_from(record, 8)
+            return (time, kind, tid, pid, creator)
+        if kind == NAME:
+            pid, tid = struct.unpack_from("=II", record, 8)
+            name = _text(record[16:-_TRAILER]).decode(errors="replace")
+            return (time, NAME, tid, pid, name, bool(flags & _BY_EXEC))
+        if kind == MAPPING:
+            pid, tid, start, size, offset, major, minor, inode = _MAPPING.unpack_from(record, 8)
+            device = os.makedev(major & 0xFFF, minor & 0xFFFFF)
+            path = _text(record[8 + _MAPPING.size : -_TRAILER])
+            mapping = Mapping(start, start + size, offset, device, inode, path)
+            return (time, MAPPING, tid, pid, mapping)
+        if kind == LOST:
+            return (previous or time, LOST, 0, _WORD.unpack_from(record, 16)[0], time, self)
+        if kind == _THROTTLE:  # the kernel skips the rest of its tick: at least one sample
+            return (time, LOST, 0, 1, time, self)
+        return None
+
+    def _sample(self, record: memoryview) -> Event | None:
+        if not self._count:
+            address, tid, time = _LEAF.unpack_from(record, 8)
+            return (time, SAMPLE, tid, None, address, 0)
+        if len(record) < _HEADER.size + self._state.size:  # a thread that has no user side left
+            return None
+        _, _, _, tid, time = _HEADER.unpack_from(record)
+        abi, *registers, asked = self._state.unpack_from(record, _HEADER.size)
+        start = _HEADER.size + self._state.size
+        copied = _WORD.unpack_from(record, len(record) - 8)[0] if asked and abi == _64_BIT else 0
+        stack = bytes(record[start : start + min(asked, copied)])
+        return (time, SAMPLE, tid, registers, stack, asked)
+
+
+def _text(data: memoryview) -> bytes:
+    return bytes(data).partition(b"\0")[0]

@@ -1,0 +1,133 @@
+"""The CPU timers that sample each recorded thread. No other thread has one."""
+
+import contextlib
+import fcntl
+import os
+import struct
+from dataclasses import dataclass, field
+
+from profctl.sampler.perf import events
+from profctl.sampler.perf.parsing import Parser
+from profctl.sampler.perf.rings import Ring, attach
+from profctl.sampler.recorder import Recorder
+from profctl.sampler.tracks import Thread
+
+_LARGEST_COPY = 63 << 10  # a record's size has 16 bits
+_SMALLEST_COPY = 16 << 10
+_SAMPLES_BEFORE_SHRINKING = 500
+_EARLY_SAMPLE = 100_000
+
+
+@dataclass
+class _Timer:
+    copy_size: int
+    descriptors: list[int] = field(default_factory=list)
+    early: list[int] = field(default_factory=list)
+    samples: int = 0
+    deepest: int = 0
+
+
+class Timers:
+    """Each sample takes as much of a ring as the copy that was asked for, so that follows the
+    depth of the thread's stack."""
+
+    def __init__(self, recorder: Recorder, rings: list[Ring]) -> None:
+        self._recorder, self._rings = recorder, rings
+        tracks = recorder.tracks
+        self._interval = tracks.job.interval
+        self._mask = tracks.architecture.perf_mask if tracks.walks and tracks.architecture else 0
+        self.parser = Parser(self._mask.bit_count())
+        self._timers: dict[Thread, _Timer] = {}
+        self._paused = False
+        self._lost_by_closed = 0
+        ring_size = rings[0].size if rings else 0
+        self._largest = min(_LARGEST_COPY, ring_size // 4)
+        self._first = min(self._largest, max(_SMALLEST_COPY, ring_size // 16))
+        # Where it is allowed, time in a system call is sampled too, at the call's user stack.
+        counts = events.attributes(events.TASK_CLOCK, events.DISABLED)
+        self._flags = 0 if self._mask and _can_open(counts) else events.EXCLUDE_KERNEL
+        reads = events.attributes(events.DUMMY, events.EXCLUDE_KERNEL, read=events.READ_LOST)
+        self._read = events.READ_LOST if _can_open(reads) else 0
+
+    def add(self, thread: Thread, is_new: bool) -> None:
+        timer = self._timers[thread] = _Timer(self._first)
+        if is_new and self._interval > 2 * _EARLY_SAMPLE and not self._paused:
+            # One sample at once, as it may not live for an interval.
+            timer.early = self._open(thread, timer, _EARLY_SAMPLE, events.DISABLED)
+            for descriptor in timer.early:
+                fcntl.ioctl(descriptor, events.REFRESH, 1)
+        self._restart(thread, timer)
+
+    def remove(self, thread: Thread) -> None:
+        if timer := self._timers.pop(thread, None):
+            self._close(timer.descriptors)
+            self._close(timer.early)
+
+    def set_paused(self, paused: bool) -> None:
+        self._paused = paused
+        for timer in self._timers.values():
+            self._close(timer.early)
+            for descriptor in timer.descriptors:
+                fcntl.ioctl(descriptor, events.DISABLE if paused else events.ENABLE, 0)
+
+    def sampled(self, thread: Thread, depth: int) -> None:
+        """Hear how many bytes of stack a sample needed."""
+        if (timer := self._timers.get(thread)) is None:
+            return
+        timer.samples += 1
+        if timer.early:
+            self._close(timer.early)
+        if depth > timer.deepest or timer.samples == _SAMPLES_BEFORE_SHRINKING:
+            timer.deepest = max(depth, timer.deepest)
+            wanted = min(self._largest, max(_SMALLEST_COPY, 2 << timer.deepest.bit_length()))
+            settled = timer.samples == _SAMPLES_BEFORE_SHRINKING
+            if wanted > timer.copy_size or (settled and wanted < timer.copy_size):
+                timer.copy_size = wanted
+                self._restart(thread, timer)
+
+    def lost(self) -> int:
+        """The kernel's own count, which includes what it has had no room to report."""
+        timers = self._timers.values()
+        return self._lost_by_closed + sum(self._lost(d) for t in timers for d in t.descriptors)
+
+    def _restart(self, thread: Thread, timer: _Timer) -> None:
+        self._close(timer.descriptors)
+        flags = events.DISABLED if self._paused else 0
+        timer.descriptors = self._open(thread, timer, self._interval, flags)
+
+    def _open(self, thread: Thread, timer: _Timer, period: int, flags: int) -> list[int]:
+        attributes = events.attributes(
+            events.TASK_CLOCK,
+            self._flags | flags,
+            period=period,
+            sample=events.SAMPLE_REGISTERS_AND_STACK if self._mask else events.SAMPLE_IP,
+            read=self._read,
+            registers=self._mask,
+            stack_size=timer.copy_size if self._mask else 0,
+        )
+        try:
+            return attach(attributes, thread.tid, self._rings)
+        except ProcessLookupError:
+            pass
+        except OSError as error:
+            if os.path.exists(f"/proc/{thread.tid}/exe"):  # else it is in the middle of exiting
+                self._recorder.warn(f"Some threads could not be sampled: {error.strerror}.")
+        return []
+
+    def _close(self, descriptors: list[int]) -> None:
+        while descriptors:
+            self._lost_by_closed += self._lost(descriptors[-1])
+            os.close(descriptors.pop())
+
+    def _lost(self, descriptor: int) -> int:
+        with contextlib.suppress(OSError, struct.error):
+            return int(struct.unpack("=QQ", os.read(descriptor, 16))[1])
+        return 0
+
+
+def _can_open(attributes: bytes) -> bool:
+    try:
+        os.close(events.open_event(attributes, 0, -1))
+    except OSError:
+        return False
+    return True

@@ -1,0 +1,218 @@
+"""The threads and processes that an engine has found, and what they did since the last chunk."""
+
+import itertools
+import os
+from collections.abc import Callable
+from functools import lru_cache
+
+from profctl.model.threads import MAIN_THREAD, ThreadFilter
+from profctl.sampler import procfs
+from profctl.sampler.records import (
+    BLOCKED,
+    STILL_RUNNING,
+    Job,
+    Library,
+    ProcessInfo,
+    Run,
+    Stack,
+    ThreadInfo,
+)
+from profctl.sampler.unwind.architecture import for_machine
+from profctl.sampler.unwind.binaries import Binaries, Binary
+from profctl.sampler.unwind.space import AddressSpace
+from profctl.sampler.unwind.walker import Walker
+
+_MOST_NAMES = 2000
+
+
+class Process:
+    def __init__(self, info: ProcessInfo, tracks: "Tracks") -> None:
+        self.info = info
+        self.pid = info.ids[0]
+        self.threads: dict[int, Thread] = {}  # the live ones
+        self.has_match = False
+        self.libraries: dict[tuple[int, int], Library] = {}
+        self._tracks = tracks
+        self.space = self.new_space()
+
+    def new_space(self) -> AddressSpace:
+        return AddressSpace(self.pid, self._tracks.architecture, self._tracks.binaries, self._use)
+
+    def _use(self, binary: Binary, start: int) -> None:
+        if (binary.number, start) not in self.libraries:
+            place = (self.info.key, binary.number, start, binary.elf.size)
+            library = Library(*place, binary.path, binary.elf.build_id, binary.text_hash)
+            self.libraries[binary.number, start] = library
+            self._tracks.new_libraries.append(library)
+
+
+class Thread:
+    def __init__(self, info: ThreadInfo, process: Process) -> None:
+        self.info = info
+        self.process = process
+        self.tid = info.ids[0]
+        self.os_name = ""
+        self.recorded = False  # else its runs are only kept in case it is renamed
+        self.earned_match = False  # by a name of its own, not its creator's
+        self.is_waiting = False
+        self.running_since: int | None = None
+        self.cpu = 0  # of all the runs so far
+        self.wait_stack: Stack | None = None
+        self.walker: Walker | None = None
+        self.runs: list[Run] = []
+        self.samples: list[tuple[int, Stack]] = []
+        self.waits: list[tuple[int, Stack]] = []
+
+
+class Tracks:
+    """An engine tells this what happens, and hears back which threads to sample."""
+
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self.architecture = for_machine(os.uname().machine)
+        self.walks = "stackwalk" in job.features and self.architecture is not None
+        self.binaries = Binaries()
+        self.processes: dict[int, Process] = {}  # the live ones, by PID
+        self.threads: dict[int, Thread] = {}
+        self.paused = False
+        self.on_recorded: Callable[[Thread], None] = lambda thread: None
+        self.on_dropped: Callable[[Thread], None] = lambda thread: None
+        self.names: set[str] = set()
+        # For the next chunk.
+        self.active: set[Thread] = set()
+        self.changed: set[Thread] = set()
+        self.new_names: list[str] = []
+        self.new_libraries: list[Library] = []
+        self.unlooked: dict[Thread, None] = {}  # waiting, at a stack that is not known yet
+        self._keys = itertools.count(1)
+        everything = "unregisteredthreads" in job.features
+        self._filter = ThreadFilter([*job.threads, "*"] if everything else job.threads)
+        self._matches = lru_cache(4096)(self._filter.matches_os_name)
+        self._full_name = lru_cache(4096)(self._filter.full_name)
+        self._target: Process | None = None
+
+    @property
+    def target_is_gone(self) -> bool:
+        if self.job.launching or self._target is None:
+            return not self.threads
+        return not self._target.threads
+
+    def add_thread(self, pid: int, tid: int, os_name: str, start: int, inherited: bool) -> Thread:
+        """`inherited`: the name is still its creator's."""
+        if tid in self.threads:  # its id has been reused, and its end was missed
+            self.end_thread(self.threads[tid], start)
+        process = self.processes.get(pid)
+        if process is None:
+            info = ProcessInfo(next(self._keys), [pid], os_name, "default")
+            process = self.processes[pid] = Process(info, self)
+            if pid == self.job.pid and self._target is None:
+                self._target = process
+        thread = Thread(ThreadInfo(next(self._keys), process.info.key, [tid], "", start), process)
+        self.threads[tid] = process.threads[tid] = thread
+        self.rename(thread, os_name, inherited)
+        return thread
+
+    def rename(self, thread: Thread, os_name: str, inherited: bool = False) -> None:
+        """A track keeps the last of its names that matched."""
+        process, info = thread.process, thread.info
+        thread.os_name = os_name
+        is_main = thread.tid == process.pid
+        shown = MAIN_THREAD if is_main and self.job.gecko else os_name
+        name = self._full_name(shown)
+        if name not in self.names and len(self.names) < _MOST_NAMES:
+            self.names.add(name)
+            self.new_names.append(name)
+        matches = self._matches(shown, process.pid)
+        if matches or not thread.earned_match:
+            info.name = name
+        thread.earned_match |= matches and not inherited
+        info.matched = matches or thread.earned_match
+        if is_main:
+            process.info.name = self._full_name(os_name)
+            self.describe(process)
+        if info.matched or (is_main and process.has_match):
+            self._record(thread)
+        elif thread.recorded:
+            self.changed.add(thread)
+            self._drop(thread)
+        if info.matched and not process.has_match:
+            process.has_match = True
+            self.describe(process)
+            if process.pid in process.threads:
+                self._record(process.threads[process.pid])
+
+    def describe(self, process: Process) -> None:
+        if process.has_match or process is self._target:
+            process.info.ids = procfs.status(process.pid, "NSpid") or process.info.ids
+            if (kind := procfs.gecko_process_type(process.pid)) != "default":
+                process.info.kind = kind
+
+    def end_thread(self, thread: Thread, time: int) -> None:
+        if thread.running_since is not None:
+            self.stop_running(thread, time, STILL_RUNNING)
+        thread.info.end = max(time, thread.info.start)
+        process = thread.process
+        del self.threads[thread.tid], process.threads[thread.tid]
+        if thread.recorded:
+            self.changed.add(thread)
+            self.on_dropped(thread)
+        self.unlooked.pop(thread, None)
+        if not process.threads:
+            del self.processes[process.pid]
+        elif process.space.task == thread.tid:  # /proc shows no memory through a dead thread
+            process.space.task = next(iter(process.threads))
+
+    def stop_running(self, thread: Thread, time: int, ending: int) -> None:
+        start = time if thread.running_since is None else thread.running_since
+        thread.running_since = None
+        self.add_run(thread, (start, max(start, time), max(0, time - start), ending, 1))
+
+    def add_run(self, thread: Thread, run: Run) -> None:
+        thread.cpu += run[2]
+        thread.is_waiting = run[3] == BLOCKED
+        thread.wait_stack = None
+        if thread.is_waiting and thread.info.sampled:
+            self.unlooked[thread] = None
+        if not self.paused:
+            thread.runs.append(run)
+            self.active.add(thread)
+
+    def add_sample(self, thread: Thread, time: int, stack: Stack) -> None:
+        if not self.paused:
+            thread.samples.append((time, stack))
+            self.active.add(thread)
+
+    def found_in_state(self, thread: Thread, waiting: bool, time: int) -> None:
+        """For a thread whose last run was not seen."""
+        self.add_run(thread, (time, time, 0, BLOCKED if waiting else STILL_RUNNING, 0))
+
+    def note_state(self, thread: Thread, time: int) -> None:
+        """Say again whether and where it waits, for a reader that begins at `time`."""
+        waiting = thread.is_waiting and not self.paused
+        thread.runs.append((time, time, 0, BLOCKED if waiting else STILL_RUNNING, 0))
+        if waiting and thread.wait_stack:
+            thread.waits.append((time, thread.wait_stack))
+        self.active.add(thread)
+
+    def _record(self, thread: Thread) -> None:
+        self.changed.add(thread)
+        if thread.recorded:
+            return
+        job, info, process = self.job, thread.info, thread.process
+        thread.recorded = True
+        firefox_has_it = job.beside_firefox and job.gecko and thread.tid == process.pid
+        info.sampled = job.takes_stacks and not firefox_has_it
+        if info.sampled and self.walks and self.architecture:
+            thread.walker = Walker(self.architecture)
+        if info.sampled and thread.is_waiting:
+            self.unlooked[thread] = None
+        self.active.add(thread)
+        self.on_recorded(thread)
+        if len(process.info.ids) > 1:
+            info.ids = procfs.status(f"{process.pid}/task/{thread.tid}", "NSpid") or info.ids
+
+    def _drop(self, thread: Thread) -> None:
+        thread.recorded = thread.info.sampled = False
+        thread.samples.clear()
+        self.unlooked.pop(thread, None)
+        self.on_dropped(thread)

@@ -1,0 +1,66 @@
+"""aarch64."""
+
+from collections.abc import Callable, Iterator
+
+from profctl.sampler.unwind.architecture import Architecture, Code
+from profctl.sampler.unwind.rules import AT_EXPRESSION, AT_OFFSET, BY_EXPRESSION, Rule
+
+_FP, _LR, _SP, _PC = 29, 30, 31, 32
+_IN_ORDER = {number: number for number in range(33)}
+
+_SIGRETURN = bytes.fromhex("681180d2010000d4")  # mov x8, #139; svc #0
+_SAVED_REGISTERS = 128 + 176 + 8  # past siginfo, the start of ucontext, and the fault address
+
+
+def _saved_by_kernel(register: int) -> bytes:
+    offset = _SAVED_REGISTERS + 8 * register
+    return bytes([0x70 + _SP, offset & 0x7F | 0x80, offset >> 7])  # DW_OP_breg31
+
+
+_SIGNAL_RULE = Rule(
+    cfa_register=BY_EXPRESSION,
+    cfa_offset=0,
+    return_offset=None,
+    saved={number: (AT_EXPRESSION, 0, _saved_by_kernel(number)) for number in _IN_ORDER},
+    return_register=_PC,
+    cfa_expression=_saved_by_kernel(_SP) + b"\x06",  # DW_OP_deref
+    is_signal_frame=True,
+)
+
+
+def _signal_rule(code: Code, address: int) -> Rule | None:
+    return _SIGNAL_RULE if code.read(address + 1 & -4, 8) == _SIGRETURN else None
+
+
+def _follows_call(code: Code, address: int) -> bool:
+    instruction = int.from_bytes(code.read(address - 4, 4), "little")
+    return instruction >> 26 == 0b100101 or instruction & 0xFEFFF000 == 0xD63F0000  # bl, blr
+
+
+def _frame_records(
+    code: Code, address: int, rule: Rule, sp: int, word: Callable[[int], int]
+) -> Iterator[int]:
+    for record in range(sp, sp + (1 << 16), 8):
+        if record < word(record) < record + (1 << 20):
+            yield record
+
+
+ARCHITECTURE = Architecture(
+    elf_machine=183,
+    pc=_PC,
+    sp=_SP,
+    fp=_FP,
+    perf_mask=(1 << 33) - 1,
+    perf_layout=_IN_ORDER,
+    ptrace_layout=_IN_ORDER,
+    ptrace_words=34,
+    address_mask=(1 << 48) - 1,
+    entry_rule=Rule(_SP, 0, None, {}, _LR),
+    frame_pointer_rule=Rule(
+        _FP, 16, -8, {_LR: (AT_OFFSET, -8, b""), _FP: (AT_OFFSET, -16, b"")}, _LR
+    ),
+    frame_ends_at_record=False,
+    follows_call=_follows_call,
+    signal_rule=_signal_rule,
+    frame_records=_frame_records,
+)

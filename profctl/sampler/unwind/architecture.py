@@ -1,0 +1,43 @@
+"""What the walk must know about a processor."""
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple, Protocol
+
+from profctl.sampler.unwind.rules import Rule
+
+Layout = dict[int, int]  # a register's DWARF number -> its place in a list of values
+
+
+class Code(Protocol):
+    """A process's instructions."""
+
+    def read(self, address: int, size: int) -> bytes: ...
+
+    def function(self, address: int) -> tuple[int, int] | None: ...
+
+
+class Architecture(NamedTuple):
+    elf_machine: int
+    pc: int
+    sp: int
+    fp: int
+    perf_mask: int
+    perf_layout: Layout
+    ptrace_layout: Layout
+    ptrace_words: int
+    address_mask: int  # strips a return address's signature
+    entry_rule: Rule  # of a function that has saved nothing yet
+    frame_pointer_rule: Rule
+    frame_ends_at_record: bool  # whether a frame pointer also gives the caller's stack pointer
+    follows_call: Callable[[Code, int], bool]
+    signal_rule: Callable[[Code, int], Rule | None]  # for a trampoline with no usable entry
+    # Where the frame record may be, best first, when the frame pointer is not known. Gets the
+    # code, an address in the function, its rule, its stack pointer and a reader of stack words.
+    frame_records: Callable[[Code, int, Rule, int, Callable[[int], int]], Iterable[int]]
+
+
+def for_machine(machine: str) -> Architecture | None:
+    """None where stacks are not walked."""
+    from profctl.sampler.unwind import aarch64, x86_64
+
+    return {"x86_64": x86_64.ARCHITECTURE, "aarch64": aarch64.ARCHITECTURE}.get(machine)

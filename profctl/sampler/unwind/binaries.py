@@ -1,0 +1,112 @@
+"""Finding the very binary that a process mapped, even if its path now leads elsewhere."""
+
+import contextlib
+import os
+import stat
+import weakref
+from collections.abc import Sequence
+from functools import cached_property
+
+from profctl.sampler import procfs
+from profctl.sampler.procfs import Mapping
+from profctl.sampler.unwind.cursor import Unreadable
+from profctl.sampler.unwind.eh_frame import FrameTable
+from profctl.sampler.unwind.elf import Elf
+
+VDSO = b"[vdso]"
+_MOST_OPEN = 400
+_MOST_NUMBERS = (1 << 16) - 1  # what a frame has room for
+
+
+class Binary:
+    def __init__(self, elf: Elf, path: str, number: int) -> None:
+        self.elf = elf
+        self.path = path
+        self.number = number
+        self.text_hash = b"" if elf.build_id else elf.text_hash()
+
+    @cached_property
+    def frames(self) -> FrameTable:
+        return FrameTable(self.elf)
+
+
+class Binaries:
+    """Shares each file between the processes that map it."""
+
+    def __init__(self) -> None:
+        self._open: dict[tuple[int, int, bytes], Binary] = {}
+        self._numbers: dict[tuple[str, bytes], int] = {}
+
+    def find(self, task: int, mapping: Mapping) -> Binary | None:
+        key = (mapping.device, mapping.inode, mapping.path)
+        if key in self._open:
+            return self._open[key]
+        if mapping.path == VDSO:  # the kernel gives every process the same one
+            own = next((m for m in procfs.code_mappings(os.getpid()) if m.path == VDSO), None)
+            elf = own and _in_memory(os.getpid(), own.start)
+        elif not mapping.inode:
+            return None
+        elif not (elf := _on_disk(task, mapping)):
+            return self._numbered(_loaded_copy(task, mapping), mapping)  # dies with the process
+        if binary := self._numbered(elf, mapping):
+            if len(self._open) >= _MOST_OPEN:
+                self._open.clear()
+            self._open[key] = binary
+        return binary
+
+    def _numbered(self, elf: Elf | None, mapping: Mapping) -> Binary | None:
+        if elf is None or len(self._numbers) >= _MOST_NUMBERS:
+            return None
+        path = mapping.path.removesuffix(b" (deleted)").decode(errors="replace")
+        identity = (path, elf.build_id or str(mapping.inode).encode())
+        return Binary(elf, path, self._numbers.setdefault(identity, len(self._numbers) + 1))
+
+
+def _on_disk(task: int, mapping: Mapping) -> Elf | None:
+    here = f"/proc/{task}".encode()
+    places: Sequence[bytes] = (
+        here + b"/root" + mapping.path,
+        mapping.path,
+        here + b"/exe",
+        here + f"/map_files/{mapping.start:x}-{mapping.end:x}".encode(),
+    )
+    for place in places:
+        with contextlib.suppress(OSError, Unreadable):
+            return _open_if_same(place, mapping.inode)
+    return None
+
+
+def _open_if_same(path: bytes, inode: int) -> Elf:
+    # The target's user chose this path, so look before opening: it could be a device or a FIFO.
+    handle = os.open(path, os.O_PATH)
+    try:
+        found = os.fstat(handle)
+        if found.st_ino != inode or not stat.S_ISREG(found.st_mode):
+            raise Unreadable("another file")
+        file = os.open(f"/proc/self/fd/{handle}", os.O_RDONLY)
+    finally:
+        os.close(handle)
+
+    def read(position: int, size: int) -> bytes:
+        return os.pread(file, size, position)  # a map would raise SIGBUS if the file shrank
+
+    weakref.finalize(read, os.close, file)
+    return Elf(read)
+
+
+def _loaded_copy(task: int, mapping: Mapping) -> Elf | None:
+    """The image in memory, which holds `.eh_frame` too."""
+    starts = []
+    for line in procfs.read(f"/proc/{task}/maps").splitlines():
+        addresses, _, offset, _, inode = line.split(None, 5)[:5]
+        start = int(addresses.partition(b"-")[0], 16)
+        if int(inode) == mapping.inode and not int(offset, 16) and start <= mapping.start:
+            starts.append(start)
+    return _in_memory(task, starts[-1]) if starts else None
+
+
+def _in_memory(task: int, start: int) -> Elf | None:
+    try:
+        return Elf(lambda position, size: procfs.memory(task, start + position, size), loaded=True)
+    except Unreadable:
+        return None

@@ -1,0 +1,138 @@
+"""A process's code: which binary an address is in, and how to step out of it."""
+
+import contextlib
+import time
+from bisect import bisect_right
+from collections.abc import Callable
+from operator import attrgetter
+
+from profctl.sampler import procfs
+from profctl.sampler.procfs import Mapping
+from profctl.sampler.records import ADDRESS_MASK, CUT_SHORT, LIBRARY_SHIFT, Stack
+from profctl.sampler.unwind.architecture import Architecture
+from profctl.sampler.unwind.binaries import Binaries, Binary
+from profctl.sampler.unwind.cursor import Unreadable
+from profctl.sampler.unwind.rules import UNDEFINED, Rule
+
+_START = attrgetter("start")
+_MAPS_EVERY, _MAPS_ON_DOUBT = 1_000_000_000, 50_000_000
+_ENTRY_CODE = 64  # bytes of a program's or the loader's `_start`
+
+
+class AddressSpace:
+    def __init__(
+        self,
+        task: int,
+        architecture: Architecture | None,
+        binaries: Binaries,
+        on_use: Callable[[Binary, int], None] = lambda binary, start: None,
+    ) -> None:
+        """`on_use` hears of each binary that a frame may be in, and where it is loaded."""
+        self.task = task
+        self.architecture = architecture
+        self.mappings: list[Mapping] = []  # sorted, and apart
+        self.steps: dict[int, tuple[int, Rule | None]] = {}  # the results of `step`
+        self.generation = 0  # changes when an address may have come to mean something else
+        self._refreshed = 0
+        self._binaries = binaries
+        self._on_use = on_use
+        self._loaded: dict[Mapping, tuple[Binary, int] | None] = {}
+        self._rules: dict[object, Rule] = {}
+
+    def add(self, new: Mapping) -> None:
+        """Note executable memory, in place of whatever was there."""
+        first = bisect_right(self.mappings, new.start, key=attrgetter("end"))
+        last = bisect_right(self.mappings, new.end - 1, key=_START)
+        replaced = self.mappings[first:last]
+        if replaced == [new]:
+            return
+        # Code with no file is walked by frame pointer, and so is an unknown address.
+        pieces = [new] if new.inode or new.path == b"[vdso]" else []
+        if replaced and (old := replaced[0]).start < new.start:
+            pieces.insert(0, old._replace(end=new.start))
+        if replaced and (old := replaced[-1]).end > new.end:
+            pieces.append(old._replace(start=new.end, offset=old.offset + new.end - old.start))
+        self.mappings[first:last] = pieces
+        for old in replaced:
+            self._loaded.pop(old, None)
+        if pieces or replaced:
+            self.forget_steps()
+
+    def refresh(self, older_than: int = 0) -> bool:
+        """Read the mappings from /proc, unless that was done lately. True if they changed."""
+        now, before = time.monotonic_ns(), self.generation
+        if now - self._refreshed >= older_than:
+            self._refreshed = now
+            for mapping in procfs.code_mappings(self.task):
+                self.add(mapping)
+        return self.generation != before
+
+    def forget_steps(self) -> None:
+        self.steps.clear()
+        self._rules.clear()
+        self.generation += 1
+
+    def frame(self, address: int) -> int:
+        """`address` as the spool stores it."""
+        if found := self.locate(address):
+            binary, bias = found
+            within = address - bias - binary.elf.base
+            if 0 <= within < binary.elf.size:
+                return binary.number << LIBRARY_SHIFT | within
+        return address & ADDRESS_MASK
+
+    def step(self, address: int) -> tuple[int, Rule | None]:
+        """The frame for `address`, and the rule for finding its caller."""
+        assert self.architecture
+        rule = self.architecture.signal_rule(self, address)
+        if rule is None and (found := self._walkable(address)):
+            binary, bias = found
+            rule = binary.frames.rule(address - bias)
+            if rule is None and 0 <= address - bias - binary.elf.entry < _ENTRY_CODE:
+                rule = Rule(self.architecture.sp, 0, None, {0: (UNDEFINED, 0, b"")}, 0)
+        if rule:  # few rules differ, and there are very many addresses
+            rule = self._rules.setdefault((rule[:3], *rule.saved.items(), rule[4:]), rule)
+        result = self.steps[address] = (self.frame(address), rule)
+        return result
+
+    def read(self, address: int, size: int) -> bytes:
+        """Instructions. Of those with no file, only a signal trampoline is ever of interest."""
+        if found := self.locate(address):
+            return found[0].elf.at(address - found[1], size)
+        return b""
+
+    def function(self, address: int) -> tuple[int, int] | None:
+        found = self._walkable(address)
+        function = found and found[0].frames.function(address - found[1])
+        return (function.start + found[1], function.end + found[1]) if found and function else None
+
+    def locate(self, address: int) -> tuple[Binary, int] | None:
+        """The binary at `address`, and how far it is from where the linker put it."""
+        index = bisect_right(self.mappings, address, key=_START) - 1
+        if index < 0 or address >= (mapping := self.mappings[index]).end:
+            return None
+        if mapping not in self._loaded:
+            self._loaded[mapping] = self._load(mapping)
+        return self._loaded[mapping]
+
+    def _load(self, mapping: Mapping) -> tuple[Binary, int] | None:
+        with contextlib.suppress(Unreadable):
+            if binary := self._binaries.find(self.task, mapping):
+                size = mapping.end - mapping.start
+                bias = mapping.start - binary.elf.code_address(mapping.offset, size)
+                self._on_use(binary, bias + binary.elf.base & ADDRESS_MASK)
+                return binary, bias
+        return None
+
+    def _walkable(self, address: int) -> tuple[Binary, int] | None:
+        found = self.locate(address)
+        machine = self.architecture and self.architecture.elf_machine
+        return found if found and found[0].elf.machine == machine else None
+
+
+def with_current_mappings(space: AddressSpace, unwind: Callable[[], Stack | None]) -> Stack | None:
+    """For engines that do not hear when a library is loaded."""
+    space.refresh(_MAPS_EVERY)
+    stack = unwind()
+    doubtful = stack and (stack[0] == CUT_SHORT or not stack[-1] >> LIBRARY_SHIFT)
+    return unwind() if doubtful and space.refresh(_MAPS_ON_DOUBT) else stack
