@@ -32,4 +32,5 @@ def recorded_span(profile: Profile) -> tuple[float | None, float | None]:
 
 def kept_since(profile: Profile) -> float | None:
     """The time of this process's oldest data: later than its start once the buffer has wrapped."""
-    return number(profile.meta.get("contentEarliestTime")) or recorded_span(profile)[0]
+    earliest = number(profile.meta.get("contentEarliestTime"))
+    return recorded_span(profile)[0] if earliest is None else earliest

@@ -41,7 +41,8 @@ def whole(profile: Profile) -> Window:
         times.append(min([stopped, *saving]))
     times = times or [marker.end for marker in all_markers(profile)] or [0.0]
     zero = min(times) if started is None else min(started, *times)
-    return Window(zero, max(zero, min(kept_since(profile) or zero, *times)), max(times))
+    kept = kept_since(profile)
+    return Window(zero, zero if kept is None else max(zero, min(kept, *times)), max(times))
 
 
 def paused_ranges(process: Profile) -> list[tuple[float, float]]:

@@ -1,13 +1,14 @@
 """Fitting other programs' text into a terminal's columns."""
 
 import re
+import textwrap
 from collections.abc import Iterator, Sequence
 
-from rich.cells import cell_len, set_cell_size
+from rich.cells import cell_len, chop_cells, set_cell_size
 
 from profctl.text import printable
 
-_INNERMOST = re.compile(r"(?<=\w)(?<!operator)<[^<>]*>|(?<=[\w>\0])\([^()]*\)(?: const)?")
+_TOKEN = re.compile(r"operator(?:\(\)|[<>=-]+)|->|\w+|.", re.DOTALL)
 _LONGEST = 2000
 _GAP = "  "
 
@@ -33,6 +34,11 @@ class Layout:
         head = set_cell_size(text, (width - 1) // 3)
         tail = set_cell_size(text[::-1], width - 1 - cell_len(head))[::-1]
         return head + self._ellipsis + tail
+
+    def wrap(self, text: str, margin: int) -> Iterator[str]:
+        width = self.width - margin
+        for line in textwrap.wrap(printable(text), width):
+            yield from chop_cells(line, width)  # textwrap takes wide characters for narrow
 
     def table(self, header: Sequence[str], rows: Sequence[Sequence[str]]) -> Iterator[str]:
         """A header that starts with ">" aligns right, and one with "*" gives way when cramped."""
@@ -63,7 +69,12 @@ def duration(ms: float) -> str:
 
 def without_arguments(name: str) -> str:
     """A C++ or Rust name without its parameters and template arguments."""
-    short, count = name[:_LONGEST], 1
-    while count:
-        short, count = _INNERMOST.subn("\0", short)
-    return short.replace("\0", "") if "\0" not in name else name
+    kept, depth = "", 0
+    for token in _TOKEN.findall(name[:_LONGEST]):
+        if token in ("<", "(") and (depth or kept[-1:].isalnum() or kept[-1:] in tuple("_)=")):
+            depth += 1
+        elif depth:
+            depth -= token in (">", ")")
+        else:
+            kept += token
+    return kept.replace(" const", "")

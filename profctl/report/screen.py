@@ -1,6 +1,5 @@
 """A report as lines of text."""
 
-import textwrap
 from collections.abc import Iterator, Sequence
 
 from profctl.model.threads import MAIN_THREAD
@@ -14,7 +13,7 @@ _MOST_INDENT = 24
 
 def lines(report: Report, layout: Layout, limit: int | None) -> Iterator[str]:
     for caveat in report.caveats:
-        wrapped = textwrap.wrap(printable(caveat.text), layout.width - 2)
+        wrapped = layout.wrap(caveat.text, margin=2)
         yield from (f"{' ' if number else '!'} {line}" for number, line in enumerate(wrapped))
     if report.caveats:
         yield ""

@@ -40,7 +40,8 @@ class ElfSymbols:
         build_id = next((n["n_desc"] for n in notes if n["n_type"] == "NT_GNU_BUILD_ID"), "")
         if build_id and library.code_id:
             return bool(build_id == library.code_id)
-        return breakpad_id(build_id or self._text_hash()) == library.breakpad_id
+        ids = [build_id] if build_id else self._text_hashes()
+        return library.breakpad_id in map(breakpad_id, ids)
 
     @property
     def is_complete(self) -> bool:
@@ -82,15 +83,16 @@ class ElfSymbols:
             inner = lzma.LZMADecompressor().decompress(packed.data(), _MAX_MINI_DEBUG_BYTES)
             yield from ELFFile(io.BytesIO(inner)).iter_sections("SHT_SYMTAB")
 
-    def _text_hash(self) -> str:
-        """How Breakpad identifies a file without a build id."""
+    def _text_hashes(self) -> Iterator[str]:
+        """What stands in for a missing build id. Breakpad reads a short .text to a whole block."""
         text = self._sections.get(".text")
         if not text or text["sh_type"] == "SHT_NOBITS":
-            return ""
-        self._elf.stream.seek(text["sh_offset"])
-        page = self._elf.stream.read(min(-(-text["sh_size"] // 16) * 16, 4096))
-        blocks = (int.from_bytes(page[at : at + 16]) for at in range(0, len(page), 16))
-        return f"{reduce(int.__xor__, blocks, 0):032x}"
+            return
+        for size in (text["sh_size"], -(-text["sh_size"] // 16) * 16):
+            self._elf.stream.seek(text["sh_offset"])
+            page = self._elf.stream.read(min(size, 4096)).ljust(4096, b"\0")
+            blocks = (int.from_bytes(page[at : at + 16]) for at in range(0, len(page), 16))
+            yield f"{reduce(int.__xor__, blocks):032x}"
 
 
 def _functions(table: Any) -> Iterator[tuple[int, int, int]]:

@@ -1,0 +1,118 @@
+"""Small profiles with known contents, and Mozilla's reader to compare with."""
+
+import contextlib
+import json
+import os
+import subprocess
+import tempfile
+from pathlib import Path
+
+from profctl.profile import files
+from profctl.remarks import Remarks
+from support.tools import PROFILER_CLI, require
+
+CATEGORIES = ["Idle", "Other", "JavaScript", "Timer"]
+IDLE_LABEL = "Sleep"
+NO_SYMBOL_SERVER = "http://127.0.0.1:9"
+
+
+def thread(name="GeckoMain", samples=(), markers=(), tid=1, pid=1, **fields):
+    """Samples are ("frame;frame", time, CPU ms); markers are (name, start, end, phase, data)."""
+    strings, frames, stacks = {}, {}, {}
+
+    def index(table, key):
+        return table.setdefault(key, len(table))
+
+    def stack(text):
+        prefix = None
+        for frame in text.split(";") if isinstance(text, str) else text:
+            row = (index(strings, frame), 0 if frame == IDLE_LABEL else None)
+            prefix = index(stacks, (prefix, index(frames, row)))
+        return prefix
+
+    def table(columns, rows):
+        return {"schema": {c: i for i, c in enumerate(columns.split())}, "data": [*map(list, rows)]}
+
+    sample_rows = [
+        (stack(text), time, 0, None if cpu is None else cpu * 1e6) for text, time, cpu in samples
+    ]
+    marker_rows = [
+        (index(strings, text), start, end, phase, 1, *data)
+        for text, start, end, phase, *data in markers
+    ]
+    return {
+        "name": name,
+        "pid": pid,
+        "tid": tid,
+        "processType": "default",
+        "registerTime": 0,
+        "unregisterTime": None,
+        "samples": table("stack time eventDelay threadCPUDelta", sample_rows),
+        "markers": table("name startTime endTime phase category data", marker_rows),
+        "stackTable": table("prefix frame", stacks),
+        "frameTable": table("location category", frames),
+        "stringTable": list(strings),
+        **fields,
+    }
+
+
+def steady(*parts, start=0):
+    """Samples a millisecond apart, from (stack, count) or (stack, count, CPU ms in each)."""
+    stacks = [(text, cpu[0] if cpu else 1) for text, count, *cpu in parts for _ in range(count)]
+    return [(text, start + time, cpu) for time, (text, cpu) in enumerate(stacks)]
+
+
+def process(*threads, libs=(), processes=(), other=None, **meta):
+    return {
+        "meta": {
+            "version": 36,
+            "startTime": 1_700_000_000_000,
+            "interval": 1,
+            "product": "Firefox",
+            "categories": [{"name": n, "color": "grey", "subcategories": []} for n in CATEGORIES],
+            "sampleUnits": {"time": "ms", "eventDelay": "ms", "threadCPUDelta": "ns"},
+            "markerSchema": [],
+            **meta,
+        },
+        "libs": list(libs),
+        "threads": list(threads),
+        "pausedRanges": [],
+        "processes": list(processes),
+        **(other or {}),
+    }
+
+
+def written(document, name="profile.json"):
+    Path(name).write_text(json.dumps(document, separators=(",", ":")))
+    return Path(name)
+
+
+def loaded(document):
+    return files.load(written(document), Remarks())
+
+
+@contextlib.contextmanager
+def profiler_cli(source, symbol_server=NO_SYMBOL_SERVER):
+    """Loads `source`, and yields a function that runs a query and returns its JSON."""
+    program = require(PROFILER_CLI)
+    with tempfile.TemporaryDirectory(prefix="pc-") as folder:
+
+        def query(*words):
+            done = subprocess.run(
+                [program, *map(str, words), "--json"],
+                env=os.environ | {"PROFILER_CLI_SESSION_DIR": folder},
+                capture_output=True,
+                text=True,
+            )
+            assert done.returncode == 0, done.stdout + done.stderr
+            return json.loads(done.stdout) if done.stdout.startswith("{") else done.stdout
+
+        try:
+            query("load", source, "--symbol-server", symbol_server)
+            yield query
+        finally:
+            subprocess.run(
+                [program, "stop", "--all"],
+                env=os.environ | {"PROFILER_CLI_SESSION_DIR": folder},
+                capture_output=True,
+            )

@@ -1,0 +1,233 @@
+import copy
+import random
+
+import pytest
+from rich.cells import cell_len
+
+from profctl.report.layout import Layout, without_arguments
+from profctl.symbols.demangle import demangle
+from support.profiles import process, steady, thread
+
+JS = "draw (https://example.org/app.js?v=2:10:4)[3]"
+POLL = "poll (in libc.so.6)"
+WORK = steady(
+    (f"(root);main;{JS};fill(int) (in libxul.so)", 30),
+    (f"(root);main;{JS}", 10),
+    ("(root);main;layout;layout;layout", 20),
+    (f"(root);main;Sleep;{POLL}", 100, 0),
+    ("(root);main;Save (in libxul.so);fsync (in libc.so.6)", 60, 0),
+)
+MARKERS = [
+    ("Mark", 30, 0, 0, {"type": "Text", "name": "clicked"}),
+    ("Mark", 50, 0, 0, {"type": "Text", "name": "5"}),
+    ("Reflow", 40, 60, 1),
+    ("Reflow", 70, 72, 1),
+    ("Awake", 0, 200, 1),
+]
+PROFILE = process(
+    thread(samples=WORK, markers=MARKERS),
+    thread("Timer", steady((f"(root);Run (in libxul.so);{POLL}", 220, 0)), tid=2),
+)
+
+
+def figures(functions):
+    return [(f["name"], f["self_ms"], f["total_ms"]) for f in functions]
+
+
+def test_self_and_total_time_leave_out_waits_and_count_recursion_once(cli):
+    report = cli("report", PROFILE, "--json")
+    assert figures(report["functions"]) == [
+        ("fill(int)", 30, 30),
+        ("layout", 20, 20),
+        ("draw", 10, 40),
+    ]
+    assert report["functions"][2]["kind"] == "js"
+    assert report["functions"][2]["origin"] == "https://example.org/app.js?v=2:10:4"
+    assert [f["name"] for f in report["functions_by_total"]] == ["draw", "fill(int)", "layout"]
+    main, timer = report["threads"]
+    assert (main["cpu_ms"], main["running_ms"], main["waiting_ms"]) == (60, 60, 160)
+    assert main["timeline_ms"] == [11] * 5 + [5] + [0] * 14
+    assert main["waits"] == [
+        {"call": "poll", "caller": "Sleep", "idle": True, "ms": 100},
+        {"call": "fsync", "caller": "Save", "idle": False, "ms": 60},
+    ]
+    assert (timer["running_ms"], timer["waits"][0]["caller"]) == (0, "Run")
+    assert [(m["name"], m["duration_ms"], m["count"]) for m in report["markers"]] == [
+        ("Reflow", 20, 2)
+    ]
+    assert report["caveats"] == []
+
+
+def test_waits_can_be_counted_too(cli):
+    report = cli("report", PROFILE, "--waits", "--threads", "geckomain", "--json")
+    assert figures(report["functions"])[:2] == [("poll", 100, 100), ("fsync", 60, 60)]
+
+
+def test_a_stack_that_firefox_copies_for_a_sleeping_thread_is_not_hot(cli):
+    samples = steady(("stale (in libxul.so)", 300, 0), ("preempted (in libxul.so)", 30, 0))
+    report = cli("report", process(thread(samples=samples)), "--json")
+    assert [f["name"] for f in report["functions"]] == ["preempted"]
+
+
+def test_without_cpu_figures_waits_are_known_by_name(cli):
+    samples = steady((POLL, 30, None), ("memcpy (in libc.so.6)", 10, None))
+    [main] = cli("report", process(thread(samples=samples)), "--json")["threads"]
+    assert (main["cpu_ms"], main["running_ms"], main["waiting_ms"]) == (None, 10, 30)
+    assert sum(main["timeline_ms"][15:]) == sum(main["timeline_ms"]) > 0
+
+
+def test_trees(cli):
+    def tree(flag):
+        nodes = cli("report", PROFILE, flag, "--json")["threads"][0]["tree"]
+        return [(node["depth"], node["name"], node["total_ms"]) for node in nodes]
+
+    assert tree("--tree") == [
+        *[(0, "main", 60), (1, "draw", 40), (2, "fill(int)", 30)],
+        *[(1, "layout", 20), (2, "layout", 20), (3, "layout", 20)],
+    ]
+    assert tree("--inverted")[:4] == [
+        *[(0, "fill(int)", 30), (1, "draw", 30), (2, "main", 30), (0, "layout", 20)]
+    ]
+    assert "  - draw " in cli("report", PROFILE, "--tree")
+
+
+@pytest.mark.parametrize("arguments", [["report", "--tree"], ["report", "--inverted", "--json"]])
+def test_a_very_deep_stack(cli, arguments):
+    frames = [f"f{depth % 1500}" for depth in range(3000)]
+    document = process(thread(samples=steady((frames, 2))))
+    assert "f1499" in str(cli(arguments[0], document, *arguments[1:]))
+
+
+@pytest.mark.parametrize(
+    ("edges", "span", "hottest"),
+    [
+        (("0", "30ms"), (0, 30), [("fill(int)", 30, 30)]),
+        (("clicked", "5"), (30, 50), [("draw", 10, 10), ("layout", 10, 10)]),
+        (("Reflow", "Reflow"), (40, 60), [("layout", 20, 20)]),
+        (("0.055s", "end"), (55, 219), [("layout", 5, 5)]),
+        (("start", "clicked"), (0, 30), [("fill(int)", 30, 30)]),
+    ],
+)
+def test_between_times_marks_and_markers(cli, edges, span, hottest):
+    report = cli("report", PROFILE, "--between", *edges, "--json")
+    assert (report["start_ms"], report["end_ms"]) == span
+    assert figures(report["functions"]) == hottest
+
+
+@pytest.mark.parametrize(
+    ("arguments", "says"),
+    [
+        (["--between", "cliked", "end"], "Did you mean 'clicked'?"),
+        (["--between", "5", "clicked"], "earlier one first"),
+        (["--between", "9s", "10s"], "lasts 0.219s"),
+        (["--threads", "Timmer"], "Did you mean 'Timer'?"),
+        (["--threads", ","], "no thread"),
+        (["--symbol-dir", "absent"], "not a folder"),
+    ],
+)
+def test_bad_arguments(cli, arguments, says):
+    assert says in cli("report", PROFILE, *arguments, expect=2)
+
+
+ASKED = [[1, "Waiting for pending profile, pid:", pid] for pid in (7, 8)]
+LOG = {"1": {"events": [*ASKED, [2, "Got profile from pid, with size:", 7, 100]]}}
+XUL = {"name": "libxul.so", "start": 0x1000, "end": 0x2000, "offset": 0}
+
+
+@pytest.mark.parametrize(
+    ("changes", "kind", "says"),
+    [
+        ({"profilingStartTime": -5000, "contentEarliestTime": 0}, "buffer_wrapped", "5.0 s"),
+        ({"other": {"profileGatheringLog": LOG}}, "missing_processes", "pid 8."),
+        ({"processType": 0}, "missing_processes", "Only the parent"),
+        ({"profctl": {"missingProcesses": [4, 5]}}, "missing_processes", "pid 4, 5."),
+        ({"profctl": {"lostSamples": 1200}}, "lost_samples", "1,200 samples"),
+        ({"interval": 0.25}, "lost_samples", "every 1.0 ms, not every 0.25 ms"),
+        ({"profctl": {"samplerWrapped": True}}, "sampler_wrapped", "sampler's buffer"),
+        ({"profctl": {"notHonoured": ["--interval 5ms"]}}, "not_honoured", "--interval 5ms"),
+        ({"profctl": {"incomplete": ["It timed out."]}}, "incomplete", "It timed out."),
+        ({"libs": [XUL]}, "unresolved_symbols", "100% of the time"),
+        ({"version": 99}, "newer_format", "newer"),
+    ],
+)
+def test_the_screen_begins_with_each_reason_for_distrust(cli, changes, kind, says):
+    document = process(thread(samples=steady(("0x1234", 5))), **changes)
+    assert [caveat["kind"] for caveat in cli("report", document, "--json")["caveats"]] == [kind]
+    first_line = cli("report", document).splitlines()[0]
+    assert first_line.startswith("! ")
+    assert says in first_line
+
+
+def test_a_pause_is_named_and_is_not_spread_over_the_samples(cli):
+    samples = steady(("a", 50)) + steady(("a", 50), start=1050)
+    pauses = {"pausedRanges": [{"startTime": 50, "endTime": 1050, "reason": "profiler-paused"}]}
+    report = cli("report", process(thread(samples=samples), other=pauses), "--json")
+    assert figures(report["functions"]) == [("a", 100, 100)]
+    assert [caveat["kind"] for caveat in report["caveats"]] == ["paused"]
+
+
+@pytest.mark.parametrize("extra", [[], ["--tree"]])
+def test_names_stay_text_and_lines_fit(cli, extra):
+    name = "[bold]\x1b]0,x\x07\n\u202e" + "長" * 200
+    samples = steady(([name], 5), ([f"{name} ({name}:1:2)"], 5), ([name, POLL], 5, 0))
+    document = process(
+        thread(name, samples, [(name, 1, 2, 1, {"name": name + "!"})], processName=name),
+        product=name,
+        profctl={"incomplete": [name]},
+    )
+    screen = cli("report", document, *extra)
+    assert "[bold]\\x1b]0,x\\x07\\n\\u202e" in screen
+    assert all(line.isprintable() and cell_len(line) <= 80 for line in screen.split("\n"))
+
+
+def test_any_value_anywhere_gives_a_result_or_a_clear_error(cli):
+    def slots(value):
+        for key in value if isinstance(value, dict) else range(len(value)):
+            yield value, key
+            if isinstance(value[key], dict | list):
+                yield from slots(value[key])
+
+    samples = steady((f"{JS};0x1234", 2), (f"Sleep;{POLL}", 2, 0))
+    threads = thread(samples=samples, markers=MARKERS[:3]), thread(samples=samples, profctl={})
+    sound = process(*threads, libs=[XUL], other={"profileGatheringLog": LOG}, profctl={})
+    commands = [["report"], ["report", "--inverted"], ["export", "--format", "trace-event"]]
+    chance = random.Random(5)
+    for _ in range(60):
+        document = copy.deepcopy(sound)
+        holder, key = chance.choice(list(slots(document)))
+        holder[key] = chance.choice([None, -1, 0, 99, 10**40, 1e300, "", "x", [], {}, [[]], True])
+        command, *arguments = chance.choice(commands)
+        assert cli(command, document, *arguments, expect=None)
+
+
+def test_a_sparkline_shows_the_least_activity_and_has_an_ascii_form():
+    assert Layout(80, unicode=True).sparkline([0, 0.001, 5, 10]) == " ▁▅█"
+    assert Layout(80, unicode=False).sparkline([0, 0.001, 10]) == " .@"
+
+
+@pytest.mark.parametrize(
+    ("name", "short"),
+    [
+        ("nsTArray<RefPtr<A>>::Add<int>(int, void (*)(int)) const", "nsTArray::Add"),
+        ("(anonymous namespace)::Run()", "(anonymous namespace)::Run"),
+        ("<A as core::fmt::Debug>::fmt", "<A as core::fmt::Debug>::fmt"),
+        ("Task::operator()()", "Task::operator()"),
+    ],
+)
+def test_the_screen_drops_arguments(name, short):
+    assert without_arguments(name) == short
+
+
+@pytest.mark.parametrize(
+    ("symbol", "readable"),
+    [
+        (
+            "_ZN3std2rt10lang_start28_$u7b$$u7b$closure$u7d$$u7d$17h0123456789abcdefE.llvm.42",
+            "std::rt::lang_start::{{closure}}",
+        ),
+        ("memcpy@@GLIBC_2.14", "memcpy"),
+        ("_Znot mangled", "_Znot mangled"),
+    ],
+)
+def test_demangling(symbol, readable):
+    assert demangle(symbol) == readable
