@@ -22,6 +22,7 @@ _BLOCKING_CALL = re.compile(
     r"futex|poll|wait|sleep|select|^syscall$|kevent|mach_msg", re.IGNORECASE
 )
 _LONGEST_PREEMPTION_MS = 250
+_NO_STACK_TAKEN = Function("(running)", "label")
 
 
 def in_system_library(function: Function) -> bool:
@@ -42,7 +43,7 @@ class Tally:
         if counts and max(counts) >= len(track.stacks):
             raise track.out_of_range()
         if track.thread.from_sampler:
-            self._split_sampler_samples(track, counts)
+            self._split_sampler_samples(track, counts, cpu)
         elif counts:
             self._split_firefox_samples(track, counts, cpu)
         if self.cpu_ms is None and self.running:  # the next best thing to draw
@@ -51,7 +52,7 @@ class Tally:
                     self.cpu_by_slot[_slot(track.window, start)] += end - start
 
     def weights(self, with_waits: bool) -> dict[int, int]:
-        """Samples by stack. A wait counts by its length, since the sampler notes it only once."""
+        """Samples by stack. A wait counts by its length, since the sampler notes it sparsely."""
         waits = self.waiting.items() if with_waits else ()
         return self.running | {stack: max(1, round(ms / self.sample_ms)) for stack, ms in waits}
 
@@ -90,9 +91,14 @@ class Tally:
                 self.sample_ms = (last - first - paused) / (self.samples - 1)
         return {stack: count for stack, count in counts.items() if stack is not None}, cpu
 
-    def _split_sampler_samples(self, track: Track, counts: dict[int, int]) -> None:
+    def _split_sampler_samples(
+        self, track: Track, counts: dict[int, int], cpu: dict[int | None, float]
+    ) -> None:
         stacks = track.stacks
         self.running = {stack: n for stack, n in counts.items() if not stacks.is_idle(stack)}
+        for stack in self.running:
+            if stacks.function(stack) == _NO_STACK_TAKEN:  # one sample stands for all that CPU
+                self.running[stack] = max(1, round(cpu.get(stack, 0) / self.sample_ms))
         for stack, start, end in track.stretches():
             if stacks.is_idle(stack):
                 self.waiting[stack] += end - start

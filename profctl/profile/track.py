@@ -48,7 +48,6 @@ class Track:
         """Each sample's stack, and the start and end of the time that it stands for."""
         window, stacks, offset = self.window, self.stacks, self.offset
         from_sampler, pauses = self.thread.from_sampler, self.pauses
-        died = number(self.thread.get("unregisterTime"))
         beyond = tables.SampleRow(time=inf)
         rows = chain(tables.rows(self.thread, tables.SampleRow), [beyond])
         for row, following in pairwise(rows):
@@ -57,11 +56,12 @@ class Track:
             if row.stack >= len(stacks):
                 raise self.out_of_range()
             start, end = row.time + offset, following.time + offset
-            # The sampler takes samples only as a thread runs, and one as it begins to wait.
-            if (not stacks.is_idle(row.stack)) if from_sampler else following is beyond:
+            if from_sampler and stacks.is_idle(row.stack):
+                # The sampler marks both ends of a wait, and little between them.
+                if following.stack != row.stack or following.cpu:
+                    continue
+            elif from_sampler or following is beyond:
                 end = min(end, start + self.interval)
-            elif following is beyond and died is not None:
-                end = died + offset
             for pause, _ in pauses:
                 if start <= pause < end:
                     end = pause

@@ -35,10 +35,8 @@ def whole(profile: Profile) -> Window:
         for sample in tables.first_and_last_sample(thread)
     ]
     started, stopped = recorded_span(profile)
-    if stopped is not None and (not times or any(t.from_sampler for t in profile.all_threads())):
-        # The sampler's last sample may be a long wait. Firefox's own end includes saving.
-        saving = [start for start, end in paused_ranges(profile) if end >= stopped]
-        times.append(min([stopped, *saving]))
+    if not times and stopped is not None:
+        times = [stopped]
     times = times or [marker.end for marker in all_markers(profile)] or [0.0]
     zero = min(times) if started is None else min(started, *times)
     kept = kept_since(profile)

@@ -9,6 +9,7 @@ from profctl.profile import provenance
 from profctl.profile.clock import kept_since, offset_ms, recorded_span
 from profctl.profile.document import Profile
 from profctl.profile.files import NEWEST_VERSION
+from profctl.profile.tables import first_and_last_sample
 from profctl.profile.window import Window, paused_ranges
 from profctl.report.model import Caveat
 from profctl.text import plural
@@ -21,6 +22,14 @@ _LEAST_UNNAMED_SHARE = 0.05
 
 class _GatheringLog(msgspec.Struct):
     events: list[list[Any]] = []
+
+
+class _Buffer(msgspec.Struct):
+    updates: list[tuple[Any, Any, int]] = []  # pid, time, chunks filled or (below zero) dropped
+
+
+class _ProfilingLog(msgspec.Struct, rename="camel"):
+    buffer_global_controller: _Buffer = msgspec.field(default_factory=_Buffer)
 
 
 def of_recording(profile: Profile, window: Window) -> Iterator[Caveat]:
@@ -87,12 +96,20 @@ def of_symbols(unnamed_ms: Mapping[str, float], running_ms: float) -> Iterator[C
 
 
 def _lost_to_wrap(profile: Profile) -> float:
-    losses = [0.0]
+    """Milliseconds, in the process that lost the most."""
+    begun = recorded_span(profile)[0] or 0
+    kept = [begun]
     for process in profile.walk():
-        started, kept = recorded_span(process)[0], kept_since(process)
-        if started is not None and kept is not None and kept - started > _LEAST_LOSS_MS:
-            losses.append(kept + offset_ms(profile, process) - (recorded_span(profile)[0] or 0))
-    return max(losses)
+        started, since = recorded_span(process)[0], kept_since(process)
+        if started is not None and since is not None and since - started > _LEAST_LOSS_MS:
+            kept.append(since + offset_ms(profile, process))
+    # The sampler's threads may reach back further, and then only Firefox's log tells.
+    logs = (profile.optional("profilingLog", dict[str, _ProfilingLog]) or {}).values()
+    if any(chunks < 0 for log in logs for _, _, chunks in log.buffer_global_controller.updates):
+        threads = (thread for thread in profile.threads if not thread.from_sampler)
+        times = [row.time for thread in threads for row in first_and_last_sample(thread)]
+        kept.append(min(times, default=begun))
+    return max(kept) - begun
 
 
 def _unanswered(profile: Profile) -> set[int]:

@@ -4,14 +4,15 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
-from profctl.profile.functions import ROOT, Function
+from profctl.profile.functions import Function
 from profctl.profile.stacks import Stacks
 from profctl.profile.tally import in_system_library
 from profctl.report.model import Wait
 
 # Locks, channels and event loops: every wait passes through them, whatever it is for.
 _PLUMBING = re.compile(
-    r"<?(std|core|alloc|crossbeam\w*|parking_lot\w*|__gnu_cxx)::|_?PR_|pt_|g_main_|g_poll"
+    r"\((root|stack cut short)\)"
+    r"|<?(std|core|alloc|crossbeam\w*|parking_lot\w*|__gnu_cxx)::|_?PR_|pt_|g_main_|g_poll"
     r"|.*\b(ConditionVariableImpl|MutexImpl|(OffTheBooks)?CondVar|(Reentrant)?Monitor\w*)::"
 )
 
@@ -33,7 +34,7 @@ def _describe(frames: Iterator[Function]) -> tuple[str, str]:
                 break
             if function.kind == "native" or not call:
                 call = function.name
-        elif function.kind == "address" or _PLUMBING.match(function.name) or function == ROOT:
+        elif function.kind == "address" or _PLUMBING.match(function.name):
             fallback = fallback or (function.name if function.origin else "")
         else:
             return call, function.name

@@ -76,6 +76,19 @@ def test_without_cpu_figures_waits_are_known_by_name(cli):
     assert sum(main["timeline_ms"][15:]) == sum(main["timeline_ms"]) > 0
 
 
+def test_the_samplers_sparse_waits_are_weighed_by_time(cli):
+    waits = "Recv (in libxul.so);Sleep"
+    samples = [(waits, 0, 0), (waits, 500, 0), ("work", 501, 1), ("work", 502, 1)]
+    samples += [(waits, 503, 1), (waits, 600, 0), (waits, 610, 0.5), (waits, 800, 0)]
+    samples += [("(running)", 900, 30)]
+    document = process(thread("glean.dispatcher", samples, profctl={"cpuMs": 33.6}))
+    [found] = cli("report", document, "--json")["threads"]
+    assert (found["source"], found["cpu_ms"], found["waiting_ms"]) == ("sampler", 33.6, 787)
+    assert figures(found["functions"]) == [("(running)", 30, 30), ("work", 2, 2)]
+    [part] = cli("report", document, "--between", "100ms", "200ms", "--json")["threads"]
+    assert part["waiting_ms"] == 100
+
+
 def test_trees(cli):
     def tree(flag):
         nodes = cli("report", PROFILE, flag, "--json")["threads"][0]["tree"]
@@ -131,6 +144,7 @@ def test_bad_arguments(cli, arguments, says):
 
 ASKED = [[1, "Waiting for pending profile, pid:", pid] for pid in (7, 8)]
 LOG = {"1": {"events": [*ASKED, [2, "Got profile from pid, with size:", 7, 100]]}}
+DROPPED = {"1": {"bufferGlobalController": {"updates": [[1, 5.5, 1], [1, 5.5, -1]]}}}
 XUL = {"name": "libxul.so", "start": 0x1000, "end": 0x2000, "offset": 0}
 
 
@@ -139,6 +153,7 @@ XUL = {"name": "libxul.so", "start": 0x1000, "end": 0x2000, "offset": 0}
     [
         ({"profilingStartTime": -5000, "contentEarliestTime": 0}, "buffer_wrapped", "5.0 s"),
         ({"other": {"profileGatheringLog": LOG}}, "missing_processes", "pid 8."),
+        ({"profilingStartTime": -900, "other": {"profilingLog": DROPPED}}, "buffer_wrapped", "0.9"),
         ({"processType": 0}, "missing_processes", "Only the parent"),
         ({"profctl": {"missingProcesses": [4, 5]}}, "missing_processes", "pid 4, 5."),
         ({"profctl": {"lostSamples": 1200}}, "lost_samples", "1,200 samples"),
