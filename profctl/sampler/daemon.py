@@ -38,7 +38,8 @@ class Daemon:
         self._recorder.flush(self._engine.advance())
 
     def run(self) -> None:
-        recorder, sources = self._recorder, [self._listener, self._signals, *self._engine.wakers]
+        recorder, requests = self._recorder, self._listener.fileno()
+        sources = [requests, self._signals, *self._engine.wakers]
         due = time.monotonic_ns() + _CHUNK
         try:
             while not self._stopping and not recorder.tracks.target_is_gone:
@@ -46,7 +47,7 @@ class Daemon:
                 ready = select.select(sources, (), (), max(rest, 0) / 1e9)[0]
                 if self._signals in ready:
                     os.read(self._signals, 4096)
-                if self._listener in ready:
+                if requests in ready:
                     self._answer()
                 now = self._engine.advance()
                 if now >= due:

@@ -58,6 +58,8 @@ def merge(folder: Path, firefox: Profile | None) -> Merged:
 def _replay(spool: Reader, timelines: dict[int, Timeline]) -> None:
     remembering: dict[Timeline, int] = {}
     remembered = 0
+    # The kernel does not say whose samples it lost, so the mark goes on all that had some lately.
+    sampled = [t for t in timelines.values() if t.info.matched][:1]
     for chunk in spool.chunks():
         activity = spool.decode(chunk.activity, Activity) or Activity()
         active = []
@@ -68,10 +70,9 @@ def _replay(spool: Reader, timelines: dict[int, Timeline]) -> None:
                 remembering[timeline] = timeline.tables.remembered
                 if part.samples:
                     active.append(timeline)
+        sampled = active or sampled
         for loss in _joined(chunk.losses):
-            # The kernel does not say whose samples they were.
-            sampled = (t for t in timelines.values() if t.info.sampled and t.info.end is None)
-            for timeline in active or list(sampled) or list(timelines.values())[:1]:
+            for timeline in sampled:
                 timeline.lose(loss)
         if remembered > _MOST_REMEMBERED:
             for timeline in remembering:

@@ -208,8 +208,7 @@ class Tracks:
             self.unlooked[thread] = None
         self.active.add(thread)
         self.on_recorded(thread)
-        if len(process.info.ids) > 1:
-            info.ids = procfs.status(f"{process.pid}/task/{thread.tid}", "NSpid") or info.ids
+        info.ids = procfs.status(f"{process.pid}/task/{thread.tid}", "NSpid") or info.ids
 
     def _drop(self, thread: Thread) -> None:
         thread.recorded = thread.info.sampled = False

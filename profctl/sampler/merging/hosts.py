@@ -41,7 +41,7 @@ _SCHEMAS: list[dict[str, Any]] = [
 def empty_profile(summary: Summary) -> Profile:
     """For a recording that the sampler made alone."""
     job, target = summary.job, summary.target
-    meta = {
+    meta: dict[str, Any] = {
         "version": _FORMAT_VERSION,
         "startTime": (summary.origin + summary.epoch_offset) / 1e6,
         _MONOTONIC: summary.origin,

@@ -15,7 +15,7 @@ from profctl.sampler.unwind.cursor import Unreadable
 from profctl.sampler.unwind.rules import UNDEFINED, Rule
 
 _START = attrgetter("start")
-_MAPS_EVERY, _MAPS_ON_DOUBT = 1_000_000_000, 50_000_000
+_THRIFT, _THRIFT_IN_DOUBT = 100, 10
 _ENTRY_CODE = 64  # bytes of a program's or the loader's `_start`
 
 
@@ -33,7 +33,7 @@ class AddressSpace:
         self.mappings: list[Mapping] = []  # sorted, and apart
         self.steps: dict[int, tuple[int, Rule | None]] = {}  # the results of `step`
         self.generation = 0  # changes when an address may have come to mean something else
-        self._refreshed = 0
+        self._refreshed = self._refresh_cost = 0
         self._binaries = binaries
         self._on_use = on_use
         self._loaded: dict[Mapping, tuple[Binary, int] | None] = {}
@@ -58,13 +58,15 @@ class AddressSpace:
         if pieces or replaced:
             self.forget_steps()
 
-    def refresh(self, older_than: int = 0) -> bool:
-        """Read the mappings from /proc, unless that was done lately. True if they changed."""
+    def refresh(self, thrift: int = 0) -> bool:
+        """Read the mappings from /proc, spending one part in `thrift` of the time on that at
+        most. True if they changed."""
         now, before = time.monotonic_ns(), self.generation
-        if now - self._refreshed >= older_than:
-            self._refreshed = now
+        if now - self._refreshed >= thrift * self._refresh_cost:
+            began = time.thread_time_ns()
             for mapping in procfs.code_mappings(self.task):
                 self.add(mapping)
+            self._refreshed, self._refresh_cost = now, time.thread_time_ns() - began
         return self.generation != before
 
     def forget_steps(self) -> None:
@@ -132,7 +134,7 @@ class AddressSpace:
 
 def with_current_mappings(space: AddressSpace, unwind: Callable[[], Stack | None]) -> Stack | None:
     """For engines that do not hear when a library is loaded."""
-    space.refresh(_MAPS_EVERY)
+    space.refresh(_THRIFT)
     stack = unwind()
     doubtful = stack and (stack[0] == CUT_SHORT or not stack[-1] >> LIBRARY_SHIFT)
-    return unwind() if doubtful and space.refresh(_MAPS_ON_DOUBT) else stack
+    return unwind() if doubtful and space.refresh(_THRIFT_IN_DOUBT) else stack

@@ -1,0 +1,56 @@
+"""The threads of a process and of all below it, named as a recording would name them."""
+
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from profctl.errors import ProfctlError
+from profctl.host.process import Process
+from profctl.model.threads import MAIN_THREAD, ThreadFilter
+from profctl.sampler import procfs
+
+_STATES = {"R": "running", "S": "sleeping", "D": "disk", "T": "stopped", "t": "traced"}
+
+
+@dataclass(frozen=True)
+class OsThread:
+    pid: int
+    tid: int
+    name: str  # made whole where profctl knows how
+    os_name: str
+    process_type: str  # "parent", a Gecko child's type, or else the program's name
+    state: str
+    cpu_ms: float  # since the thread began
+
+    def matches(self, threads: ThreadFilter) -> bool:
+        name = MAIN_THREAD if self.name == MAIN_THREAD else self.os_name
+        return threads.matches_os_name(name, self.pid)
+
+
+def list_threads(pid: int, patterns: Sequence[str] = ()) -> list[OsThread]:
+    """Busiest first. `patterns` may hold full names that profctl does not know."""
+    if sys.platform != "linux":
+        raise ProfctlError("Listing threads needs Linux.", "Use this system's own process viewer.")
+    target = Process.find(pid)
+    is_gecko = target is not None and target.gecko_library() is not None
+    full_name = ThreadFilter(patterns).full_name
+    found = []
+    for member in procfs.family([pid]):
+        threads = dict(procfs.live_threads(member))
+        kind = procfs.gecko_process_type(member)
+        if kind == "default":
+            program = next((stat.name for stat in threads.values()), "")
+            kind = "parent" if is_gecko and member == pid else program
+        for tid, stat in threads.items():
+            name = MAIN_THREAD if is_gecko and tid == member else full_name(stat.name)
+            state = _STATES.get(stat.state, "sleeping")
+            cpu_ms = (procfs.cpu_time(member, tid) or 0) / 1e6
+            found.append(OsThread(member, tid, name, stat.name, kind, state, cpu_ms))
+    return sorted(found, key=lambda thread: -thread.cpu_ms)
+
+
+def recorded_with(threads: Sequence[OsThread], chosen: ThreadFilter) -> list[OsThread]:
+    """Those that match, and the main thread of each process with a match."""
+    matching = {thread.tid: thread.pid for thread in threads if thread.matches(chosen)}
+    kept = matching.keys() | matching.values()
+    return [thread for thread in threads if thread.tid in kept]

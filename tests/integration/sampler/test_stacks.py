@@ -1,0 +1,180 @@
+"""Stacks of real threads, in the places where unwinders go wrong."""
+
+import os
+import platform
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from profctl.sampler import procfs
+from support.processes import running, until
+from support.sampling import (
+    build,
+    calls,
+    let_run,
+    plugin,
+    reaches_root,
+    sampling,
+    share,
+    target,
+    tell,
+    track,
+    tracks,
+)
+from support.tools import require
+
+WITH_STACKS = pytest.mark.parametrize("engine", ["perf", "ptrace"])
+
+
+def record_busy(child, name, engine="perf", **options):
+    with sampling(child.pid, name, engine=engine, **options) as sampler:
+        let_run(child.pid, 200, name)
+        return track(sampler.finish(), name)
+
+
+@WITH_STACKS
+def test_33_frames_without_frame_pointers(engine):
+    with target("busy") as child:
+        busy = record_busy(child, "busy", engine)
+    assert len(busy.running) > 50
+    assert share(busy.running, reaches_root) >= 0.99
+    expected = ("busy", *["descend"] * 29, "spin")
+    assert share(busy.running, lambda frames: frames[3:] == expected) >= 0.95
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [("-static",), ("-no-pie",), ("-fno-omit-frame-pointer",), ("-Wl,--build-id=none",)],
+    ids=" ".join,
+)
+def test_other_ways_to_build(flags):
+    with target("busy", program=build(flags=flags)) as child:
+        busy = record_busy(child, "busy")
+    assert share(busy.running, reaches_root) >= 0.99
+    assert share(busy.running, lambda frames: len(frames) == 34) >= 0.95
+
+
+@WITH_STACKS
+@pytest.mark.parametrize(
+    ("scenario", "callers"),
+    [
+        ("signalled", ("signalled", "raise_signal", "in_handler")),
+        ("jit", ("jit", "from_jit")),
+        ("clock", ("clock_reader",)),
+    ],
+)
+def test_signal_frames_jit_code_and_the_vdso(engine, scenario, callers):
+    with target(scenario) as child:
+        found = record_busy(child, scenario, engine)
+    assert share(found.running, calls(*callers)) >= 0.99
+    if scenario == "clock":
+        assert "linux-vdso.so.1" in [lib["name"] for lib in found.process.libs]
+
+
+@WITH_STACKS
+def test_a_stack_cut_short_says_so_in_its_root(engine):
+    with target("huge") as child:
+        huge = record_busy(child, "huge", engine)
+    assert {sample.frames[:2] for sample in huge.running} == {("(stack cut short)", "huge_frame")}
+
+
+@WITH_STACKS
+def test_libraries_loaded_later_at_the_same_address(engine):
+    first, second = plugin("first_work", 200), plugin("second_work", 200)
+    with target() as child, sampling(child.pid, "plugin", engine=engine) as sampler:
+        tell(child, f"plugin {first}")
+        tell(child, f"plugin {second}")
+        one, two = tracks(sampler.finish(), "plugin")
+    assert share(one.running, calls("plugin", "plugin_work", "first_work")) > 0.9
+    assert share(two.running, calls("plugin", "plugin_work", "second_work")) > 0.9
+
+
+@pytest.mark.parametrize("fate", ["deleted", "replaced"])
+def test_binaries_that_are_gone_from_disk(tmp_path, fate):
+    original = plugin("first_work", 100_000)
+    program, library = shutil.copy(build(), tmp_path), shutil.copy(original, tmp_path)
+    with target(program=program) as child:
+        tell(child, f"hold {library}")
+        for path in (program, library):
+            os.unlink(path)
+            if fate == "replaced":
+                shutil.copy(plugin("second_work", 200, "-O0"), path)
+        found = record_busy(child, "plugin")
+    assert share(found.running, lambda frames: reaches_root(frames) and len(frames) >= 5) >= 0.99
+    assert not any("second_work" in sample.frames for sample in found.running)
+    (entry,) = [lib for lib in found.process.libs if lib["path"] == library]
+    notes = subprocess.check_output([require("readelf"), "-n", original], text=True)
+    assert f"Build ID: {entry['codeId']}\n" in notes
+
+
+def test_a_binary_that_exists_only_in_another_mount_namespace(tmp_path):
+    unshare = [require("unshare"), "--map-root-user", "--mount"]
+    if subprocess.run([*unshare, "true"], check=False).returncode:
+        pytest.skip("this user may not make namespaces")
+    hidden = tmp_path / "hidden"
+    hidden.mkdir()
+    script = 'mount -t tmpfs none "$1" && cp "$2" "$1/target" && exec "$1/target" busy'
+    with running([*unshare, "sh", "-c", script, "-", hidden, build()]) as child:
+        busy = record_busy(child, "busy")
+    assert not list(hidden.iterdir())
+    assert share(busy.running, lambda frames: reaches_root(frames) and len(frames) == 34) >= 0.95
+
+
+@WITH_STACKS
+@pytest.mark.parametrize("flag", ["-fomit-frame-pointer", "-fno-omit-frame-pointer"])
+def test_a_thread_that_never_runs_has_the_stack_where_it_waits(engine, flag):
+    with target("sleepers,variable", 1, program=build(flags=(flag,))) as child:
+        let_wait(child.pid)
+        with sampling(child.pid, "sleeper", "variable", engine=engine) as sampler:
+            merged = sampler.finish()
+    sleeper, variable = track(merged, "sleeper"), track(merged, "variable")
+    assert sleeper.notes["cpuMs"] == 0
+    assert sleeper.samples == sleeper.waiting
+    if platform.machine() == "x86_64":
+        assert {s.frames[3:-1] for s in sleeper.waiting} == {("sleeper", "wait_for_work")}
+        expected = ("variable_sleeper", "wait_in_variable_frame")
+        assert {s.frames[3:-1] for s in variable.waiting} == {expected}
+    assert share(sleeper.waiting + variable.waiting, reaches_root) == 1
+
+
+def let_wait(pid):
+    until(lambda: all(s.state == "S" for _, s in procfs.live_threads(pid)), "threads to sleep")
+
+
+@WITH_STACKS
+def test_leaf_keeps_the_top_frame(engine):
+    with target("busy") as child:
+        busy = record_busy(child, "busy", engine, features=["leaf"])
+    assert {len(sample.frames) for sample in busy.running} == {2}
+    assert share(busy.running, lambda frames: frames == ("(root)", "spin")) > 0.95
+
+
+@pytest.mark.parametrize(
+    ("engine", "feature"), [("perf", "nostacksampling"), ("procfs", "stackwalk")]
+)
+def test_without_stacks_there_is_still_cpu_time(engine, feature):
+    with target("busy") as child:
+        busy = record_busy(child, "busy", engine, features=[feature])
+    assert {sample.frames for sample in busy.samples} == {("(root)", "(running)")}
+    assert busy.process.libs == []
+    assert busy.notes["cpuMs"] >= 190
+    assert sum(sample.cpu for sample in busy.samples) == round(busy.notes["cpuMs"] * 1e6)
+
+
+def test_two_functions_get_their_shares():
+    with target("shares") as child, sampling(child.pid, "shares", interval_ms=0.25) as sampler:
+        let_run(child.pid, 1500, "shares")
+        found = track(sampler.finish(), "shares")
+    assert share(found.running, calls("three_parts")) == pytest.approx(0.75, abs=0.03)
+    assert share(found.running, calls("one_part")) == pytest.approx(0.25, abs=0.03)
+
+
+def test_gecko_main_threads_cost_no_stacks_beside_firefox():
+    with running([sys.executable, "-c", "print('ready', flush=True)\nwhile True: pass"]) as child:
+        with sampling(child.pid, "GeckoMain", gecko=True, beside_firefox=True) as sampler:
+            let_run(child.pid, 50)
+            main = track(sampler.finish(), "GeckoMain")
+    assert main.notes["cpuMs"] >= 45
+    assert main.running == []

@@ -1,0 +1,195 @@
+"""Targets for the sampler, and reading what it made of them."""
+
+import atexit
+import contextlib
+import functools
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+
+from profctl.model.settings import Settings
+from profctl.profile import check, clock, files
+from profctl.remarks import Remarks
+from profctl.sampler import channel, control, procfs
+from profctl.sampler.merge import merge
+from profctl.symbols.naming import name_frames
+from support.processes import PROGRAMS, running, until
+from support.tools import require
+
+NO_FRAME_POINTERS = ("-fomit-frame-pointer",)
+
+
+@functools.cache
+def _build_folder():
+    folder = tempfile.mkdtemp(prefix="sampler-programs-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return folder
+
+
+@functools.cache
+def build(name="sampler_target", flags=NO_FRAME_POINTERS, compiler="gcc"):
+    output = Path(tempfile.mkdtemp(dir=_build_folder()), name)
+    command = [require(compiler), "-O2", "-pthread", *flags, PROGRAMS / f"{name}.c", "-o", output]
+    subprocess.run(command, check=True, capture_output=True)
+    return output
+
+
+def plugin(function, milliseconds, *flags):
+    defines = (f"-DWORK={function}", f"-DMILLISECONDS={milliseconds}")
+    return build("sampler_plugin", ("-shared", "-fPIC", *defines, *flags))
+
+
+def target(*arguments, program=None):
+    return running([program or build(), *(arguments or ["idle"])])
+
+
+def tell(child, line):
+    """Have a target act, and give the numbers in each line that it answers with."""
+    print(line, file=child.stdin, flush=True)
+    answers = []
+    while (answer := child.stdout.readline()) != "done\n":
+        assert answer, "the target ended"
+        answers.append([int(word) for word in answer.split()[1:]])
+    return answers
+
+
+def let_run(pid, milliseconds, name=None):
+    """Wait until each thread with this name, or the process, has used that much more CPU."""
+    threads = dict(procfs.live_threads(pid))
+    groups = [[tid] for tid in threads if threads[tid].name == name] if name else [threads]
+    assert groups, f"no thread is named {name}"
+
+    def used():
+        return [sum(procfs.cpu_time(pid, tid) for tid in group) / 1e6 for group in groups]
+
+    goals = [before + milliseconds for before in used()]
+    until(lambda: all(map(float.__ge__, used(), goals)), "the target to run")
+
+
+class Sampler:
+    def __init__(self, folder):
+        self.folder = folder
+        self.process = psutil.Process(channel.owner(folder))
+
+    def finish(self):
+        control.stop(self.folder, 30)
+        assert channel.last_words(self.folder) == ""
+        return self.read()
+
+    def read(self):
+        merged = merge(self.folder, None)
+        assert check.problems(merged.profile) == []
+        name_frames(merged.profile, Remarks())
+        return merged
+
+
+@contextlib.contextmanager
+def sampling(pid, *threads, engine="perf", features=("stackwalk",), folder=None, **options):
+    """The sampler without the commands around it. `options` are settings, or how to start."""
+    how = {"gecko": False, "beside_firefox": False, "launching": False}
+    how |= {key: options.pop(key) for key in how if key in options}
+    settings = Settings(features=frozenset(features), threads=threads, **options)
+    with tempfile.TemporaryDirectory(prefix="spool-") as own_folder:
+        folder = folder or Path(own_folder)
+        control.start(folder, pid, settings, engine=engine, timeout=60, **how)
+        try:
+            yield Sampler(folder)
+        finally:
+            control.stop(folder, 30)
+
+
+class Sample(NamedTuple):
+    time: int  # CLOCK_MONOTONIC
+    frames: tuple  # names without their libraries, root first
+    idle: bool
+    cpu: int
+
+
+class Track:
+    """A thread of a profile, decoded."""
+
+    def __init__(self, process, thread):
+        self.process, self.thread = process, thread
+        self.name, self.pid, self.tid = thread.name, thread.pid, thread.tid
+        self.notes = thread.get("profctl")
+        self.start = self.clock(thread.get("registerTime"))
+        self.end = self.clock(thread.get("unregisterTime"))
+        strings = thread.get("stringTable")
+        frames, stacks = self._rows("frameTable"), []
+        idle = process.categories.index("Idle")
+        for row in self._rows("stackTable"):
+            frame = frames[row["frame"]]
+            above = () if row["prefix"] is None else stacks[row["prefix"]][0]
+            name = strings[frame["location"]].partition(" (in ")[0]
+            stacks.append(((*above, name), frame.get("category") == idle))
+        self.samples = [
+            Sample(self.clock(row["time"]), *stacks[row["stack"]], row.get("threadCPUDelta") or 0)
+            for row in self._rows("samples")
+            if row["stack"] is not None
+        ]
+        self.running = [s for s in self.samples if not s.idle and s.frames[-1] != "(running)"]
+        self.waiting = [sample for sample in self.samples if sample.idle]
+        self._markers = [(strings[row["name"]], row) for row in self._rows("markers")]
+
+    def clock(self, time):
+        return None if time is None else clock.monotonic_ns(self.process, time)
+
+    def markers(self, name):
+        """The start, end and data of each."""
+        rows = (row for each, row in self._markers if each == name)
+        return [(self.clock(r["startTime"]), self.clock(r["endTime"]), r.get("data")) for r in rows]
+
+    def _rows(self, table):
+        contents = self.thread.get(table)
+        columns = sorted(contents["schema"], key=contents["schema"].get)
+        return [dict(zip(columns, row, strict=False)) for row in contents["data"]]
+
+
+def tracks(profile, name=None):
+    """The sampler's threads in a profile, a merge's result or a file."""
+    if isinstance(profile, str | Path):
+        profile = files.load(Path(profile), Remarks())
+    profile = getattr(profile, "profile", profile)
+    return [
+        Track(process, thread)
+        for process in profile.walk()
+        for thread in process.threads
+        if thread.from_sampler and name in (None, thread.name)
+    ]
+
+
+def track(profile, name):
+    (only,) = tracks(profile, name)
+    return only
+
+
+def share(samples, condition):
+    assert samples, "there are no samples"
+    return sum(bool(condition(sample.frames)) for sample in samples) / len(samples)
+
+
+def reaches_root(frames):
+    return frames[0] == "(root)" and len(frames) > 2
+
+
+def calls(*names):
+    """Whether a stack is whole and has these frames, in this order."""
+
+    def condition(frames):
+        rest = iter(frames)
+        return reaches_root(frames) and all(name in rest for name in names)
+
+    return condition
+
+
+def sampler_of(pid):
+    """The process of the sampler that `profctl start` left recording `pid`."""
+    for process in psutil.process_iter(["cmdline"]):
+        words = process.info["cmdline"] or []
+        if "profctl.sampler.daemon" in words and f"/{pid}-" in words[-1]:
+            return process
+    raise AssertionError(f"no sampler records {pid}")
