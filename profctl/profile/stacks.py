@@ -6,6 +6,7 @@ Nothing here recurses: real stacks can be thousands of frames deep.
 from array import array
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from profctl.profile import functions, tables
@@ -74,6 +75,19 @@ class Node(NamedTuple):
     total: float
 
 
+@dataclass
+class Sums:
+    own: dict[Function, float] = field(default_factory=lambda: defaultdict(float))
+    # Recursion counts once.
+    total: dict[Function, float] = field(default_factory=lambda: defaultdict(float))
+    # By caller and callee, looking through the frames that are only addresses.
+    calls: dict[tuple[Function, Function], float] = field(
+        default_factory=lambda: defaultdict(float)
+    )
+    # The addresses' own weight, by their nearest named caller.
+    unnamed: dict[Function, float] = field(default_factory=lambda: defaultdict(float))
+
+
 class CallTree:
     """`weights` says how much each stack was sampled."""
 
@@ -99,31 +113,37 @@ class CallTree:
             yield child
             child = self._next_sibling[child]
 
-    def function_totals(self) -> tuple[dict[Function, float], dict[Function, float]]:
-        """Each function's total, counting recursion once, and its heaviest callee's part of it."""
-        totals: dict[Function, float] = defaultdict(float)
-        calls: dict[Function, dict[Function, float]] = defaultdict(lambda: defaultdict(float))
-        function_of, total = self._stacks.function, self._total
+    def by_function(self) -> Sums:
+        sums = Sums()
+        function_of, total, weights = self._stacks.function, self._total, self.weights
         first_child, next_sibling = self._first_child, self._next_sibling
-        path: list[tuple[int, Function, bool]] = []
-        entered: set[Function] = set()
-        stack = first_child[NO_STACK]
+        # For each stack entered: the function if it is its outermost call, and the named caller.
+        path: list[tuple[int, Function | None, Function]] = []
+        entered: set[Function | None] = set()
+        stack, caller = first_child[NO_STACK], ROOT
         while stack != NO_STACK or path:
             if stack == NO_STACK:
-                finished, function, outermost = path.pop()
-                if outermost:
-                    entered.remove(function)
+                finished, left, caller = path.pop()
+                entered.discard(left)
                 stack = next_sibling[finished]
                 continue
             function = function_of(stack)
-            if outermost := function not in entered:
+            if function in entered:
+                path.append((stack, None, caller))
+            else:
+                path.append((stack, function, caller))
                 entered.add(function)
-                totals[function] += total[stack]
-            if path and path[-1][2] and path[-1][1].kind == "native":
-                calls[path[-1][1]][function] += total[stack]
-            path.append((stack, function, outermost))
+                sums.total[function] += total[stack]
+                if function.kind != "address":
+                    sums.calls[caller, function] += total[stack]
+            if function.kind != "address":
+                caller = function
+            if stack in weights:
+                sums.own[function] += weights[stack]
+                if function.kind == "address":
+                    sums.unnamed[caller] += weights[stack]
             stack = first_child[stack]
-        return totals, {caller: max(callees.values()) for caller, callees in calls.items()}
+        return sums
 
     def top_down(self, least: float = 0, named_callers: bool = False) -> Iterator[Node]:
         """Depth first and heaviest first, without nodes lighter than `least`.

@@ -1,6 +1,6 @@
 """Every reason not to trust a profile: what profctl noted in it, and what shows in any profile."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -11,7 +11,7 @@ from profctl.profile.document import Profile
 from profctl.profile.files import NEWEST_VERSION
 from profctl.profile.tables import first_and_last_sample
 from profctl.profile.window import Window, paused_ranges
-from profctl.report.model import Caveat
+from profctl.report.model import Caveat, ThreadReport
 from profctl.text import plural
 
 # Without a wrap, a process's oldest data is some milliseconds younger than its profiler.
@@ -80,6 +80,17 @@ def of_sampling(interval_ms: float, achieved_ms: float) -> Iterator[Caveat]:
             "lost_samples",
             f"Firefox took a sample every {achieved_ms:.1f} ms, not every {interval_ms:g} ms; "
             "short calls may be missed.",
+        )
+
+
+def of_load(threads: Sequence[ThreadReport]) -> Iterator[Caveat]:
+    measured = [t for t in threads if t.cpu_ms is not None and t.source == "firefox"]
+    running, cpu = sum(t.running_ms for t in measured), sum(t.cpu_ms or 0 for t in measured)
+    if running > max(_LEAST_LOSS_MS, cpu * _LEAST_STARVATION):
+        yield Caveat(
+            "busy_machine",
+            f"The machine was busy: running threads had a CPU {cpu / running:.0%} of the time, "
+            "so functions look slower than they are.",
         )
 
 

@@ -24,6 +24,16 @@ class HotFunction:
 
 
 @dataclass
+class UnnamedTime:
+    """Self time at addresses without a name, below one function that has one."""
+
+    name: str
+    kind: str
+    origin: str
+    ms: float
+
+
+@dataclass
 class Wait:
     call: str  # the system function that blocks
     caller: str  # the nearest frame that says what for
@@ -84,4 +94,5 @@ class Report:
     threads: list[ThreadReport]
     functions: list[HotFunction]
     functions_by_total: list[HotFunction]
+    unnamed: list[UnnamedTime]
     markers: list[LongMarker]

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from profctl.model.threads import MAIN_THREAD
 from profctl.report.layout import Layout, duration, without_arguments
-from profctl.report.model import HotFunction, Report, ThreadReport, TreeNode, Wait
+from profctl.report.model import HotFunction, Report, ThreadReport, TreeNode, UnnamedTime
 from profctl.text import plural, printable
 
 _KINDS = {"js": "JS", "native": "native", "label": "label", "address": "native"}
@@ -26,6 +26,7 @@ def lines(report: Report, layout: Layout, limit: int | None) -> Iterator[str]:
         sections += [
             _functions("Hottest by self time", report.functions, layout),
             _functions("Hottest by total time", report.functions_by_total, layout),
+            _unnamed(report, layout),
             _waits(shown, layout, limit),
             _markers(report, layout),
         ]
@@ -58,7 +59,7 @@ def _threads(report: Report, shown: list[ThreadReport], layout: Layout) -> Itera
     rows = [
         (
             thread.name,
-            thread.process.removesuffix(" Process"),
+            thread.process.removesuffix(" Process").removesuffix(" Content"),
             str(thread.tid),
             "?" if thread.cpu_ms is None else duration(thread.cpu_ms),
             layout.sparkline(thread.timeline_ms),
@@ -73,11 +74,11 @@ def _threads(report: Report, shown: list[ThreadReport], layout: Layout) -> Itera
         yield f"and {hidden:,} more{used}; see --threads and --limit"
 
 
-def _name(function: HotFunction | TreeNode) -> str:
+def _name(function: HotFunction | TreeNode | UnnamedTime) -> str:
     return without_arguments(function.name) if function.kind == "native" else function.name
 
 
-def _origin(function: HotFunction | TreeNode) -> str:
+def _origin(function: HotFunction | TreeNode | UnnamedTime) -> str:
     """A library, or a script's file name and line."""
     if function.kind != "js":
         return function.origin if function.kind == "native" else ""
@@ -95,19 +96,30 @@ def _functions(title: str, functions: Sequence[HotFunction], layout: Layout) -> 
     return layout.table((">Self", ">Total", f"*{title}", "Kind", "*In"), rows)
 
 
+def _unnamed(report: Report, layout: Layout) -> Iterator[str]:
+    """Spread over thousands of addresses, that time would rank nowhere."""
+    matters = any(caveat.kind == "unresolved_symbols" for caveat in report.caveats)
+    rows = [(duration(f.ms), _name(f), _KINDS[f.kind], _origin(f)) for f in report.unnamed]
+    return layout.table(
+        (">Time", "*Unnamed native code below", "Kind", "*In"), rows if matters else []
+    )
+
+
+def _thread_label(name: str, tid: int, threads: list[ThreadReport]) -> str:
+    return name if sum(thread.name == name for thread in threads) == 1 else f"{name} {tid}"
+
+
 def _waits(threads: list[ThreadReport], layout: Layout, limit: int | None) -> Iterator[str]:
-    """A main thread that is blocked comes first, as that is a freeze; then the sampler's."""
-    entries: list[tuple[int, ThreadReport, Wait]] = []
-    for thread in threads:
-        for position, wait in enumerate(thread.waits):
-            blocked = thread.name == MAIN_THREAD and not wait.idle
-            if blocked and wait.ms >= 50:
-                entries.append((0, thread, wait))
-            else:
-                entries.append((1 + (thread.source == "firefox") + 2 * position, thread, wait))
+    """A blocked main thread comes first, as that is a freeze; then each thread's longest."""
+    entries = [(thread, wait) for thread in threads for wait in thread.waits]
+    entries.sort(key=lambda entry: -entry[1].ms)
+    blocked = [(t, w) for t, w in entries if t.name == MAIN_THREAD and not w.idle and w.ms >= 50]
+    by_source = sorted(threads, key=lambda thread: thread.source == "firefox")
+    longest = [(thread, thread.waits[0]) for thread in by_source if thread.waits]
+    chosen = {id(wait): (thread, wait) for thread, wait in blocked[:2] + longest + entries}
     rows = [
-        (duration(wait.ms), without_arguments(wait.caller), wait.call, f"{t.name} {t.tid}")
-        for _, t, wait in sorted(entries, key=lambda entry: entry[0])[:limit]
+        (duration(w.ms), without_arguments(w.caller), w.call, _thread_label(t.name, t.tid, threads))
+        for t, w in list(chosen.values())[:limit]
     ]
     return layout.table((">Time", "*Waiting in", "*Call", "*Thread"), rows)
 
@@ -119,7 +131,7 @@ def _markers(report: Report, layout: Layout) -> Iterator[str]:
             f"{marker.start_ms / 1000:.2f} s",
             f"{marker.name}: {marker.detail}" if marker.detail else marker.name,
             f"{marker.count:,}",
-            f"{marker.thread} {marker.tid}",
+            _thread_label(marker.thread, marker.tid, report.threads),
         )
         for marker in report.markers
     ]

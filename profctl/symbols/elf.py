@@ -55,8 +55,7 @@ class ElfSymbols:
 
     def lookup(self, addresses: Sequence[int]) -> dict[int, Symbol]:
         """The functions that contain `addresses`, which are sorted."""
-        loads = self._elf.iter_segments("PT_LOAD")
-        base = min((segment["p_vaddr"] for segment in loads), default=0)
+        base = next((segment["p_vaddr"] for segment in self._elf.iter_segments("PT_LOAD")), 0)
         found: dict[int, Symbol] = {}
         for table in self._tables():
             covering: dict[int, list[tuple[int, int, int]]] = {}

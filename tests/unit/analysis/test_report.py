@@ -58,6 +58,16 @@ def test_self_and_total_time_leave_out_waits_and_count_recursion_once(cli):
     assert report["caveats"] == []
 
 
+def test_unnamed_time_goes_to_the_nearest_named_caller(cli):
+    samples = steady(*((f"main;Reflow;0x1100;{0x1200 + n:#x}", 1) for n in range(9)), ("main;f", 2))
+    document = process(thread(samples=samples), libs=[XUL])
+    report = cli("report", document, "--tree", "--json")
+    assert report["unnamed"] == [{"name": "Reflow", "kind": "label", "origin": "", "ms": 9}]
+    assert [f["name"] for f in report["functions"][:2]] == ["f", "libxul.so+0x200"]
+    assert "libxul.so+0x100" not in str(report)
+    assert "9.0 ms  Reflow" in cli("report", document).partition("Unnamed native code")[2]
+
+
 def test_waits_can_be_counted_too(cli):
     report = cli("report", PROFILE, "--waits", "--threads", "geckomain", "--json")
     assert figures(report["functions"])[:2] == [("poll", 100, 100), ("fsync", 60, 60)]
@@ -171,6 +181,11 @@ def test_the_screen_begins_with_each_reason_for_distrust(cli, changes, kind, say
     first_line = cli("report", document).splitlines()[0]
     assert first_line.startswith("! ")
     assert says in first_line
+
+
+def test_threads_that_queue_for_a_cpu_are_a_caveat(cli):
+    [caveat] = cli("report", process(thread(samples=steady(("f", 1200, 0.3)))), "--json")["caveats"]
+    assert (caveat["kind"], "30%" in caveat["text"]) == ("busy_machine", True)
 
 
 def test_a_pause_is_named_and_is_not_spread_over_the_samples(cli):
