@@ -41,3 +41,23 @@ Firefox = Annotated[
     str | None,
     typer.Option(metavar="VERSION|PATH", help="A version, or a binary whose own table is read."),
 ]
+Duration = Annotated[
+    float | None,
+    typer.Option(
+        metavar="TIME",
+        parser=lambda text: parse_seconds(str(text), "--duration"),
+        help="Stop and save after this long, such as 5s.",
+    ),
+]
+DryRun = Annotated[
+    bool, typer.Option("--dry-run", help="Show the settings and the plan, and change nothing.")
+]
+Strict = Annotated[
+    bool, typer.Option("--strict", help="Refuse to start if a setting cannot be honoured.")
+]
+Restart = Annotated[
+    bool, typer.Option("--restart", help="Save a recording that is running, and start anew.")
+]
+Itt = Annotated[
+    bool, typer.Option("--itt", help="Also send thread names and markers to VTune's collector.")
+]

@@ -91,7 +91,10 @@ def print_table(
     right: Sequence[str] = (),
     gap: int = 2,
 ) -> None:
-    console().print(table(headers, rows, right, gap))
+    screen = console()
+    with screen.capture() as captured:
+        screen.print(table(headers, rows, right, gap))
+    print("\n".join(line.rstrip() for line in captured.get().splitlines()), flush=True)
 
 
 def table(

@@ -8,6 +8,7 @@ from profctl.host.install import Install, describe_folder, ini_value
 from profctl.host.owner import read_small_file
 from profctl.host.process import Process, all_processes
 
+SAMPLER_THREAD = "SamplerThread"
 _CHILD_FLAG = "-contentproc"
 _PROFILE_LOCKS = (".parentlock", "parent.lock")
 
@@ -52,7 +53,7 @@ class Gecko:
     def sampler_thread(self) -> int | None:
         """The thread that exists while the profiler is on."""
         threads = self.process.thread_names().items()
-        return next((tid for tid, name in threads if name == "SamplerThread"), None)
+        return next((tid for tid, name in threads if name == SAMPLER_THREAD), None)
 
     def children(self) -> list[Process]:
         return [each for each in self.process.descendants() if is_gecko_child(each)]

@@ -56,6 +56,12 @@ def install_at(program: Path) -> Install | None:
     return install if binary.name.lower().startswith(own_name) else None
 
 
+def script_text(program: Path) -> str:
+    """Empty for anything but a script."""
+    is_script = program.is_file() and _begins(program).startswith(b"#!")
+    return read_small_file(program) if is_script else ""
+
+
 def install_behind(program: Path, depth: int = _SCRIPT_DEPTH) -> Install | None:
     """The Firefox that `program` is, or the only one that it passes its arguments to.
 
@@ -63,9 +69,7 @@ def install_behind(program: Path, depth: int = _SCRIPT_DEPTH) -> Install | None:
     """
     if install := install_at(program):
         return install
-    if not depth or not program.is_file() or not _begins(program).startswith(b"#!"):
-        return None
-    lines = read_small_file(program).splitlines()
+    lines = script_text(program).splitlines() if depth else []
     words = {
         word
         for line in lines

@@ -115,8 +115,8 @@ class Process(msgspec.Struct, frozen=True, tag="process"):
         return Process.find(pid) if pid else None
 
     def descendants(self) -> list["Process"]:
-        children = self._psutil(lambda each: each.children(recursive=True), [])
-        return [found for child in children if (found := Process.find(child.pid))]
+        children = self._psutil(lambda each: each.children(recursive=True), None)
+        return [found for child in children or () if (found := Process.find(child.pid))]
 
     def inner_pid(self) -> int:
         """Its PID as it knows it, inside its own PID namespace."""
@@ -133,6 +133,10 @@ class Process(msgspec.Struct, frozen=True, tag="process"):
 
     def listening_sockets(self) -> list[str]:
         return self._ask(system.listening_sockets, [])
+
+    def listening_ports(self) -> list[int]:
+        connections = self._psutil(lambda each: each.net_connections("tcp4"), None) or []
+        return [c.laddr.port for c in connections if c.laddr and c.status == psutil.CONN_LISTEN]
 
     def reach(self, path: str | Path) -> Path:
         """Where profctl finds the file that this process calls `path`."""

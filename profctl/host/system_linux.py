@@ -25,7 +25,7 @@ def process_of_thread(tid: int) -> int:
 
 
 def inner_pid(pid: int) -> int:
-    return int((_status(pid, "NSpid") or [pid])[-1])
+    return int((_status(pid, "NSpid") or [str(pid)])[-1])
 
 
 def caught_signals(pid: int) -> int:

@@ -1,12 +1,10 @@
 """The user's config file, a team's profctl.toml, and the presets."""
 
-import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from profctl.errors import BadInput, BadInputs
-from profctl.host.files import atomic_write
 from profctl.host.folders import config_folder
 from profctl.host.text_files import read_toml
 from profctl.model.layers import Layer
@@ -20,7 +18,6 @@ PRESET_KEYS = tuple(key for key in PARSERS if key != "preset")
 BUILT_IN = "built in"
 
 _SECTIONS = ("version", "defaults", "presets", "probes")
-_PRESET_NAME = re.compile(r"[^\W_][\w.-]{0,63}")
 
 
 @dataclass(frozen=True)
@@ -122,7 +119,7 @@ def presets(files: list[ConfigFile]) -> dict[str, Preset]:
         for file in files
         for name, layer in file.presets.items()
     ]
-    saved = [Preset(path.stem.lower(), str(path)) for path in _presets_folder().glob("*.toml")]
+    saved = [Preset(path.stem.lower(), str(path)) for path in presets_folder().glob("*.toml")]
     for preset in sorted([*shared, *saved], key=lambda each: each.source.endswith(PROJECT_FILE)):
         found[preset.name] = preset
     return found
@@ -138,31 +135,5 @@ def find_preset(name: str, files: list[ConfigFile], where: str = "") -> Preset:
     return known[name.lower()]
 
 
-def _presets_folder() -> Path:
+def presets_folder() -> Path:
     return config_folder() / "presets"
-
-
-def save_preset(name: str, values: dict[str, Any], force: bool) -> Path:
-    import tomli_w
-
-    if not _PRESET_NAME.fullmatch(name):
-        raise BadInput(
-            f"'{name}' cannot name a preset.",
-            "Begin with a letter or digit, and use only those, '.', '_' and '-'.",
-        )
-    path = _presets_folder() / f"{name.lower()}.toml"
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with atomic_write(path, force) as file:
-        tomli_w.dump({"version": FORMAT_VERSION, **values}, file)
-    return path
-
-
-def delete_preset(name: str) -> Path:
-    for path in _presets_folder().glob("*.toml"):
-        if path.stem.lower() == name.lower():
-            path.unlink()
-            return path
-    preset = find_preset(name, config_files())
-    if preset.source == BUILT_IN:
-        raise BadInput(f"The preset {name} is built in.", "Only your own can be deleted.")
-    raise BadInput(f"The preset {name} is part of {preset.source}.", "Edit that file.")

@@ -29,6 +29,8 @@ class Resolved:
     settings: Settings
     backend: BackendChoice
     origins: dict[str, str]  # for each key, where its value came from
+    typed_features: frozenset[str] = frozenset()  # named by a flag or a variable
+    threads_typed: bool = False
 
 
 def resolve(flags: Layer, build: Build, remarks: Remarks, gecko: bool = True) -> Resolved:
@@ -58,7 +60,11 @@ def resolve(flags: Layer, build: Build, remarks: Remarks, gecko: bool = True) ->
     if "buffer" in values:
         values["buffer"] = _rounded_up(values["buffer"], remarks)
     fields = {field: values[key] for key, field in _FIELDS.items() if key in values}
-    return Resolved(Settings(features=features, **fields), values.get("backend", "auto"), origins)
+    typed = {item.lower().lstrip("+ ") for each in lists if each.typed for item in each.items}
+    settings = Settings(features=features, **fields)
+    threads_typed = any(layer.typed and "threads" in parsed for layer, parsed in layers)
+    backend = values.get("backend", "auto")
+    return Resolved(settings, backend, origins, features & typed, threads_typed)
 
 
 def _parsed_layers(flags: Layer, problems: list[BadInput]) -> list[tuple[Layer, dict[str, Any]]]:

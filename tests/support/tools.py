@@ -22,6 +22,7 @@ def tools_folder():
 
 
 TOOLS = tools_folder()  # read now: the tests change HOME
+NODE = TOOLS / "nodejs/bin"
 PROFILER_CLI = TOOLS / "node/node_modules/.bin/profiler-cli"
 
 

@@ -1,0 +1,52 @@
+"""profctl's own sampler, for the threads that Firefox does not record."""
+
+from pathlib import Path
+
+from profctl.backends.base import Activity, Backend, Parts
+from profctl.errors import ProfctlError
+from profctl.model.settings import Settings
+from profctl.sampler import control
+
+
+class SamplerBackend(Backend):
+    name = "sampler"
+
+    @property
+    def _folder(self) -> Path:
+        return self.session.folder / self.name
+
+    def start(self, settings: Settings) -> None:
+        self.session.remarks.progress("Starting the sampler")
+        self._folder.mkdir(mode=0o700, exist_ok=True)
+        options = self.session.memo["sampler"]
+        pid, timeout = self.session.target.pid, self.session.timeout
+        control.start(self._folder, pid, settings, timeout=timeout, **options)
+
+    def activity(self) -> Activity:
+        return Activity(active=self._folder.is_dir() and control.is_running(self._folder))
+
+    def set_paused(self, paused: bool) -> None:
+        if not self.activity().active:
+            raise ProfctlError("The sampler has ended.", "`profctl stop` saves what it recorded.")
+        (control.pause if paused else control.resume)(self._folder, self.session.timeout)
+
+    def snapshot(self) -> None:
+        if self.activity().active:
+            control.flush(self._folder, self.session.timeout)
+
+    def halt(self) -> None:
+        if self._folder.is_dir():
+            control.stop(self._folder, self.session.timeout)
+
+    release = halt
+
+    def add_part(self, parts: Parts) -> None:
+        from profctl.sampler.merge import merge
+
+        merged = merge(self._folder, parts.profile)
+        parts.profile = merged.profile
+        parts.seen_names |= merged.seen_names
+        parts.provenance.lost_samples = merged.lost_samples
+        parts.provenance.sampler_wrapped = merged.wrapped
+        if merged.ended_early:
+            parts.provenance.incomplete.append("The sampler died early, so its threads end there.")

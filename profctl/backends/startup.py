@@ -1,0 +1,161 @@
+"""Firefox records from its launch, by environment variables. After that it is like any other."""
+
+import contextlib
+import os
+import shutil
+import signal
+from pathlib import Path
+
+from profctl.backends.base import Activity
+from profctl.backends.devtools import DevToolsBackend
+from profctl.backends.devtools_console import Console
+from profctl.backends.firefox import configuration, with_main_threads
+from profctl.backends.signal import SignalBackend
+from profctl.errors import BadInput, ProfctlError
+from profctl.host.files import atomic_write
+from profctl.host.gecko import as_gecko
+from profctl.host.process import Process
+from profctl.host.waiting import wait_for
+from profctl.model.catalogue import Build
+from profctl.model.settings import Settings
+from profctl.profile.files import DamagedProfile, load
+from profctl.remarks import Remarks
+
+SHUTDOWN_FILE = "shutdown.json"
+THROWAWAY_PROFILE = "profile"
+_LONGEST_INTERVAL_MS = 1000  # its help says 5000, but the early-startup profiler exits above this
+_QUIT = """() => {
+  Services.tm.dispatchToMainThread(() => Services.startup.quit(Ci.nsIAppStartup.eForceQuit));
+}"""
+_FORGET_VARIABLES = """() => {
+  for (const name of ["MOZ_PROFILER_STARTUP", "MOZ_PROFILER_SHUTDOWN"]) Services.env.set(name, "");
+}"""
+
+
+def variables(settings: Settings, build: Build) -> dict[str, str]:
+    """The bitset only where the table is this build's own; names otherwise."""
+    if settings.interval_ms > _LONGEST_INTERVAL_MS:
+        raise BadInput(
+            f"Firefox exits at launch if the interval is above {_LONGEST_INTERVAL_MS} ms.",
+            "Choose a shorter one.",
+        )
+    wanted = configuration(settings, build)
+    # No names at all would mean Firefox's default, and a bitset of 0 is the same in every build.
+    by_name = build.source == "assumed" and wanted["features"]
+    features = (
+        {"FEATURES": ",".join(wanted["features"])}
+        if by_name
+        else {"FEATURES_BITFIELD": str(build.bitset(settings.features))}
+    )
+    values = features | {
+        "FILTERS": ",".join(with_main_threads(wanted["threads"])),
+        "INTERVAL": f"{settings.interval_ms:.6f}".rstrip("0").rstrip("."),
+        "ENTRIES": str(wanted["capacity"]),
+    }
+    found = {"MOZ_PROFILER_STARTUP": "1"}
+    found |= {f"MOZ_PROFILER_STARTUP_{name}": value for name, value in values.items()}
+    return found | ({"MOZ_LOG": settings.logs} if settings.logs else {})
+
+
+class StartupBackend(DevToolsBackend):
+    """Its scratch folder holds the socket, the shutdown file and any throwaway profile."""
+
+    name = "startup"
+
+    @property
+    def _scratch(self) -> Path:
+        return Path(self.session.memo["scratch"])
+
+    def connect(self, may_open: bool = False) -> Console:
+        if not self.session.memo.get("has_server"):
+            raise ProfctlError(
+                "This Firefox has no DevTools server.",
+                "Launch it with --fresh-profile, or see `profctl setup`.",
+            )
+        try:
+            return super().connect()
+        except ProfctlError:
+            if self.session.target.age() > self.session.timeout or not self.is_alive():
+                raise
+        self.session.remarks.progress("Waiting for Firefox to finish launching")
+        wait_for(self._has_launched, self.session.timeout)
+        return super().connect()
+
+    def _has_launched(self) -> bool:
+        process: Process = self.session.target
+        return not process.is_alive() or bool(
+            process.listening_sockets() or process.listening_ports()
+        )
+
+    def activity(self) -> Activity:
+        if self.session.memo.get("has_server"):
+            return super().activity()
+        return SignalBackend(self.session).activity()
+
+    def mark(self, text: str) -> bool:
+        return bool(self.session.memo.get("has_server")) and super().mark(text)
+
+    def halt(self) -> None:
+        memo = self.session.memo
+        if memo.get("has_server") or not self.is_alive():
+            super().halt()
+        elif memo.get("stop_sent") or self._can_signal():
+            SignalBackend(self.session).halt()
+        elif as_gecko(self.session.target) and not memo.get("variables_dropped"):
+            raise ProfctlError(
+                "This Firefox saves its part only when it quits.",
+                "Quit it, then run `profctl stop`.",
+            )
+        else:
+            self.note_early_end("It had not begun to record")
+
+    def collect_after_exit(self) -> None:
+        if self.is_collected:
+            return
+        shutdown = self._scratch / SHUTDOWN_FILE
+        try:
+            load(shutdown, Remarks())
+        except BadInput as error:
+            self.note_early_end("It was killed, or crashed,")
+            if isinstance(error, DamagedProfile):
+                self.session.remarks.warn(f"{error.cause} It is kept.")
+                self.session.remember(keep_scratch=True)
+            return
+        with shutdown.open("rb") as source, atomic_write(self.part) as copy:
+            shutil.copyfileobj(source, copy)
+        self.session.remember(collected=True, children=[])
+
+    def quit(self) -> None:
+        """Ask for a clean quit, which is what writes the shutdown file."""
+        process: Process = self.session.target
+        self.session.remarks.progress("Closing Firefox")
+        with contextlib.suppress(ProfctlError), self.connect() as console:
+            console.call(_QUIT)
+        wait_for(lambda: not process.is_alive(), self.session.timeout, self._shutdown_size)
+
+    def _shutdown_size(self) -> int:
+        shutdown = self._scratch / SHUTDOWN_FILE
+        return shutdown.stat().st_size if shutdown.exists() else 0
+
+    def release(self) -> None:
+        memo = self.session.memo
+        if "scratch" not in memo:
+            return
+        if memo.get("throwaway"):
+            self._close_throwaway()
+        elif self.is_alive() and memo.get("has_server"):
+            # Or a restart would record again. The socket stays, for the next `start`.
+            with contextlib.suppress(ProfctlError), self.connect() as console:
+                console.call(_FORGET_VARIABLES)
+            return
+        doomed = self._scratch / THROWAWAY_PROFILE if memo.get("keep_scratch") else self._scratch
+        shutil.rmtree(doomed, ignore_errors=True)
+
+    def _close_throwaway(self) -> None:
+        process: Process = self.session.target
+        family = [process, *process.descendants()] if process.is_alive() else []
+        if process.is_alive() and as_gecko(process):
+            self.quit()
+        for each in family:
+            each.send(signal.SIGTERM if os.name == "nt" else signal.SIGKILL)
+        wait_for(lambda: not any(each.is_alive() for each in family), self.session.timeout)

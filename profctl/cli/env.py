@@ -1,0 +1,71 @@
+"""profctl env"""
+
+import os
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from profctl.cli import options, output
+from profctl.cli.groups import FirefoxFlags, expand_groups
+from profctl.errors import BadInput
+from profctl.model.shells import SHELLS
+
+
+@expand_groups
+def command(
+    *,
+    settings: FirefoxFlags,
+    firefox: options.Firefox = None,
+    platform: options.Platform = None,
+    shell: Annotated[
+        str | None, typer.Option(metavar="|".join(SHELLS), help="[default: the one you use]")
+    ] = None,
+    destination: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="FILE", help="Have Firefox save here as it quits."),
+    ] = None,
+    force: options.Force = False,
+    as_json: options.Json = False,
+) -> None:
+    """Print the variables that make Firefox record its launch.
+
+    For mach, geckodriver or CI. `profctl stop` saves such a recording.
+
+    \b
+    Examples:
+      eval "$(profctl env --preset firefox-platform --firefox ./obj/dist/bin/firefox)"
+      profctl env --threads GeckoMain -o startup.json --shell dotenv > .env
+    """
+    from profctl.backends.startup import StartupBackend, variables
+    from profctl.host.files import check_output
+    from profctl.model.builds import named_build, unknown_build
+    from profctl.model.platforms import parse_platform
+    from profctl.model.resolve import resolve
+    from profctl.recording.plan import unregistered_wanted
+
+    remarks = output.ShownRemarks()
+    assign = SHELLS.get((shell or _usual_shell()).lower())
+    if assign is None:
+        raise BadInput(f"--shell: '{shell}' is not a choice.", f"Choose from {', '.join(SHELLS)}.")
+    where = None if platform is None else parse_platform(platform)
+    build = unknown_build(where) if firefox is None else named_build(firefox, where, remarks)
+    resolved = resolve(settings.layer(), build, remarks).settings
+    values = variables(resolved, build)
+    if destination:
+        check_output(destination, force)
+        values["MOZ_PROFILER_SHUTDOWN"] = str(destination.absolute())
+    for sentence in StartupBackend.limits(resolved, build):
+        remarks.warn(sentence)
+    if unseen := unregistered_wanted(resolved):
+        remarks.warn(f"Firefox gives no track to {', '.join(unseen)}; `profctl run` does.")
+    if as_json:
+        output.print_json({"variables": values} | remarks.as_json())
+    else:
+        print("\n".join(assign(name, value) for name, value in values.items()))
+
+
+def _usual_shell() -> str:
+    name = Path(os.environ.get("SHELL", "")).name
+    return name if name in SHELLS else "powershell" if sys.platform == "win32" else "bash"

@@ -1,0 +1,92 @@
+"""profctl run"""
+
+import json
+from typing import Annotated
+
+import typer
+
+from profctl.cli import interruption, options, output, results
+from profctl.cli.groups import LaunchFlags, SaveFlags, expand_groups
+from profctl.errors import BadInput
+from profctl.host.waiting import DEFAULT_TIMEOUT
+
+CONTEXT_SETTINGS = {"allow_interspersed_args": False}
+
+Command = Annotated[
+    list[str] | None, typer.Argument(metavar="-- PROGRAM [ARGS]", help="Firefox, or any program.")
+]
+Prefs = Annotated[
+    list[str] | None,
+    typer.Option("--pref", metavar="NAME=VALUE", help="Set in the throwaway profile. Repeatable."),
+]
+
+
+@expand_groups
+def command(
+    *,
+    program: Command = None,
+    duration: options.Duration = None,
+    fresh_profile: Annotated[
+        bool, typer.Option("--fresh-profile", help="Use a throwaway profile, and close it after.")
+    ] = False,
+    prefs: Prefs = None,
+    firefox: Annotated[
+        str | None,
+        typer.Option(metavar="VERSION|PATH", help="The build behind a wrapper script."),
+    ] = None,
+    settings: LaunchFlags,
+    save: SaveFlags,
+    itt: options.Itt = False,
+    dry_run: options.DryRun = False,
+    strict: options.Strict = False,
+    timeout: options.Timeout = DEFAULT_TIMEOUT,
+    as_json: options.Json = False,
+) -> None:
+    """Launch a program, and record it from its first instruction.
+
+    The profile is saved when the program quits, on Ctrl-C, or after the duration.
+
+    \b
+    Examples:
+      profctl run --preset glean --fresh-profile --duration 10s -- firefox
+      profctl run --threads GeckoMain,glean.init -o launch.json.gz -- firefox -P work
+      profctl run -- python app.py
+    """
+    from profctl.recording import launch
+    from profctl.recording.launch_plan import LaunchOptions
+
+    remarks = output.ShownRemarks()
+    saving = save.saving()
+    saving.check()
+    results.check_itt(itt)
+    how = LaunchOptions(
+        duration, fresh_profile, prefs=parse_prefs(prefs), firefox=firefox, stdout_is_taken=as_json
+    )
+    if dry_run:
+        planned = launch.dry_run(program or [], settings.layer(), how, remarks)
+        planned.plan.announce(remarks, strict)
+        results.print_plan(planned.plan, None, remarks, as_json, variables=planned.variables)
+        return
+    with interruption.deferred() as interrupted:
+        launched = launch.launch(program or [], settings.layer(), how, remarks, timeout, strict)
+        results.announce_recording(launched.planned.plan, duration)
+        launched.wait(duration, interrupted)
+        saved = launched.finish(saving, interrupted())
+    results.send_itt(itt, saved, remarks)
+    pid = launched.recording.state.target.pid
+    results.print_saved(saved, save, remarks, as_json, pid=pid, exit_code=launched.child.poll())
+
+
+def parse_prefs(assignments: list[str] | None) -> dict[str, bool | int | str]:
+    """true, false and whole numbers are what they look like; the rest is text."""
+    prefs: dict[str, bool | int | str] = {}
+    for assignment in assignments or ():
+        name, equals, text = assignment.partition("=")
+        if not equals or not name.strip():
+            raise BadInput(f"--pref: '{assignment}' is not NAME=VALUE.", "Add the value.")
+        try:
+            value = json.loads(text.lower() if text.lower() in ("true", "false") else text)
+        except ValueError:
+            value = text
+        prefs[name.strip()] = value if isinstance(value, bool | int | str) else text
+    return prefs

@@ -1,0 +1,130 @@
+"""profctl setup"""
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from profctl.cli import options, output
+from profctl.errors import BadInput, ProfctlError
+from profctl.text import did_you_mean
+
+_EXPOSURE = (
+    "devtools.debugger.remote-enabled lets a command line make Firefox open a debugger server.",
+    "devtools.chrome.enabled lets that debugger into the browser itself, not only into pages.",
+    "devtools.debugger.prompt-connection=false stops Firefox asking before each connection.",
+    "Together, any program that runs as you can take full control of this Firefox, with its",
+    "cookies and passwords. profctl's own socket is in a folder that only you can enter;",
+    "on Windows it is a loopback port, which other users of the machine can reach.",
+)
+
+
+def command(
+    which: Annotated[
+        str | None,
+        typer.Argument(metavar="[PID|PROFILE]", help="A running Firefox, a folder or a name."),
+    ] = None,
+    undo: Annotated[bool, typer.Option("--undo", help="Put back what was there.")] = False,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
+    as_json: options.Json = False,
+) -> None:
+    """Allow the DevTools backend in a Firefox profile.
+
+    Sets three prefs. While the profile is in use, it gives the about:config steps instead.
+
+    \b
+    Examples:
+      profctl setup
+      profctl setup default-release --yes
+      profctl setup ~/profiles/perf --undo
+    """
+    from profctl.host import pref_setup
+    from profctl.host.owner import owner_of
+    from profctl.host.prefs import DEVTOOLS_PREFS, unset_devtools_prefs
+
+    folder = _profile_folder(which)
+    in_use = pref_setup.is_in_use(folder)
+    unset = unset_devtools_prefs(folder, owner_of(folder), running=in_use)
+    steps: dict[str, str | None] = {name: json.dumps(DEVTOOLS_PREFS[name]) for name in unset}
+    if undo:
+        steps = pref_setup.values_before(folder)
+    elif unset:
+        for line in _EXPOSURE:
+            output.remark(line)
+    changed = False
+    if steps and not in_use:
+        try:
+            if undo:
+                changed = pref_setup.undo(folder)
+            else:
+                _confirm(folder, yes)
+                pref_setup.enable(folder)
+                changed = True
+        except pref_setup.InUse:
+            in_use = True
+    by_hand = [_step(name, value) for name, value in steps.items()] if in_use else []
+    if as_json:
+        result = {"profile": str(folder), "changed": changed, "in_use": in_use, "steps": by_hand}
+        output.print_json(result)
+    elif by_hand:
+        output.print_line("Open about:config, and do this. No restart is needed.")
+        for step in by_hand:
+            output.print_line(f"  {step}")
+    elif undo:
+        output.print_line(f"Restored {folder}." if changed else f"Nothing to undo in {folder}.")
+    else:
+        output.print_line(f"Set up {folder}." if changed else f"{folder} is already set up.")
+    if by_hand:
+        raise ProfctlError(
+            f"Firefox is using {folder} and would overwrite a change, so nothing was written.",
+            "Take the about:config steps, or quit Firefox and run this again.",
+        )
+
+
+def _step(name: str, value: str | None) -> str:
+    return f"Reset {name}." if value is None else f"Set {name} to {value}."
+
+
+def _confirm(folder: Path, yes: bool) -> None:
+    if yes:
+        return
+    output.remark(f"Set them in {folder}? `profctl setup --undo` puts them back. [y/N]")
+    answer = sys.stdin.readline() if sys.stdin else ""
+    if not answer:
+        raise BadInput("There is no one to ask, so nothing was changed.", "Add --yes.")
+    if answer.strip().lower() not in ("y", "yes"):
+        raise ProfctlError("Nothing was changed.", "Signals still work without these prefs.")
+
+
+def _profile_folder(which: str | None) -> Path:
+    from profctl.host.firefox_profiles import known_profiles
+    from profctl.host.gecko import as_gecko, running_geckos
+    from profctl.recording.targets import find_target
+
+    profiles = known_profiles()
+    named = [each.folder for each in profiles if each.name == which]
+    if which and (named or Path(which).expanduser().is_dir()):
+        folder = (named[0] if named and not Path(which).is_dir() else Path(which)).expanduser()
+        marks = ("prefs.js", "user.js", "times.json", "compatibility.ini")
+        if not folder.is_dir() or (
+            any(folder.iterdir()) and not any((folder / m).exists() for m in marks)
+        ):
+            raise BadInput(
+                f"{folder} is not a Firefox profile.", "about:profiles shows the folders."
+            )
+        return folder.absolute()
+    if (which and which.isascii() and which.isdigit()) or (not which and running_geckos()):
+        gecko = as_gecko(find_target(int(which) if which else None, output.ShownRemarks()))
+        if gecko and (used := gecko.profile_folder()):
+            return used
+        raise BadInput("That process has no Firefox profile open.", "See `profctl ps`.")
+    defaults = [each.folder for each in profiles if each.is_default or len(profiles) == 1]
+    if not which and len(defaults) == 1:
+        return defaults[0]
+    names = [each.name for each in profiles]
+    choices = f"Give a folder, or one of: {', '.join(names)}." if names else "Give its folder."
+    if which:
+        raise BadInput(f"There is no profile '{which}'.", did_you_mean(which, names, choices))
+    raise BadInput("It is not clear which Firefox profile is meant.", choices)

@@ -1,0 +1,28 @@
+"""profctl stop"""
+
+from profctl.cli import options, output, results
+from profctl.cli.groups import SaveFlags, expand_groups
+from profctl.host.waiting import DEFAULT_TIMEOUT
+
+
+@expand_groups
+def command(
+    *,
+    pid: options.Pid = None,
+    save: SaveFlags,
+    timeout: options.Timeout = DEFAULT_TIMEOUT,
+    as_json: options.Json = False,
+) -> None:
+    """Stop recording, and save the profile.
+
+    It also saves a recording that something else began. After a failure it can be run again.
+
+    \b
+    Examples:
+      profctl stop
+      profctl stop 4242 -o slow-tab.json.gz --open
+    """
+    from profctl.recording.stop import stop
+
+    remarks = output.ShownRemarks()
+    results.print_saved(stop(pid, save.saving(), remarks, timeout), save, remarks, as_json)

@@ -1,0 +1,169 @@
+"""The backends' parts become one profile file."""
+
+import os
+import time
+from dataclasses import dataclass, field
+from itertools import count
+from pathlib import Path
+
+from profctl.backends.base import Backend, Parts
+from profctl.errors import BadInput, ProfctlError
+from profctl.host.files import check_output
+from profctl.host.process import Process
+from profctl.profile import files, provenance, tables
+from profctl.profile.document import Profile
+from profctl.profile.marks import add_marks
+from profctl.profile.selection import keep_matching
+from profctl.recording import unmatched
+from profctl.recording.state import Recording
+from profctl.remarks import Remarks
+from profctl.text import plural
+
+
+@dataclass(frozen=True)
+class Saving:
+    output: Path | None = None
+    force: bool = False
+    symbols: bool = True
+    symbol_dirs: tuple[Path, ...] = ()
+
+    def check(self) -> None:
+        """Before anything is ended."""
+        check_output(self.output or unused_name(Path("profile.json.gz")), self.force)
+        for folder in self.symbol_dirs:
+            if not folder.is_dir():
+                raise BadInput(f"--symbol-dir: {folder} is not a folder.", "Check the path.")
+
+
+@dataclass(frozen=True)
+class SavedThread:
+    name: str
+    pid: int
+    tid: int
+    process: str
+    source: str  # "firefox" or "sampler"
+    samples: int
+
+
+@dataclass(frozen=True)
+class Saved:
+    path: Path
+    complete: bool
+    backends: list[str]
+    not_honoured: list[str]
+    threads: list[SavedThread] = field(default_factory=list)
+
+
+class NothingRecorded(ProfctlError):
+    """No backend has a part."""
+
+
+def unused_name(path: Path, label: str = "") -> Path:
+    """`path` with `label` before its endings, and a number if that name is taken."""
+    name = path.name
+    stem = name.removesuffix(".gz").removesuffix(".json")
+    numbers = (f"-{number}" if number > 1 else "" for number in count(1))
+    names = (path.with_name(f"{stem}{label}{number}{name[len(stem) :]}") for number in numbers)
+    return next(each for each in names if not os.path.lexists(each))
+
+
+def gather(
+    recording: Recording, backends: list[Backend], remarks: Remarks
+) -> tuple[Parts, ProfctlError | None]:
+    """Also returns the failure of a part that could not be added, whose data must be kept."""
+    state = recording.state
+    remarks.progress("Putting the profile together")
+    notes = provenance.Provenance(backends=[each.name for each in backends])
+    notes.settings, notes.not_honoured = state.settings or {}, list(state.not_honoured)
+    parts = Parts(notes)
+    for backend in backends:
+        try:
+            backend.add_part(parts)
+        except Exception as error:  # even a bug in one part must not cost the other
+            cause = f"The {backend.name} part cannot be read: {getattr(error, 'cause', error)}"
+            if state.phase == "starting":  # it may never have begun
+                remarks.note(cause)
+                return gather(
+                    recording, [each for each in backends if each is not backend], remarks
+                )
+            parts, _ = gather(
+                recording, [each for each in backends if each is not backend], remarks
+            )
+            parts.provenance.incomplete.append(cause)
+            return parts, ProfctlError(cause, "Try `profctl stop` again, or delete that folder.")
+    return parts, None
+
+
+def write(
+    recording: Recording, parts: Parts, saving: Saving, remarks: Remarks, provisional: bool = False
+) -> Saved:
+    """A provisional file gets a name of its own, so that the whole one can follow."""
+    state, profile, notes = recording.state, parts.profile, parts.provenance
+    if profile is None or not any(profile.all_threads()):
+        cause = " ".join([f"Nothing was recorded of {state.label}.", *notes.incomplete])
+        raise NothingRecorded(cause, "Record it again.")
+    provenance.write(profile, notes)
+    _filter(recording, parts, profile, remarks)
+    add_marks(profile, state.marks)
+    _warn(notes, remarks)
+    if saving.symbols:
+        _name_frames(recording, profile, saving, remarks)
+    default = Path(time.strftime("profile-%Y%m%d-%H%M%S.json.gz"))
+    path = saving.output or unused_name(default)
+    path = unused_name(path, ".incomplete") if provisional else path
+    remarks.progress(f"Writing {path}")
+    files.save(profile, path, saving.force)
+    threads = _summaries(profile)
+    return Saved(path, not notes.incomplete, notes.backends, notes.not_honoured, threads)
+
+
+def _filter(recording: Recording, parts: Parts, profile: Profile, remarks: Remarks) -> None:
+    state, settings = recording.state, recording.settings
+    if settings is None:
+        return
+    threads = {(thread.name, thread.pid) for thread in profile.all_threads()}
+    if not parts.provenance.incomplete:
+        launched = bool(state.memo.get("sampler", {}).get("launching"))
+        unmatched.remark_on_unmatched(
+            settings, threads, parts.seen_names, remarks, "", state.threads_typed, launched
+        )
+    keep_matching(profile, settings, keep_first_main=state.has_marks)
+
+
+def _warn(notes: provenance.Provenance, remarks: Remarks) -> None:
+    for sentence in (*notes.incomplete, *notes.not_honoured):
+        remarks.warn(sentence)
+    if missing := notes.missing_processes:
+        pids = ", ".join(map(str, missing))
+        remarks.warn(f"Firefox's part lacks {plural(len(missing), 'child process')}: {pids}.")
+    if notes.lost_samples:
+        remarks.warn(f"The sampler lost {plural(notes.lost_samples, 'sample')}.")
+    if notes.sampler_wrapped:
+        remarks.warn("The sampler's buffer filled, so its oldest samples are gone; see --buffer.")
+
+
+def _name_frames(recording: Recording, profile: Profile, saving: Saving, remarks: Remarks) -> None:
+    from profctl.symbols.naming import name_frames
+
+    remarks.progress("Naming functions")
+    target = recording.state.target
+    roots = [target.reach("/")] if isinstance(target, Process) and target.is_alive() else []
+    try:
+        name_frames(profile, remarks, saving.symbol_dirs, [r for r in roots if r != Path("/")])
+    except Exception as error:  # addresses are better than no file
+        remarks.warn(f"Some frames stay addresses, because naming them failed: {error}")
+
+
+def _summaries(profile: Profile) -> list[SavedThread]:
+    return [
+        SavedThread(
+            thread.name,
+            thread.pid,
+            thread.tid,
+            process.label,
+            "sampler" if thread.from_sampler else "firefox",
+            sum(map(len, tables.batches(thread, tables.SampleRow))),
+        )
+        for process in profile.walk()
+        for thread in process.threads
+    ]

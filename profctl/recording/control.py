@@ -1,0 +1,82 @@
+"""Steering a recording while it goes on. Each step reaches every backend."""
+
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from profctl.backends.base import Backend
+from profctl.errors import BadInput, ProfctlError
+from profctl.profile.marks import Mark
+from profctl.recording.assembly import Saved, Saving, gather, write
+from profctl.recording.lookup import Wanted, opened
+from profctl.recording.state import Recording, State, Target
+from profctl.recording.targets import require_running
+from profctl.remarks import Remarks
+
+
+def _on_each(
+    recording: Recording, step: Callable[[Backend], None], remarks: Remarks, timeout: float
+) -> None:
+    """If the first backend fails, nothing has changed. A later one's failure is a warning."""
+    _require_recording(recording.state)
+    if recording.state.backends != ["sampler"]:
+        require_running(recording.state.target)
+    for index, backend in enumerate(recording.backends(remarks, timeout)):
+        try:
+            step(backend)
+        except ProfctlError as error:
+            if index == 0:
+                raise
+            remarks.warn(error.cause)
+
+
+def _require_recording(state: State) -> None:
+    if state.phase in ("stopping", "saved") or not state.target.is_alive():
+        raise ProfctlError(f"The recording of {state.label} has ended.", "`profctl stop` saves it.")
+
+
+def set_paused(wanted: Wanted, paused: bool, remarks: Remarks, timeout: float) -> State:
+    with opened(wanted, remarks, timeout) as recording:
+        _on_each(recording, lambda backend: backend.set_paused(paused), remarks, timeout)
+        recording.state.paused = paused
+        recording.save()
+        return recording.state
+
+
+def mark(wanted: Wanted, text: str, remarks: Remarks, timeout: float) -> State:
+    now = Mark.now(text.encode(errors="replace").decode())
+    if not text.strip():
+        raise BadInput("The mark has no text.", 'Write, say, `profctl mark "clicked login"`.')
+    with opened(wanted, remarks, timeout) as recording:
+        state = recording.state
+        _require_recording(state)
+        if not any(backend.mark(now.text) for backend in recording.backends(remarks, timeout)):
+            if not (recording.folder / "state.json").exists():
+                raise ProfctlError(
+                    "profctl did not begin this recording, and Firefox cannot take a mark now.",
+                    "That needs the DevTools backend, and a recording that is not paused.",
+                )
+            state.marks.append(now)
+        state.has_marks = True
+        recording.save()
+        return state
+
+
+def capture(wanted: Wanted, saving: Saving, remarks: Remarks, timeout: float) -> Saved:
+    saving.check()
+    with opened(wanted, remarks, timeout) as recording:
+        recording.save()
+        _on_each(recording, lambda backend: backend.snapshot(), remarks, timeout)
+        parts, _ = gather(recording, recording.backends(remarks, timeout), remarks)
+        return write(recording, parts, saving, remarks)
+
+
+def wait_for_end(
+    target: Target, folder: Path, duration: float | None, interrupted: Callable[[], bool]
+) -> None:
+    """Until the time is up, the user or another profctl ends it, or the target exits."""
+    deadline = time.monotonic() + (duration or float("inf"))
+    while not interrupted() and folder.exists() and target.is_alive():
+        if (left := deadline - time.monotonic()) <= 0:
+            return
+        time.sleep(min(left, 0.1))

@@ -1,0 +1,104 @@
+"""Checks what can record here, and finds the one command that fixes each problem."""
+
+import contextlib
+import os
+import shutil
+import sys
+from dataclasses import dataclass
+
+from profctl.backends import devtools_server, signal
+from profctl.backends.download_folder import download_folder_of
+from profctl.errors import ProfctlError
+from profctl.host.folders import private_folder
+from profctl.host.gate import Gate
+from profctl.host.gecko import Gecko, as_gecko
+from profctl.host.process import Process
+from profctl.model import config
+from profctl.sampler.control import check_access
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    ok: bool
+    detail: str
+    fix: str = ""
+
+
+def _failed(name: str, error: ProfctlError) -> Check:
+    return Check(name, False, error.cause, error.fix)
+
+
+def examine(process: Process | None, timeout: float) -> list[Check]:
+    """Without a process, only what does not depend on one."""
+    gecko = as_gecko(process) if process else None
+    checks = [] if gecko is None else [_devtools(gecko, timeout), *_signals(gecko), _sandbox(gecko)]
+    if sys.platform == "linux":
+        with contextlib.closing(Gate()) as stand_in:
+            for access in check_access(process.pid if process else stand_in.pid):
+                detail = "Allowed." if access.allowed else access.cause
+                checks.append(Check(access.engine, access.allowed, detail, access.fix))
+        checks.append(_strace())
+    else:
+        checks.append(Check("sampler", True, "Not used: it needs Linux."))
+    return [*checks, _own_files()]
+
+
+def _devtools(gecko: Gecko, timeout: float) -> Check:
+    if obstacle := devtools_server.obstacle(gecko):
+        return _failed("devtools", obstacle)
+    if not devtools_server.existing_servers(gecko):
+        return Check("devtools", True, "The prefs allow a server; `start` will open one.")
+    try:
+        devtools_server.connect(gecko, timeout).close()
+    except ProfctlError as error:
+        return Check("devtools", False, error.cause, "Restart Firefox.")
+    return Check("devtools", True, "Its server answers.")
+
+
+def _signals(gecko: Gecko) -> list[Check]:
+    if obstacle := signal.handler_obstacle(gecko):
+        return [_failed("signal", obstacle)]
+    handlers = Check("signal", True, "Both handlers are installed.")
+    try:
+        return [handlers, Check("download folder", True, str(download_folder_of(gecko)))]
+    except ProfctlError as error:
+        return [handlers, _failed("download folder", error)]
+
+
+def _sandbox(gecko: Gecko) -> Check:
+    kind = gecko.sandbox()
+    if kind is None:
+        return Check("sandbox", True, "None.")
+    if devtools_server.existing_servers(gecko):
+        return Check("sandbox", True, f"In a {kind}; its files are reached through /proc.")
+    return Check(
+        "sandbox",
+        False,
+        f"In a {kind}: signals and the sampler reach it, but a DevTools server cannot be opened.",
+        "Launch Firefox there with `--start-debugger-server /PRIVATE/FOLDER/socket`.",
+    )
+
+
+def _strace() -> Check:
+    if path := shutil.which("strace"):
+        return Check("strace", True, path)
+    install = ("" if os.geteuid() == 0 else "sudo ") + next(
+        (
+            f"{tool} {verb}"
+            for tool, verb in (("dnf", "install"), ("zypper", "install"), ("pacman", "-S"))
+            if shutil.which(tool)
+        ),
+        "apt install",
+    )
+    return Check(
+        "strace", False, "Missing; only `startup --io` needs it.", f"Run `{install} strace`."
+    )
+
+
+def _own_files() -> Check:
+    try:
+        config.config_files()
+        return Check("state and config", True, str(private_folder("state")))
+    except ProfctlError as error:
+        return _failed("state and config", error)

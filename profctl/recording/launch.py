@@ -1,0 +1,224 @@
+"""Launching a program and recording it from its first instruction."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from profctl.backends.devtools_server import SERVER_FLAG, new_address, new_server_folder
+from profctl.backends.startup import SHUTDOWN_FILE, THROWAWAY_PROFILE, StartupBackend
+from profctl.errors import ProfctlError
+from profctl.host.gate import Gate
+from profctl.host.gecko import as_gecko, option_value, running_geckos
+from profctl.host.process import Process
+from profctl.host.waiting import wait_for
+from profctl.model.layers import Layer
+from profctl.recording import stop
+from profctl.recording.assembly import Saved, Saving
+from profctl.recording.facts import label_of
+from profctl.recording.launch_plan import (
+    LaunchOptions,
+    LaunchPlan,
+    handed_over,
+    identify_program,
+    plan_launch,
+)
+from profctl.recording.lookup import opened
+from profctl.recording.program import Program, locate
+from profctl.recording.start import new_recording, start_sampler
+from profctl.recording.state import Recording, exclusive
+from profctl.recording.throwaway import make_profile
+from profctl.remarks import Remarks
+
+
+def dry_run(
+    command: list[str], flags: Layer, options: LaunchOptions, remarks: Remarks
+) -> LaunchPlan:
+    with contextlib.closing(Gate()) as gate:
+        return plan_launch(identify_program(command, options), flags, options, gate.pid, remarks)
+
+
+def launch(
+    command: list[str],
+    flags: Layer,
+    options: LaunchOptions,
+    remarks: Remarks,
+    timeout: float,
+    strict: bool = False,
+) -> "Launch":
+    program = identify_program(command, options)
+    earlier_pids = set(psutil.pids())
+    with contextlib.closing(Gate(**_streams(program, options))) as gate:
+        planned = plan_launch(program, flags, options, gate.pid, remarks)
+        planned.plan.announce(remarks, strict)
+        recording = new_recording(_process(gate.pid), planned.plan, launching=True)
+        with exclusive(recording.folder, timeout):
+            try:
+                arguments, environment = _set_the_stage(program, planned, options, recording)
+                start_sampler(recording, planned.plan, remarks, timeout)
+                path = locate(options.prefix[0]) if options.prefix else program.path
+                child = gate.open(path, [*options.prefix, *arguments], environment)
+            except BaseException:
+                gate.close()
+                recording.state.memo["throwaway"] = False  # there is no browser to close
+                recording.state.memo["has_server"] = False
+                stop.discard(recording, remarks, timeout)
+                raise
+            recording.state.target = Process.find(child.pid) or recording.state.target
+            recording.state.phase = "recording"
+            recording.save()
+    return Launch(program, planned, recording, child, earlier_pids, remarks, timeout)
+
+
+def _process(pid: int) -> Process:
+    if process := Process.find(pid):
+        return process
+    raise ProfctlError("The launcher ended before it could run the program.", "Try again.")
+
+
+def _streams(program: Program, options: LaunchOptions) -> dict[str, Any]:
+    if not program.is_firefox:
+        return {"stdout": sys.stderr} if options.stdout_is_taken else {}
+    # A browser that is left running must not hold open a pipe that someone waits on.
+    outlives = not options.fresh_profile and not sys.stderr.isatty()
+    sink = subprocess.DEVNULL if outlives else sys.stderr
+    return {"stdin": subprocess.DEVNULL, "stdout": sink, "stderr": sink}
+
+
+def _set_the_stage(
+    program: Program, planned: LaunchPlan, options: LaunchOptions, recording: Recording
+) -> tuple[list[str], dict[str, str]]:
+    if not program.is_firefox:
+        return program.command, dict(os.environ)
+    # A snap sees neither /tmp nor hidden folders.
+    scratch = new_server_folder(os.path.expanduser("~/snap/firefox/common") * program.is_snap)
+    recording.state.memo.update(
+        scratch=str(scratch), throwaway=options.fresh_profile, has_server=planned.has_server
+    )
+    recording.save()
+    arguments = list(program.command)
+    if options.fresh_profile:
+        make_profile(scratch / THROWAWAY_PROFILE, options.template, options.prefs)
+        arguments += ["--new-instance", "--profile", str(scratch / THROWAWAY_PROFILE)]
+    if planned.has_server and option_value(arguments, SERVER_FLAG.lstrip("-")) is None:
+        arguments += [SERVER_FLAG, new_address(scratch)]
+    stale = ("MOZ_PROFILER_STARTUP_FEATURES", "MOZ_PROFILER_STARTUP_DURATION", "MOZ_PROFILER_HELP")
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith(stale)}
+    shutdown = {"MOZ_PROFILER_SHUTDOWN": str(scratch / SHUTDOWN_FILE)}
+    return arguments, inherited | planned.variables | shutdown
+
+
+@dataclass
+class Launch:
+    program: Program
+    planned: LaunchPlan
+    recording: Recording
+    child: "subprocess.Popen[bytes]"
+    earlier_pids: set[int]
+    remarks: Remarks
+    timeout: float
+    firefox: Process | None = None  # once it has opened its profile; a wrapper may come between
+
+    def backend(self) -> StartupBackend:
+        backend = self.recording.backend(StartupBackend.name, self.remarks, self.timeout)
+        assert isinstance(backend, StartupBackend)
+        return backend
+
+    def is_running(self) -> bool:
+        """Also finds Firefox behind its wrappers, so call it often at first."""
+        child_runs = self.child.poll() is None
+        if self.firefox:
+            return self.firefox.is_alive()
+        if not self.program.is_firefox:
+            return child_runs
+        family = self._family()
+        for process in family:
+            if (gecko := as_gecko(process)) and gecko.profile_folder():
+                self._settle_on(process)
+                break
+        return child_runs or bool(family)
+
+    def wait(self, duration: float | None, interrupted: Callable[[], bool]) -> None:
+        """Until the time is up, the user or another profctl ends it, or the program exits."""
+        deadline = time.monotonic() + (duration or float("inf"))
+        while self.is_running() and self.recording.folder.exists():
+            if interrupted() or time.monotonic() >= deadline:
+                break
+            time.sleep(0.05)
+        if self.program.takes_flags:  # the end may have come before Firefox was up
+            wait_for(lambda: self.firefox or not self.is_running(), self.timeout)
+
+    def finish(self, saving: Saving, interrupted: bool = False) -> Saved:
+        """Saves; then closes a throwaway Firefox, and leaves any other running."""
+        if self.program.is_firefox and not self.firefox and not self.is_running():
+            self._explain_early_exit()
+        saved = stop.stop(self.recording.folder, saving, self.remarks, self.timeout)
+        if interrupted and not self.program.is_firefox and self.child.poll() is None:
+            self._pass_on_interrupt()
+        if not self.firefox or not self.firefox.is_alive():
+            wait_for(lambda: self.child.poll() is not None, 1)
+        if self.is_running():
+            pid = self.firefox.pid if self.firefox else self.child.pid
+            self.remarks.note(f"{self.program} (PID {pid}) is left running.")
+        elif self.child.returncode and not interrupted:
+            self.remarks.note(f"{self.program} exited with status {self.child.returncode}.")
+        return saved
+
+    def _pass_on_interrupt(self) -> None:
+        """An ordinary program gets the Ctrl-C that was meant for it, once it is saved."""
+        if sys.platform != "win32" and not any(map(as_gecko, self._family())):
+            os.killpg(self.child.pid, signal.SIGINT)
+
+    def _family(self) -> list[Process]:
+        """Also those that a wrapper put in the background, or in a session of their own."""
+        scratch = self.recording.state.memo.get("scratch")
+        started = filter(None, map(Process.find, set(psutil.pids()) - self.earlier_pids))
+
+        def is_ours(process: Process) -> bool:
+            with contextlib.suppress(OSError, AttributeError):
+                if os.getsid(process.pid) == self.child.pid:
+                    return True
+            shutdown = process.environment().get("MOZ_PROFILER_SHUTDOWN", "")
+            return bool(scratch) and shutdown.startswith(f"{scratch}{os.sep}")
+
+        return sorted(filter(is_ours, started), key=lambda process: process.pid)
+
+    def _settle_on(self, firefox: Process) -> None:
+        self.firefox = firefox
+        with opened(self.recording.folder, self.remarks, self.timeout) as self.recording:
+            state = self.recording.state
+            state.target, state.label = firefox, label_of(firefox)
+            environment = firefox.environment()
+            if environment and not environment.get("MOZ_PROFILER_STARTUP"):
+                self._start_late()
+            self.recording.save()
+
+    def _start_late(self) -> None:
+        state = self.recording.state
+        sentence = f"{self.program} dropped the environment, so Firefox did not record its launch."
+        self.remarks.warn(sentence)
+        state.not_honoured.append(sentence)
+        state.memo["variables_dropped"] = True
+        if self.planned.has_server:
+            with contextlib.suppress(ProfctlError):
+                self.backend().start(self.planned.plan.settings)
+
+    def _explain_early_exit(self) -> None:
+        """Firefox never opened a profile."""
+        scratch = Path(self.recording.state.memo["scratch"])
+        running = [gecko.process.pid for gecko in running_geckos()]
+        fresh = self.recording.state.memo["throwaway"]
+        if self.child.wait() == 0 and self.program.takes_flags and running and not fresh:
+            with opened(self.recording.folder, self.remarks, self.timeout) as recording:
+                stop.discard(recording, self.remarks, self.timeout)
+            raise handed_over(f"{self.program} exited at once while PID {running[0]} runs")
+        if not (scratch / SHUTDOWN_FILE).exists():
+            self.remarks.warn(f"{self.program} ended before a Firefox opened its profile.")

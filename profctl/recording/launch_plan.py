@@ -1,0 +1,112 @@
+"""Everything about a launch that can be decided, or refused, beforehand."""
+
+import os
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from profctl.backends import signal, startup
+from profctl.backends.download_folder import check_writable, download_folder, user_dirs_file
+from profctl.errors import BadInput, ProfctlError
+from profctl.host.firefox_profiles import profile_for_launch, user_of
+from profctl.host.gecko import option_value
+from profctl.host.owner import read_small_file
+from profctl.host.prefs import PrefValue, unset_devtools_prefs
+from profctl.model.builds import installed_build, named_build, unknown_build
+from profctl.model.catalogue import Build, major_of
+from profctl.model.layers import Layer
+from profctl.model.resolve import resolve
+from profctl.recording.facts import Facts
+from profctl.recording.plan import Plan, make_plan
+from profctl.recording.program import Program, identify
+from profctl.remarks import Remarks
+from profctl.sampler.control import check_access
+
+
+@dataclass(frozen=True)
+class LaunchOptions:
+    duration: float | None = None
+    fresh_profile: bool = False
+    template: Path | None = None  # a profile that the fresh one begins as a copy of
+    prefs: Mapping[str, PrefValue] = field(default_factory=dict)  # for the fresh profile
+    firefox: str | None = None  # the build behind a wrapper that cannot be read
+    prefix: Sequence[str] = ()  # a tracer, say, that the command runs under
+    stdout_is_taken: bool = False
+
+
+@dataclass(frozen=True)
+class LaunchPlan:
+    plan: Plan
+    variables: dict[str, str]
+    has_server: bool
+
+
+def identify_program(command: list[str], options: LaunchOptions) -> Program:
+    program = identify(command, options.fresh_profile or options.firefox is not None)
+    if options.prefs and not options.fresh_profile:
+        raise BadInput("--pref would change your own Firefox profile.", "Add --fresh-profile.")
+    names_one = any(option_value(command[1:], flag) is not None for flag in ("profile", "p"))
+    if options.fresh_profile and names_one:
+        raise BadInput("--fresh-profile and Firefox's own flag both choose a profile.", "Keep one.")
+    return program
+
+
+def plan_launch(
+    program: Program, flags: Layer, options: LaunchOptions, waiting_pid: int, remarks: Remarks
+) -> LaunchPlan:
+    build = _build(program, options, remarks)
+    resolved = replace(resolve(flags, build, remarks, program.is_firefox), backend="auto")
+    obstacles: dict[str, ProfctlError | None] = {"startup": None} if program.is_firefox else {}
+    facts = Facts(str(program), build, program.is_firefox, obstacles, check_access(waiting_pid))
+    plan = make_plan(resolved, facts)
+    if not program.is_firefox:
+        return LaunchPlan(plan, {}, has_server=False)
+    variables = startup.variables(plan.settings, build)
+    has_server = options.fresh_profile or _own_profile_has_server(program)
+    if not has_server and (why := _why_no_signal(program)):
+        fix = "Add --fresh-profile, or see `profctl setup`."
+        if options.duration:
+            raise ProfctlError(f"--duration could not save this recording. {why}", fix)
+        remarks.warn(f"Only quitting Firefox saves its part; Ctrl-C cannot. {why} {fix}")
+    return LaunchPlan(plan, variables, has_server)
+
+
+def _build(program: Program, options: LaunchOptions, remarks: Remarks) -> Build:
+    if options.firefox is not None:
+        return named_build(options.firefox, None, remarks)
+    if program.install:
+        return installed_build(program.install, remarks)
+    if program.is_firefox:
+        remarks.note(
+            f"Which Firefox {program} runs is not known, so features are passed by name; "
+            "see --firefox."
+        )
+    return unknown_build()
+
+
+def _own_profile_has_server(program: Program) -> bool:
+    folder = profile_for_launch(program.command[1:], program.install)
+    if folder and program.takes_flags and (gecko := user_of(folder)):
+        raise handed_over(f"{gecko} (PID {gecko.process.pid}) already has that profile open")
+    return bool(program.takes_flags and folder and not unset_devtools_prefs(folder, None, False))
+
+
+def handed_over(evidence: str) -> ProfctlError:
+    return ProfctlError(
+        f"{evidence}, so the launch only hands over to the running Firefox and records nothing.",
+        "Quit that one first, add --fresh-profile, or record it with `profctl start`.",
+    )
+
+
+def _why_no_signal(program: Program) -> str | None:
+    version = program.install.version if program.install else ""
+    if sys.platform == "win32" or 0 < major_of(version) < signal.FIRST_VERSION:
+        return f"{program} has no signal to save, and its profile allows no DevTools server."
+    environment = dict(os.environ)
+    try:
+        user_dirs = read_small_file(user_dirs_file(environment))
+        check_writable(download_folder(environment, user_dirs, version), None)
+    except ProfctlError as error:
+        return str(error)
+    return None

@@ -1,0 +1,85 @@
+"""Which recording a command is about."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from profctl.errors import BadInput, ProfctlError
+from profctl.host.gecko import running_geckos
+from profctl.host.process import Process
+from profctl.recording import adoption
+from profctl.recording.state import Recording, Target, all_recordings, exclusive, folder_for
+from profctl.recording.targets import find_target, gecko_parent
+from profctl.remarks import Remarks
+
+# A PID, a target, the folder of a recording that the caller began, or None for the only one.
+Wanted = int | Target | Path | None
+
+
+class NotRecording(ProfctlError):
+    def __init__(self, cause: str) -> None:
+        super().__init__(cause, "`profctl start` begins a recording; `profctl status` lists them.")
+
+
+def recordings_of(pid: int) -> list[Recording]:
+    """That of the process which has the PID now comes first, then those of earlier ones."""
+    process = Process.find(pid)
+    live = process and (gecko_parent(process) or process)
+    found = [
+        each
+        for each in all_recordings()
+        if each.state.target.pid == pid or each.state.target == live
+    ]
+    return sorted(found, key=lambda each: each.state.target != live)
+
+
+def _locate(wanted: Wanted, remarks: Remarks) -> tuple[Path, Target | None]:
+    if isinstance(wanted, Path):
+        return wanted, None
+    if isinstance(wanted, int):
+        if found := recordings_of(wanted):
+            if (pid := found[0].state.target.pid) != wanted:
+                remarks.note(f"{wanted} is part of process {pid}, which is used instead.")
+            return found[0].folder, None
+        wanted = find_target(wanted, remarks)
+    elif wanted is None:
+        if recording := _only_recording(remarks):
+            return recording.folder, None
+        if not running_geckos():
+            raise NotRecording("Nothing is being recorded.")
+        wanted = find_target(None, remarks)
+    return folder_for(wanted), wanted
+
+
+def _only_recording(remarks: Remarks) -> Recording | None:
+    """What an exited process left does not get in the way of a live one."""
+    found = all_recordings()
+    live = [each for each in found if each.state.target.is_alive()]
+    if len(live) > 1:
+        listed = ", ".join(each.state.label for each in live)
+        raise BadInput(f"Several are being recorded: {listed}.", "Give the PID of one.")
+    chosen = next(iter(live or found[::-1]), None)
+    for other in found:
+        if other is not chosen:
+            remarks.note(f"{other.state.label} has exited and left a recording, not saved yet.")
+    return chosen
+
+
+@contextmanager
+def opened(wanted: Wanted, remarks: Remarks, timeout: float) -> Iterator[Recording]:
+    """The recording, locked. It may be one that something else began."""
+    folder, target = _locate(wanted, remarks)
+    with exclusive(folder, timeout) as recording:
+        recording = recording or (adoption.adopt(target, timeout) if target else None)
+        if recording is None:
+            ended = "Another profctl has just saved that recording."
+            raise NotRecording(f"{target.pid} is not being recorded." if target else ended)
+        if recording.state.phase == "damaged":
+            adoption.repair(recording, remarks, timeout)
+        is_foreign = not (folder / "state.json").exists()
+        try:
+            yield recording
+        finally:
+            # Its owner may end it at any time, so no state is kept unless `stop` was cut short.
+            if is_foreign and recording.state.phase == "recording":
+                recording.remove()

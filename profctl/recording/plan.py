@@ -1,0 +1,129 @@
+"""Who will record what: a pure function of the settings and the facts."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from profctl.backends.firefox import configuration
+from profctl.backends.registry import BACKENDS
+from profctl.errors import ProfctlError
+from profctl.model.catalogue import catalogue
+from profctl.model.resolve import Resolved
+from profctl.model.settings import Settings
+from profctl.model.threads import known_threads
+from profctl.recording.facts import Facts
+from profctl.remarks import Remarks
+from profctl.sampler import control
+
+
+@dataclass
+class Plan:
+    facts: Facts
+    resolved: Resolved
+    firefox: str | None = None  # the backend that drives Firefox's profiler
+    engine: str | None = None  # the sampler's
+    not_honoured: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def settings(self) -> Settings:
+        return self.resolved.settings
+
+    @property
+    def backends(self) -> list[str]:
+        return [name for name in (self.firefox, self.engine and "sampler") if name]
+
+    @property
+    def configuration(self) -> dict[str, Any] | None:
+        """What the saved `meta.configuration` will be, where profctl decides it."""
+        exact = self.firefox not in (None, "signal")
+        return configuration(self.settings, self.facts.build) if exact else None
+
+    def announce(self, remarks: Remarks, strict: bool) -> None:
+        for note in self.notes:
+            remarks.note(note)
+        if strict and self.not_honoured:
+            raise ProfctlError(
+                f"--strict: {' '.join(self.not_honoured)}",
+                "Nothing was started. Change the settings, or see `profctl doctor`.",
+            )
+        for sentence in self.not_honoured:
+            remarks.warn(sentence)
+
+
+def make_plan(resolved: Resolved, facts: Facts) -> Plan:
+    plan = Plan(facts, resolved)
+    _choose_firefox_backend(plan)
+    _choose_engine(plan)
+    if plan.firefox:
+        plan.not_honoured[:0] = BACKENDS[plan.firefox].limits(plan.settings, facts.build)
+    elif plan.engine:
+        _list_what_only_firefox_records(plan)
+    else:
+        causes = [each.cause for each in facts.obstacles.values() if each]
+        why = "The sampler is off." if plan.settings.sampler == "off" else facts.engines[0].cause
+        raise ProfctlError(
+            " ".join([f"Nothing can record {facts.label}.", *causes, why]),
+            "`profctl doctor` lists the fixes.",
+        )
+    if plan.settings.logs and plan.firefox != "startup":
+        plan.not_honoured.append("Logs can be turned on only at launch, with `profctl run`.")
+    return plan
+
+
+def _choose_firefox_backend(plan: Plan) -> None:
+    choice, obstacles = plan.resolved.backend, plan.facts.obstacles
+    if choice == "sampler":
+        return
+    if choice != "auto":
+        if choice not in obstacles:
+            raise ProfctlError(
+                f"The {choice} backend cannot record {plan.facts.label}.", "Leave out --backend."
+            )
+        if obstacle := obstacles[choice]:
+            raise obstacle
+        plan.firefox = choice
+        return
+    plan.firefox = next((name for name, why in obstacles.items() if why is None), None)
+    if plan.firefox == "signal":
+        plan.notes.append(f"Using signals. {obstacles['devtools']}")
+    elif plan.firefox is None and obstacles:
+        reasons = " ".join(str(each) for each in reversed(obstacles.values()))
+        plan.not_honoured.append(f"The sampler records alone. {reasons}")
+    elif plan.firefox is None:
+        plan.notes.append(f"{plan.facts.label} is not Firefox, so the sampler records alone.")
+
+
+def _choose_engine(plan: Plan) -> None:
+    settings, engines = plan.settings, plan.facts.engines
+    wanted = [each for each in engines if settings.sampler in ("auto", each.engine)]
+    chosen = next((each for each in wanted if each.allowed), None)
+    if chosen is None:
+        if wanted and settings.sampler != "auto":
+            raise ProfctlError(wanted[0].cause, wanted[0].fix)
+        if plan.firefox and (unseen := unregistered_wanted(settings)):
+            why = wanted[0].cause if wanted else "The sampler is off."
+            plan.not_honoured.append(f"Firefox gives no track to {', '.join(unseen)}. {why}")
+        return
+    plan.engine = chosen.engine
+    if chosen is not wanted[0]:
+        plan.notes.append(f"The sampler uses {chosen.engine}. {wanted[0].cause} {wanted[0].fix}")
+    only_default = set(settings.threads) <= set(known_threads().default)
+    if not plan.firefox or not only_default or "unregisteredthreads" in settings.features:
+        machine = plan.facts.build.platform.architecture
+        plan.not_honoured += control.limits(settings, chosen.engine, machine)
+
+
+def unregistered_wanted(settings: Settings) -> list[str]:
+    if "unregisteredthreads" in settings.features:
+        return ["unregistered threads"]
+    names = known_threads().unregistered
+    return [each for each in settings.threads if any(each.lower() in name for name in names)]
+
+
+def _list_what_only_firefox_records(plan: Plan) -> None:
+    features, build = plan.settings.features, plan.facts.build
+    lacking = features - {name for name, feature in catalogue().items() if feature.sampler}
+    if not plan.facts.is_gecko or plan.resolved.backend == "sampler":
+        lacking -= build.default_features - plan.resolved.typed_features
+    if lacking:
+        plan.not_honoured.append(f"The sampler cannot record {', '.join(sorted(lacking))}.")

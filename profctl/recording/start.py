@@ -1,0 +1,144 @@
+"""Beginning a recording of something that is already running."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from profctl.backends.devtools import Unreachable, already_recording
+from profctl.backends.firefox import differences
+from profctl.errors import ProfctlError
+from profctl.model.layers import Layer
+from profctl.model.resolve import resolve
+from profctl.recording import adoption, unmatched
+from profctl.recording.assembly import NothingRecorded, Saving
+from profctl.recording.facts import build_of, survey
+from profctl.recording.plan import Plan, make_plan
+from profctl.recording.state import Recording, State, Target, exclusive, folder_for
+from profctl.recording.stop import discard, finish
+from profctl.recording.targets import require_running
+from profctl.remarks import Remarks
+
+
+@dataclass(frozen=True)
+class Started:
+    plan: Plan
+    folder: Path
+    configuration: dict[str, Any] | None  # read back from Firefox, where it can be
+
+
+def prepare(target: Target, flags: Layer, remarks: Remarks) -> Plan:
+    """Changes nothing."""
+    build, is_gecko = build_of(target, remarks)
+    resolved = resolve(flags, build, remarks, is_gecko)
+    return make_plan(resolved, survey(target, build, resolved.backend == "devtools"))
+
+
+def start(
+    target: Target,
+    flags: Layer,
+    remarks: Remarks,
+    timeout: float,
+    strict: bool = False,
+    restart: bool = False,
+) -> Started:
+    plan = prepare(target, flags, remarks)
+    require_running(target)
+    folder = folder_for(target)
+    with exclusive(folder, timeout) as earlier:
+        if restart:
+            plan.announce(remarks, strict)  # a refusal must come before the old one is ended
+        _make_way(earlier or adoption.adopt(target, timeout), restart, remarks, timeout)
+        try:
+            started = _begin(target, plan, remarks, timeout, strict)
+        except Unreachable as error:
+            if plan.resolved.backend != "auto":
+                raise
+            obstacles = plan.facts.obstacles | {"devtools": error}
+            plan = make_plan(plan.resolved, replace(plan.facts, obstacles=obstacles))
+            started = _begin(target, plan, remarks, timeout, strict)
+    unmatched.remark_on_live_threads(target, plan, remarks)
+    return started
+
+
+def _make_way(earlier: Recording | None, restart: bool, remarks: Remarks, timeout: float) -> None:
+    if earlier is None:
+        return
+    if earlier.state.phase == "saved" or adoption.never_began(earlier, timeout):
+        discard(earlier, remarks, timeout)
+        _make_way(adoption.adopt(earlier.state.target, timeout), restart, remarks, timeout)
+    elif not restart:
+        error = already_recording()
+        raise ProfctlError(f"{earlier.state.label} is already being recorded.", error.fix)
+    else:
+        try:
+            saved = finish(earlier, Saving(), remarks, timeout)
+            remarks.note(f"The earlier recording is saved as {saved.path}.")
+        except NothingRecorded as error:
+            remarks.note(error.cause)
+
+
+def new_recording(target: Target, plan: Plan, launching: bool = False) -> Recording:
+    sampler = {
+        "engine": plan.engine,
+        "gecko": plan.facts.is_gecko,
+        "beside_firefox": plan.firefox is not None,
+        "launching": launching,
+    }
+    state = State(
+        target,
+        plan.facts.label,
+        plan.backends,
+        plan.settings.model_dump(mode="json"),
+        list(plan.not_honoured),
+        threads_typed=plan.resolved.threads_typed,
+        memo={"sampler": sampler, "configuration": plan.configuration},
+    )
+    recording = Recording.new(state)
+    try:
+        recording.save()
+    except (OSError, ProfctlError):
+        recording.remove()
+        raise
+    return recording
+
+
+def _begin(target: Target, plan: Plan, remarks: Remarks, timeout: float, strict: bool) -> Started:
+    plan.announce(remarks, strict)
+    recording = new_recording(target, plan)
+    configuration = None
+    try:
+        if plan.firefox:
+            firefox = recording.backend(plan.firefox, remarks, timeout)
+            firefox.start(plan.settings)
+            configuration = firefox.activity().configuration
+        if plan.configuration and configuration:
+            for sentence in differences(plan.configuration, configuration):
+                plan.not_honoured.append(sentence)
+                remarks.warn(sentence)
+        start_sampler(recording, plan, remarks, timeout)
+    except (ProfctlError, OSError, KeyboardInterrupt):
+        if not (recording.state.memo.get("start_sent") and target.is_alive()):
+            discard(recording, remarks, timeout)
+        raise
+    recording.state.phase = "recording"
+    recording.save()
+    return Started(plan, recording.folder, configuration)
+
+
+def start_sampler(recording: Recording, plan: Plan, remarks: Remarks, timeout: float) -> None:
+    """Its failure never costs Firefox's part."""
+    if not plan.engine:
+        return
+    sampler = recording.backend(plan.backends[-1], remarks, timeout)
+    try:
+        sampler.start(plan.settings)
+    except (ProfctlError, OSError) as error:
+        if not plan.firefox:
+            raise
+        sampler.release()
+        sentence = f"The sampler did not start, so only Firefox records. {error}"
+        remarks.warn(sentence)
+        plan.engine = None
+        plan.not_honoured.append(sentence)
+        recording.state.backends = plan.backends
+        recording.state.not_honoured.append(sentence)

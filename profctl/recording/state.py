@@ -1,0 +1,134 @@
+"""A recording outlives the command that began it: a private folder with one state file."""
+
+import json
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+
+from profctl.backends.base import Backend, Session
+from profctl.backends.registry import BACKENDS
+from profctl.errors import ProfctlError
+from profctl.host.files import atomic_write
+from profctl.host.folders import private_folder
+from profctl.host.locking import locked
+from profctl.host.process import Process
+from profctl.model.settings import Settings
+from profctl.profile.marks import Mark
+from profctl.remarks import Remarks
+
+FORMAT_VERSION = 1
+
+Target = Process
+
+
+class State(msgspec.Struct):
+    target: Target
+    label: str
+    backends: list[str] = []  # Firefox's first
+    settings: dict[str, Any] | None = None  # None if something else began the recording
+    not_honoured: list[str] = []
+    threads_typed: bool = False
+    phase: Literal["starting", "recording", "stopping", "saved", "damaged"] = "starting"
+    started_at: float = msgspec.field(default_factory=time.time)
+    paused: bool = False
+    has_marks: bool = False
+    marks: list[Mark] = []  # those that no backend could place
+    memo: dict[str, Any] = {}  # the backends' own notes
+    version: int = FORMAT_VERSION
+
+
+def _recordings_folder() -> Path:
+    folder = private_folder("state") / "recordings"
+    folder.mkdir(mode=0o700, exist_ok=True)
+    return folder
+
+
+@dataclass
+class Recording:
+    folder: Path
+    state: State
+
+    @classmethod
+    def new(cls, state: State) -> "Recording":
+        """Not on disk until it is saved."""
+        return cls(folder_for(state.target), state)
+
+    @classmethod
+    def read(cls, folder: Path) -> "Recording | None":
+        """A damaged state is rebuilt from the folder's name, so that its data can be saved."""
+        try:
+            data = json.loads((folder / "state.json").read_bytes())
+            if data["version"] > FORMAT_VERSION:
+                raise ProfctlError(
+                    f"The recording in {folder} was made by a newer profctl.",
+                    "Use that version to stop it.",
+                )
+            state = msgspec.convert(data, State)
+            if state.settings is not None:
+                Settings.model_validate(state.settings)
+            if BACKENDS.keys() >= set(state.backends):
+                return cls(folder, state)
+        except (OSError, ValueError, TypeError, KeyError, msgspec.ValidationError):
+            pass
+        pid, _, started = folder.name.partition("-")
+        try:
+            # The folder is made first, and a start that got no further recorded nothing.
+            oldest = min(each.stat().st_mtime for each in folder.glob("[!.]*"))
+            target = Process(int(pid), started)
+        except (OSError, ValueError):
+            return None
+        return cls(folder, State(target, f"PID {pid}", phase="damaged", started_at=oldest))
+
+    @property
+    def settings(self) -> Settings | None:
+        return None if self.state.settings is None else Settings.model_validate(self.state.settings)
+
+    def save(self) -> None:
+        self.folder.mkdir(mode=0o700, exist_ok=True)
+        with atomic_write(self.folder / "state.json") as file:
+            file.write(json.dumps(msgspec.to_builtins(self.state)).encode())
+
+    def remove(self) -> None:
+        """The state goes last, so that what a kill leaves is still known to be saved."""
+        for each in sorted(self.folder.glob("*"), key=lambda path: path.name == "state.json"):
+            shutil.rmtree(each) if each.is_dir() else each.unlink()
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+    def backend(self, name: str, remarks: Remarks, timeout: float) -> Backend:
+        state = self.state
+        session = Session(state.target, self.folder, self.settings, remarks, timeout)
+        session.started_at, session.memo, session.save_memo = (
+            state.started_at,
+            state.memo,
+            self.save,
+        )
+        return BACKENDS[name](session)
+
+    def backends(self, remarks: Remarks, timeout: float) -> list[Backend]:
+        return [self.backend(name, remarks, timeout) for name in self.state.backends]
+
+
+def all_recordings() -> list[Recording]:
+    """The oldest first."""
+    folders = [each for each in _recordings_folder().iterdir() if each.is_dir()]
+    found = [recording for folder in folders if (recording := Recording.read(folder))]
+    return sorted(found, key=lambda recording: recording.state.started_at)
+
+
+def folder_for(target: Target) -> Path:
+    """A launch through a wrapper is filed under the wrapper, so the states are asked first."""
+    folders = (each.folder for each in all_recordings() if each.state.target == target)
+    return next(folders, _recordings_folder() / target.key)
+
+
+@contextmanager
+def exclusive(folder: Path, timeout: float) -> Iterator[Recording | None]:
+    """What is in `folder`, with no other profctl working on it."""
+    with locked(folder.with_name(f"{folder.name}.lock"), timeout):
+        yield Recording.read(folder)

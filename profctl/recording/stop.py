@@ -1,0 +1,84 @@
+"""Ending a recording. No failure deletes recorded data, and every step can be repeated."""
+
+from contextlib import suppress
+
+from profctl.errors import ProfctlError
+from profctl.host.process import Process
+from profctl.recording.assembly import NothingRecorded, Saved, Saving, gather, write
+from profctl.recording.lookup import NotRecording, Wanted, opened
+from profctl.recording.state import Recording
+from profctl.recording.targets import require_running
+from profctl.remarks import Remarks
+
+
+def stop(wanted: Wanted, saving: Saving, remarks: Remarks, timeout: float) -> Saved:
+    saving.check()
+    with opened(wanted, remarks, timeout) as recording:
+        return finish(recording, saving, remarks, timeout)
+
+
+def finish(recording: Recording, saving: Saving, remarks: Remarks, timeout: float) -> Saved:
+    """The caller holds the lock."""
+    state = recording.state
+    if state.phase == "saved":
+        discard(recording, remarks, timeout)
+        raise NotRecording(f"That recording was already saved as {state.memo['saved_as']}.")
+    if state.settings is None and not (recording.folder / "state.json").exists():
+        remarks.note("profctl did not begin this recording, so it is saved unfiltered.")
+    _require_answers(recording)
+    if state.phase != "starting":
+        state.phase = "stopping"
+    try:
+        recording.save()
+        failure = _halt(recording, remarks, timeout)
+        parts, unread = gather(recording, recording.backends(remarks, timeout), remarks)
+        if failure := failure or unread:
+            parts.provenance.incomplete = parts.provenance.incomplete or [failure.cause]
+            with suppress(NothingRecorded):
+                partial = write(recording, parts, saving, remarks, provisional=True)
+                remarks.warn(f"What there is so far is saved as {partial.path}.")
+            raise failure
+        saved = write(recording, parts, saving, remarks)
+    except NothingRecorded:
+        discard(recording, remarks, timeout)
+        raise
+    except ProfctlError as error:
+        kept = f"The recording is kept in {recording.folder}"
+        again = "" if "profctl stop" in error.fix else ", and `profctl stop` can be run again"
+        raise ProfctlError(error.cause, f"{error.fix} {kept}{again}.") from error
+    state.phase, state.memo["saved_as"] = "saved", str(saved.path.absolute())
+    with suppress(ProfctlError):
+        recording.save()
+    discard(recording, remarks, timeout)
+    return saved
+
+
+def _require_answers(recording: Recording) -> None:
+    """The sampler needs nothing from a frozen target, but Firefox has to save its own part."""
+    state = recording.state
+    waits = state.backends != ["sampler"] and not state.memo.get("collected")
+    if waits and isinstance(state.target, Process) and state.target.is_alive():
+        require_running(state.target)
+
+
+def _halt(recording: Recording, remarks: Remarks, timeout: float) -> ProfctlError | None:
+    """The sampler first, since it is quick and would otherwise record Firefox saving."""
+    failure = None
+    for backend in reversed(recording.backends(remarks, timeout)):
+        try:
+            backend.halt()
+        except ProfctlError as error:
+            failure = error
+        except OSError as error:
+            failure = ProfctlError(f"{error.filename}: {error.strerror}.", "Fix that.")
+    return failure
+
+
+def discard(recording: Recording, remarks: Remarks, timeout: float) -> None:
+    """Only for a recording that is saved, or that holds nothing."""
+    for backend in recording.backends(remarks, timeout):
+        try:
+            backend.release()
+        except ProfctlError as error:
+            remarks.warn(str(error))
+    recording.remove()

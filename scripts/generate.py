@@ -1,0 +1,126 @@
+#!/usr/bin/env python
+"""Writes completions/words.tsv and docs/commands.md from the commands themselves.
+
+A test fails when either has drifted.
+"""
+
+from pathlib import Path
+from typing import get_args
+
+import typer
+
+from profctl.cli.app import app
+from profctl.model.catalogue import catalogue
+from profctl.model.platforms import platform_names
+from profctl.model.settings import BackendChoice, SamplerChoice
+from profctl.model.threads import known_threads
+from profctl.resources import feature_data
+
+ROOT = Path(__file__).parent.parent
+KINDS = {
+    "--threads": "threads",
+    "--features": "features",
+    "--preset": "preset",
+    "--platform": "platform",
+    "--firefox": "file",
+    "--backend": "|".join(get_args(BackendChoice)),
+    "--sampler": "|".join(get_args(SamplerChoice)),
+    "NAME": "preset",
+}
+
+
+def commands(command=None, path="profctl"):
+    command = command or typer.main.get_command(app)
+    yield path, command
+    for name in command.list_commands(None) if hasattr(command, "list_commands") else ():
+        child = command.get_command(None, name)
+        if not child.hidden:
+            yield from commands(child, f"{path} {name}")
+
+
+def is_option(parameter):
+    return parameter.opts[0].startswith("-")
+
+
+def kind_of(parameter):
+    metavar = parameter.metavar or ""
+    if getattr(parameter, "is_flag", False):
+        return ""
+    if named := KINDS.get(parameter.opts[0] if is_option(parameter) else metavar):
+        return named
+    if "PID" in metavar:
+        return "pid"
+    if any(word in metavar for word in ("FILE", "DIR", "PROGRAM", "PROFILE", "DUMP")):
+        return "file"
+    return metavar if "|" in metavar and metavar.islower() else "text"
+
+
+def summary(text):
+    return " ".join((text or "").strip().partition("\n\n")[0].split())
+
+
+def words():
+    rows = []
+    for path, command in commands():
+        parent, _, name = path.rpartition(" ")
+        rows += [(parent, name, "command", summary(command.help))] if parent else []
+        arguments = [kind_of(each) for each in command.params if not is_option(each)]
+        rows.append(
+            (
+                path,
+                "",
+                "command" if hasattr(command, "list_commands") else "".join(arguments[:1]),
+                "",
+            )
+        )
+        rows.append((path, "--help", "", "Show help."))
+        rows += [
+            (path, flag, kind_of(each), summary(each.help).partition("[default")[0].strip())
+            for each in command.params
+            if is_option(each) and not each.hidden
+            for flag in (*each.opts, *each.secondary_opts)
+        ]
+    presets = feature_data("presets")["presets"]
+    rows += [("features", name, "", each.summary) for name, each in catalogue().items()]
+    rows += [("preset", name, "", each["description"]) for name, each in presets.items()]
+    rows += [("platform", name, "", "") for name in platform_names()]
+    rows += [("threads", name, "", "") for name in known_threads().all]
+    return "".join("\t".join(row) + "\n" for row in rows)
+
+
+def cell(text):
+    return (
+        summary(text)
+        .replace("|", "\\|")
+        .replace("*", "\\*")
+        .replace("[default: ", "Default: ")
+        .rstrip("]")
+    )
+
+
+def reference():
+    lines = [(ROOT / "docs/commands.md").read_text().partition("\n## profctl ")[0].rstrip(), ""]
+    for path, command in list(commands())[1:]:
+        arguments = [
+            each.metavar or each.name.upper() for each in command.params if not is_option(each)
+        ]
+        text, _, examples = (command.help or "").partition("\b")
+        lines += [f"## {' '.join([path, *arguments])}", "", " ".join(text.split()), ""]
+        if examples := [each.strip() for each in examples.splitlines()[2:] if each.strip()]:
+            lines += ["```", *examples, "```", ""]
+        if flags := [each for each in command.params if is_option(each) and not each.hidden]:
+            lines += ["| flag | meaning |", "|---|---|"]
+            for each in flags:
+                usage = (
+                    " ".join([", ".join(each.opts), each.metavar or ""]).strip().replace("|", "\\|")
+                )
+                lines.append(f"| `{usage}` | {cell(each.help)} |")
+            lines.append("")
+    return "\n".join(lines)
+
+
+GENERATED = {"completions/words.tsv": words, "docs/commands.md": reference}
+
+if __name__ == "__main__":
+    for name, make in GENERATED.items():
+        (ROOT / name).write_text(make())

@@ -1,0 +1,58 @@
+"""Fetches the programs that Debian lacks, from conda-forge and npm, into the tools folder."""
+
+import asyncio
+import os
+import subprocess
+import sys
+
+from support.tools import CONDA_FIREFOXES, NODE, PROFILER_CLI, TOOLS
+
+
+def conda(folder, *specs, alone=False, platform=None):
+    """`alone` leaves out the dependencies: Firefox runs on Debian's libraries."""
+    import rattler
+
+    done = TOOLS / folder / ".installed"
+    if done.exists():
+        return
+    print(f"Installing {', '.join(specs)} from conda-forge into {done.parent}", file=sys.stderr)
+
+    async def install():
+        here = rattler.Platform(platform) if platform else rattler.Platform.current()
+        gateway = rattler.Gateway(cache_dir=TOOLS / "conda/repodata")
+        places = {"sources": ["conda-forge"], "platforms": [here, "noarch"], "specs": list(specs)}
+        if alone:
+            found = await gateway.query(**places, recursive=False)
+            records = [max((r for each in found for r in each), key=lambda r: r.build_number)]
+        else:
+            virtual = [] if platform else rattler.VirtualPackage.detect()
+            records = await rattler.solve(**places, gateway=gateway, virtual_packages=virtual)
+        await rattler.install(
+            records, done.parent, cache_dir=TOOLS / "conda/pkgs", platform=here, show_progress=False
+        )
+
+    asyncio.run(install())
+    done.touch()
+
+
+def main(extras):
+    for major, version in CONDA_FIREFOXES.items():
+        conda(f"firefox-{major}", f"firefox=={version}", alone=True)
+    conda("powershell", "powershell")
+    conda("nodejs", "nodejs=22")
+    if not PROFILER_CLI.exists():
+        print(f"Installing Mozilla's profiler-cli from npm into {TOOLS}/node", file=sys.stderr)
+        subprocess.run(
+            [NODE / "npm", "install", "--silent", "--prefix", TOOLS / "node", "@firefox-devtools/profiler-cli@0.10"],
+            env=os.environ | {"PATH": f"{NODE}:{os.environ['PATH']}"},
+            check=True,
+        )
+    if "--release" in extras:
+        for version in ("3.11", "3.14"):
+            conda(f"python-{version}", f"python={version}", "python-gil" if version > "3.13" else "pip")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
+    sys.stdout.flush()
+    os._exit(0)  # rattler's threads can crash an interpreter that is shutting down
