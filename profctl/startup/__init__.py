@@ -1,0 +1,1 @@
+"""Flows that drive a recording: timing launches, and collecting for VTune."""

@@ -1,0 +1,1 @@
+"""Firefox's events beside the system's: file I/O, strace, ETW and ITT."""
