@@ -63,7 +63,11 @@ class Backend(ABC):
 
     @abstractmethod
     def start(self, settings: Settings) -> None:
-        """Returns once the recording is confirmed."""
+        """Begin to record."""
+
+    def confirm(self) -> Activity:
+        """The last step of starting, taken once the other backends run too."""
+        return self.activity()
 
     @abstractmethod
     def activity(self) -> Activity: ...

@@ -65,9 +65,10 @@ def already_recording() -> ProfctlError:
 
 class DevToolsBackend(FirefoxBackend):
     name = "devtools"
+    exit_grace = 10.0  # seconds: a browser that closed the connection may be on its way out
 
     def connect(self, may_open: bool = False) -> Console:
-        gecko = self._gecko()
+        gecko = self.local_gecko()
         if gecko is None:
             raise ProfctlError("Firefox has exited.", "`profctl stop` saves what is left.")
         return devtools_server.connect(gecko, self.session.timeout, may_open)
@@ -75,7 +76,7 @@ class DevToolsBackend(FirefoxBackend):
     def is_alive(self) -> bool:
         return bool(self.session.target.is_alive())
 
-    def _gecko(self) -> Gecko | None:
+    def local_gecko(self) -> Gecko | None:
         return as_gecko(self.session.target) if self.is_alive() else None
 
     def _control(self, console: Console, method: str) -> None:
@@ -130,8 +131,7 @@ class DevToolsBackend(FirefoxBackend):
             if not memo.get("stop_sent") and not memo.get("halted"):
                 self._halt_over_devtools()
         except ProfctlError as error:
-            # A browser that closed the connection may be on its way out.
-            grace = min(self.session.timeout, 10) if isinstance(error, ConsoleError) else 0
+            grace = min(self.session.timeout, self.exit_grace) * isinstance(error, ConsoleError)
             if wait_for(lambda: not self.is_alive(), 0 if self._can_signal() else grace):
                 self.collect_after_exit()
             elif self.is_collected:
@@ -147,7 +147,7 @@ class DevToolsBackend(FirefoxBackend):
                 signal.SignalBackend(self.session).halt()
 
     def _can_signal(self) -> bool:
-        gecko = self._gecko()
+        gecko = self.local_gecko()
         return gecko is not None and not signal.obstacle(gecko) and bool(gecko.sampler_thread())
 
     def _halt_over_devtools(self) -> None:
@@ -175,7 +175,7 @@ class DevToolsBackend(FirefoxBackend):
             self.session.remember(collected=True, gap=gap)
 
     def _fetch(self, console: Console) -> None:
-        gecko = self._gecko()
+        gecko = self.local_gecko()
         self.session.remember(children=signal.settled_children(gecko) if gecko else [])
         self.session.remarks.progress("Firefox is gathering its profile")
         candidate = self.part.with_suffix(".new")

@@ -12,41 +12,46 @@ class SamplerBackend(Backend):
     name = "sampler"
 
     @property
-    def _folder(self) -> Path:
+    def folder(self) -> Path:
         return self.session.folder / self.name
 
     def start(self, settings: Settings) -> None:
         self.session.remarks.progress("Starting the sampler")
-        self._folder.mkdir(mode=0o700, exist_ok=True)
+        self.folder.mkdir(mode=0o700, exist_ok=True)
         options = self.session.memo["sampler"]
         pid, timeout = self.session.target.pid, self.session.timeout
-        control.start(self._folder, pid, settings, timeout=timeout, **options)
+        control.start(self.folder, pid, settings, timeout=timeout, **options)
 
     def activity(self) -> Activity:
-        return Activity(active=self._folder.is_dir() and control.is_running(self._folder))
+        return Activity(active=self.folder.is_dir() and control.is_running(self.folder))
 
     def set_paused(self, paused: bool) -> None:
         if not self.activity().active:
             raise ProfctlError("The sampler has ended.", "`profctl stop` saves what it recorded.")
-        (control.pause if paused else control.resume)(self._folder, self.session.timeout)
+        (control.pause if paused else control.resume)(self.folder, self.session.timeout)
 
     def snapshot(self) -> None:
         if self.activity().active:
-            control.flush(self._folder, self.session.timeout)
+            control.flush(self.folder, self.session.timeout)
 
     def halt(self) -> None:
-        if self._folder.is_dir():
-            control.stop(self._folder, self.session.timeout)
+        if self.folder.is_dir():
+            control.stop(self.folder, self.session.timeout)
 
     release = halt
 
     def add_part(self, parts: Parts) -> None:
+        if self.merge_into(parts):
+            parts.provenance.incomplete.append("The sampler died early, so its threads end there.")
+
+    def merge_into(self, parts: Parts) -> bool:
+        """Whether the spool breaks off."""
         from profctl.sampler.merge import merge
 
-        merged = merge(self._folder, parts.profile)
+        merged = merge(self.folder, parts.profile)
         parts.profile = merged.profile
         parts.seen_names |= merged.seen_names
         parts.provenance.lost_samples = merged.lost_samples
         parts.provenance.sampler_wrapped = merged.wrapped
-        if merged.ended_early:
-            parts.provenance.incomplete.append("The sampler died early, so its threads end there.")
+        parts.provenance.incomplete += merged.warnings
+        return merged.ended_early

@@ -5,15 +5,20 @@ from typing import Annotated
 import typer
 
 from profctl.cli import options, output, results
+from profctl.cli.android_flags import AndroidFlags
+from profctl.cli.groups import expand_groups
 from profctl.errors import BadInput
 from profctl.host.waiting import DEFAULT_TIMEOUT
 
 
+@expand_groups
 def command(
+    *,
     words: Annotated[
         list[str],
         typer.Argument(metavar="[PID] TEXT", help="The PID is not needed with one recording."),
     ],
+    android: AndroidFlags,
     timeout: options.Timeout = DEFAULT_TIMEOUT,
     as_json: options.Json = False,
 ) -> None:
@@ -28,7 +33,8 @@ def command(
 
     remarks = output.ShownRemarks()
     pid, text = _pid_and_text(words)
-    state = mark(pid, text, remarks, timeout)
+    wanted = android.app(pid, timeout) or pid
+    state = mark(wanted, text, remarks, timeout)
     results.print_step("Marked", state, remarks, as_json, text=text)
 
 

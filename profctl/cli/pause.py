@@ -1,11 +1,16 @@
 """profctl pause"""
 
 from profctl.cli import options, output, results
+from profctl.cli.android_flags import AndroidFlags
+from profctl.cli.groups import expand_groups
 from profctl.host.waiting import DEFAULT_TIMEOUT
 
 
+@expand_groups
 def command(
+    *,
     pid: options.Pid = None,
+    android: AndroidFlags,
     timeout: options.Timeout = DEFAULT_TIMEOUT,
     as_json: options.Json = False,
 ) -> None:
@@ -18,4 +23,5 @@ def command(
     from profctl.recording.control import set_paused
 
     remarks = output.ShownRemarks()
-    results.print_step("Paused", set_paused(pid, True, remarks, timeout), remarks, as_json)
+    wanted = android.app(pid, timeout) or pid
+    results.print_step("Paused", set_paused(wanted, True, remarks, timeout), remarks, as_json)

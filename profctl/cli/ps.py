@@ -1,59 +1,52 @@
 """profctl ps"""
 
-from typing import Any
+from typing import Annotated
+
+import typer
 
 from profctl.cli import options, output
+from profctl.cli.android_flags import Device
+from profctl.host.waiting import DEFAULT_TIMEOUT
 
 
-def command(as_json: options.Json = False) -> None:
-    """List the running Firefoxes.
+def command(
+    android: Annotated[
+        bool, typer.Option("--android", help="List the Gecko apps on an Android device.")
+    ] = False,
+    device: Device = None,
+    timeout: options.Timeout = DEFAULT_TIMEOUT,
+    as_json: options.Json = False,
+) -> None:
+    """List the running Firefoxes, and the backends that each allows.
 
     \b
     Examples:
       profctl ps
+      profctl ps --android
     """
-    rows = _local_rows()
+    from profctl.recording.listing import android_apps, local_firefoxes
+
+    android = android or device is not None
+    rows = android_apps(device, timeout) if android else local_firefoxes()
     if as_json:
         output.print_json({"processes": rows})
     elif not rows:
-        output.remark("No Firefox of yours is running.")
+        output.remark(
+            "No Gecko app is installed." if android else "No Firefox of yours is running."
+        )
     else:
+        last = "abi" if android else "profile"
         output.print_table(
-            ("PID", "program", "recording", "backends", "profile"),
+            ("PID", "program", "recording", "backends", last),
             [
                 (
-                    row["pid"],
+                    row["pid"] or "-",
                     f"{row['name']} {row['version']}",
                     "yes" if row["recording"] else "no",
-                    ", ".join(row["backends"]),
-                    row["profile"] or "",
+                    ", ".join(row["backends"]) or "-",
+                    row[last] or "",
                 )
                 for row in rows
             ],
             right=("PID",),
         )
-
-
-def _local_rows() -> list[dict[str, Any]]:
-    from profctl.host.gecko import running_geckos
-    from profctl.model.builds import unknown_build
-    from profctl.recording.facts import survey
-    from profctl.recording.state import all_recordings
-
-    recorded = [each.state.target for each in all_recordings()]
-    rows = []
-    for gecko in running_geckos():
-        facts = survey(gecko.process, unknown_build())
-        usable = [name for name, obstacle in facts.obstacles.items() if obstacle is None]
-        rows.append(
-            {
-                "pid": gecko.process.pid,
-                "name": gecko.install.name,
-                "version": gecko.install.version,
-                "binary": str(gecko.install.binary),
-                "profile": str(folder) if (folder := gecko.profile_folder()) else None,
-                "recording": gecko.process in recorded or bool(gecko.sampler_thread()),
-                "backends": usable + ["sampler"] * any(each.allowed for each in facts.engines),
-            }
-        )
-    return rows

@@ -54,8 +54,14 @@ def plan_json(plan: "Plan", pid: int | None) -> dict[str, Any]:
 
 
 def print_plan(
-    plan: "Plan", pid: int | None, remarks: output.ShownRemarks, as_json: bool, **more: Any
+    plan: "Plan",
+    pid: int | None,
+    strict: bool,
+    remarks: output.ShownRemarks,
+    as_json: bool,
+    **more: Any,
 ) -> None:
+    plan.announce(remarks, strict)
     result = plan_json(plan, pid) | more
     if as_json:
         output.print_json(result | remarks.as_json())

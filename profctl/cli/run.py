@@ -1,12 +1,15 @@
 """profctl run"""
 
 import json
+from functools import partial
 from typing import Annotated
 
 import typer
 
 from profctl.cli import interruption, options, output, results
+from profctl.cli.android_flags import AndroidFlags
 from profctl.cli.groups import LaunchFlags, SaveFlags, expand_groups
+from profctl.cli.timed import record_until_told
 from profctl.errors import BadInput
 from profctl.host.waiting import DEFAULT_TIMEOUT
 
@@ -39,6 +42,7 @@ def command(
     itt: options.Itt = False,
     dry_run: options.DryRun = False,
     strict: options.Strict = False,
+    android: AndroidFlags,
     timeout: options.Timeout = DEFAULT_TIMEOUT,
     as_json: options.Json = False,
 ) -> None:
@@ -51,6 +55,7 @@ def command(
       profctl run --preset glean --fresh-profile --duration 10s -- firefox
       profctl run --threads GeckoMain,glean.init -o launch.json.gz -- firefox -P work
       profctl run -- python app.py
+      profctl run --android org.mozilla.firefox --preset glean --duration 10s
     """
     from profctl.recording import launch
     from profctl.recording.launch_plan import LaunchOptions
@@ -62,10 +67,28 @@ def command(
     how = LaunchOptions(
         duration, fresh_profile, prefs=parse_prefs(prefs), firefox=firefox, stdout_is_taken=as_json
     )
+    if app := android.app(None, timeout):
+        from profctl.recording.start import AppLaunch, prepare, start
+
+        if fresh_profile or prefs or firefox or itt or len(program or ()) > 1:
+            raise BadInput(
+                "With --android, only a URL can follow `--`, and the app keeps its own profile.",
+                "Leave out --fresh-profile, --pref, --firefox, --itt and other arguments.",
+            )
+        anew = AppLaunch(program[0] if program else None)
+        if dry_run:
+            plan = prepare(app, settings.layer(), remarks, timeout, anew)
+            results.print_plan(plan, None, strict, remarks, as_json)
+            return
+        begin = partial(start, app, settings.layer(), remarks, timeout, strict, launch=anew)
+        saved = record_until_told(app, begin, duration, saving, remarks, timeout)
+        results.print_saved(saved, save, remarks, as_json, pid=None, exit_code=None)
+        return
     if dry_run:
         planned = launch.dry_run(program or [], settings.layer(), how, remarks)
-        planned.plan.announce(remarks, strict)
-        results.print_plan(planned.plan, None, remarks, as_json, variables=planned.variables)
+        results.print_plan(
+            planned.plan, None, strict, remarks, as_json, variables=planned.variables
+        )
         return
     with interruption.deferred() as interrupted:
         launched = launch.launch(program or [], settings.layer(), how, remarks, timeout, strict)

@@ -1,6 +1,7 @@
 """profctl start"""
 
 from profctl.cli import options, output, results
+from profctl.cli.android_flags import AndroidFlags
 from profctl.cli.groups import SettingFlags, expand_groups
 from profctl.host.waiting import DEFAULT_TIMEOUT
 
@@ -13,6 +14,7 @@ def command(
     dry_run: options.DryRun = False,
     strict: options.Strict = False,
     restart: options.Restart = False,
+    android: AndroidFlags,
     timeout: options.Timeout = DEFAULT_TIMEOUT,
     as_json: options.Json = False,
 ) -> None:
@@ -25,14 +27,12 @@ def command(
       profctl start --features +unregisteredthreads --dry-run
     """
     from profctl.recording.start import prepare, start
-    from profctl.recording.targets import find_target
 
     remarks = output.ShownRemarks()
-    target = find_target(pid, remarks)
+    target = android.target(pid, remarks, timeout)
     if dry_run:
-        plan = prepare(target, settings.layer(), remarks)
-        plan.announce(remarks, strict)
-        results.print_plan(plan, target.pid, remarks, as_json)
+        plan = prepare(target, settings.layer(), remarks, timeout)
+        results.print_plan(plan, target.pid, strict, remarks, as_json)
         return
     started = start(target, settings.layer(), remarks, timeout, strict, restart)
     plan = started.plan

@@ -1,6 +1,8 @@
 """profctl status"""
 
 from profctl.cli import options, output, results
+from profctl.cli.android_flags import AndroidFlags
+from profctl.cli.groups import expand_groups
 from profctl.host.waiting import DEFAULT_TIMEOUT
 
 _CONDITIONS = {
@@ -13,8 +15,11 @@ _CONDITIONS = {
 }
 
 
+@expand_groups
 def command(
+    *,
     pid: options.Pid = None,
+    android: AndroidFlags,
     timeout: options.Timeout = DEFAULT_TIMEOUT,
     as_json: options.Json = False,
 ) -> None:
@@ -28,12 +33,15 @@ def command(
     from profctl.recording.status import statuses
 
     remarks = output.ShownRemarks()
-    found = statuses(pid, remarks, timeout)
+    wanted = android.app(pid, timeout) or pid
+    found = statuses(wanted, remarks, timeout)
     if as_json:
         output.print_json({"recordings": found} | remarks.as_json())
         return
     if not found:
-        output.print_line(f"{pid} is not being recorded." if pid else "Nothing is being recorded.")
+        output.print_line(
+            f"{wanted} is not being recorded." if wanted else "Nothing is being recorded."
+        )
     for each in found:
         since = f"for {each['seconds']:.0f} s" if each["seconds"] is not None else "not by profctl"
         backends = results.backends_text(each["backends"], each["sampler"])

@@ -1,6 +1,7 @@
 """profctl stop"""
 
 from profctl.cli import options, output, results
+from profctl.cli.android_flags import AndroidFlags
 from profctl.cli.groups import SaveFlags, expand_groups
 from profctl.host.waiting import DEFAULT_TIMEOUT
 
@@ -10,6 +11,7 @@ def command(
     *,
     pid: options.Pid = None,
     save: SaveFlags,
+    android: AndroidFlags,
     timeout: options.Timeout = DEFAULT_TIMEOUT,
     as_json: options.Json = False,
 ) -> None:
@@ -25,4 +27,5 @@ def command(
     from profctl.recording.stop import stop
 
     remarks = output.ShownRemarks()
-    results.print_saved(stop(pid, save.saving(), remarks, timeout), save, remarks, as_json)
+    wanted = android.app(pid, timeout) or pid
+    results.print_saved(stop(wanted, save.saving(), remarks, timeout), save, remarks, as_json)

@@ -26,6 +26,16 @@ def locked(path: Path, timeout: float) -> Iterator[None]:
         os.close(held[0])
 
 
+def is_locked(path: Path) -> bool:
+    try:
+        with locked(path, 0):
+            return False
+    except TimedOut:
+        return True
+    except FileNotFoundError:  # its folder is gone
+        return False
+
+
 def _take(path: Path) -> tuple[int] | None:
     if sys.platform == "win32":
         try:  # Windows deletes the file when its holder closes it or dies

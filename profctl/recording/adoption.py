@@ -1,7 +1,9 @@
 """Recordings that profctl has no sound state for: something else's, or a damaged one."""
 
 from profctl.backends import devtools_server, signal
+from profctl.backends.registry import BACKENDS
 from profctl.errors import ProfctlError
+from profctl.host.android import App, debuggable_packages
 from profctl.host.gecko import as_gecko
 from profctl.recording.facts import label_of
 from profctl.recording.state import Recording, State, Target
@@ -10,10 +12,14 @@ from profctl.remarks import Remarks
 
 def adopt(target: Target, timeout: float) -> Recording | None:
     """What Firefox's profiler is recording now, if anything. Changes nothing."""
+    recording = Recording.new(State(target, label_of(target), phase="recording"))
+    if isinstance(target, App):
+        recording.state.backends = ["adb"]
+        answers = target.package in debuggable_packages(target.device(timeout))
+        return recording if answers and is_active(recording, timeout) else None
     gecko = as_gecko(target) if target.is_alive() else None
     if gecko is None:
         return None
-    recording = Recording.new(State(target, label_of(target), phase="recording"))
     has_server = not devtools_server.obstacle(gecko) and devtools_server.existing_servers(gecko)
     if gecko.sampler_thread():
         # DevTools falls back to a signal by itself.
@@ -35,8 +41,7 @@ def repair(recording: Recording, remarks: Remarks, timeout: float) -> None:
         state.backends, state.label = adopted.state.backends, adopted.state.label
     elif (recording.folder / "firefox.json").exists():
         state.backends, state.memo = ["signal"], {"collected": True}
-    if (recording.folder / "sampler").is_dir():
-        state.backends.append("sampler")
+    state.backends += [name for name in BACKENDS if (recording.folder / name).is_dir()]
     state.phase = "recording"
 
 

@@ -76,7 +76,10 @@ def wait_for_end(
 ) -> None:
     """Until the time is up, the user or another profctl ends it, or the target exits."""
     deadline = time.monotonic() + (duration or float("inf"))
-    while not interrupted() and folder.exists() and target.is_alive():
-        if (left := deadline - time.monotonic()) <= 0:
-            return
-        time.sleep(min(left, 0.1))
+    next_look = 0.0
+    while not interrupted() and folder.exists() and (now := time.monotonic()) < deadline:
+        if now >= next_look:
+            if not target.is_alive():
+                return
+            next_look = now + (0 if target.pid else 2)  # asking a device disturbs it
+        time.sleep(min(deadline - now, 0.1))

@@ -2,11 +2,14 @@
 
 from dataclasses import dataclass, field
 
-from profctl.backends import devtools_server, signal
+from profctl.backends import device_watcher, devtools_server, signal
 from profctl.errors import ProfctlError
+from profctl.host import android
 from profctl.host.gecko import as_gecko
-from profctl.model.builds import installed_build, unknown_build
-from profctl.model.catalogue import Build
+from profctl.host.process import Process
+from profctl.model.builds import installed_build, unknown_build, version_build
+from profctl.model.catalogue import Build, catalogue_versions, major_of
+from profctl.model.platforms import parse_platform
 from profctl.recording.state import Target
 from profctl.remarks import Remarks
 from profctl.sampler.control import Access, check_access
@@ -20,26 +23,54 @@ class Facts:
     # The backends that drive Firefox's profiler, the best first, each with what rules it out.
     obstacles: dict[str, ProfctlError | None] = field(default_factory=dict)
     engines: list[Access] = field(default_factory=list)
+    sampler: str = "sampler"  # the backend that runs those engines
+    launching: bool = False
 
 
-def build_of(target: Target, remarks: Remarks) -> tuple[Build, bool]:
+def build_of(target: Target, remarks: Remarks, timeout: float) -> tuple[Build, bool]:
     """The target's table of features, and whether it is a Gecko at all."""
+    if isinstance(target, android.App):
+        return _android_build(target, remarks, timeout), True
     gecko = as_gecko(target)
     if gecko is None:
         return unknown_build(), False
     return installed_build(gecko.install, remarks, target.owner(), gecko.binary_is_current), True
 
 
+def _android_build(app: android.App, remarks: Remarks, timeout: float) -> Build:
+    version, abi = android.version_and_abi(app.device(timeout), app.package)
+    platform = parse_platform(f"android-{abi}")
+    if major_of(version) >= catalogue_versions()[0]:
+        return version_build(version, platform, remarks)
+    remarks.note(
+        f"The version of {app.package} is not Gecko's, so the newest features are assumed."
+    )
+    return unknown_build(platform)
+
+
 def label_of(target: Target) -> str:
+    if isinstance(target, android.App):
+        return str(target)
     return f"{as_gecko(target) or target.name() or 'process'} (PID {target.pid})"
 
 
-def survey(target: Target, build: Build, force_devtools: bool = False) -> Facts:
-    gecko = as_gecko(target)
+def survey(process: Process, build: Build, force_devtools: bool = False) -> Facts:
+    gecko = as_gecko(process)
     obstacles = {}
     if gecko:
         obstacles = {
             "devtools": devtools_server.obstacle(gecko, force_devtools),
             "signal": signal.obstacle(gecko),
         }
-    return Facts(label_of(target), build, bool(gecko), obstacles, check_access(target.pid))
+    return Facts(label_of(process), build, bool(gecko), obstacles, check_access(process.pid))
+
+
+def survey_android(app: android.App, build: Build, launching: bool, timeout: float) -> Facts:
+    device = app.device(timeout)
+    if not launching:
+        app.require_debuggable(timeout)
+    pids = list(android.app_processes(device, app.package))
+    readable = not pids or bool(device_watcher.scan(device, pids)[2])
+    hidden = "The device does not let adb read the app's threads."
+    access = Access("procfs", readable, hidden, "Use a debuggable build, or `adb root`.")
+    return Facts(str(app), build, True, {"adb": None}, [access], "device-threads", launching)

@@ -59,7 +59,7 @@ def launch(
     with contextlib.closing(Gate(**_streams(program, options))) as gate:
         planned = plan_launch(program, flags, options, gate.pid, remarks)
         planned.plan.announce(remarks, strict)
-        recording = new_recording(_process(gate.pid), planned.plan, launching=True)
+        recording = new_recording(_process(gate.pid), planned.plan)
         with exclusive(recording.folder, timeout):
             try:
                 arguments, environment = _set_the_stage(program, planned, options, recording)

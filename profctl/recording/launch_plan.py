@@ -58,7 +58,8 @@ def plan_launch(
     build = _build(program, options, remarks)
     resolved = replace(resolve(flags, build, remarks, program.is_firefox), backend="auto")
     obstacles: dict[str, ProfctlError | None] = {"startup": None} if program.is_firefox else {}
-    facts = Facts(str(program), build, program.is_firefox, obstacles, check_access(waiting_pid))
+    engines = check_access(waiting_pid)
+    facts = Facts(str(program), build, program.is_firefox, obstacles, engines, launching=True)
     plan = make_plan(resolved, facts)
     if not program.is_firefox:
         return LaunchPlan(plan, {}, has_server=False)

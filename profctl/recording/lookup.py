@@ -5,9 +5,12 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from profctl.errors import BadInput, ProfctlError
+from profctl.host.adb import DeviceUnreachable
+from profctl.host.android import App, find_app
 from profctl.host.gecko import running_geckos
 from profctl.host.process import Process
 from profctl.recording import adoption
+from profctl.recording.facts import label_of
 from profctl.recording.state import Recording, Target, all_recordings, exclusive, folder_for
 from profctl.recording.targets import find_target, gecko_parent
 from profctl.remarks import Remarks
@@ -31,6 +34,19 @@ def recordings_of(pid: int) -> list[Recording]:
         if each.state.target.pid == pid or each.state.target == live
     ]
     return sorted(found, key=lambda each: each.state.target != live)
+
+
+def android_app(package: str, serial: str | None, timeout: float) -> App:
+    """One that is being recorded is found even while its device is unplugged."""
+    targets = [each.state.target for each in all_recordings()]
+    apps = [each for each in targets if isinstance(each, App) and each.package == package]
+    try:
+        return find_app(package, serial, timeout)
+    except (BadInput, DeviceUnreachable):
+        recorded = [each for each in apps if serial in (None, each.serial)]
+        if len(recorded) != 1:
+            raise
+        return recorded[0]
 
 
 def _locate(wanted: Wanted, remarks: Remarks) -> tuple[Path, Target | None]:
@@ -73,7 +89,7 @@ def opened(wanted: Wanted, remarks: Remarks, timeout: float) -> Iterator[Recordi
         recording = recording or (adoption.adopt(target, timeout) if target else None)
         if recording is None:
             ended = "Another profctl has just saved that recording."
-            raise NotRecording(f"{target.pid} is not being recorded." if target else ended)
+            raise NotRecording(f"{label_of(target)} is not being recorded." if target else ended)
         if recording.state.phase == "damaged":
             adoption.repair(recording, remarks, timeout)
         is_foreign = not (folder / "state.json").exists()

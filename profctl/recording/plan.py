@@ -30,7 +30,7 @@ class Plan:
 
     @property
     def backends(self) -> list[str]:
-        return [name for name in (self.firefox, self.engine and "sampler") if name]
+        return [name for name in (self.firefox, self.engine and self.facts.sampler) if name]
 
     @property
     def configuration(self) -> dict[str, Any] | None:
@@ -65,7 +65,7 @@ def make_plan(resolved: Resolved, facts: Facts) -> Plan:
             " ".join([f"Nothing can record {facts.label}.", *causes, why]),
             "`profctl doctor` lists the fixes.",
         )
-    if plan.settings.logs and plan.firefox != "startup":
+    if plan.settings.logs and not facts.launching:
         plan.not_honoured.append("Logs can be turned on only at launch, with `profctl run`.")
     return plan
 
@@ -74,7 +74,7 @@ def _choose_firefox_backend(plan: Plan) -> None:
     choice, obstacles = plan.resolved.backend, plan.facts.obstacles
     if choice == "sampler":
         return
-    if choice != "auto":
+    if choice != "auto" and (choice, *obstacles) != ("devtools", "adb"):
         if choice not in obstacles:
             raise ProfctlError(
                 f"The {choice} backend cannot record {plan.facts.label}.", "Leave out --backend."
@@ -98,8 +98,11 @@ def _choose_engine(plan: Plan) -> None:
     wanted = [each for each in engines if settings.sampler in ("auto", each.engine)]
     chosen = next((each for each in wanted if each.allowed), None)
     if chosen is None:
-        if wanted and settings.sampler != "auto":
-            raise ProfctlError(wanted[0].cause, wanted[0].fix)
+        if settings.sampler not in ("auto", "off"):
+            if wanted:
+                raise ProfctlError(wanted[0].cause, wanted[0].fix)
+            cause = f"The {settings.sampler} sampler cannot record {plan.facts.label}."
+            raise ProfctlError(cause, "Leave out --sampler.")
         if plan.firefox and (unseen := unregistered_wanted(settings)):
             why = wanted[0].cause if wanted else "The sampler is off."
             plan.not_honoured.append(f"Firefox gives no track to {', '.join(unseen)}. {why}")
@@ -110,7 +113,8 @@ def _choose_engine(plan: Plan) -> None:
     only_default = set(settings.threads) <= set(known_threads().default)
     if not plan.firefox or not only_default or "unregisteredthreads" in settings.features:
         machine = plan.facts.build.platform.architecture
-        plan.not_honoured += control.limits(settings, chosen.engine, machine)
+        own = BACKENDS[plan.facts.sampler].limits(settings, plan.facts.build)
+        plan.not_honoured += own or control.limits(settings, chosen.engine, machine)
 
 
 def unregistered_wanted(settings: Settings) -> list[str]:

@@ -6,12 +6,14 @@ from typing import Any
 
 from profctl.backends.devtools import Unreachable, already_recording
 from profctl.backends.firefox import differences
+from profctl.backends.startup import variables
 from profctl.errors import ProfctlError
+from profctl.host.android import App
 from profctl.model.layers import Layer
 from profctl.model.resolve import resolve
 from profctl.recording import adoption, unmatched
 from profctl.recording.assembly import NothingRecorded, Saving
-from profctl.recording.facts import build_of, survey
+from profctl.recording.facts import build_of, survey, survey_android
 from profctl.recording.plan import Plan, make_plan
 from profctl.recording.state import Recording, State, Target, exclusive, folder_for
 from profctl.recording.stop import discard, finish
@@ -26,10 +28,21 @@ class Started:
     configuration: dict[str, Any] | None  # read back from Firefox, where it can be
 
 
-def prepare(target: Target, flags: Layer, remarks: Remarks) -> Plan:
+@dataclass(frozen=True)
+class AppLaunch:
+    """An Android app is launched anew, and records from its start."""
+
+    url: str | None = None
+
+
+def prepare(
+    target: Target, flags: Layer, remarks: Remarks, timeout: float, launch: AppLaunch | None = None
+) -> Plan:
     """Changes nothing."""
-    build, is_gecko = build_of(target, remarks)
+    build, is_gecko = build_of(target, remarks, timeout)
     resolved = resolve(flags, build, remarks, is_gecko)
+    if isinstance(target, App):
+        return make_plan(resolved, survey_android(target, build, bool(launch), timeout))
     return make_plan(resolved, survey(target, build, resolved.backend == "devtools"))
 
 
@@ -40,8 +53,9 @@ def start(
     timeout: float,
     strict: bool = False,
     restart: bool = False,
+    launch: AppLaunch | None = None,
 ) -> Started:
-    plan = prepare(target, flags, remarks)
+    plan = prepare(target, flags, remarks, timeout, launch)
     require_running(target)
     folder = folder_for(target)
     with exclusive(folder, timeout) as earlier:
@@ -49,13 +63,13 @@ def start(
             plan.announce(remarks, strict)  # a refusal must come before the old one is ended
         _make_way(earlier or adoption.adopt(target, timeout), restart, remarks, timeout)
         try:
-            started = _begin(target, plan, remarks, timeout, strict)
+            started = _begin(target, plan, remarks, timeout, strict, launch)
         except Unreachable as error:
-            if plan.resolved.backend != "auto":
+            if plan.resolved.backend != "auto" or plan.firefox != "devtools":
                 raise
             obstacles = plan.facts.obstacles | {"devtools": error}
             plan = make_plan(plan.resolved, replace(plan.facts, obstacles=obstacles))
-            started = _begin(target, plan, remarks, timeout, strict)
+            started = _begin(target, plan, remarks, timeout, strict, launch)
     unmatched.remark_on_live_threads(target, plan, remarks)
     return started
 
@@ -65,6 +79,8 @@ def _make_way(earlier: Recording | None, restart: bool, remarks: Remarks, timeou
         return
     if earlier.state.phase == "saved" or adoption.never_began(earlier, timeout):
         discard(earlier, remarks, timeout)
+        if earlier.folder.exists():
+            raise ProfctlError("An earlier recording is not tidied up yet.", "Run `profctl stop`.")
         _make_way(adoption.adopt(earlier.state.target, timeout), restart, remarks, timeout)
     elif not restart:
         error = already_recording()
@@ -77,12 +93,12 @@ def _make_way(earlier: Recording | None, restart: bool, remarks: Remarks, timeou
             remarks.note(error.cause)
 
 
-def new_recording(target: Target, plan: Plan, launching: bool = False) -> Recording:
+def new_recording(target: Target, plan: Plan) -> Recording:
     sampler = {
         "engine": plan.engine,
         "gecko": plan.facts.is_gecko,
         "beside_firefox": plan.firefox is not None,
-        "launching": launching,
+        "launching": plan.facts.launching,
     }
     state = State(
         target,
@@ -102,20 +118,30 @@ def new_recording(target: Target, plan: Plan, launching: bool = False) -> Record
     return recording
 
 
-def _begin(target: Target, plan: Plan, remarks: Remarks, timeout: float, strict: bool) -> Started:
+def _begin(
+    target: Target,
+    plan: Plan,
+    remarks: Remarks,
+    timeout: float,
+    strict: bool,
+    launch: AppLaunch | None,
+) -> Started:
     plan.announce(remarks, strict)
+    # An app's binary cannot be asked for its table, so features go by name.
+    assumed = replace(plan.facts.build, source="assumed")
+    launch_notes = launch and {"variables": variables(plan.settings, assumed), "url": launch.url}
     recording = new_recording(target, plan)
-    configuration = None
+    recording.state.memo["launch"] = launch_notes
     try:
-        if plan.firefox:
-            firefox = recording.backend(plan.firefox, remarks, timeout)
+        firefox = recording.backend(plan.firefox, remarks, timeout) if plan.firefox else None
+        if firefox:
             firefox.start(plan.settings)
-            configuration = firefox.activity().configuration
+        start_sampler(recording, plan, remarks, timeout)
+        configuration = firefox.confirm().configuration if firefox else None
         if plan.configuration and configuration:
             for sentence in differences(plan.configuration, configuration):
                 plan.not_honoured.append(sentence)
                 remarks.warn(sentence)
-        start_sampler(recording, plan, remarks, timeout)
     except (ProfctlError, OSError, KeyboardInterrupt):
         if not (recording.state.memo.get("start_sent") and target.is_alive()):
             discard(recording, remarks, timeout)

@@ -14,6 +14,7 @@ import msgspec
 from profctl.backends.base import Backend, Session
 from profctl.backends.registry import BACKENDS
 from profctl.errors import ProfctlError
+from profctl.host.android import App
 from profctl.host.files import atomic_write
 from profctl.host.folders import private_folder
 from profctl.host.locking import locked
@@ -24,7 +25,7 @@ from profctl.remarks import Remarks
 
 FORMAT_VERSION = 1
 
-Target = Process
+Target = Process | App
 
 
 class State(msgspec.Struct):

@@ -15,7 +15,7 @@ from profctl.remarks import Remarks
 def statuses(wanted: int | Target | None, remarks: Remarks, timeout: float) -> list[dict[str, Any]]:
     if isinstance(wanted, int):
         found = recordings_of(wanted)
-        others = [] if found else [find_target(wanted, remarks)]
+        others: list[Target] = [] if found else [find_target(wanted, remarks)]
     else:
         found = [each for each in all_recordings() if wanted in (None, each.state.target)]
         others = [wanted] if wanted else [gecko.process for gecko in running_geckos()]

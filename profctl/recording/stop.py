@@ -3,7 +3,6 @@
 from contextlib import suppress
 
 from profctl.errors import ProfctlError
-from profctl.host.process import Process
 from profctl.recording.assembly import NothingRecorded, Saved, Saving, gather, write
 from profctl.recording.lookup import NotRecording, Wanted, opened
 from profctl.recording.state import Recording
@@ -56,8 +55,7 @@ def finish(recording: Recording, saving: Saving, remarks: Remarks, timeout: floa
 def _require_answers(recording: Recording) -> None:
     """The sampler needs nothing from a frozen target, but Firefox has to save its own part."""
     state = recording.state
-    waits = state.backends != ["sampler"] and not state.memo.get("collected")
-    if waits and isinstance(state.target, Process) and state.target.is_alive():
+    if state.backends != ["sampler"] and not state.memo.get("collected"):
         require_running(state.target)
 
 
@@ -76,9 +74,12 @@ def _halt(recording: Recording, remarks: Remarks, timeout: float) -> ProfctlErro
 
 def discard(recording: Recording, remarks: Remarks, timeout: float) -> None:
     """Only for a recording that is saved, or that holds nothing."""
+    released = True
     for backend in recording.backends(remarks, timeout):
         try:
             backend.release()
         except ProfctlError as error:
-            remarks.warn(str(error))
-    recording.remove()
+            remarks.warn(f"{error} Then `profctl stop` puts back what profctl changed.")
+            released = False
+    if released:
+        recording.remove()

@@ -63,8 +63,8 @@ def _only_firefox() -> Process:
     return geckos[0].process
 
 
-def require_running(process: Process) -> None:
-    if process.is_frozen():
+def require_running(process: object) -> None:
+    if isinstance(process, Process) and process.is_alive() and process.is_frozen():
         raise ProfctlError(
             f"Process {process.pid} is frozen by SIGSTOP, so nothing was changed.",
             f"Let it go on with `kill -CONT {process.pid}`, then try again.",

@@ -43,13 +43,24 @@ def main(extras):
     if not PROFILER_CLI.exists():
         print(f"Installing Mozilla's profiler-cli from npm into {TOOLS}/node", file=sys.stderr)
         subprocess.run(
-            [NODE / "npm", "install", "--silent", "--prefix", TOOLS / "node", "@firefox-devtools/profiler-cli@0.10"],
+            [
+                NODE / "npm",
+                "install",
+                "--silent",
+                "--prefix",
+                TOOLS / "node",
+                "@firefox-devtools/profiler-cli@0.10",
+            ],
             env=os.environ | {"PATH": f"{NODE}:{os.environ['PATH']}"},
             check=True,
         )
     if "--release" in extras:
         for version in ("3.11", "3.14"):
-            conda(f"python-{version}", f"python={version}", "python-gil" if version > "3.13" else "pip")
+            conda(
+                f"python-{version}",
+                f"python={version}",
+                "python-gil" if version > "3.13" else "pip",
+            )
 
 
 if __name__ == "__main__":

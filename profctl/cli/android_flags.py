@@ -1,0 +1,41 @@
+"""--android and --device."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from profctl.errors import BadInput
+from profctl.remarks import Remarks
+
+if TYPE_CHECKING:
+    from profctl.host.android import App
+    from profctl.recording.state import Target
+
+Device = Annotated[
+    str | None, typer.Option(metavar="SERIAL", help="Which Android device, if there are several.")
+]
+
+
+@dataclass(frozen=True)
+class AndroidFlags:
+    android: Annotated[
+        str | None, typer.Option(metavar="PACKAGE", help="An app on an Android device, over adb.")
+    ] = None
+    device: Device = None
+
+    def app(self, pid: int | None, timeout: float) -> "App | None":
+        from profctl.recording.lookup import android_app
+
+        if self.android is None:
+            if self.device is not None:
+                raise BadInput("--device names only the device.", "Add --android PACKAGE.")
+            return None
+        if pid is not None:
+            raise BadInput("A PID and --android both name a target.", "Keep one of the two.")
+        return android_app(self.android.strip(), self.device, timeout)
+
+    def target(self, pid: int | None, remarks: Remarks, timeout: float) -> "Target":
+        from profctl.recording.targets import find_target
+
+        return self.app(pid, timeout) or find_target(pid, remarks)

@@ -1,0 +1,52 @@
+"""The rows of `profctl ps`."""
+
+from typing import Any
+
+from profctl.host import android
+from profctl.host.adb import Device
+from profctl.host.gecko import running_geckos
+from profctl.model.builds import unknown_build
+from profctl.recording.facts import survey
+from profctl.recording.state import all_recordings
+
+
+def local_firefoxes() -> list[dict[str, Any]]:
+    recorded = [each.state.target for each in all_recordings()]
+    rows = []
+    for gecko in running_geckos():
+        facts = survey(gecko.process, unknown_build())
+        usable = [name for name, obstacle in facts.obstacles.items() if obstacle is None]
+        rows.append(
+            {
+                "pid": gecko.process.pid,
+                "name": gecko.install.name,
+                "version": gecko.install.version,
+                "recording": gecko.process in recorded or bool(gecko.sampler_thread()),
+                "backends": usable + ["sampler"] * any(each.allowed for each in facts.engines),
+                "binary": str(gecko.install.binary),
+                "profile": str(folder) if (folder := gecko.profile_folder()) else None,
+            }
+        )
+    return rows
+
+
+def android_apps(serial: str | None, timeout: float) -> list[dict[str, Any]]:
+    device = Device.choose(serial, timeout)
+    recorded = [each.state.target for each in all_recordings()]
+    pids = {name: pid for pid, name in android.processes(device).items()}
+    debuggable = android.debuggable_packages(device)
+    rows = []
+    for package in android.gecko_packages(device):
+        version, abi = android.version_and_abi(device, package)
+        rows.append(
+            {
+                "pid": pids.get(package),
+                "name": package,
+                "version": version,
+                "recording": android.App(device.serial, package) in recorded,
+                "backends": ["adb"] * (package in debuggable),
+                "device": device.serial,
+                "abi": abi,
+            }
+        )
+    return rows
