@@ -66,10 +66,10 @@ def record(folder, seconds, threads):
 
 
 def record_about(folder, megabytes, threads, seconds):
-    """Corrects the duration until the size is within a fifth of `megabytes`."""
+    """Corrects the duration until the size is within a tenth of `megabytes`."""
     dump = folder / "firefox.json"
-    for _ in range(4):
-        if dump.exists() and 0.8 < dump.stat().st_size / MB / megabytes < 1.2:
+    for _ in range(6):
+        if dump.exists() and 0.9 < dump.stat().st_size / MB / megabytes < 1.1:
             break
         size = record(folder, seconds, threads)
         print(f"recorded {size / MB:.0f} MB in {seconds:.0f} s", file=sys.stderr)

@@ -26,7 +26,11 @@ def command(
     port: Annotated[
         int,
         typer.Option(
-            metavar="N", min=0, max=65535, show_default=False, help="[default: a free one]"
+            metavar="N",
+            min=0,
+            max=65535,
+            show_default=False,
+            help="Listen here. [default: a free port]",
         ),
     ] = 0,
     viewer: Annotated[

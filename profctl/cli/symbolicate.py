@@ -30,7 +30,7 @@ def command(
     Examples:
       profctl symbolicate profile.json.gz
       profctl symbolicate profile.json.gz -o named.json.gz
-      profctl symbolicate profile.json.gz --debuginfod https://debuginfod.debian.net
+      profctl symbolicate p.json.gz --debuginfod https://debuginfod.debian.net
     """
     from profctl.profile.files import load, save
     from profctl.symbols.naming import name_frames_with

@@ -110,7 +110,7 @@ def _check_format(fields: _Fields, path: Path, remarks: Remarks) -> None:
     version = meta.get("version") if isinstance(meta, dict) else None
     if not isinstance(version, int) or "threads" not in fields:
         kinds = (kind for key, kind in _FOREIGN.items() if key in fields)
-        kind = next(kinds, "JSON without `meta.version` and `threads`")
+        kind = next(kinds, "JSON without `threads` and an integer `meta.version`")
         raise DamagedProfile(f"{path} is not a Gecko profile: it is {kind}.", WHAT_IS_READ)
     if version < OLDEST_VERSION:
         raise DamagedProfile(

@@ -31,7 +31,7 @@ class Track:
     ) -> None:
         self.process, self.thread, self.window = process, thread, window
         self.offset = offset_ms(profile, process)
-        self.interval = number(process.meta.get("interval")) or 1.0
+        self.interval = max(number(process.meta.get("interval")) or 1.0, 0.001)
         self._profile, self._space = profile, space
 
     @cached_property

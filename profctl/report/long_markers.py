@@ -1,4 +1,4 @@
-"""The longest marker of each name."""
+"""The marker of each name that fills the most of the window."""
 
 from collections import Counter
 
@@ -20,12 +20,14 @@ class LongMarkers:
 
     def add(self, track: Track) -> None:
         longest, counts, thread = self._longest, self._counts, track.thread.name
+        start, end = track.window.start, track.window.end
         for marker in track.markers():
             if marker.is_interval and marker.category not in _DULL_CATEGORIES:
-                name, duration = marker.name, marker.end - marker.start
+                name = marker.name
                 counts[name] += 1
-                if name not in longest or duration > longest[name][0]:
-                    longest[name] = (duration, marker.detached(), thread)
+                inside = min(marker.end, end) - max(marker.start, start)
+                if name not in longest or inside > longest[name][0]:
+                    longest[name] = (inside, marker.detached(), thread)
 
     def top(self, window: Window, limit: int | None) -> list[LongMarker]:
         entries = [
@@ -42,11 +44,11 @@ class LongMarkers:
                 pid=marker.pid,
                 tid=marker.tid,
                 start_ms=round(marker.start - window.zero, 3),
-                duration_ms=round(duration, 3),
+                duration_ms=round(marker.duration, 3),
                 whole=marker.is_whole,
                 count=self._counts[marker.name],
             )
-            for duration, marker, thread in sorted(entries, key=lambda entry: -entry[0])[:limit]
+            for _, marker, thread in sorted(entries, key=lambda entry: -entry[0])[:limit]
         ]
 
 

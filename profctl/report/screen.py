@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from profctl.model.threads import MAIN_THREAD
 from profctl.report.layout import Layout, duration, without_arguments
 from profctl.report.model import HotFunction, Report, ThreadReport, TreeNode, UnnamedTime
+from profctl.report.waits import is_blockage
 from profctl.text import plural, printable
 
 _KINDS = {"js": "JS", "native": "native", "label": "label", "address": "native"}
@@ -113,7 +114,7 @@ def _waits(threads: list[ThreadReport], layout: Layout, limit: int | None) -> It
     """A blocked main thread comes first, as that is a freeze; then each thread's longest."""
     entries = [(thread, wait) for thread in threads for wait in thread.waits]
     entries.sort(key=lambda entry: -entry[1].ms)
-    blocked = [(t, w) for t, w in entries if t.name == MAIN_THREAD and not w.idle and w.ms >= 50]
+    blocked = [(t, w) for t, w in entries if t.name == MAIN_THREAD and is_blockage(w)]
     by_source = sorted(threads, key=lambda thread: thread.source == "firefox")
     longest = [(thread, thread.waits[0]) for thread in by_source if thread.waits]
     chosen = {id(wait): (thread, wait) for thread, wait in blocked[:2] + longest + entries}
@@ -128,7 +129,7 @@ def _markers(report: Report, layout: Layout) -> Iterator[str]:
     rows = [
         (
             ("" if marker.whole else ">") + duration(marker.duration_ms),
-            f"{marker.start_ms / 1000:.2f} s",
+            f"{marker.start_ms / 1000:z.2f} s",
             f"{marker.name}: {marker.detail}" if marker.detail else marker.name,
             f"{marker.count:,}",
             _thread_label(marker.thread, marker.tid, report.threads),

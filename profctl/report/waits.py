@@ -15,6 +15,8 @@ _PLUMBING = re.compile(
     r"|<?(std|core|alloc|crossbeam\w*|parking_lot\w*|__gnu_cxx)::|_?PR_|pt_|g_main_|g_poll"
     r"|.*\b(ConditionVariableImpl|MutexImpl|(OffTheBooks)?CondVar|(Reentrant)?Monitor\w*)::"
 )
+_WAKING = re.compile(r"signal|broadcast|wake|unlock")
+_NOTICEABLE_MS = 50
 
 
 def summarize(stacks: Stacks, waiting: Mapping[int, float]) -> list[Wait]:
@@ -24,6 +26,13 @@ def summarize(stacks: Stacks, waiting: Mapping[int, float]) -> list[Wait]:
         totals[*_describe(stacks.upward(stack)), stacks.is_idle(stack)] += ms
     waits = [Wait(*key, round(ms, 3)) for key, ms in totals.items()]
     return sorted(waits, key=lambda wait: -wait.ms)
+
+
+def is_blockage(wait: Wait) -> bool:
+    """Whether a main thread that waits like this has work that it cannot get on with."""
+    # What Firefox copies for a sleeping thread may be its last stack on the way to sleep.
+    stale = not wait.call or wait.caller.startswith("XRE") or _WAKING.search(wait.call)
+    return not wait.idle and not stale and wait.ms >= _NOTICEABLE_MS
 
 
 def _describe(frames: Iterator[Function]) -> tuple[str, str]:

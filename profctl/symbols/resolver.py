@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 # Breakpad, PDB, and Mach-O in its 64-bit and universal forms.
 _OTHER_MAGIC = (b"MODULE ", b"Microsoft C/C++", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")
 _INDEX_MAGIC = b"SYMC"
+_MOST = 0.9
 
 
 @dataclass
@@ -112,14 +113,17 @@ class Resolver:
             work = tempfile.TemporaryDirectory()
         with work:
             path = Path(work.name, "download")
-            for server in downloader.fetch(library, path, self._cache.limit):
+            for server in downloader.servers:
+                kept = self._cache.path(library, "debug" if server.is_debuginfod else "symcache")
+                if lookup.is_done or kept.exists():
+                    continue
+                if not downloader.fetch(server, library, path, self._cache.limit):
+                    continue
                 if fault := self._read(path, lookup, server.url):
                     self.remarks.warn(f"No symbols for {library.name} from {server.url}: {fault}.")
-                    continue
-                if not self._cache.path(library, "symcache").exists():
+                elif server.is_debuginfod:  # of a Breakpad file, reading it has kept the index
                     with suppress(OSError):
-                        path.replace(self._cache.path(library, "debug"))
-                break
+                        path.replace(kept)
         self._cache.trim()
 
     def _read(self, path: Path, lookup: Lookup, source: str) -> str | None:
@@ -165,5 +169,7 @@ class Resolver:
                 self._cache.trim()
         else:
             table = IndexedSymbols.open(path)
-        lookup.add(table.lookup(lookup.wanted), source, is_complete=True)
+        found = table.lookup(lookup.wanted)
+        # One that was made from a stripped library has only the exports.
+        lookup.add(found, source, is_complete=len(found) >= _MOST * len(lookup.wanted))
         return None

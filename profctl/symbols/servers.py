@@ -6,7 +6,7 @@ import time
 import urllib.error
 import urllib.request
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote, urlsplit
@@ -62,28 +62,25 @@ class Downloader:
     """A server's failure is a warning, and the next server gets its turn."""
 
     def __init__(self, servers: Sequence[Server], timeout: float, remarks: Remarks) -> None:
+        self.servers = servers
         self._failures = dict.fromkeys(servers, 0)
         self._timeout = timeout
         self._remarks = remarks
 
-    def fetch(self, library: Library, target: Path, max_bytes: int) -> Iterator[Server]:
-        """Each server that has `library`, once its file is whole at `target`."""
-        for server, failures in self._failures.items():
-            url = server.file_url(library)
-            if url is None or failures >= _GIVE_UP_AFTER:
-                continue
-            try:
-                found = self._with_retries(url, library.name, target, max_bytes)
-            except _Failed as failure:
-                self._failures[server] += _GIVE_UP_AFTER if failure.unreachable else failure.retry
-                rest = "; not asking it again" if self._failures[server] >= _GIVE_UP_AFTER else ""
-                self._remarks.warn(
-                    f"No symbols for {library.name} from {server.url}: {failure}{rest}."
-                )
-                continue
-            self._failures[server] = 0
-            if found:
-                yield server
+    def fetch(self, server: Server, library: Library, target: Path, max_bytes: int) -> bool:
+        """Whether the server's file for `library` is now whole at `target`."""
+        url = server.file_url(library)
+        if url is None or self._failures[server] >= _GIVE_UP_AFTER:
+            return False
+        try:
+            found = self._with_retries(url, library.name, target, max_bytes)
+        except _Failed as failure:
+            self._failures[server] += _GIVE_UP_AFTER if failure.unreachable else failure.retry
+            rest = "; not asking it again" if self._failures[server] >= _GIVE_UP_AFTER else ""
+            self._remarks.warn(f"No symbols for {library.name} from {server.url}: {failure}{rest}.")
+            return False
+        self._failures[server] = 0
+        return found
 
     def _with_retries(self, url: str, name: str, target: Path, max_bytes: int) -> bool:
         for attempt in range(1, ATTEMPTS):

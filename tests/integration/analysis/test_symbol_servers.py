@@ -66,6 +66,14 @@ def test_by_default_the_file_itself_is_named_and_shares_are_printed(library, fil
     assert strings("profile.json") == [f"{name} (in libdemo.so)" for name in BOTH]
 
 
+def test_a_breakpad_file_of_exports_alone_is_completed_by_debuginfod(symbolicate, files, library):
+    files[next(iter(files))] = library.breakpad(exports_only=True)
+    with serving(files) as server:
+        assert symbolicate("--symbol-server", server.url)["named"] == 1
+        assert symbolicate("--symbol-server", server.url, "--debuginfod", server.url)["named"] == 2
+    assert server.requests == list(files)
+
+
 def test_a_404_is_quiet_and_passes_the_turn(symbolicate, files, monkeypatch):
     with serving({}) as empty, serving(files) as full:
         monkeypatch.setenv("PROFCTL_SYMBOL_SERVERS", empty.url)

@@ -58,6 +58,15 @@ def test_self_and_total_time_leave_out_waits_and_count_recursion_once(cli):
     assert report["caveats"] == []
 
 
+def test_a_blocked_main_thread_heads_the_waits(cli):
+    waits = cli("report", PROFILE).partition("Waiting in")[2].splitlines()[1:4]
+    assert [line.split()[2:4] for line in waits] == [
+        ["Save", "fsync"],
+        ["Sleep", "poll"],
+        ["Run", "poll"],
+    ]
+
+
 def test_unnamed_time_goes_to_the_nearest_named_caller(cli):
     samples = steady(*((f"main;Reflow;0x1100;{0x1200 + n:#x}", 1) for n in range(9)), ("main;f", 2))
     document = process(thread(samples=samples), libs=[XUL])
