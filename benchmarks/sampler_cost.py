@@ -51,10 +51,10 @@ def under_profctl(pid, threads="busy", engine="perf"):
 def under_perf(pid):
     data = Path("perf.data")
     data.unlink(missing_ok=True)
-    command = ["perf", "record", "-q", "-N", "-e", "task-clock", "-F", "1000", "-p", str(pid)]
+    command = ["perf", "record", "-q", "-N", "-e", "task-clock:u", "-F", "1000", "-p", str(pid)]
     with subprocess.Popen([*command, "--call-graph", "dwarf,32000", "-o", data]) as recorder:
         try:
-            until(lambda: data.exists() and data.stat().st_size > 64_000, "perf's first samples")
+            until(lambda: data.exists() and data.stat().st_size > 64_000, "perf's samples", 10)
             yield
         finally:
             recorder.send_signal(signal.SIGINT)

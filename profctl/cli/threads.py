@@ -112,7 +112,7 @@ def _watch(
             frame = json.dumps(_result(pid, rows, remarks)) if as_json else _text(rows, True) + "\n"
             print(frame, flush=True)
         return
-    with Live(console=console, auto_refresh=False, redirect_stderr=False) as live:
+    with Live(console=console, auto_refresh=False, redirect_stdout=False) as live:
         for rows in looks:
             room = max(1, console.height - 3)
             footer = f"{min(room, len(rows))} of {plural(len(rows), 'thread')}. Ctrl-C quits."

@@ -35,6 +35,7 @@ class Daemon:
         self._engine = engine.create(self._recorder)
         if not self._recorder.tracks.threads:
             raise ProfctlError(f"Process {job.pid} has ended.", "`profctl ps` lists what runs.")
+        self._engine.settle()
         self._recorder.flush(self._engine.advance())
 
     def run(self) -> None:

@@ -6,13 +6,20 @@ from pathlib import Path
 
 from profctl.profile.document import Profile, Thread, number
 from profctl.sampler import control
-from profctl.sampler.merging.hosts import Host, child_profile, empty_profile, other_field
+from profctl.sampler.merging.hosts import (
+    Host,
+    child_profile,
+    clock_origin,
+    empty_profile,
+    other_field,
+)
 from profctl.sampler.merging.summary import Summary
 from profctl.sampler.merging.timeline import Timeline
-from profctl.sampler.records import Activity, Loss, ProcessInfo, ThreadInfo
+from profctl.sampler.records import Activity, ProcessInfo, ThreadInfo
 from profctl.sampler.spool import Reader
 
 _PAST_ALL_TIDS = 1 << 22
+_SLACK_MS = 2
 _MOST_REMEMBERED = 300_000  # stacks and frames, at about 100 bytes each
 
 
@@ -71,23 +78,13 @@ def _replay(spool: Reader, timelines: dict[int, Timeline]) -> None:
                 if part.samples:
                     active.append(timeline)
         sampled = active or sampled
-        for loss in _joined(chunk.losses):
+        for loss in chunk.losses:
             for timeline in sampled:
                 timeline.lose(loss)
         if remembered > _MOST_REMEMBERED:
             for timeline in remembering:
                 timeline.tables.forget()
             remembering, remembered = {}, 0
-
-
-def _joined(losses: list[Loss]) -> list[Loss]:
-    result: list[Loss] = []
-    for loss in sorted(losses, key=lambda loss: loss.start):
-        if result and loss.start <= result[-1].end + 10_000_000:
-            last = result.pop()
-            loss = Loss(last.start, max(last.end, loss.end), last.samples + loss.samples)
-        result.append(loss)
-    return result
 
 
 class _Placement:
@@ -127,10 +124,11 @@ class _Placement:
     def firefox_has(self, info: ThreadInfo) -> bool:
         """Not if Firefox's thread only had the same id, at another time."""
         for process, thread in self._firefox_threads.get(self._id(info), ()):
-            host = Host(self._root, process, self._summary)
+            origin = clock_origin(process, self._summary)
             born, died = number(thread.get("registerTime")), number(thread.get("unregisterTime"))
-            ended_before = None not in (born, info.end) and host.ms(info.end or 0) < (born or 0) - 2
-            if not ended_before and (died is None or host.ms(info.start) < died + 2):
+            is_earlier = born and info.end and (info.end - origin) / 1e6 < born - _SLACK_MS
+            is_later = died and (info.start - origin) / 1e6 > died + _SLACK_MS
+            if not (is_earlier or is_later):
                 return True
         return False
 

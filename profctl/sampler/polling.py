@@ -1,8 +1,8 @@
 """The ptrace and procfs engines: CPU time from /proc, and with ptrace, stacks as well."""
 
 import contextlib
+import os
 import time
-from dataclasses import dataclass
 
 from profctl.sampler import procfs
 from profctl.sampler.discovery import Discovery
@@ -12,17 +12,37 @@ from profctl.sampler.tracks import Process, Thread
 from profctl.sampler.waits import WaitWatcher
 
 _SWEEP = 10_000_000
-_SWEEP_WHEN_QUIET = 40_000_000
+_SWEEP_WHEN_QUIET = 50_000_000
 _QUIET_AFTER = 2_000_000_000
 _HOT_FOR = 50_000_000
-_PAUSE_PER_WORK = 10
+_SWEEP_THRIFT, _TICK_THRIFT = 10, 3  # each takes one part in this many of a core, at most
 
 
-@dataclass
-class _Reading:
-    cpu: int | None = None
-    time: int = 0
-    ran: int = 0  # when it was last seen to have run
+class _Gauge:
+    """A thread's scheduler statistics, which change whenever it is given a CPU."""
+
+    def __init__(self, thread: Thread) -> None:
+        self._ids = thread.process.pid, thread.tid
+        self._file: int | None = None
+        with contextlib.suppress(OSError):
+            self._file = os.open("/proc/{}/task/{}/schedstat".format(*self._ids), os.O_RDONLY)
+        self.last = b""
+        self.when_sampled = b""
+        self.cpu: int | None = None
+        self.time = thread.info.start  # of the last reading
+        self.ran = 0  # when it was last seen to have run
+
+    def read(self) -> bytes:
+        """It begins with the CPU time; nothing once the thread has gone."""
+        with contextlib.suppress(OSError):
+            if self._file is not None and (text := os.pread(self._file, 80, 0)) != b"0 0 0\n":
+                return text
+        cpu = procfs.cpu_time(*self._ids)
+        return b"" if cpu is None else b"%d" % cpu
+
+    def close(self) -> None:
+        if self._file is not None:
+            os.close(self._file)
 
 
 class PollingEngine:
@@ -30,17 +50,19 @@ class PollingEngine:
 
     def __init__(self, recorder: Recorder) -> None:
         self.wakers: list[int] = []
+        self._recorder = recorder
         self._tracks = tracks = recorder.tracks
-        self._readings: dict[Thread, _Reading] = {}
+        self._gauges: dict[Thread, _Gauge] = {}
         self._hot: set[Thread] = set()
         self._process_cpu: dict[Process, int] = {}
         self._next_tick = self._next_sweep = self._swept = 0
         self._last_activity = recorder.started
+        self._own_cpu = 0
         self._tracer = self._waits = None
         if tracks.job.takes_stacks:
             from profctl.sampler.ptrace import Tracer
 
-            self._tracer, self._waits = Tracer(recorder), WaitWatcher(recorder)
+            self._tracer, self._waits = Tracer(recorder, self._stopped), WaitWatcher(recorder)
         tracks.on_recorded, tracks.on_dropped = self._watch, self._forget
         self._discovery = Discovery(tracks)
 
@@ -56,48 +78,56 @@ class PollingEngine:
         return self._next_tick - time.monotonic_ns()
 
     def set_paused(self, paused: bool) -> None:
-        self._tick(time.monotonic_ns(), everything=True)
+        """Each tick looks at the tracks."""
 
     def settle(self) -> None:
         now = time.monotonic_ns()
-        self._tick(now, everything=True)
         self._discovery.survey(now)
+        self._tick(now, settling=True)
         if self._waits:
             self._waits.look(everywhere=True)
+        self._own_cpu = time.thread_time_ns()
 
     def close(self) -> None:
         if self._tracer:
             self._tracer.close()
 
     def _watch(self, thread: Thread) -> None:
-        self._readings[thread] = _Reading(time=thread.info.start)
+        self._gauges[thread] = _Gauge(thread)
         self._hot.add(thread)
 
     def _forget(self, thread: Thread) -> None:
-        self._readings.pop(thread, None)
+        self._gauges.pop(thread).close()
         self._hot.discard(thread)
 
-    def _tick(self, now: int, everything: bool = False) -> None:
-        tracks = self._tracks
+    def _stopped(self, thread: Thread) -> None:
+        if gauge := self._gauges.get(thread):
+            gauge.when_sampled = gauge.read()
+
+    def _tick(self, now: int, settling: bool = False) -> None:
+        tracks, interval = self._tracks, self._tracks.job.interval
         self._discovery.check(now)
-        if everything or now >= self._next_sweep:
+        if settling or now >= self._next_sweep:
             self._sweep(now)
-        for thread in list(self._hot):
-            self._read(thread, now)
+        running = [thread for thread in list(self._hot) if self._read(thread, now)]
         if not tracks.threads:  # the last one may have left a child
             self._discovery.survey(now)
         if self._tracer and self._waits:
             self._waits.look()
-        interval = tracks.job.interval
+            for thread in () if settling or tracks.paused else running:
+                self._tracer.interrupt(thread)
+        before, self._own_cpu = self._own_cpu, time.thread_time_ns()
         if self._hot or self._discovery.young:
             self._last_activity = now
-            # Keep to the grid, so that lateness does not add up.
-            self._next_tick = now + interval - (now - self._next_tick) % interval
+            on_grid = now + interval - (now - self._next_tick) % interval  # lateness never adds up
+            self._next_tick = max(
+                on_grid, now + min((self._own_cpu - before) * _TICK_THRIFT, _SWEEP)
+            )
         else:
             self._next_tick = self._next_sweep
 
     def _sweep(self, now: int) -> None:
-        began = time.monotonic_ns()
+        began = time.thread_time_ns()
         before, self._process_cpu = self._process_cpu, {}
         for process in self._tracks.processes.values():
             if not process.has_match:
@@ -107,31 +137,41 @@ class PollingEngine:
             if self._process_cpu.get(process, -1) == before.get(process):
                 continue
             for thread in process.threads.values():
-                if thread not in self._hot and (reading := self._readings.get(thread)):
-                    reading.time = max(reading.time, self._swept)
-                    if procfs.cpu_time(process.pid, thread.tid) != reading.cpu:
+                if thread not in self._hot and (gauge := self._gauges.get(thread)):
+                    gauge.time = max(gauge.time, self._swept)
+                    if gauge.read() != gauge.last:
                         self._hot.add(thread)
         self._swept = now
         pause = _SWEEP_WHEN_QUIET if now - self._last_activity > _QUIET_AFTER else _SWEEP
-        work = time.monotonic_ns() - began
-        self._next_sweep = now + max(pause, self._tracks.job.interval, work * _PAUSE_PER_WORK)
+        work = time.thread_time_ns() - began
+        self._next_sweep = now + max(pause, self._tracks.job.interval, work * _SWEEP_THRIFT)
 
-    def _read(self, thread: Thread, now: int) -> None:
-        reading, pid = self._readings[thread], thread.process.pid
-        stat, cpu = procfs.stat(pid, thread.tid), procfs.cpu_time(pid, thread.tid)
-        if reading.cpu is None:
-            reading.cpu = self._discovery.cpu_before.get(thread, 0) + thread.cpu
-        used = max(0, (cpu or 0) - reading.cpu)
-        running = stat is not None and stat.state == "R"
-        if used or running or not thread.is_waiting:
-            start = max(reading.time, now - used) if thread.is_waiting else reading.time
+    def _read(self, thread: Thread, now: int) -> bool:
+        """Note what it has done since the last reading. True if it is due a sample."""
+        gauge = self._gauges[thread]
+        text, since, was_waiting = gauge.read(), gauge.time, thread.is_waiting
+        gauge.time = now
+        if was_waiting and text and text == gauge.last:
+            if now - gauge.ran > _HOT_FOR:
+                self._hot.discard(thread)
+            return False
+        if gauge.cpu is None:
+            gauge.cpu = self._discovery.cpu_before.get(thread, 0) + thread.cpu
+        used = max(0, int(text.partition(b" ")[0] or 0) - gauge.cpu)
+        gauge.last, gauge.cpu = text, gauge.cpu + used
+        stat = procfs.stat(thread.process.pid, thread.tid)
+        running = stat is not None and stat.state in "Rt"
+        if used or running or not was_waiting:
+            start = min(now, max(since, now - used) if was_waiting else since)
             ending = STILL_RUNNING if running else BLOCKED
-            self._tracks.add_run(thread, (min(start, now), now, used, ending, 1))
-            reading.ran = now
-        reading.cpu, reading.time = reading.cpu + used, now
+            self._tracks.add_run(thread, (start, now, used, ending, 1))
+            gauge.ran = now
         if stat is None or stat.is_dead:
             self._discovery.end(thread, now)
-        elif running and self._tracer and thread.info.sampled and not self._tracks.paused:
-            self._tracer.interrupt(thread)
-        elif now - reading.ran > _HOT_FOR:
-            self._hot.discard(thread)
+        if not (running and thread.info.sampled):
+            return False
+        missed = min(now - since, used) // self._tracks.job.interval - 1
+        if missed > 0 and not was_waiting:
+            self._recorder.lose(since, now, missed)
+        # One that has had no CPU since its last sample would only be kept from getting it.
+        return text != gauge.when_sampled or b" " not in text

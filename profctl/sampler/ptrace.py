@@ -10,6 +10,7 @@ import errno
 import os
 import signal
 import time
+from collections.abc import Callable
 from functools import partial
 
 from profctl.sampler import procfs
@@ -46,7 +47,8 @@ def request(what: int, tid: int, address: int = 0, data: int = 0) -> None:
 
 
 class Tracer:
-    def __init__(self, recorder: Recorder) -> None:
+    def __init__(self, recorder: Recorder, on_stop: Callable[[Thread], None]) -> None:
+        self._on_stop = on_stop
         self._recorder, self._tracks = recorder, recorder.tracks
         self._held: dict[int, Thread] = {}
         self._machine = os.uname().machine
@@ -85,6 +87,7 @@ class Tracer:
                     if change.si_status & 0xFF == signal.SIGTRAP and not pending_signal:
                         self._hide_interruption(change.si_pid, registers)
                     if thread and thread.info.end is None:
+                        self._on_stop(thread)
                         copies.append((thread, now, registers, self._copy(thread, registers)))
                 finally:
                     request(_DETACH, change.si_pid, 0, pending_signal)

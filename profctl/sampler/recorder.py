@@ -19,6 +19,7 @@ from profctl.sampler.runs import coalesce
 from profctl.sampler.spool import Writer
 from profctl.sampler.tracks import Thread, Tracks
 
+_ONE_LOSS = 10_000_000  # losses closer than this make one mark
 _RUNS_PER_CHUNK = 1000  # of one thread
 _RUNS_IN_RESERVE = 32  # of a thread that may yet be renamed to match
 
@@ -33,8 +34,12 @@ class Recorder:
         self._writer.begin_file(self._chunk(self.started))
 
     def lose(self, start: int, end: int, samples: int) -> None:
-        if not self.tracks.paused:
-            self._losses.append(Loss(start, end, samples))
+        if self.tracks.paused:
+            return
+        if self._losses and start - self._losses[-1].end < _ONE_LOSS:
+            last = self._losses.pop()
+            start, end, samples = min(start, last.start), max(end, last.end), samples + last.samples
+        self._losses.append(Loss(start, end, samples))
 
     def warn(self, text: str) -> None:
         if text not in self._warnings:

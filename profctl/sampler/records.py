@@ -2,6 +2,8 @@
 
 import msgspec
 
+from profctl.model.threads import ThreadFilter
+
 # A frame is `library << LIBRARY_SHIFT | address within it`; library 0 means a bare address.
 LIBRARY_SHIFT = 48
 ADDRESS_MASK = (1 << LIBRARY_SHIFT) - 1
@@ -27,6 +29,11 @@ class Job(msgspec.Struct):
     launching: bool = False
 
     @property
+    def thread_filter(self) -> ThreadFilter:
+        everything = "unregisteredthreads" in self.features
+        return ThreadFilter([*self.threads, "*"] if everything else self.threads)
+
+    @property
     def takes_stacks(self) -> bool:
         return self.engine != "procfs" and "nostacksampling" not in self.features
 
@@ -44,6 +51,7 @@ class ProcessInfo(msgspec.Struct):
     ids: list[int]  # in the sampler's PID namespace, then in each one nested in it
     name: str
     kind: str  # Gecko's process type
+    has_threads: bool = False  # more than one, at some time
 
 
 class ThreadInfo(msgspec.Struct):

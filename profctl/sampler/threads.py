@@ -41,8 +41,9 @@ def list_threads(pid: int, patterns: Sequence[str] = ()) -> list[OsThread]:
         if kind == "default":
             program = next((stat.name for stat in threads.values()), "")
             kind = "parent" if is_gecko and member == pid else program
+        has_main = is_gecko and (member == pid or len(threads) > 1)  # unlike a fork server
         for tid, stat in threads.items():
-            name = MAIN_THREAD if is_gecko and tid == member else full_name(stat.name)
+            name = MAIN_THREAD if has_main and tid == member else full_name(stat.name)
             state = _STATES.get(stat.state, "sleeping")
             cpu_ms = (procfs.cpu_time(member, tid) or 0) / 1e6
             found.append(OsThread(member, tid, name, stat.name, kind, state, cpu_ms))

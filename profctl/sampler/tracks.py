@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable
 from functools import lru_cache
 
-from profctl.model.threads import MAIN_THREAD, ThreadFilter
+from profctl.model.threads import MAIN_THREAD
 from profctl.sampler import procfs
 from profctl.sampler.records import (
     BLOCKED,
@@ -85,10 +85,8 @@ class Tracks:
         self.new_libraries: list[Library] = []
         self.unlooked: dict[Thread, None] = {}  # waiting, at a stack that is not known yet
         self._keys = itertools.count(1)
-        everything = "unregisteredthreads" in job.features
-        self._filter = ThreadFilter([*job.threads, "*"] if everything else job.threads)
-        self._matches = lru_cache(4096)(self._filter.matches_os_name)
-        self._full_name = lru_cache(4096)(self._filter.full_name)
+        self._matches = lru_cache(4096)(job.thread_filter.matches_os_name)
+        self._full_name = lru_cache(4096)(job.thread_filter.full_name)
         self._target: Process | None = None
 
     @property
@@ -109,6 +107,9 @@ class Tracks:
                 self._target = process
         thread = Thread(ThreadInfo(next(self._keys), process.info.key, [tid], "", start), process)
         self.threads[tid] = process.threads[tid] = thread
+        if tid != pid and not process.info.has_threads:
+            process.info.has_threads = True
+            self.changed.update(each for each in process.threads.values() if each.recorded)
         self.rename(thread, os_name, inherited)
         return thread
 

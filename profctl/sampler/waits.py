@@ -12,7 +12,7 @@ LARGEST_COPY = 1 << 20
 _FIRST_COPY = 16 << 10
 _SHORTEST_PAUSE = 20_000_000
 _LONGEST_ROUND = 10_000_000
-_PAUSE_PER_WORK = 20  # so looking takes at most a twentieth of a core
+_PAUSE_PER_WORK = 10  # so looking takes at most a tenth of a core
 
 
 class WaitWatcher:
@@ -20,7 +20,7 @@ class WaitWatcher:
 
     def __init__(self, recorder: Recorder) -> None:
         self._tracks = tracks = recorder.tracks
-        self.due = 0
+        self._due = 0
         self._allowed = True
         try:
             open(f"/proc/{tracks.job.pid}/mem", "rb").close()
@@ -36,8 +36,8 @@ class WaitWatcher:
 
     def look(self, everywhere: bool = False) -> None:
         tracks = self._tracks
-        began = time.monotonic_ns()
-        if not tracks.unlooked or (began < self.due and not everywhere) or tracks.paused:
+        began, cpu = time.monotonic_ns(), time.thread_time_ns()
+        if not tracks.unlooked or (began < self._due and not everywhere) or tracks.paused:
             return
         for thread in list(tracks.unlooked):
             del tracks.unlooked[thread]
@@ -48,7 +48,7 @@ class WaitWatcher:
                 tracks.active.add(thread)
             if now - began > _LONGEST_ROUND and not everywhere:
                 break
-        self.due = began + max(_SHORTEST_PAUSE, (time.monotonic_ns() - began) * _PAUSE_PER_WORK)
+        self._due = began + max(_SHORTEST_PAUSE, (time.thread_time_ns() - cpu) * _PAUSE_PER_WORK)
 
     def _stack(self, thread: Thread) -> Stack | None:
         if self._tracks.job.engine == "perf":

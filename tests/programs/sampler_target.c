@@ -209,6 +209,7 @@ static pthread_t the_receiver;
 static void begin(const char *scenario) {
   if (!strcmp(scenario, "busy"))
     for (int left = atoi(argument) ?: 1; left--;) spawn_named(busy, 0);
+  if (!strcmp(scenario, "undumpable")) prctl(PR_SET_DUMPABLE, 0);
   if (!strcmp(scenario, "shares")) spawn_named(shares, 0);
   if (!strcmp(scenario, "sleepers"))
     for (int left = atoi(argument); left--;) spawn_named(sleeper, 0);

@@ -13,6 +13,7 @@ import psutil
 
 from profctl.model.settings import Settings
 from profctl.profile import check, clock, files
+from profctl.profile.libraries import AddressSpace
 from profctl.remarks import Remarks
 from profctl.sampler import channel, control, procfs
 from profctl.sampler.merge import merge
@@ -64,7 +65,7 @@ def let_run(pid, milliseconds, name=None):
     assert groups, f"no thread is named {name}"
 
     def used():
-        return [sum(procfs.cpu_time(pid, tid) for tid in group) / 1e6 for group in groups]
+        return [sum(procfs.cpu_time(pid, tid) or 0 for tid in group) / 1e6 for group in groups]
 
     goals = [before + milliseconds for before in used()]
     until(lambda: all(map(float.__ge__, used(), goals)), "the target to run")
@@ -136,7 +137,8 @@ class Track:
         self._markers = [(strings[row["name"]], row) for row in self._rows("markers")]
 
     def clock(self, time):
-        return None if time is None else clock.monotonic_ns(self.process, time)
+        """Nanoseconds: on CLOCK_MONOTONIC, if the profile has that."""
+        return None if time is None else clock.monotonic_ns(self.process, time) or time * 1e6
 
     def markers(self, name):
         """The start, end and data of each."""
@@ -193,3 +195,34 @@ def sampler_of(pid):
         if "profctl.sampler.daemon" in words and f"/{pid}-" in words[-1]:
             return process
     raise AssertionError(f"no sampler records {pid}")
+
+
+def work_in_page(firefox, milliseconds):
+    """Wait until the process that holds the page has used that much more CPU."""
+    children = psutil.Process(firefox.pid).children(recursive=True)
+    names = {child.pid: procfs.read(f"/proc/{child.pid}/comm") for child in children}
+    let_run(next(pid for pid in names if names[pid].startswith(b"file://")), milliseconds)
+
+
+def outside_jit(found):
+    """The running samples whose frames, not named yet, are all in libraries."""
+    samples = []
+    for each in found:
+        locate = functools.cache(AddressSpace(each.process.libs).locate)
+        samples += [sample for sample in each.running if all(map(locate, sample.frames[1:]))]
+    return samples
+
+
+def clock_gaps(profile, folder):
+    """For each time that Firefox says its page's timer thread woke: how many milliseconds after
+    the sampler saw it get a CPU, both on the merged timeline."""
+    process = next(each for each in profile.walk() if each.label.startswith("file://"))
+    theirs = next(thread for thread in process.threads if thread.name == "Timer")
+    process.threads.remove(theirs)  # so that the merge adds the sampler's version
+    merge(folder, profile)
+    (ours,) = [Track(process, thread) for thread in process.threads if thread.tid == theirs.tid]
+    starts = [start for start, _, _ in ours.markers("Running")]
+    awake = Track(process, theirs).markers("Awake")
+    woke = [start for start, _, data in awake if "CPU Id" in (data or {})]
+    woke = [when for when in woke if starts[0] < when < starts[-1]]
+    return [min((when - start for start in starts), key=abs) / 1e6 for when in woke]

@@ -91,6 +91,12 @@ def _sources_schema(meta: dict[str, Any]) -> dict[str, int]:
     return {"id": 0, "filename": 1, "startLine": 2, "startColumn": 3, "sourceMapURL": 4}
 
 
+def clock_origin(profile: Profile, summary: Summary) -> int:
+    """When a process's times count from. Older versions give that only by the wall clock."""
+    exact = clock.monotonic_ns(profile, 0)
+    return exact or round(clock.epoch_ms(profile, 0) * 1e6) - summary.epoch_offset
+
+
 class Host:
     """One process of the profile: its clock, its categories and its libraries."""
 
@@ -98,8 +104,7 @@ class Host:
         self.profile = profile
         self._summary = summary
         self._starts: dict[tuple[int, int], int] = {}
-        exact = clock.monotonic_ns(profile, 0)
-        self.origin = exact or round(clock.epoch_ms(profile, 0) * 1e6) - summary.epoch_offset
+        self.origin = clock_origin(profile, summary)
         # The viewer reads all of these from the parent only.
         for each in (root, profile):
             categories = each.meta.setdefault("categories", [])

@@ -1,5 +1,7 @@
 """The first pass over the spool: all that it describes, without any samples."""
 
+from functools import cached_property
+
 from profctl.sampler.records import Library, Loss, ProcessInfo, ThreadInfo
 from profctl.sampler.spool import Reader
 
@@ -31,6 +33,10 @@ class Summary:
                 goes_on = self.pauses and self.pauses[-1][1] == chunk.start
                 self.pauses.append((self.pauses.pop()[0] if goes_on else chunk.start, chunk.end))
         known = [info for info in threads.values() if info.process in self.processes]
+        for info in filter(self._is_helper, known):
+            process = self.processes[info.process]
+            info.name = process.name
+            info.matched = self.job.thread_filter.matches_os_name(info.name, process.ids[0])
         with_match = {info.process for info in known if info.matched}
         self.threads = sorted(
             (t for t in known if t.matched or (t.process in with_match and self.is_main(t))),
@@ -41,6 +47,17 @@ class Summary:
     def target(self) -> ProcessInfo | None:
         found = (info for info in self.processes.values() if info.ids[0] == self.job.pid)
         return min(found, key=lambda info: info.key, default=None)
+
+    def _is_helper(self, thread: ThreadInfo) -> bool:
+        """A fork server, sandbox helper or script: taken for GeckoMain, but it stayed alone."""
+        process = self.processes[thread.process]
+        is_plain = process.kind in ("default", "forkserver") and not process.has_threads
+        is_other = process.ids[0] != self.job.pid or self.job.launching
+        return self.job.gecko and is_plain and is_other and self.is_main(thread) and self._has_gecko
+
+    @cached_property
+    def _has_gecko(self) -> bool:
+        return not self.job.launching or any(p.has_threads for p in self.processes.values())
 
     def is_main(self, thread: ThreadInfo) -> bool:
         return thread.ids[0] == self.processes[thread.process].ids[0]

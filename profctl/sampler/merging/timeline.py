@@ -19,7 +19,7 @@ from profctl.sampler.records import (
 
 MOST_MARKERS = 20_000  # of one thread
 _SAMPLES_ACROSS = 100  # a wait as long as the recording gets this many, not one each interval
-_UNSAMPLED_INTERVALS = 10  # this much CPU without a stack gets a sample that says so
+_UNSAMPLED_INTERVALS = 100  # this much CPU without a stack gets a sample that says so
 _INTERVAL = 1  # a marker's phase
 _FIELDS = 5  # of a Run
 

@@ -78,9 +78,11 @@ def test_a_child_process_born_later_brings_its_main_thread(engine):
 
 @EVERY_ENGINE
 def test_a_child_process_born_before(engine):
-    with running(["sh", "-c", '"$0" named glean.upload; true', build()]) as shell:
-        with sampling(shell.pid, "glean.upload", engine=engine) as sampler:
-            assert track(sampler.finish(), "glean.upload").pid != shell.pid
+    with (
+        running(["sh", "-c", '"$0" named glean.upload; true', build()]) as shell,
+        sampling(shell.pid, "glean.upload", engine=engine) as sampler,
+    ):
+        assert track(sampler.finish(), "glean.upload").pid != shell.pid
 
 
 @pytest.mark.parametrize(
@@ -113,11 +115,13 @@ def test_unregisteredthreads_records_all_and_a_filter_that_misses_records_none()
 def test_a_launch_is_followed_past_a_wrapper_that_exits_first(engine):
     wrapper = 'read go; (echo long 300 | "$0" idle) & exit'
     command = ["sh", "-c", wrapper, build()]
-    with running(command, handshake=False, start_new_session=True) as shell:
-        with sampling(shell.pid, "brief", engine=engine, launching=True) as sampler:
-            print(file=shell.stdin, flush=True)
-            until(lambda: not control.is_running(sampler.folder), "the sampler to end by itself")
-            merged = sampler.finish()
+    with (
+        running(command, handshake=False, start_new_session=True) as shell,
+        sampling(shell.pid, "brief", engine=engine, launching=True) as sampler,
+    ):
+        print(file=shell.stdin, flush=True)
+        until(lambda: not control.is_running(sampler.folder), "the sampler to end by itself")
+        merged = sampler.finish()
     assert not merged.ended_early
     assert track(merged, "brief").notes["cpuMs"] == pytest.approx(300, rel=0.25)
 
@@ -149,13 +153,15 @@ def test_a_reused_tid_gives_two_tracks(request):
 
 
 def test_ids_are_firefoxs_own_inside_a_pid_namespace():
-    with running([*in_pid_namespace(), build(), "sleepers", 1]) as outer:
-        with sampling(outer.pid, "sleeper") as sampler:
-            firefox = sampler.finish().profile.processes[0]
-            main, _ = firefox.threads
-            del main.fields["profctl"], firefox.threads[1]
-            main.set("pid", 1)
-            main.set("tid", 1)
-            merge(sampler.folder, firefox)
+    with (
+        running([*in_pid_namespace(), build(), "sleepers", 1]) as outer,
+        sampling(outer.pid, "sleeper") as sampler,
+    ):
+        firefox = sampler.finish().profile.processes[0]
+        main, _ = firefox.threads
+        del main.fields["profctl"], firefox.threads[1]
+        main.set("pid", 1)
+        main.set("tid", 1)
+        merge(sampler.folder, firefox)
     assert [(thread.pid, thread.tid) for thread in firefox.all_threads()] == [(1, 1), (1, 2)]
     assert firefox.threads[1].get("profctl")["tid"] > 2

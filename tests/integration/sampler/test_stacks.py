@@ -172,9 +172,11 @@ def test_two_functions_get_their_shares():
 
 
 def test_gecko_main_threads_cost_no_stacks_beside_firefox():
-    with running([sys.executable, "-c", "print('ready', flush=True)\nwhile True: pass"]) as child:
-        with sampling(child.pid, "GeckoMain", gecko=True, beside_firefox=True) as sampler:
-            let_run(child.pid, 50)
-            main = track(sampler.finish(), "GeckoMain")
+    with (
+        running([sys.executable, "-c", "print('ready', flush=True)\nwhile True: pass"]) as child,
+        sampling(child.pid, "GeckoMain", gecko=True, beside_firefox=True) as sampler,
+    ):
+        let_run(child.pid, 50)
+        main = track(sampler.finish(), "GeckoMain")
     assert main.notes["cpuMs"] >= 45
     assert main.running == []

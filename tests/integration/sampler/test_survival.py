@@ -116,14 +116,16 @@ def test_threads_are_found_again_after_the_kernels_events_overflow():
 
 @EVERY_ENGINE
 def test_a_paused_span_has_no_samples(engine):
-    with target("busy,sleepers", 1) as child:
-        with sampling(child.pid, "busy", "sleeper", engine=engine) as sampler:
-            let_run(child.pid, 50)
-            control.pause(sampler.folder, 30)
-            let_run(child.pid, 300)
-            control.resume(sampler.folder, 30)
-            let_run(child.pid, 50)
-            merged = sampler.finish()
+    with (
+        target("busy,sleepers", 1) as child,
+        sampling(child.pid, "busy", "sleeper", engine=engine) as sampler,
+    ):
+        let_run(child.pid, 50)
+        control.pause(sampler.folder, 30)
+        let_run(child.pid, 300)
+        control.resume(sampler.folder, 30)
+        let_run(child.pid, 50)
+        merged = sampler.finish()
     (pause,) = merged.profile.other["pausedRanges"]
     assert pause["endTime"] - pause["startTime"] >= 290
     for found in (track(merged, "busy"), track(merged, "sleeper")):
@@ -137,14 +139,16 @@ def test_a_paused_span_has_no_samples(engine):
 
 def test_the_buffer_drops_the_oldest_and_what_is_left_stands_alone():
     options = {"buffer_bytes": 64 << 10, "interval_ms": 0.25}
-    with target("busy,sleepers", 1) as child:
-        with sampling(child.pid, "busy", "sleeper", **options) as sampler:
-            began = time.monotonic_ns()
-            until(lambda: not (sampler.folder / "spool-000000001").exists(), "the spool to wrap")
-            control.flush(sampler.folder, 30)
-            merged = sampler.read()
-            assert control.is_running(sampler.folder)
-            assert sum(path.stat().st_size for path in sampler.folder.iterdir()) < 64 << 10
+    with (
+        target("busy,sleepers", 1) as child,
+        sampling(child.pid, "busy", "sleeper", **options) as sampler,
+    ):
+        began = time.monotonic_ns()
+        until(lambda: not (sampler.folder / "spool-000000001").exists(), "the spool to wrap")
+        control.flush(sampler.folder, 30)
+        merged = sampler.read()
+        assert control.is_running(sampler.folder)
+        assert sum(path.stat().st_size for path in sampler.folder.iterdir()) < 64 << 10
     busy = track(merged, "busy")
     assert merged.wrapped and not merged.ended_early
     assert busy.samples[0].time > began

@@ -1,0 +1,105 @@
+"""How true the sampler's recordings are. Run it as an ordinary user.
+
+    python benchmarks/sampler_accuracy.py [--seconds 20] [brief] [shares] [roots] [firefox] [clock]
+
+Exits 1 if a target is missed.
+"""
+
+import statistics
+import sys
+import time
+from pathlib import Path
+
+from sampler_cost import run_all
+
+from profctl.profile import files
+from profctl.remarks import Remarks
+from profctl.sampler import control
+from profctl.sampler.merge import merge
+from support import sampling
+from support.firefox import launch
+from support.processes import PROGRAMS, profctl, running
+from support.sampling import calls, reaches_root, share, target, tell, track, tracks
+
+
+def recorded(pid, threads, work):
+    profctl("start", pid, "--threads", threads, "--sampler", "perf")
+    try:
+        return work()
+    finally:
+        profctl("stop", pid, "-o", "profile.json", "--force")
+
+
+def brief(_seconds):
+    with target() as child:
+        lives = recorded(child.pid, "brief", lambda: tell(child, "brief 200"))
+    found = tracks("profile.json", "brief")
+    error = sum(each.notes["cpuMs"] for each in found) / sum(life[3] / 1e6 for life in lives) - 1
+    with_stacks = sum(bool(each.running) for each in found)
+    result = f"{len(found)} of 200 found, {with_stacks} with stacks; CPU {error:+.1%} off their own"
+    return result, len(found) == 200 and abs(error) <= 0.05
+
+
+def shares(seconds):
+    with target("shares") as child:
+        recorded(child.pid, "shares", lambda: time.sleep(seconds))
+    samples = track("profile.json", "shares").running
+    more, less = (share(samples, calls(name)) for name in ("three_parts", "one_part"))
+    met = abs(more - 0.75) <= 0.02 and abs(less - 0.25) <= 0.02
+    return f"{more:.1%} and {less:.1%} of {len(samples):,} samples", met
+
+
+def roots(seconds):
+    def count_clicks():
+        end = time.monotonic() + seconds / 4
+        while time.monotonic() < end:
+            tell(app, 50)
+
+    with target("busy,signalled,jit,clock") as child:
+        recorded(child.pid, "*", lambda: time.sleep(seconds / 4))
+    programs = [sample for each in tracks("profile.json") for sample in each.samples]
+    with running([sys.executable, PROGRAMS / "glean_app.py"]) as app:
+        recorded(app.pid, "glean.dispatcher", count_clicks)
+    glean = track("profile.json", "glean.dispatcher").samples
+    parts = share(programs, reaches_root), share(glean, reaches_root)
+    result = f"{parts[0]:.2%} of {len(programs):,} in test programs, "
+    return result + f"{parts[1]:.2%} of {len(glean):,} in glean-sdk", min(parts) >= 0.99
+
+
+def firefox(seconds):
+    """Every thread, from when the first page is up."""
+    results, met = [], True
+    for version in (153, 157):
+        with launch(version) as browser, sampling.sampling(browser.pid, "*") as sampler:
+            time.sleep(seconds / 2)
+            control.stop(sampler.folder, 30)
+            found = tracks(merge(sampler.folder, None))
+        native = sampling.outside_jit(found)
+        whole = share([sample for each in found for sample in each.running], reaches_root)
+        part = share(native, reaches_root)
+        results.append(f"{version}: {part:.1%} of {len(native):,} outside JIT, {whole:.1%} of all")
+        met &= part >= 0.95
+    return "; ".join(results), met
+
+
+def clock(seconds):
+    results, met = [], True
+    for version in (128, 157):
+        with launch(version, devtools=True) as browser:
+            profctl("start", browser.pid, "--threads", "Timer", "--sampler", "off")
+            with sampling.sampling(browser.pid, "Timer") as sampler:
+                time.sleep(seconds / 2)
+                profctl("stop", browser.pid, "-o", "firefox.json", "--force")
+                control.stop(sampler.folder, 30)
+                profile = files.load(Path("firefox.json"), Remarks())
+                gaps = sorted(map(abs, sampling.clock_gaps(profile, sampler.folder)))
+        median = statistics.median(gaps)
+        results.append(
+            f"{version}: {median:.3f} ms apart, {gaps[-1]:.3f} at most, {len(gaps)} wakes"
+        )
+        met &= gaps[len(gaps) * 99 // 100] < 1
+    return "; ".join(results), met
+
+
+if __name__ == "__main__":
+    run_all(__doc__, [brief, shares, roots, firefox, clock])

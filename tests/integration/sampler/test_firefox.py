@@ -1,0 +1,100 @@
+"""The sampler on real browsers, and on PyPI's Glean."""
+
+import statistics
+import sys
+from pathlib import Path
+
+import pytest
+
+from profctl.profile import check, files
+from profctl.remarks import Remarks
+from profctl.sampler import control, procfs
+from profctl.sampler.merge import merge
+from support.firefox import launch
+from support.processes import PROGRAMS, profctl, profctl_json, running
+from support.profiles import profiler_cli
+from support.sampling import (
+    Track,
+    clock_gaps,
+    outside_jit,
+    reaches_root,
+    sampling,
+    share,
+    tell,
+    track,
+    tracks,
+    work_in_page,
+)
+
+
+@pytest.mark.parametrize("engine", ["perf", "ptrace"])
+def test_gleans_dispatcher_has_stacks_that_reach_its_root(engine):
+    with running([sys.executable, PROGRAMS / "glean_app.py"]) as app:
+        started = profctl("start", app.pid, "--threads", "glean.dispatcher", "--sampler", engine)
+        dispatcher = next(t for t, s in procfs.live_threads(app.pid) if "dispatche" in s.name)
+        goal = procfs.cpu_time(app.pid, dispatcher) + 300e6
+        while procfs.cpu_time(app.pid, dispatcher) < goal:
+            tell(app, 50)
+        profctl("stop", app.pid, "-o", "glean.json.gz")
+    assert "the sampler records alone" in started.stderr
+    dispatcher = track("glean.json.gz", "glean.dispatcher")
+    assert len(dispatcher.running) > 10
+    for samples in (dispatcher.running, dispatcher.waiting):
+        assert share(samples, reaches_root) >= 0.99
+        assert share(samples, lambda frames: any("glean_core" in name for name in frames)) >= 0.95
+    assert {sample.frames[1] for sample in dispatcher.samples} <= {"clone3", "clone", "__clone"}
+    assert check.problems(files.load(Path("glean.json.gz"), Remarks())) == []
+    with profiler_cli("glean.json.gz") as query:
+        assert "glean.dispatcher" in str(query("thread", "list"))
+
+
+@pytest.mark.parametrize("version", [128, 157])
+def test_stacks_clock_and_listing(version):
+    with (
+        launch(version, devtools=True) as firefox,
+        sampling(firefox.pid, "*", gecko=True) as sampler,  # while it is still starting up
+    ):
+        listed = profctl_json("threads", firefox.pid)["threads"]
+        profctl("start", firefox.pid, "--threads", "Timer", "--sampler", "off")
+        work_in_page(firefox, 500)
+        control.stop(sampler.folder, 30)
+        profctl("stop", firefox.pid, "-o", "firefox.json")
+        alone = merge(sampler.folder, None)
+        gaps = clock_gaps(files.load(Path("firefox.json"), Remarks()), sampler.folder)
+        both = merge(sampler.folder, files.load(Path("firefox.json"), Remarks())).profile
+
+    names = {(each["name"], each["process_type"]) for each in listed}
+    assert {("glean.dispatcher", "parent"), ("GeckoMain", "parent"), ("GeckoMain", "tab")} <= names
+
+    everything = tracks(alone)
+    assert share(outside_jit(everything), reaches_root) >= 0.95
+    assert share([s for each in everything for s in each.running], reaches_root) >= 0.9
+    assert all(share(t.waiting, reaches_root) > 0.9 for t in tracks(alone, "glean.dispatcher"))
+    assert "forkserver" not in {t.thread.get("processType") for t in tracks(alone, "GeckoMain")}
+
+    assert len(gaps) > 20
+    assert abs(statistics.median(gaps)) < 1
+
+    assert check.problems(both) == []
+    assert not [each for each in tracks(both, "Timer") if each.process is both]
+    assert any(each.process is both for each in tracks(both, "glean.dispatcher"))
+    files.save(both, Path("both.json"))
+    with profiler_cli("both.json") as query:
+        assert "glean.dispatcher" in str(query("thread", "list"))
+
+
+def test_ptrace_lives_beside_firefoxs_own_sampling():
+    with launch(153, devtools=True) as firefox:
+        profctl("start", firefox.pid, "--threads", "GeckoMain", "--sampler", "off")
+        with sampling(firefox.pid, "GeckoMain", engine="ptrace", gecko=True) as sampler:
+            work_in_page(firefox, 500)
+            control.stop(sampler.folder, 30)
+            ours = max(tracks(merge(sampler.folder, None)), key=lambda each: len(each.running))
+        work_in_page(firefox, 20)
+        profctl("stop", firefox.pid, "-o", "firefox.json")
+    profile = files.load(Path("firefox.json"), Remarks())
+    (theirs,) = [Track(p, t) for p in profile.walk() for t in p.threads if t.tid == ours.tid]
+    meanwhile = [s for s in theirs.samples if ours.running[0].time < s.time < ours.running[-1].time]
+    assert len(ours.running) > 50
+    assert len(meanwhile) > 50
+    assert share(ours.running, reaches_root) >= 0.9

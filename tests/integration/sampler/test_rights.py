@@ -1,0 +1,77 @@
+"""`--sampler auto` takes the best engine that is allowed, and says why not a better one."""
+
+import os
+import subprocess
+
+import pytest
+
+from profctl.sampler import control
+from support.processes import PROFCTL, running, until
+from support.sampling import build, calls, let_run, share, target, track
+from support.tools import require
+
+
+def denied(refused, *arguments):
+    command = [build("sampler_deny"), refused, *PROFCTL, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True)
+
+
+@pytest.mark.parametrize(
+    ("refused", "engine"),
+    [("nothing", "perf"), ("perf", "ptrace"), ("perf,kill", "ptrace"), ("perf,ptrace", "procfs")],
+)
+def test_auto_under_a_seccomp_filter(refused, engine):
+    with target("busy") as child:
+        started = denied(refused, "start", child.pid, "--threads", "busy")
+        assert started.returncode == 0, started.stderr
+        let_run(child.pid, 150)
+        assert denied(refused, "stop", child.pid, "-o", "out.json").returncode == 0
+    busy = track("out.json", "busy")
+    assert busy.notes["engine"] == engine
+    assert busy.notes["cpuMs"] >= 140
+    assert engine in started.stdout + started.stderr
+    assert ("seccomp filter on profctl forbids perf_event_open" in started.stderr) == (
+        engine != "perf"
+    )
+    assert ("no stacks" in started.stderr) == (engine == "procfs")
+    assert "paranoid" not in started.stderr
+    if engine != "procfs":
+        assert share(busy.running, calls("busy", "descend")) > 0.95
+
+
+def test_every_engine_may_record_a_child():
+    with target() as child:
+        assert [(each.engine, each.allowed) for each in control.check_access(child.pid)] == [
+            ("perf", True),
+            ("ptrace", True),
+            ("procfs", True),
+        ]
+    assert not any(each.allowed for each in control.check_access(child.pid))
+
+
+def test_a_debugger_that_is_attached_is_named():
+    with target() as child:
+        strace = [require("strace"), "-qq", "-o", os.devnull, "-p", child.pid]
+        with running(strace, handshake=False) as tracer:
+            until(lambda: not control.check_access(child.pid)[1].allowed, "strace to attach")
+            assert f"{tracer.pid} is already tracing" in control.check_access(child.pid)[1].cause
+
+
+@pytest.mark.skipif(os.geteuid() == 0, reason="root may record it")
+def test_a_process_that_is_closed_to_its_own_user():
+    with target("undumpable") as child:
+        perf, ptrace, procfs = control.check_access(child.pid)
+    assert (perf.allowed, ptrace.allowed, procfs.allowed) == (False, False, True)
+    assert "undumpable" in perf.cause
+    assert perf.fix == ptrace.fix == "Run profctl with sudo."
+
+
+@pytest.mark.root
+def test_root_without_capabilities_is_not_told_to_use_sudo():
+    check = "from profctl.sampler.control import check_access; print(check_access({}))"
+    with running(["sh", "-c", "echo ready; read line"], user=65534) as child:
+        confined = [require("setpriv"), "--bounding-set=-all", PROFCTL[0], "-c"]
+        said = subprocess.check_output([*confined, check.format(child.pid)], text=True)
+    assert "belongs to another user (uid 65534)" in said
+    assert "--cap-add SYS_PTRACE" in said
+    assert "sudo" not in said
