@@ -12,6 +12,7 @@ from profctl.resources import feature_data
 from profctl.text import did_you_mean
 
 CLASSIC, TRACELOGGING = "classic", "tracelogging"
+END_OF_LAUNCH, QUIT = "sessionstore-windows-restored", "quit-application"
 TOPIC_MARKER = "NotifyObservers"  # its text is the topic
 
 _KEYS = ("marker", "topic", "guid", "provider", "description")
@@ -135,7 +136,8 @@ def _refuse_clash(probe: Probe, table: dict[str, Probe], where: str) -> None:
     hidden = table.get(probe.name.lower())
     if hidden and hidden.source in (BUILT_IN, probe.source):
         raise BadInput(f"{where}: there is already a probe '{hidden.name}'.", "Rename this one.")
-    for other in (*table.values(), *providers().values()):
+    others: list[Probe | Provider] = [*table.values(), *providers().values()]
+    for other in others:
         if other is not hidden and other.guid == probe.guid:
             raise BadInput(
                 f"{where}.guid: that is the GUID of '{other.name}'.",

@@ -42,9 +42,11 @@ class _Id(ctypes.Structure):
     _fields_ = (("d1", c_uint64), ("d2", c_uint64), ("d3", c_uint64))
 
 
-@ctypes.CFUNCTYPE(None, ctypes.POINTER(c_uint64), c_void_p)
 def _describe_clock(info: Any, _: object) -> None:
     info[0], info[1] = 1_000_000_000, time.monotonic_ns()  # the frequency, and the time now
+
+
+_CLOCK = ctypes.CFUNCTYPE(None, ctypes.POINTER(c_uint64), c_void_p)(_describe_clock)
 
 
 class _Collector:
@@ -61,9 +63,7 @@ class _Collector:
         # The clock is made before the recording, so that no timestamp is below its base.
         self._where = (
             self._function("domain_create", c_void_p, c_char_p)(DOMAIN),
-            self._function("clock_domain_create", c_void_p, c_void_p, c_void_p)(
-                _describe_clock, None
-            ),
+            self._function("clock_domain_create", c_void_p, c_void_p, c_void_p)(_CLOCK, None),
         )
         if not all(self._where):
             raise ProfctlError("The ITT collector refused a clock of Firefox's.", _USE_THE_CSV)
