@@ -52,7 +52,9 @@ def under_perf(pid):
     data = Path("perf.data")
     data.unlink(missing_ok=True)
     command = ["perf", "record", "-q", "-N", "-e", "task-clock:u", "-F", "1000", "-p", str(pid)]
-    with subprocess.Popen([*command, "--call-graph", "dwarf,32000", "-o", data]) as recorder:
+    # An ordinary user may not ask for the kernel's call chains, which perf does by default.
+    command += ["--call-graph", "dwarf,32000", "--user-callchains", "-o", str(data)]
+    with subprocess.Popen(command) as recorder:
         try:
             until(lambda: data.exists() and data.stat().st_size > 64_000, "perf's samples", 10)
             yield

@@ -4,7 +4,7 @@ import os
 import time
 
 from profctl.sampler import procfs
-from profctl.sampler.tracks import Thread, Tracks
+from profctl.sampler.tracks import Process, Thread, Tracks
 
 _SURVEY_EVERY = 1_000_000_000
 _YOUNG = 50_000_000  # a thread names itself early
@@ -19,6 +19,7 @@ class Discovery:
         self._unseen: list[int] = []  # ids that were given out, but were not in /proc yet
         self._checked = time.monotonic_ns()
         self._surveyed = 0
+        self._process_cpu: dict[Process, int | None] = {}
         self._strangers: set[int] = set()
         self._births: dict[Thread, int] = {}  # in clock ticks; tells a reused id
         self.young: list[Thread] = []
@@ -55,11 +56,15 @@ class Discovery:
         self._strangers &= listed
         for pid in sorted(listed - self._strangers - tracks.processes.keys()):
             self._consider(pid)
+        before, self._process_cpu = self._process_cpu, {}
         for process in list(tracks.processes.values()):
+            cpu = self._process_cpu[process] = procfs.process_cpu_time(process.pid)
+            if cpu and cpu == before.get(process):
+                continue
             for tid in set(procfs.thread_ids(process.pid)) - process.threads.keys():
                 self._consider(tid)
-        for thread in list(tracks.threads.values()):
-            self._refresh(thread, now)
+            for thread in list(process.threads.values()):
+                self._refresh(thread, now)
 
     def end(self, thread: Thread, now: int) -> None:
         del self._births[thread]

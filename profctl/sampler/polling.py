@@ -54,7 +54,7 @@ class PollingEngine:
         self._tracks = tracks = recorder.tracks
         self._gauges: dict[Thread, _Gauge] = {}
         self._hot: set[Thread] = set()
-        self._process_cpu: dict[Process, int] = {}
+        self._process_cpu: dict[Process, int | None] = {}
         self._next_tick = self._next_sweep = self._swept = 0
         self._last_activity = recorder.started
         self._own_cpu = 0
@@ -132,9 +132,8 @@ class PollingEngine:
         for process in self._tracks.processes.values():
             if not process.has_match:
                 continue
-            with contextlib.suppress(OSError):  # the clock that clock_getcpuclockid would give
-                self._process_cpu[process] = time.clock_gettime_ns(~process.pid << 3 | 2)
-            if self._process_cpu.get(process, -1) == before.get(process):
+            cpu = self._process_cpu[process] = procfs.process_cpu_time(process.pid)
+            if cpu and cpu == before.get(process):
                 continue
             for thread in process.threads.values():
                 if thread not in self._hot and (gauge := self._gauges.get(thread)):

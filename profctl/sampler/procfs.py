@@ -2,6 +2,7 @@
 
 import os
 import re
+import time
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -30,12 +31,15 @@ class Mapping(NamedTuple):
     path: bytes
 
 
-def read(path: str) -> bytes:
+def read(path: str, short: bool = False) -> bytes:
+    """`short`: it comes in one piece."""
     try:
         file = os.open(path, os.O_RDONLY)
     except OSError:
         return b""
     try:
+        if short:
+            return os.read(file, 2048)
         return b"".join(iter(lambda: os.read(file, 1 << 16), b""))
     except OSError:
         return b""
@@ -56,7 +60,7 @@ def thread_ids(pid: int) -> list[int]:
 
 def stat(pid: int, tid: int) -> Stat | None:
     # A name may hold anything, brackets included, so the last bracket ends it.
-    before, _, after = read(f"/proc/{pid}/task/{tid}/stat").rpartition(b") ")
+    before, _, after = read(f"/proc/{pid}/task/{tid}/stat", short=True).rpartition(b") ")
     fields = after.split(None, 20)
     if len(fields) < 20:
         return None
@@ -72,11 +76,19 @@ def stat(pid: int, tid: int) -> Stat | None:
 
 def cpu_time(pid: int, tid: int) -> int | None:
     """A thread's CPU time in nanoseconds."""
-    fields = read(f"/proc/{pid}/task/{tid}/schedstat").split()
+    fields = read(f"/proc/{pid}/task/{tid}/schedstat", short=True).split()
     if fields and fields[0] != b"0":
         return int(fields[0])
     found = stat(pid, tid)  # a kernel that keeps no scheduler statistics
     return found.cpu if found else None
+
+
+def process_cpu_time(pid: int) -> int | None:
+    """Far cheaper than asking about each thread, and no thread can change while this does not."""
+    try:
+        return time.clock_gettime_ns(~pid << 3 | 2)  # what clock_getcpuclockid would give
+    except OSError:
+        return None
 
 
 def status(task: int | str, field: str) -> list[int]:

@@ -11,7 +11,7 @@ from profctl.sampler.perf.parsing import SAMPLE, SWITCH, Event, Parser
 from profctl.sampler.perf.rings import Rings
 from profctl.sampler.perf.timers import Timers
 from profctl.sampler.recorder import Recorder
-from profctl.sampler.records import BLOCKED, PREEMPTED, STILL_RUNNING
+from profctl.sampler.records import BLOCKED, CUT_SHORT, PREEMPTED, STILL_RUNNING
 from profctl.sampler.tracks import Thread
 from profctl.sampler.waits import WaitWatcher
 
@@ -126,14 +126,14 @@ class PerfEngine:
                     next_read = now + _READ_EVERY
 
     def _sample(self, event: Event, thread: Thread) -> None:
-        when, _, _, registers, copy, asked = event
+        when, _, tid, registers, copy, asked = event
         space, walker = thread.process.space, thread.walker
         depth = 0
         if walker and space.architecture:
-            layout = space.architecture.perf_layout
-            stack = walker.walk(space, layout, registers, copy)
-            if stack[0]:
-                depth = walker.top - registers[layout[space.architecture.sp]]
+            stack = walker.walk(space, space.architecture.perf_layout, registers, copy)
+            self._timers.parser.tops[tid] = 0 if walker.ran_out else walker.top
+            if stack[0] != CUT_SHORT:
+                depth = walker.top - walker.base
             elif walker.ran_out and len(copy) == asked:
                 depth = 2 * asked
         else:

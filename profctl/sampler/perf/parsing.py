@@ -31,16 +31,18 @@ _TRAILER = 16
 
 
 class Parser:
-    """`registers`: how many a sample has; with none it has only an address."""
+    """`registers`: how many a sample has, or none but an address. `sp`: which is the stack's."""
 
-    def __init__(self, registers: int = 0, tasks: bool = False) -> None:
-        self._count = registers
+    def __init__(self, registers: int = 0, sp: int = 0, tasks: bool = False) -> None:
+        self.tops: dict[int, int] = {}  # where a thread's stack ends, if that is known
+        self._count, self._sp = registers, 1 + sp
         self._state = struct.Struct(f"={registers + 2}Q")  # ABI, registers, stack size
         self._tasks = tasks  # the kernel sends births and exits to whoever asks for mappings too
 
     def parse(self, data: memoryview, time: int, found: list[Event]) -> tuple[int, int]:
         """Add each whole record. Returns the bytes used and the last time; `time` was the last."""
         position, end, header = 0, len(data), _HEADER.unpack_from
+        whole_sample = _HEADER.size + self._state.size
         while position + _HEADER.size <= end:
             kind, flags, size, tid, stamp = header(data, position)
             if size < _HEADER.size or position + size > end:
@@ -48,6 +50,10 @@ class Parser:
             if kind == SWITCH:
                 found.append((stamp, SWITCH, tid, flags))
                 time = stamp
+            elif kind == SAMPLE and self._count:
+                if size >= whole_sample:  # else the thread has no user side left
+                    found.append(self._sample(data, position + 24, position + size, tid, stamp))
+                    time = stamp
             else:
                 try:
                     event = self._record(data[position : position + size], kind, flags, time)
@@ -61,7 +67,8 @@ class Parser:
 
     def _record(self, record: memoryview, kind: int, flags: int, previous: int) -> Event | None:
         if kind == SAMPLE:
-            return self._sample(record)
+            address, tid, time = _LEAF.unpack_from(record, 8)
+            return (time, SAMPLE, tid, None, address, 0)
         time = _WORD.unpack_from(record, len(record) - 8)[0]
         if kind in (FORK, EXIT) and self._tasks:
             pid, _, tid, creator = _TASK.unpack_from(record, 8)
@@ -82,18 +89,21 @@ class Parser:
             return (time, LOST, 0, 1, time, self)
         return None
 
-    def _sample(self, record: memoryview) -> Event | None:
-        if not self._count:
-            address, tid, time = _LEAF.unpack_from(record, 8)
-            return (time, SAMPLE, tid, None, address, 0)
-        if len(record) < _HEADER.size + self._state.size:  # a thread that has no user side left
-            return None
-        _, _, _, tid, time = _HEADER.unpack_from(record)
-        abi, *registers, asked = self._state.unpack_from(record, _HEADER.size)
-        start = _HEADER.size + self._state.size
-        copied = _WORD.unpack_from(record, len(record) - 8)[0] if asked and abi == _64_BIT else 0
-        stack = bytes(record[start : start + min(asked, copied)])
-        return (time, SAMPLE, tid, registers, stack, asked)
+    def _sample(self, data: memoryview, start: int, end: int, tid: int, time: int) -> Event:
+        state = self._state.unpack_from(data, start)
+        start += self._state.size
+        asked = state[-1]
+        size = _WORD.unpack_from(data, end - 8)[0] if asked and state[0] == _64_BIT else 0
+        if 0 < (used := self.tops.get(tid, 0) - state[self._sp]) < size:
+            size = used  # the kernel copies on past the root
+        return (
+            time,
+            SAMPLE,
+            tid,
+            state[1:-1],
+            data[start : min(start + size, end)].tobytes(),
+            asked,
+        )
 
 
 def _text(data: memoryview) -> bytes:

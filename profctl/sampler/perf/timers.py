@@ -36,7 +36,9 @@ class Timers:
         tracks = recorder.tracks
         self._interval = tracks.job.interval
         self._mask = tracks.architecture.perf_mask if tracks.walks and tracks.architecture else 0
-        self.parser = Parser(self._mask.bit_count())
+        self.parser = Parser()
+        if self._mask and (arch := tracks.architecture):
+            self.parser = Parser(self._mask.bit_count(), arch.perf_layout[arch.sp])
         self._timers: dict[Thread, _Timer] = {}
         self._paused = False
         self._lost_by_closed = 0
@@ -59,6 +61,7 @@ class Timers:
         self._restart(thread, timer)
 
     def remove(self, thread: Thread) -> None:
+        self.parser.tops.pop(thread.tid, None)
         if timer := self._timers.pop(thread, None):
             self._close(timer.descriptors)
             self._close(timer.early)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from operator import itemgetter
 
 from profctl.sampler.records import CUT_SHORT, Stack
 from profctl.sampler.unwind import rules
@@ -25,6 +26,7 @@ class Walker:
     def __init__(self, architecture: Architecture) -> None:
         self._arch = architecture
         self.top = 0  # the address that the last whole stack reached up to
+        self.base = 0  # the stack pointer that the last walk began at
         self.ran_out = False  # whether the last walk needed a longer copy
         self._known_in: tuple[AddressSpace, int] | None = None
         # The callers in the last whole stack, root first.
@@ -32,10 +34,10 @@ class Walker:
         self._slots: list[int] = []  # where each one's return address was
         self._words: list[int] = []  # what was there
         self._depths: dict[int, int] = {}  # stack pointer -> index, in the same order
+        self._checks: dict[int, tuple[int, itemgetter[tuple[int, ...]], tuple[int, ...]]] = {}
         # The walk in progress.
         self._layout: Layout = {}
         self._values: Sequence[int] = ()
-        self._base = 0
         self._memory: Sequence[int] = ()
         self._trail: list[tuple[Rule, int]] = []  # each step's rule and CFA
 
@@ -48,7 +50,7 @@ class Walker:
             self._known_in = (space, space.generation)
             self._keep(0)
         self._layout, self._values = layout, values
-        self._base = values[layout[arch.sp]]
+        self.base = values[layout[arch.sp]]
         self._memory = memoryview(copy)[: len(copy) & -8].cast("Q")
         self._trail = []
         self.ran_out = False
@@ -64,7 +66,7 @@ class Walker:
         if shared < len(self._frames):
             self._keep(shared)
         if not shared:
-            self.top = max(self._base, *slots, *(cfa for _, cfa in self._trail), 0) + 8
+            self.top = max(self.base, *slots, *(cfa for _, cfa in self._trail), 0) + 8
         result = (*self._frames, *reversed(frames))
         for index in range(len(frames) - 2, -1, -1):
             slot, sp = slots[index], self._trail[index][1]
@@ -73,13 +75,13 @@ class Walker:
             self._depths[sp] = len(self._frames)
             self._frames.append(frames[index + 1])
             self._slots.append(slot)
-            self._words.append(memory[slot - self._base >> 3])
+            self._words.append(memory[slot - self.base >> 3])
         return result
 
     def _climb(self, space: AddressSpace, pc: int, frames: list[int], slots: list[int]) -> int:
         """Add frames, leaf first. Returns how many of the last stack's lie beyond them."""
         arch, steps, trail = self._arch, space.steps, self._trail
-        memory, base, depths = self._memory, self._base, self._depths
+        memory, base, depths = self._memory, self.base, self._depths
         sp, size = base, len(memory)
         reusable = len(self._frames)
         back = 0  # a return address lies just past its call, maybe in the next function
@@ -118,16 +120,24 @@ class Walker:
 
     def _unchanged(self, count: int) -> int:
         """How many of the last stack's first `count` return addresses are still there."""
-        memory, base = self._memory, self._base
+        if not count:
+            return 0
+        if count not in self._checks:  # a getter reads many words far faster than a loop does
+            lowest = min(self._slots[:count])
+            places = [slot - lowest >> 3 for slot in self._slots[:count]]
+            words = (*self._words[:count], self._words[0])  # the repeat makes it always a tuple
+            self._checks[count] = (lowest, itemgetter(*places, places[0]), words)
+        lowest, getter, words = self._checks[count]
         try:
-            now = [memory[slot - base >> 3] for slot in self._slots[:count]]
+            now = getter(self._memory[max(lowest - self.base >> 3, 0) :])
         except IndexError:
             return -1
-        if now == self._words[:count]:
+        if now == words:
             return count
-        return next(index for index, word in enumerate(now) if word != self._words[index])
+        return next(index for index, word in enumerate(words) if word != now[index])
 
     def _keep(self, count: int) -> None:
+        self._checks.clear()
         del self._frames[count:], self._slots[count:], self._words[count:]
         while len(self._depths) > count:
             self._depths.popitem()
@@ -148,7 +158,7 @@ class Walker:
             else:
                 cfa = self._register(depth, rule.cfa_register) + rule.cfa_offset
             if rule.return_offset is not None:
-                if not 0 <= cfa - self._base < 1 << 24:  # a frame pointer that is not one
+                if not 0 <= cfa - self.base < 1 << 24:  # a frame pointer that is not one
                     raise Unreadable("the walk has left the stack")
                 return rule, cfa, cfa + rule.return_offset
             how, _, expression = rule.saved.get(rule.return_register, (None, 0, b""))
@@ -185,7 +195,7 @@ class Walker:
         raise Unreadable("no frame record")
 
     def _word(self, address: int) -> int:
-        index = address - self._base >> 3
+        index = address - self.base >> 3
         if 0 <= index < len(self._memory):
             return self._memory[index]
         raise _PastTheCopy if 0 <= index < 1 << 21 else Unreadable("not on the stack")
@@ -202,7 +212,7 @@ class Walker:
                 continue
             how, where, expression = rule.saved[number]
             if how == rules.AT_OFFSET:
-                if cfa + where >= self._base:  # else an epilogue has popped it already
+                if cfa + where >= self.base:  # else an epilogue has popped it already
                     return self._word(cfa + where)
             elif how == rules.IS_OFFSET:
                 return cfa + where
