@@ -1,9 +1,12 @@
+import json
 import os
 import shutil
 import tempfile
+from types import SimpleNamespace
 
 import pytest
 
+from profctl.cli import app
 from support import tools  # noqa: F401  (finds the tools before HOME changes)
 
 
@@ -23,3 +26,18 @@ def home(monkeypatch, tmp_path):
 def pytest_runtest_setup(item):
     if item.get_closest_marker("root") and os.geteuid() != 0:
         pytest.skip("needs root")
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs a command in this process, which is quick enough for unit tests."""
+
+    def run(*arguments, expect=0):
+        status = app.run(list(map(str, arguments)))
+        stdout, stderr = capsys.readouterr()
+        assert status == expect, stdout + stderr
+        assert "has a bug" not in stderr, stderr
+        as_json = json.loads(stdout) if "--json" in arguments and stdout else None
+        return SimpleNamespace(stdout=stdout, stderr=stderr, json=as_json)
+
+    return run

@@ -9,6 +9,7 @@ from profctl.model.settings import Settings
 from profctl.model.threads import MAIN_THREAD
 from profctl.model.units import ENTRY_BYTES, format_bytes
 from profctl.profile.files import load
+from profctl.profile.pauses import drop_paused_samples
 
 SMALLEST_BUFFER, LARGEST_BUFFER = 128 << 20, 2 << 30
 
@@ -87,6 +88,7 @@ class FirefoxBackend(Backend):
             for child in load(earlier, self.session.remarks).processes:
                 if pids.isdisjoint(thread.pid for thread in child.threads):
                     profile.processes.append(child)
+        drop_paused_samples(profile)
         provenance.missing_processes = [pid for pid in memo.get("children", ()) if pid not in pids]
         wanted, actual = memo.get("configuration"), profile.meta.get("configuration")
         if wanted and actual:

@@ -1,10 +1,11 @@
 """Results go to stdout, remarks to stderr, and all of it stays text."""
 
 import json
+import os
 import shutil
 import sys
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from profctl.errors import BadInputs, ProfctlError
 from profctl.remarks import Remarks
@@ -82,7 +83,8 @@ def console() -> "Console":
     from rich.console import Console
 
     clear_progress()
-    return Console(markup=False, emoji=False, highlight=False)
+    styles: Literal["auto"] | None = None if os.environ.get("NO_COLOR") else "auto"
+    return Console(markup=False, emoji=False, highlight=False, color_system=styles)
 
 
 def print_table(

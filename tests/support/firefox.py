@@ -92,7 +92,15 @@ def machine_to_itself():
 
 @contextlib.contextmanager
 def launch(
-    version, *, devtools=False, prefs=None, page=BUSY_PAGE, arguments=("--headless",), env=None
+    version,
+    *,
+    devtools=False,
+    prefs=None,
+    page=BUSY_PAGE,
+    arguments=("--headless",),
+    env=None,
+    user=None,
+    prefix=(),
 ):
     """Firefox, once `page` has dumped "page ready". `devtools` also starts its server."""
     binary = firefox_binary(version)
@@ -100,6 +108,8 @@ def launch(
         home = Path(folder)
         profile, socket = home / "profile", home / "devtools"
         write_prefs(profile, OFFLINE_PREFS | (DEVTOOLS_PREFS if devtools else {}) | (prefs or {}))
+        for path in (home, *home.rglob("*")) if user else ():
+            os.chown(path, user, user)
         environment = {
             "PATH": os.environ["PATH"],
             "HOME": folder,
@@ -110,12 +120,13 @@ def launch(
         server = ["--start-debugger-server", socket] if devtools else []
         with open(home / "log", "wb") as log:
             process = subprocess.Popen(
-                [binary, "--profile", profile, *arguments, *server, page],
+                [*prefix, binary, "--profile", profile, *arguments, *server, page],
                 env=environment,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
                 start_new_session=True,
+                **({"user": user, "group": user, "extra_groups": []} if user else {}),
             )
         firefox = Firefox(process, binary, home, profile, socket, environment)
         try:

@@ -5,7 +5,7 @@ import os
 import subprocess
 import sys
 
-from support.tools import CONDA_FIREFOXES, NODE, PROFILER_CLI, TOOLS
+from support.tools import CONDA_FIREFOXES, NODE, PROFILER_CLI, PYTHONS, TOOLS
 
 
 def conda(folder, *specs, alone=False, platform=None):
@@ -23,7 +23,9 @@ def conda(folder, *specs, alone=False, platform=None):
         places = {"sources": ["conda-forge"], "platforms": [here, "noarch"], "specs": list(specs)}
         if alone:
             found = await gateway.query(**places, recursive=False)
-            records = [max((r for each in found for r in each), key=lambda r: r.build_number)]
+            records = [
+                max((r for each in found for r in each), key=lambda r: (r.version, r.build_number))
+            ]
         else:
             virtual = [] if platform else rattler.VirtualPackage.detect()
             records = await rattler.solve(**places, gateway=gateway, virtual_packages=virtual)
@@ -55,12 +57,9 @@ def main(extras):
             check=True,
         )
     if "--release" in extras:
-        for version in ("3.11", "3.14"):
-            conda(
-                f"python-{version}",
-                f"python={version}",
-                "python-gil" if version > "3.13" else "pip",
-            )
+        conda("python-windows", "python=3.11", platform="win-64")
+        for version in PYTHONS:  # the build with the usual ABI, not the free-threaded one
+            conda(f"python-{version}", f"python={version}", "python_abi[build='^.*_cp\\d+$']")
 
 
 if __name__ == "__main__":

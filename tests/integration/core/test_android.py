@@ -1,0 +1,131 @@
+"""Debian's adb, a stand-in adbd, and a real desktop Firefox as the app."""
+
+import os
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from support.adbd import Device, adb, adb_server
+from support.firefox import BUSY_PAGE, DEVTOOLS_PREFS, OFFLINE_PREFS, machine_to_itself, write_prefs
+from support.processes import PROFCTL, profctl, profctl_json, running, until
+from support.saved import SavedProfile, leftovers
+from support.tools import firefox_binary
+
+PACKAGE = "org.mozilla.firefox"
+APP = ("--android", PACKAGE)
+CONFIG = f"{PACKAGE}-geckoview-config.yaml"
+SHELL_CODE = "$(touch ran); `touch ran` '\"& x"
+
+
+@pytest.fixture
+def server(monkeypatch):
+    with adb_server(monkeypatch):
+        yield
+
+
+@pytest.fixture
+def device(server, home):
+    facts = {"binary": str(firefox_binary(157)), "version": "157.0", "page": BUSY_PAGE}
+    device = Device(home / "device", remote_debugging=True, **facts)
+    write_prefs(device.folder / "profile", OFFLINE_PREFS | DEVTOOLS_PREFS)
+    with machine_to_itself():
+        try:
+            yield device.plug_in()
+        finally:
+            subprocess.run([device.folder / "bin/am", "force-stop", PACKAGE], check=True)
+            device.unplug()
+
+
+def open_app(device):
+    adb("shell", f"am start -n {PACKAGE}/.App")
+    awaited = ["page ready", *["Started devtools server"] * device.facts["remote_debugging"]]
+    until(lambda: all(t in (device.folder / "log").read_text() for t in awaited), "the app")
+
+
+def test_each_trouble_with_devices_has_its_own_message(server, home, monkeypatch):
+    assert "No Android device" in profctl("ps", "--android", expect=1).stderr
+    locked = Device(home / "locked", authorised=False).plug_in()
+    assert "not authorised" in profctl("start", *APP, expect=1).stderr
+    other = Device(home / "other", version="157.0").plug_in()
+    assert "Several devices" in profctl("start", *APP, expect=2).stderr
+    assert "no device 'x'" in profctl("start", *APP, "--device", "x", expect=2).stderr
+    chosen = ("--device", other.serial)
+    assert "not running" in profctl("start", *APP, *chosen, expect=1).stderr
+    typo = profctl("start", "--android", "org.mozilla.firefx", *chosen, expect=2)
+    assert f"Did you mean '{PACKAGE}'?" in typo.stderr
+    assert "adb is not installed" in profctl("ps", "--android", expect=1, env={"PATH": ""}).stderr
+    locked.unplug()
+    other.unplug()
+
+
+def test_live_control_and_a_pulled_cable(device):
+    open_app(device)
+    (row,) = profctl_json("ps", "--android")["processes"]
+    assert (row["name"], row["pid"], row["backends"]) == (PACKAGE, device.facts["pid"], ["adb"])
+    planned = profctl_json("start", *APP, "--dry-run")
+    assert planned["platform"] == "android-arm"
+    assert planned["settings"]["features"] == ["java", "js", "stackwalk"]
+    profctl("start", *APP, "--features", "notimerresolutionchange", expect=2)
+
+    started = profctl_json("start", *APP, "--threads", f"GeckoMain,glean.dispatcher,{SHELL_CODE}")
+    assert started["backends"] == ["adb", "device-threads"]
+    assert "Firefox did not turn on java." in started["warnings"]  # true of a desktop Firefox
+    profctl("start", *APP, expect=1)
+    profctl("mark", *APP, "tapped")
+    assert profctl_json("status", *APP)["recordings"][0]["state"] == "recording"
+    assert adb("forward", "--list").strip() == ""
+
+    device.unplug()
+    pulled = profctl("stop", *APP, "-o", "p.json", expect=1)
+    assert "was disconnected" in pulled.stderr
+    assert "glean.dispatcher" in SavedProfile("p.incomplete.json").names
+    device.plug_in()
+    profctl("stop", "-o", "p.json")
+    profile = SavedProfile("p.json")
+    dispatcher = profile.thread("glean.dispatcher")
+    assert profile.has_frame("crunchNumbers")
+    assert dispatcher["pid"] == device.facts["pid"]
+    assert abs(profile.marks()["tapped"] - dispatcher["registerTime"]) < 60_000
+    assert dispatcher["registerTime"] < profile.marks()["tapped"]
+    assert not (device.folder / "ran").exists()
+    assert (adb("forward", "--list").strip(), leftovers()) == ("", [])
+
+
+def test_a_launch_puts_everything_back_on_ctrl_c(device):
+    theirs = "# mine\nenv:\n  KEPT: 'yes'\nargs:\n- --kept\n"
+    (device.tmp / CONFIG).write_text(theirs)
+    (device.tmp / CONFIG).chmod(0o640)
+    device.facts |= {"debug_app": "com.example.other"}
+    url = f"https://example.invalid/?{SHELL_CODE}"
+    flags = ["--threads", f"GeckoMain,glean,{SHELL_CODE}", "--interval", 2, "-o", "p.json"]
+    command = [*PROFCTL, "run", *APP, *flags, "--", url]
+    with running(command, False, stderr=subprocess.STDOUT, process_group=0) as run:
+        until(lambda: device.facts["pid"], "the app to be launched")
+        os.killpg(run.pid, signal.SIGINT)
+        printed = run.stdout.read()
+        assert run.wait() == 0, printed
+    read = device.facts["config"]
+    assert (read["env"]["KEPT"], read["args"], device.facts["url"]) == ("yes", ["--kept"], url)
+    assert read["env"]["MOZ_PROFILER_STARTUP_FEATURES"] == "java,js,stackwalk"
+    assert [(each.read_text(), each.stat().st_mode & 0o777) for each in device.tmp.iterdir()] == [
+        (theirs, 0o640)
+    ]
+    assert device.facts["debug_app"] == "com.example.other"
+    profile = SavedProfile("p.json")
+    dispatcher = profile.thread("glean.dispatcher")
+    assert profile.meta["configuration"]["threads"] == ["GeckoMain", "glean", SHELL_CODE]
+    assert -100 < dispatcher["registerTime"] < profile.meta["profilingEndTime"]
+    assert dispatcher["profctl"]["cpuMs"] > 0
+    assert not (device.folder / "ran").exists()
+    assert (adb("forward", "--list").strip(), leftovers()) == ("", [])
+
+
+def test_remote_debugging_switched_off(device):
+    device.facts |= {"remote_debugging": False}
+    failed = profctl("run", *APP, "--timeout", 5, expect=1)
+    assert "Remote debugging via USB" in failed.stderr
+    assert (list(device.tmp.iterdir()), device.facts["debug_app"]) == ([], "null")
+    assert "Remote debugging via USB" in profctl("start", *APP, expect=1).stderr
+    assert (list(Path().iterdir()), leftovers()) == ([], [])

@@ -1,0 +1,206 @@
+import contextlib
+import json
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+
+from profctl.backends.devtools_console import Console
+from profctl.errors import ProfctlError
+from profctl.host.process import Process
+from support.firefox import (
+    BUSY_PAGE,
+    DEVTOOLS_PREFS,
+    OFFLINE_PREFS,
+    launch,
+    machine_to_itself,
+    write_prefs,
+)
+from support.processes import PROFCTL, is_gone, kill_tree, profctl, profctl_json, running, until
+from support.saved import SavedProfile, leftovers
+from support.tools import firefox_binary
+
+FRESH = ["--fresh-profile", *(f"--pref={k}={json.dumps(v)}" for k, v in OFFLINE_PREFS.items())]
+
+
+@pytest.fixture(autouse=True)
+def own_temporary_folder(home, monkeypatch):
+    (home / "tmp").mkdir()
+    monkeypatch.setenv("TMPDIR", str(home / "tmp"))
+    with machine_to_itself():
+        yield
+        for process in psutil.process_iter(["environ"]):
+            ours = (process.info["environ"] or {}).get("TMPDIR") == str(home / "tmp")
+            if ours and process.pid != os.getpid():
+                kill_tree(process.pid)
+
+
+def script(name, body):
+    path = Path(name).absolute()
+    path.write_text(f"#!/bin/sh\n{body}\n")
+    path.chmod(0o755)
+    return path
+
+
+@contextlib.contextmanager
+def run_in_background(*arguments):
+    """profctl in a process group of its own, as in a terminal; and its Firefox, once that is up."""
+    command = [*PROFCTL, "run", "--json", *arguments]
+    with open("stderr", "w") as log, running(command, False, stderr=log, process_group=0) as run:
+
+        def firefox():
+            assert run.poll() is None, Path("stderr").read_text()
+            states = Path.home().glob(".local/state/profctl/recordings/*/state.json")
+            found = [json.loads(each.read_text()) for each in states]
+            return next((s["target"]["pid"] for s in found if "PID" in s["label"]), None)
+
+        yield run, psutil.Process(until(firefox, "Firefox to open its profile"))
+
+
+def press_ctrl_c(run):
+    os.killpg(run.pid, signal.SIGINT)
+    return result_of(run)
+
+
+def result_of(run, status=0):
+    printed = run.stdout.read()
+    assert run.wait() == status, Path("stderr").read_text()
+    return json.loads(printed or "null")
+
+
+def quit_cleanly(firefox):
+    process = Process.find(firefox.pid)
+    (socket,) = until(process.listening_sockets, "its server")
+    with contextlib.suppress(ProfctlError), Console(socket, 60) as console:
+        console.call("() => Services.startup.quit(Ci.nsIAppStartup.eForceQuit)")
+
+
+@pytest.mark.parametrize("version", [128, 140, 153, 157])
+def test_the_saved_configuration_is_what_dry_run_printed(version, home):
+    settings = ["--features", "+unregisteredthreads,+ipcmessages,-js", "--threads", "Compositor"]
+    settings += ["--interval", "1.5", "--buffer", "256MiB", "--duration", "1s", *FRESH]
+    command = ["--", firefox_binary(version), "--headless"]
+    planned = profctl_json("run", *settings, "--dry-run", *command)
+    bit = 18 if version == 157 else 19
+    assert int(planned["variables"]["MOZ_PROFILER_STARTUP_FEATURES_BITFIELD"]) >> bit == 1
+    saved = profctl_json("run", *settings, *command)
+    profile = SavedProfile(saved["path"])
+    assert profile.meta["configuration"] == planned["configuration"] | {"activeTabID": 0}
+    assert (saved["complete"], saved["not_honoured"]) == (True, [])
+    assert profile.meta["profilingStartTime"] < 1000
+    assert not psutil.pid_exists(saved["pid"])
+    assert leftovers() == []
+    assert list((home / "tmp").glob("profctl*")) == []
+
+
+def test_gleans_threads_are_seen_from_birth_and_ctrl_c_saves():
+    command = ["--", firefox_binary(157), "--headless"]
+    with run_in_background("--preset", "glean", *FRESH, *command) as (run, firefox):
+
+        def glean_init_has_come_and_gone():
+            profctl("capture", "-o", "so-far.json", "--force", "--no-symbols", expect=None)
+            threads = SavedProfile("so-far.json").threads if Path("so-far.json").exists() else ()
+            return any(t["name"] == "glean.init" and t["unregisterTime"] for t in threads)
+
+        until(glean_init_has_come_and_gone, "glean.init", 120)
+        saved = press_ctrl_c(run)
+        assert is_gone(firefox)
+    profile = SavedProfile(saved["path"])
+    dispatcher, init = profile.thread("glean.dispatcher"), profile.thread("glean.init")
+    assert saved["complete"]
+    assert 0 < dispatcher["registerTime"] < init["registerTime"] < init["unregisterTime"]
+    assert min(profile.sample_times(dispatcher)) < dispatcher["registerTime"] + 50
+
+
+def test_quitting_the_browser_saves_through_a_forking_wrapper():
+    wrapper = script("browser", f'FIREFOX="{firefox_binary(153)}"\n"$FIREFOX" "$@" &')
+    with run_in_background("--features", "js,power", *FRESH, "--", wrapper, "--headless") as (
+        run,
+        firefox,
+    ):
+        quit_cleanly(firefox)
+        saved = result_of(run)
+    profile = SavedProfile(saved["path"])
+    assert "passed by name" in saved["notes"][0]
+    assert profile.meta["configuration"]["features"] == ["js", "power"]
+    assert profile.meta["shutdownTime"]
+
+
+def test_a_wrapper_that_drops_the_environment_is_named():
+    wrapper = script("browser", f'exec env -i HOME="$HOME" {firefox_binary(157)} "$@"')
+    saved = profctl_json("run", "--duration", "1s", *FRESH, "--", wrapper, "--headless")
+    assert "dropped the environment" in saved["not_honoured"][0]
+    assert "profctl" not in SavedProfile(saved["path"]).thread("GeckoMain")
+
+
+@pytest.mark.parametrize("prefs", [{}, DEVTOOLS_PREFS], ids=["by-signal", "by-devtools"])
+def test_the_users_own_browser_is_left_running_and_untouched(home, prefs):
+    write_prefs(home / "own", OFFLINE_PREFS | prefs)
+    user_js = (home / "own/user.js").read_bytes()
+    command = ["--", "firefox", "--headless", "--profile", home / "own", BUSY_PAGE]
+    with run_in_background("--interval", 3, *command) as (run, firefox):
+        until(lambda: any("file://" in c.name() for c in firefox.children(True)), "the page")
+        saved = press_ctrl_c(run)
+    assert not is_gone(firefox)
+    assert "SamplerThread" not in Process.find(firefox.pid).thread_names().values()
+    assert "left running" in saved["notes"][-1]
+    assert (saved["complete"], SavedProfile(saved["path"]).meta["interval"]) == (True, 3)
+    assert (home / "own/user.js").read_bytes() == user_js
+    assert leftovers() == []
+
+
+def test_an_ending_that_could_not_save_is_refused_beforehand(home):
+    command = ["--", firefox_binary(115), "--headless", "--profile", home / "own"]
+    refused = profctl("run", "--duration", "1s", *command, expect=1)
+    assert "could not save" in refused.stderr
+    assert not (home / "own").exists()
+
+
+def test_a_launch_that_only_hands_over_says_so():
+    with launch(157) as firefox:
+        command = ["--", firefox.binary, "--headless", "--profile", firefox.profile]
+        assert "hands over" in profctl("run", *command, expect=1).stderr
+        remote = script("firefox-remote", ': firefox "$@"')
+        assert "hands over" in profctl("run", "--", remote, expect=1).stderr
+    assert leftovers() == []
+    assert not list(Path().glob("profile-*"))
+
+
+def test_any_other_program_runs_as_it_would_alone():
+    report = "import os, signal; print(os.environ.get('MOZ_PROFILER_STARTUP'), input()); exit(3)"
+    done = profctl("run", "-o", "p.json", "--", sys.executable, "-c", report, input="typed\n")
+    assert done.stdout.startswith("None typed\n")
+    assert "exited with status 3" in done.stderr
+    assert SavedProfile("p.json").meta["profctl"]["backends"] == ["sampler"]
+    signals = ["grep", "SigIgn", "/proc/self/status"]
+    assert profctl("run", "--", *signals).stdout.startswith(
+        subprocess.check_output(signals, text=True)
+    )
+
+
+def test_another_program_gets_its_ctrl_c_after_the_profile_is_saved():
+    command = [*PROFCTL, "run", "-o", "p.json", "--", "sleep", "600"]
+    with running(command, False, stderr=subprocess.STDOUT, process_group=0) as run:
+        assert any("Ctrl-C saves" in line for line in run.stdout)
+        os.killpg(run.pid, signal.SIGINT)
+        assert "Saved p.json" in run.stdout.read()  # which ends only once sleep has too
+
+
+def test_a_program_that_cannot_run_leaves_nothing():
+    Path("garbage").write_bytes(b"\x7fELF nonsense")
+    Path("garbage").chmod(0o755)
+    assert "Exec format error" in profctl("run", "--", "./garbage", expect=1).stderr
+    assert leftovers() == []
+
+
+def test_env_makes_a_real_firefox_record():
+    settings = ["--features", "js,bandwidth", "--threads", "GeckoMain", "--interval", "2"]
+    variables = profctl_json("env", *settings, "--firefox", firefox_binary(157))["variables"]
+    with launch(157, env=variables) as firefox:
+        saved = profctl_json("stop", firefox.pid)
+    configuration = SavedProfile(saved["path"]).meta["configuration"]
+    assert (configuration["features"], configuration["interval"]) == (["js", "bandwidth"], 2)

@@ -1,0 +1,87 @@
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+from profctl import __version__
+from profctl.cli.app import COMMANDS
+from profctl.recording.state import Recording
+
+ROOT = Path(__file__).parents[3]
+GENERATE = runpy.run_path(str(ROOT / "scripts/generate.py"))
+
+
+@pytest.mark.parametrize("name", GENERATE["GENERATED"])
+def test_generated_files_have_not_drifted(name):
+    assert (ROOT / name).read_text() == GENERATE["GENERATED"][name](), "run scripts/generate.py"
+
+
+@pytest.mark.parametrize("command", ["", *COMMANDS])
+def test_help_has_examples(cli, command):
+    assert re.search(r"Examples:\n.*profctl", cli(*command.split(), "--help").stdout)
+
+
+def test_version(cli):
+    assert cli("--version").stdout == f"profctl {__version__}\n"
+    assert f"## {__version__}" in (ROOT / "CHANGELOG.md").read_text()
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "strat",
+        "start --thread a",
+        "start abc",
+        "start 0",
+        "start 99999999999",
+        "start 4194304",
+        "start --timeout soon",
+        "start --device x",
+        "start 1 --android a.b",
+        "start --android a;b",
+        "record --duration 0",
+        "stop -o missing/x.json",
+        "stop -o .",
+        "stop -o /dev/null --force",
+        "stop --symbol-dir missing",
+        "mark two words",
+        "run",
+        "run -- no-such-program",
+        "run --pref a=1 -- true",
+        "run --fresh-profile -- true -P work",
+        "env --shell csh",
+        "completion csh",
+    ],
+)
+def test_bad_input_is_two_lines_and_exit_2(cli, arguments):
+    result = cli(*arguments.split(), expect=2)
+    cause, fix = result.stderr.splitlines()
+    assert (cause[:7], fix[:2], result.stdout) == ("error: ", "  ", "")
+
+
+def test_users_text_reaches_the_terminal_as_text(cli):
+    assert "\x1b" not in cli("presets", "show", "\x1b]0;x\x07", expect=2).stderr
+    cli("presets", "save", "x", "--threads", "[bold]a[/bold] :smile:")
+    assert "[bold]a[/bold] :smile:" in cli("presets", "show", "x").stdout
+
+
+def test_a_narrow_terminal_loses_no_text(cli, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "30")
+    table = cli("presets", "list").stdout
+    assert max(map(len, table.splitlines())) <= 30
+    assert "…" not in table
+
+
+def test_state_of_version_1_opens(tmp_path):
+    (tmp_path / "state.json").write_text(
+        """{"version": 1, "target": {"type": "process", "pid": 7, "started": "1.a"}, "label": "it",
+        "backends": ["signal", "sampler"], "not_honoured": [], "threads_typed": true,
+        "settings": {"features": ["js"], "threads": ["glean"], "interval_ms": 1.0,
+                     "buffer_bytes": 536870912, "sampler": "auto", "logs": ""},
+        "phase": "recording", "started_at": 1.5, "paused": false, "has_marks": true,
+        "marks": [{"text": "a", "epoch_ms": 1.0, "monotonic_ns": 2}], "memo": {"dump": "/d"}}"""
+    )
+    recording = Recording.read(tmp_path)
+    assert (recording.state.phase, recording.state.marks[0].text) == ("recording", "a")
+    assert recording.settings.threads == ("glean",)

@@ -1,0 +1,83 @@
+import pytest
+
+from profctl.errors import ProfctlError
+from profctl.model.catalogue import catalogue_build
+from profctl.model.layers import flag_layer
+from profctl.model.platforms import Platform
+from profctl.model.resolve import resolve
+from profctl.recording.facts import Facts
+from profctl.recording.plan import make_plan
+from profctl.remarks import Remarks
+from profctl.sampler.control import Access
+
+NO = ProfctlError("Not here.", "Do this.")
+ALLOWED = [Access("perf", True), Access("ptrace", True), Access("procfs", True)]
+ONLY_PROCFS = [Access("perf", False, "Denied.", "Allow it."), Access("procfs", True)]
+
+
+def plan(devtools=None, signal=None, engines=ALLOWED, gecko=True, version="153", **flags):
+    build = catalogue_build(Platform("linux", "x86_64"), version)
+    obstacles = {"devtools": devtools, "signal": signal} if gecko else {}
+    resolved = resolve(flag_layer(flags), build, Remarks(), gecko)
+    return make_plan(resolved, Facts("it", build, gecko, obstacles, engines))
+
+
+def test_the_best_reachable_backend_is_taken():
+    assert plan().backends == ["devtools", "sampler"]
+    assert plan(backend="signal").backends == ["signal", "sampler"]
+    assert plan(sampler="off").backends == ["devtools"]
+    fallen = plan(devtools=NO)
+    assert (fallen.firefox, fallen.notes) == ("signal", ["Using signals. Not here. Do this."])
+    alone = plan(devtools=NO, signal=NO)
+    assert alone.backends == ["sampler"]
+    assert "alone" in alone.not_honoured[0]
+
+
+def test_a_signal_honours_the_defaults_and_a_thread_filter():
+    assert plan(devtools=NO, threads="glean", features="+unregisteredthreads").not_honoured == []
+
+
+def test_every_setting_that_a_signal_cannot_carry_is_named():
+    result = plan(devtools=NO, features="js,screenshots", interval="2", buffer="1GiB")
+    text = " ".join(result.not_honoured)
+    assert all(word in text for word in ("screenshots", "stackwalk", "2 ms", "1 GiB"))
+    with pytest.raises(ProfctlError, match="--strict"):
+        result.announce(Remarks(), strict=True)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "expected"),
+    [
+        ({"features": "+fileio"}, "records nothing"),
+        ({"buffer": "1MiB"}, "128 MiB"),
+        ({"preset": "networking-with-logs"}, "only at launch"),
+        ({"sampler": "off", "threads": "glean"}, "no track to glean"),
+        ({"engines": ONLY_PROCFS, "threads": "glean"}, "no stacks"),
+        ({"gecko": False, "features": "js"}, "cannot record js"),
+    ],
+)
+def test_nothing_is_claimed_that_is_not_honoured(arguments, expected):
+    assert expected in " ".join(plan(**arguments).not_honoured)
+
+
+def test_nightly_does_record_file_io():
+    assert plan(version="157.0a1", features="+fileio").not_honoured == []
+
+
+def test_another_program_gets_every_thread_and_no_warning():
+    result = plan(gecko=False)
+    assert (result.settings.threads, result.not_honoured) == (("*",), [])
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        {"backend": "devtools", "devtools": NO},
+        {"backend": "signal", "gecko": False},
+        {"sampler": "perf", "engines": ONLY_PROCFS},
+        {"sampler": "off", "gecko": False},
+    ],
+)
+def test_a_forced_choice_that_cannot_work_is_refused(arguments):
+    with pytest.raises(ProfctlError):
+        plan(**arguments)

@@ -1,0 +1,65 @@
+import pytest
+
+from profctl.model.settings import Settings
+from profctl.profile.markers import all_markers
+from profctl.profile.marks import Mark, add_marks
+from profctl.profile.pauses import drop_paused_samples
+from profctl.profile.selection import keep_matching
+from support.profiles import loaded, process, steady, thread
+
+SAMPLED = {"profctl": {"engine": "perf"}}
+
+
+def kept(*threads, features=(), keep_first_main=False):
+    content = process(thread(pid=5, tid=5), thread("DOM Worker", pid=5, tid=6))
+    helper = process(thread(pid=9, tid=9, **SAMPLED))
+    profile = loaded(process(thread(), thread("Compositor", tid=2), processes=[content, helper]))
+    keep_matching(profile, Settings(features=features, threads=threads), keep_first_main)
+    assert all(child.threads for child in profile.processes)
+    return {each.tid for each in profile.all_threads()}
+
+
+def test_a_match_brings_the_main_thread_of_its_own_process():
+    assert kept("dom worker") == {5, 6}
+    assert kept("dom worker", keep_first_main=True) == {1, 5, 6}
+    assert kept("pid:1") == {1, 2}
+
+
+def test_a_helper_process_is_not_geckomain():
+    assert kept("GeckoMain") == {1, 5}
+    assert kept("*") == {1, 2, 5, 6, 9}
+    assert kept("Compositor", features={"unregisteredthreads"}) == {1, 2, 9}
+
+
+def test_features_for_all_threads_keep_them():
+    assert kept("Compositor", features={"markersallthreads"}) == {1, 2, 5, 6}
+
+
+def test_no_match_still_gives_a_profile_that_opens():
+    assert kept("nothing") == {1}
+
+
+@pytest.mark.parametrize("earlier", [[], [("Other", 1, 0, 0)]])
+@pytest.mark.parametrize("text_format", [None, "string", "unique-string"])
+def test_marks_suit_each_version(earlier, text_format):
+    schema = {"name": "Text", "data": [{"key": "name", "format": text_format}]}
+    profile = loaded(process(thread(markers=earlier), markerSchema=[schema] * bool(text_format)))
+    add_marks(profile, [Mark('a"]', profile.meta["startTime"] + 25, 0)])
+    *others, mark = all_markers(profile)
+    assert (len(others), mark.name, mark.start, mark.payload["name"]) == (
+        len(earlier),
+        "Mark",
+        25,
+        'a"]',
+    )
+
+
+def test_a_child_that_missed_a_pause_loses_its_samples_in_it():
+    def paused(start, end):
+        return {"pausedRanges": [{"startTime": start, "endTime": end, "reason": "profiler-paused"}]}
+
+    samples = steady(("work", 6))
+    late = process(thread(samples=samples), startTime=1_700_000_000_001, other=paused(None, 3.5))
+    profile = loaded(process(thread(), processes=[late], other=paused(1.5, 4.5)))
+    drop_paused_samples(profile)
+    assert [row[1] for row in profile.processes[0].threads[0].get("samples")["data"]] == [0, 4, 5]
