@@ -74,9 +74,21 @@ def existing_servers(gecko: Gecko) -> list[str]:
     return list(dict.fromkeys(found))
 
 
+def _is_taken(port: str) -> bool:
+    try:
+        socket.create_server(("127.0.0.1", int(port))).close()
+    except OSError:
+        return True
+    return False
+
+
 def _listens(gecko: Gecko, address: str) -> bool:
     if address.isdigit():
-        return int(address) in gecko.process.listening_ports()
+        ports = gecko.process.listening_ports()
+        # Where none are listed, the system may not tell. A connection checks whose it is.
+        return int(address) in ports or (
+            not ports and sys.platform == "win32" and _is_taken(address)
+        )
     return address in [each.lstrip("@") for each in gecko.process.listening_sockets()]
 
 

@@ -6,6 +6,7 @@ import shutil
 import signal
 from pathlib import Path
 
+from profctl.backends import devtools_server
 from profctl.backends.base import Activity
 from profctl.backends.devtools import DevToolsBackend
 from profctl.backends.devtools_console import Console
@@ -72,20 +73,15 @@ class StartupBackend(DevToolsBackend):
                 "This Firefox has no DevTools server.",
                 "Launch it with --fresh-profile, or see `profctl setup`.",
             )
-        try:
-            return super().connect()
-        except ProfctlError:
-            if self.session.target.age() > self.session.timeout or not self.is_alive():
-                raise
-        self.session.remarks.progress("Waiting for Firefox to finish launching")
-        wait_for(self._has_launched, self.session.timeout)
+        wait_for(self._has_launched, self.session.timeout - self.session.target.age())
         return super().connect()
 
     def _has_launched(self) -> bool:
-        process: Process = self.session.target
-        return not process.is_alive() or bool(
-            process.listening_sockets() or process.listening_ports()
-        )
+        gecko = self.local_gecko()
+        if gecko is None or devtools_server.existing_servers(gecko):
+            return True
+        self.session.remarks.progress("Waiting for Firefox to finish launching")
+        return False
 
     def activity(self) -> Activity:
         if self.session.memo.get("has_server"):

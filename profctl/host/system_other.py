@@ -70,7 +70,10 @@ def thread_names(pid: int) -> dict[int, str]:
 def gecko_library(pid: int) -> str | None:
     """The one beside the program: macOS does not list another process's mappings."""
     with _inspecting(pid) as process:
-        program = Path(process.exe())
+        try:
+            program = Path(process.exe())
+        except OSError:  # as under Wine
+            program = Path("".join(process.cmdline()[:1]))
     if program.stem.lower() in ("crashreporter", "crashhelper", "pingsender", "updater"):
         return None
     # A child on macOS is in a bundle of its own: MacOS/plugin-container.app/Contents/MacOS.

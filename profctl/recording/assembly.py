@@ -123,10 +123,7 @@ def _filter(recording: Recording, parts: Parts, profile: Profile, remarks: Remar
         return
     threads = {(thread.name, thread.pid) for thread in profile.all_threads()}
     if not parts.provenance.incomplete:
-        launched = bool(state.memo.get("sampler", {}).get("launching"))
-        unmatched.remark_on_unmatched(
-            settings, threads, parts.seen_names, remarks, "", state.threads_typed, launched
-        )
+        unmatched.remark_on_unmatched(settings, threads, parts.seen_names, remarks, state=state)
     keep_matching(profile, settings, keep_first_main=state.has_marks)
 
 

@@ -70,7 +70,6 @@ def start(
             obstacles = plan.facts.obstacles | {"devtools": error}
             plan = make_plan(plan.resolved, replace(plan.facts, obstacles=obstacles))
             started = _begin(target, plan, remarks, timeout, strict, launch)
-    unmatched.remark_on_live_threads(target, plan, remarks)
     return started
 
 
@@ -148,6 +147,7 @@ def _begin(
         raise
     recording.state.phase = "recording"
     recording.save()
+    unmatched.remark_at_start(recording, remarks)
     return Started(plan, recording.folder, configuration)
 
 

@@ -2,28 +2,29 @@
 
 from collections.abc import Collection, Iterable
 
+from profctl.host.android import App
 from profctl.host.process import Process
 from profctl.model.settings import Settings
 from profctl.model.threads import MAIN_THREAD, ThreadFilter, known_threads
-from profctl.recording.plan import Plan
+from profctl.recording.state import Recording, State
 from profctl.remarks import Remarks
 from profctl.text import nearest
 
-
-def live_threads(target: Process, is_gecko: bool) -> set[tuple[str, int]]:
-    """Each name as the kernel has it, with its process as that process knows itself."""
-    return {
-        (name, process.inner_pid())
-        for process in (target, *target.descendants())
-        for name in (*process.thread_names().values(), *[MAIN_THREAD] * is_gecko)
-    }
+_STARTUP_SECONDS = 120  # Glean's part of startup can come a minute after launch
 
 
-def remark_on_live_threads(target: object, plan: Plan, remarks: Remarks) -> None:
-    """At the start, while a typo costs nothing yet."""
-    if plan.engine and isinstance(target, Process) and plan.resolved.threads_typed:
-        threads = live_threads(target, plan.facts.is_gecko)
-        remark_on_unmatched(plan.settings, threads, (), remarks, " yet")
+def remark_at_start(recording: Recording, remarks: Remarks) -> None:
+    """While a typo costs nothing yet."""
+    state, target = recording.state, recording.state.target
+    settings = recording.settings if state.threads_typed else None
+    if settings and "sampler" in state.backends and isinstance(target, Process):
+        main = [MAIN_THREAD] * state.memo["sampler"]["gecko"]
+        threads = {
+            (name, process.inner_pid())
+            for process in (target, *target.descendants())
+            for name in (*process.thread_names().values(), *main)
+        }
+        remark_on_unmatched(settings, threads, (), remarks, " yet", state)
 
 
 def remark_on_unmatched(
@@ -32,25 +33,36 @@ def remark_on_unmatched(
     other_names: Iterable[str],
     remarks: Remarks,
     when: str = "",
-    typed: bool = True,
-    launched: bool = False,
+    state: State | None = None,
 ) -> None:
+    """`threads` has each name, maybe cut by the kernel, with its PID."""
+    patterns = settings.threads
     unmatched = [
         pattern
-        for pattern in settings.threads
+        for pattern in patterns
         if not any(ThreadFilter([pattern]).matches_os_name(*thread) for thread in threads)
     ]
-    if not typed and len(unmatched) < len(settings.threads):
+    if state and not state.threads_typed and len(unmatched) < len(patterns):
         return  # a preset lists threads that may or may not turn up
     restore = ThreadFilter(()).full_name
     names = {restore(name) for name in (*other_names, *(name for name, _ in threads))}
     for pattern in unmatched:
-        if pattern.lower() in known_threads().startup_only and not launched:
-            remarks.note(
-                f"{pattern} runs only during startup, and has already finished. To catch it: "
-                f"profctl run --threads {pattern} -- firefox"
-            )
+        if pattern.lower() in known_threads().startup_only:
+            remarks.note(_about_startup_thread(pattern, state))
             continue
         close = nearest(pattern, names, count=3, cutoff=0.5)
         hint = f"Nearest: {', '.join(close)}." if close else "`profctl threads` lists them."
         remarks.warn(f"No thread matches '{pattern}'{when}. {hint}")
+
+
+def _about_startup_thread(name: str, state: State | None) -> str:
+    target = state.target if state else None
+    if state and state.memo.get("sampler", {}).get("launching"):
+        return f"{name} was not seen. It can begin a minute after launch, so record for longer."
+    is_young = isinstance(target, Process) and target.is_alive() and target.age() < _STARTUP_SECONDS
+    doubt = " (or, this soon after launch, has yet to begin)" if is_young else ""
+    program = f"--android {target.package}" if isinstance(target, App) else "-- firefox"
+    return (
+        f"{name} runs only during startup, and has already finished{doubt}. "
+        f"To catch it: profctl run --threads {name} {program}"
+    )

@@ -1,8 +1,9 @@
 """The Windows build of Python under Wine. conda-forge has no Firefox for Windows, so the browser
-is a Linux one behind a loopback port."""
+is a stand-in that relays to a Linux one."""
 
 import json
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -10,16 +11,20 @@ from pathlib import Path
 
 import pytest
 
+from profctl.backends.devtools_console import Console
 from support.firefox import DEVTOOLS_PREFS, launch
-from support.processes import profctl, until
+from support.processes import PROGRAMS, until
 from support.tools import TOOLS, require
 
 pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).parents[2]
 PYTHON = TOOLS / "python-windows/python.exe"
+START = """() => Services.profiler.StartProfiler(
+  2**26, 2, ["js", "stackwalk"], ["GeckoMain", "Compositor", "Renderer", "DOM Worker"], 0, 0)"""
 DEPENDENCIES = [
-    *("colorama", "msgspec", "platformdirs", "psutil", "pydantic"),
+    *("colorama", "msgspec", "platformdirs", "psutil"),
+    "pydantic==2.7.*",  # later wheels need a DLL that Wine 8 lacks
     *("pyelftools", "pyyaml", "rich", "tomli-w", "typer"),
 ]
 
@@ -40,13 +45,15 @@ def python(tmp_path_factory):
         "PYTHONPATH": f"Z:{folder}/site",
     }
 
+    # Wine's services start first, or they would hold open the pipes of the first command.
+    (folder / ".wine").mkdir()
+    for command in ([require("wineserver"), "--persistent"], [require("wine"), "wineboot"]):
+        subprocess.run(command, env=environment, stdout=-3, stderr=-3, check=True)
+
     def run(*arguments, expect=0):
-        # Files, since Wine's services would hold a pipe open.
-        with open(folder / "out", "w+b") as stdout, open(folder / "err", "w+b") as stderr:
-            command = [require("wine"), PYTHON, *map(str, arguments)]
-            done = subprocess.run(command, env=environment, input=b"", stdout=stdout, stderr=stderr)
-        done.stdout, done.stderr = (
-            (folder / n).read_text(errors="replace") for n in ("out", "err")
+        command = [require("wine"), PYTHON, *map(str, arguments)]
+        done = subprocess.run(
+            command, env=environment, input="", capture_output=True, text=True, errors="replace"
         )
         assert done.returncode == expect, done.stdout + done.stderr
         assert "has a bug" not in done.stderr
@@ -83,19 +90,35 @@ def test_setup_and_undo(windows):
     assert [each.read_bytes() for each in Path().iterdir()] == [b'user_pref("a", 1);\r\n']
 
 
-def test_devtools_over_a_port_then_reports_and_exports(python, windows):
+def stand_in():
+    """A copy of python.exe that is laid out like a Firefox."""
+    folder = Path("app").absolute()
+    folder.mkdir()
+    for each in PYTHON.parent.iterdir():
+        (folder / each.name).symlink_to(each)
+    shutil.copy(PYTHON, folder / "firefox.exe")
+    (folder / "xul.dll").touch()
+    (folder / "application.ini").write_text("[App]\nName=Firefox\nVersion=157.0\nBuildID=1\n")
+    return f"Z:{folder}/firefox.exe"
+
+
+def test_run_over_a_port_then_reports_and_exports(windows):
     with socket.create_server(("127.0.0.1", 0)) as spare:
         port = str(spare.getsockname()[1])
     arguments = ("--headless", "--start-debugger-server", port)
     with launch(157, prefs=DEVTOOLS_PREFS, arguments=arguments) as firefox:
         until(lambda: "Started devtools server" in firefox.log, "the server")
-        script = (
-            "from profctl.backends.devtools_console import Console\n"
-            f"print(Console('{port}', 60).call('() => Services.appinfo.processID'))"
+        settings = ["--fresh-profile", "--interval", "2", "--duration", "2s", "-o", "p.json.gz"]
+        command = [stand_in(), PROGRAMS / "windows_browser.py", port, firefox.pid]
+        with Console(port, 60) as console:  # what the variables would do in a Windows Firefox
+            console.call(START)
+        saved = json.loads(windows("run", *settings, "--json", "--", *command).stdout)
+        assert (saved["backends"], saved["complete"], saved["not_honoured"]) == (
+            ["startup"],
+            True,
+            [],
         )
-        assert int(python("-c", script).stdout) == firefox.pid
-        recorded = profctl("record", firefox.pid, "--duration", "1s", "-o", "p.json.gz")
-        assert "with devtools" in recorded.stderr
+        assert "SamplerThread" not in firefox.thread_names()
     assert "crunchNumbers" in windows("report", "p.json.gz", "--threads", "GeckoMain").stdout
     windows("export", "p.json.gz", "--format", "collapsed", "-o", "p.folded")
     assert "crunchNumbers" in Path("p.folded").read_text()

@@ -98,7 +98,11 @@ def test_the_saved_configuration_is_what_dry_run_printed(version, home):
 
 
 def test_gleans_threads_are_seen_from_birth_and_ctrl_c_saves():
-    command = ["--", firefox_binary(157), "--headless"]
+    command = [
+        "--",
+        firefox_binary(153),
+        "--headless",
+    ]  # 157 can take a minute to get to glean.init
     with run_in_background("--preset", "glean", *FRESH, *command) as (run, firefox):
 
         def glean_init_has_come_and_gone():
