@@ -2,20 +2,23 @@
 
 import importlib
 import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from profctl.cli import analysis_options, options, output
+from profctl.cli.vtune import Markers
 from profctl.errors import BadInput
 from profctl.host.files import check_output
 from profctl.model.units import format_bytes
 from profctl.text import did_you_mean
 
-# Each format's module in profctl.export has `render(Request) -> Iterator[str]`.
+# Each format's module in profctl.export has `render(Request) -> Iterator[str]`; VTune's takes more.
 FORMATS = {
     "collapsed": "collapsed",
     "trace-event": "trace_event",
+    "vtune": "vtune",
 }
 
 
@@ -29,6 +32,11 @@ def command(
     threads: analysis_options.Threads = None,
     between: analysis_options.Between = None,
     waits: analysis_options.Waits = False,
+    markers: Markers = None,
+    hostname: Annotated[
+        str | None,
+        typer.Option(metavar="HOST", help="For VTune, where it was recorded. [default: here]"),
+    ] = None,
     symbol_dirs: analysis_options.SymbolDirs = None,
     no_symbols: analysis_options.NoSymbols = False,
     json: options.Json = False,
@@ -36,14 +44,18 @@ def command(
     """Convert a profile for another tool.
 
     `collapsed` is folded stacks for flame graphs. `trace-event` is JSON for Perfetto, with
-    markers. Without -o, it goes to standard output.
+    markers. Without -o, these go to standard output. `vtune` is interval markers and probes as
+    CSV, always in a file with the name that VTune requires; -o may be a folder.
 
     \b
     Examples:
       profctl export profile.json.gz --format collapsed | flamegraph.pl > out.svg
       profctl export profile.json.gz --format trace-event -o trace.json
+      profctl export profile.json.gz --format vtune --markers GC,Reflow
     """
+    from profctl.export import vtune
     from profctl.export.request import Request
+    from profctl.model.probes import probe_table
     from profctl.profile import files, window
     from profctl.profile.track import choose_threads
 
@@ -53,6 +65,17 @@ def command(
             f"--format: there is no format '{format_name}'.",
             did_you_mean(chosen, FORMATS, f"Choose from {', '.join(FORMATS)}."),
         )
+    remarks = output.ShownRemarks()
+    if chosen == "vtune":
+        if waits:
+            raise BadInput("--waits is about samples, and VTune has its own.", "Leave it out.")
+        is_named = destination is not None and not destination.is_dir()
+        wanted = destination if destination and is_named else (destination or Path()) / file.name
+        destination = vtune.csv_path(wanted, hostname)
+        if is_named and destination != wanted:
+            remarks.note(f"VTune requires a name with the host in it, so it is {destination}.")
+    elif markers is not None or hostname is not None:
+        raise BadInput("--markers and --hostname are for --format vtune.", "Leave them out.")
     if destination is None and json:
         raise BadInput("--json describes the file that was written.", "Add -o FILE.")
     if destination:
@@ -60,13 +83,15 @@ def command(
             raise BadInput(f"{destination} is the profile itself.", "Choose another name.")
         check_output(destination, force)
 
-    remarks = output.ShownRemarks()
-    profile = analysis_options.load_named(file, remarks, symbol_dirs, no_symbols)
+    profile = analysis_options.load_named(
+        file, remarks, symbol_dirs, no_symbols or chosen == "vtune"
+    )
     request = Request(
         profile, choose_threads(profile, threads, remarks), window.select(profile, between), waits
     )
     render = importlib.import_module(f"profctl.export.{FORMATS[chosen]}").render
-    pieces = map(str.encode, render(request))
+    more = (probe_table(), markers, remarks) if chosen == "vtune" else ()
+    pieces = map(str.encode, render(request, *more))
 
     output.clear_progress()
     if destination is None:

@@ -15,7 +15,7 @@ from profctl.profile.probes import find_probes, marker_title, probe_title
 from profctl.remarks import Remarks
 from profctl.text import did_you_mean, plural, printable, split_list
 
-HEADER = "name,start_tsc.UTC,end_tsc,pid,tid\n"
+_HEADER = "name,start_tsc.UTC,end_tsc,pid,tid\n"
 _HOST_LABEL = "-hostname-"
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
@@ -32,14 +32,15 @@ def csv_path(wanted: Path, host: str | None) -> Path:
     return wanted.parent / f"{name}{_HOST_LABEL}{host}.csv"
 
 
-def rows(
+def render(
     request: Request, probes: Sequence[Probe], markers: str | None, remarks: Remarks
 ) -> Iterator[str]:
-    """The lines below the header. `markers` lists parts of the names to keep, in any case."""
+    """`markers` lists parts of the names to keep, in any case."""
     patterns = {each.lower(): each for each in split_list(markers or "")}
     if markers is not None and not patterns:
         raise BadInput("--markers: the list is empty.", "Name at least one, or leave it out.")
-    unmatched, titles, cut = dict(patterns), set(), 0
+    yield _HEADER
+    unmatched, titles, cut, is_empty = dict(patterns), set(), 0, True
     for title, marker in _titled(request, probes):
         if patterns:
             titles |= {title, marker.name}
@@ -48,6 +49,7 @@ def rows(
             for each in matched:
                 unmatched.pop(each, None)
         if marker.is_whole:
+            is_empty = False
             start, end = (_utc(request.profile, time) for time in (marker.start, marker.end))
             yield f"{_cell(title)},{start},{max(start, end)},{marker.pid},{marker.tid}\n"
         else:
@@ -58,6 +60,8 @@ def rows(
         if len(unmatched) == len(patterns):
             raise BadInput(cause, fix)
         remarks.warn(f"{cause} {fix}")
+    if is_empty:
+        remarks.warn("The CSV has no rows: the chosen threads have no interval marker.")
     if cut:
         remarks.note(f"Left out, for lack of a start or an end: {plural(cut, 'marker')}.")
 

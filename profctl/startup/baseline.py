@@ -21,6 +21,7 @@ _SAVE_ONE = "Save one with `profctl startup --runs 5 --json -- firefox > FILE`."
 _LARGEST_FILE = 256 << 20
 _LEAST_NOISE_MS = 5.0
 _ASSUMED_NOISE = 0.3  # of the baseline, where there are too few runs to measure it
+_MEDIAN_ERROR = 1.25  # a median's standard error, over a mean's
 # Student's t at 99%, one-sided, from each number of degrees of freedom upwards.
 _T = {2: 6.96, 3: 4.54, 4: 3.75, 5: 3.36, 6: 3.14, 8: 2.9, 10: 2.76, 15: 2.6, 30: 2.46}
 
@@ -161,7 +162,7 @@ def _change(
     else:
         squares = sum(statistics.pvariance(each) * len(each) for each in (before, after))
         error = math.sqrt(squares / freedom * (1 / len(before) + 1 / len(after)))
-        noise = error * _T[max(known for known in _T if known <= freedom)]
+        noise = _MEDIAN_ERROR * error * _T[max(known for known in _T if known <= freedom)]
     noise = max(noise, _LEAST_NOISE_MS)
     allowed = threshold.milliseconds + threshold.fraction * abs(old)
     figures = [round(each, 3) for each in (old, new, new - old, noise, allowed)]

@@ -11,7 +11,6 @@ import subprocess
 import sys
 from collections.abc import Mapping
 from contextlib import suppress
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -122,11 +121,8 @@ class Collection:
             self.data / "firefox", self._environment.get("AMPLXE_HOSTNAME") or None
         )
         try:
-            lines = chain(
-                [vtune.HEADER], vtune.rows(request, probe_table(), markers, self._remarks)
-            )
-            if files.write(path, map(str.encode, lines), force=True) == len(vtune.HEADER):
-                self._remarks.warn("The recording has no interval markers.")
+            lines = vtune.render(request, probe_table(), markers, self._remarks)
+            files.write(path, map(str.encode, lines), force=True)
         except ProfctlError as error:
             raise ProfctlError(error.cause, f"{error.fix} The profile is {saved.path}.") from error
         return path, saved.path

@@ -16,7 +16,7 @@ from profctl.host.waiting import wait_for
 from profctl.model.probes import END_OF_LAUNCH
 from profctl.recording.launch import Launch
 
-_QUIET_SPELL, _QUIET_SHARE, _LONGEST_SETTLING = 0.25, 0.15, 5.0
+_QUIET_SPELL, _QUIET_SHARE = 0.25, 0.15  # seconds, and of one CPU
 _IDLE_TASKS = """async () => {
   try {
     const glue = ChromeUtils.importESModule("resource:///modules/BrowserGlue.sys.mjs");
@@ -52,7 +52,8 @@ def await_end_of_launch(
             "Close any dialog that it shows, or try again with a longer --timeout.",
         )
     assert launched.firefox
-    until(_quietness(launched.firefox.pid), _LONGEST_SETTLING)
+    # What is put off takes less time than the launch did, but a page may never let Firefox rest.
+    until(_quietness(launched.firefox.pid), time.time() - began)
     try:
         with launched.backend().connect() as console:
             console.call(_IDLE_TASKS)
