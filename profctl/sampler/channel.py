@@ -19,7 +19,7 @@ import msgspec
 import profctl
 from profctl.errors import ProfctlError, TimedOut
 from profctl.sampler.records import Job
-from profctl.sampler.spool import open_private
+from profctl.sampler.spool import last_words, open_private
 
 READY = b"ready"
 _FLOCK = struct.Struct("hhqqi4x")  # type, whence, start, length, pid
@@ -37,7 +37,7 @@ def spawn(folder: Path, job: Job, timeout: float) -> None:
     with (
         open(open_private(folder / "log", os.O_WRONLY | os.O_CREAT | os.O_TRUNC), "wb") as log,
         subprocess.Popen(
-            [sys.executable, "-P", "-m", "profctl.sampler.daemon", folder],
+            [sys.executable, "-P", "-Wignore", "-m", "profctl.sampler.daemon", folder],
             env=os.environ | {"PYTHONPATH": os.pathsep.join(paths)},
             cwd="/",
             stdin=subprocess.PIPE,
@@ -49,7 +49,8 @@ def spawn(folder: Path, job: Job, timeout: float) -> None:
         try:
             answer = starter.communicate(msgspec.json.encode(job), timeout)[0]
         except BaseException as error:
-            os.killpg(starter.pid, signal.SIGKILL)  # not reaped yet, so the id is still ours
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(starter.pid, signal.SIGKILL)  # the group is the sampler's alone
             if isinstance(error, subprocess.TimeoutExpired):
                 raise TimedOut(
                     f"The sampler did not start in {timeout:g} s.", "Raise --timeout."
@@ -63,13 +64,6 @@ def spawn(folder: Path, job: Job, timeout: float) -> None:
         f"The sampler ended as it started: {last_words(folder) or 'it was killed'}.",
         "Choose another engine with --sampler.",
     )
-
-
-def last_words(folder: Path) -> str:
-    """The end of what a sampler that crashed printed."""
-    with contextlib.suppress(OSError), open(open_private(folder / "log", os.O_RDONLY), "rb") as log:
-        return log.read().decode(errors="replace").strip().rpartition("\n")[2]
-    return ""
 
 
 def claim(folder: Path) -> socket.socket:

@@ -13,14 +13,13 @@ from profctl.sampler.merging.hosts import (
     empty_profile,
     other_field,
 )
+from profctl.sampler.merging.replay import Finished, replay
 from profctl.sampler.merging.summary import Summary
-from profctl.sampler.merging.timeline import Timeline
-from profctl.sampler.records import Activity, ProcessInfo, ThreadInfo
-from profctl.sampler.spool import Reader
+from profctl.sampler.records import ProcessInfo, ThreadInfo
+from profctl.sampler.spool import Reader, last_words
 
 _PAST_ALL_TIDS = 1 << 22
 _SLACK_MS = 2
-_MOST_REMEMBERED = 300_000  # stacks and frames, at about 100 bytes each
 
 
 @dataclass
@@ -40,51 +39,23 @@ def merge(folder: Path, firefox: Profile | None) -> Merged:
         summary = Summary(spool)
         profile = firefox or empty_profile(summary)
         placement = _Placement(profile, summary)
-        timelines = {
-            info.key: Timeline(info, placement.host(info), summary)
-            for info in summary.threads
-            if not placement.firefox_has(info)
-        }
-        _replay(spool, timelines)
-        for timeline in timelines.values():
-            timeline.finish(summary.end)
-            placement.add(timeline)
-    warnings = list(summary.warnings)
+        missing = [info for info in summary.threads if not placement.firefox_has(info)]
+        finished = replay(spool, summary, {t.key: (t, placement.host(t)) for t in missing})
+        for info in missing:
+            placement.add(info, finished.pop(info.key))
+    warnings, ended_early = list(summary.warnings), not summary.finished and not was_running
     if spool.damaged:
         warnings.append("Part of the sampler's spool is damaged, and was left out.")
+    if ended_early and (crash := last_words(folder)):
+        warnings.append(f"The sampler crashed: {crash}")
     return Merged(
         profile,
         lost_samples=sum(loss.samples for loss in summary.losses),
         wrapped=spool.wrapped,
-        ended_early=not summary.finished and not was_running,
+        ended_early=ended_early,
         seen_names=summary.names,
         warnings=warnings,
     )
-
-
-def _replay(spool: Reader, timelines: dict[int, Timeline]) -> None:
-    remembering: dict[Timeline, int] = {}
-    remembered = 0
-    # The kernel does not say whose samples it lost, so the mark goes on all that had some lately.
-    sampled = [t for t in timelines.values() if t.info.matched][:1]
-    for chunk in spool.chunks():
-        activity = spool.decode(chunk.activity, Activity) or Activity()
-        active = []
-        for part in activity.threads:
-            if timeline := timelines.get(part.thread):
-                timeline.add(part, activity.stacks)
-                remembered += timeline.tables.remembered - remembering.get(timeline, 0)
-                remembering[timeline] = timeline.tables.remembered
-                if part.samples:
-                    active.append(timeline)
-        sampled = active or sampled
-        for loss in chunk.losses:
-            for timeline in sampled:
-                timeline.lose(loss)
-        if remembered > _MOST_REMEMBERED:
-            for timeline in remembering:
-                timeline.tables.forget()
-            remembering, remembered = {}, 0
 
 
 class _Placement:
@@ -132,33 +103,27 @@ class _Placement:
                 return True
         return False
 
-    def add(self, timeline: Timeline) -> None:
-        info, summary = timeline.info, self._summary
-        host, process = self._hosts[info.process], summary.processes[info.process]
+    def add(self, info: ThreadInfo, finished: Finished) -> None:
+        job, process = self._summary.job, self._summary.processes[info.process]
+        host = self._hosts[info.process]
         profile = host.profile
-        known = next((t for t in profile.threads[:1] if not t.from_sampler), None)
-        is_parent = summary.job.gecko and profile is self._root
-        name = "Parent Process" if is_parent else process.name
-        thread = Thread({})
-        for key, value in {
+        kind, name = process.kind, process.name
+        if profile.threads:
+            kind, name = profile.threads[0].get("processType", kind), profile.label
+        elif job.gecko and profile is self._root:
+            name = "Parent Process"
+        notes = {"engine": job.engine, "cpuMs": finished.cpu / 1e6}
+        fields = {
             "name": info.name,
-            "processType": known.get("processType", process.kind) if known else process.kind,
-            "processName": (known and known.get("processName"))
-            or (profile.label if known else name),
+            "processType": kind,
+            "processName": name,
             "registerTime": host.ms(info.start),
             "unregisterTime": None if info.end is None else host.ms(info.end),
             "pid": self._pids[info.process],
             "tid": _unique(self._id(info), self._uses),
-            "profctl": {
-                "engine": summary.job.engine,
-                "cpuMs": timeline.cpu / 1e6,
-                "pid": process.ids[0],
-                "tid": info.ids[0],
-            },
-        }.items():
-            thread.set(key, value)
-        thread.fields.update(timeline.tables.finish())
-        profile.threads.append(thread)
+            "profctl": notes | {"pid": process.ids[0], "tid": info.ids[0]},
+        }
+        profile.threads.append(Thread(fields | finished.tables))
 
     def _id(self, info: ProcessInfo | ThreadInfo) -> int:
         return info.ids[min(self._depth, len(info.ids) - 1)]

@@ -12,7 +12,7 @@ from profctl.sampler.tracks import Process, Thread
 from profctl.sampler.waits import WaitWatcher
 
 _SWEEP = 10_000_000
-_SWEEP_WHEN_QUIET = 50_000_000
+_SWEEP_WHEN_QUIET = 100_000_000
 _QUIET_AFTER = 2_000_000_000
 _HOT_FOR = 50_000_000
 _SWEEP_THRIFT, _TICK_THRIFT = 10, 3  # each takes one part in this many of a core, at most
@@ -167,10 +167,10 @@ class PollingEngine:
             gauge.ran = now
         if stat is None or stat.is_dead:
             self._discovery.end(thread, now)
+        missed = min(now - since, used) // self._tracks.job.interval - 1
+        if missed > 0 and thread.info.sampled:
+            self._recorder.lose(since, now, missed)
         if not (running and thread.info.sampled):
             return False
-        missed = min(now - since, used) // self._tracks.job.interval - 1
-        if missed > 0 and not was_waiting:
-            self._recorder.lose(since, now, missed)
         # One that has had no CPU since its last sample would only be kept from getting it.
         return text != gauge.when_sampled or b" " not in text

@@ -27,7 +27,14 @@ T = TypeVar("T")
 
 def open_private(path: Path, flags: int) -> int:
     """A descriptor for a file of the sampler's, never reached through a link."""
-    return os.open(path, flags | getattr(os, "O_NOFOLLOW", 0), 0o600)
+    return os.open(path, flags | getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_BINARY", 0), 0o600)
+
+
+def last_words(folder: Path) -> str:
+    """The end of what a sampler that crashed printed."""
+    with contextlib.suppress(OSError), open(open_private(folder / "log", os.O_RDONLY), "rb") as log:
+        return log.read().decode(errors="replace").strip().rpartition("\n")[2]
+    return ""
 
 
 class Writer:
@@ -105,6 +112,11 @@ def _write_all(file: int, data: bytes) -> None:
         data = data[os.write(file, data) :]
 
 
+def _read_at(file: int, size: int, position: int) -> bytes:
+    os.lseek(file, position, os.SEEK_SET)  # Windows has no pread
+    return os.read(file, size)
+
+
 class Reader:
     """The spool as it was when opened, even if the sampler goes on to add and drop files."""
 
@@ -151,7 +163,7 @@ class Reader:
                     return header
                 break
         for file, _ in self._files:
-            opening = os.pread(file, len(MAGIC) + 1, 0)
+            opening = _read_at(file, len(MAGIC) + 1, 0)
             if opening[:-1] == MAGIC and opening[-1] != VERSION:
                 raise ProfctlError(
                     f"The spool in {folder} has version {opening[-1]}; this profctl reads "
@@ -162,18 +174,18 @@ class Reader:
 
     def _blocks(self, file: int, size: int) -> Iterator[bytes]:
         position = len(MAGIC) + 1
-        if os.pread(file, position, 0) != MAGIC + bytes([VERSION]):
+        if _read_at(file, position, 0) != MAGIC + bytes([VERSION]):
             self.damaged |= size >= position
             return
         while position + 4 <= size:
-            length = int.from_bytes(os.pread(file, 4, position), "little")
+            length = int.from_bytes(_read_at(file, 4, position), "little")
             position += 4 + length
             if position > size:  # the write that a kill or a full disk interrupted
                 return
             inflater = zlib.decompressobj()
             with contextlib.suppress(zlib.error):
                 block = inflater.decompress(
-                    os.pread(file, length, position - length), _LARGEST_BLOCK
+                    _read_at(file, length, position - length), _LARGEST_BLOCK
                 )
             if not inflater.eof:
                 self.damaged = True

@@ -103,6 +103,7 @@ class Tracks:
         if process is None:
             info = ProcessInfo(next(self._keys), [pid], os_name, "default")
             process = self.processes[pid] = Process(info, self)
+            process.space.task = tid  # its first thread may have ended
             if pid == self.job.pid and self._target is None:
                 self._target = process
         thread = Thread(ThreadInfo(next(self._keys), process.info.key, [tid], "", start), process)

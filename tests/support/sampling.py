@@ -15,7 +15,7 @@ from profctl.model.settings import Settings
 from profctl.profile import check, clock, files
 from profctl.profile.libraries import AddressSpace
 from profctl.remarks import Remarks
-from profctl.sampler import channel, control, procfs
+from profctl.sampler import channel, control, procfs, spool
 from profctl.sampler.merge import merge
 from profctl.symbols.naming import name_frames
 from support.processes import PROGRAMS, running, until
@@ -78,7 +78,7 @@ class Sampler:
 
     def finish(self):
         control.stop(self.folder, 30)
-        assert channel.last_words(self.folder) == ""
+        assert spool.last_words(self.folder) == ""
         return self.read()
 
     def read(self):

@@ -14,6 +14,7 @@ from profctl.sampler.records import ADDRESS_MASK, LIBRARY_SHIFT, Library
 RUN_MARKER, LOSS_MARKER = "ThreadRun", "LostSamples"
 _MONOTONIC = "startTimeAsClockMonotonicNanosecondsSinceBoot"
 _FORMAT_VERSION = 31
+_NOT_WRAPPED_MS = 1000
 _NANOSECONDS_PER_UNIT = {"ns": 1, "µs": 1000}
 _SPARE_ADDRESSES = 1 << 48  # above what a process uses, and exact in JavaScript
 _PROCESS_TYPES = {"default": 0, "tab": 2, "gmplugin": 4, "gpu": 5, "vr": 6, "rdd": 7, "socket": 8}
@@ -128,8 +129,10 @@ class Host:
         first, last = self.ms(self._summary.start), self.ms(self._summary.end)
         if self.profile.threads and None in (start, end):
             return  # an old Firefox: the viewer goes by the samples
-        for key in ("profilingStartTime", "contentEarliestTime"):
-            meta[key] = min(first, meta.get(key) or first)
+        kept = clock.kept_since(self.profile)
+        if start is None or kept is None or kept - start < _NOT_WRAPPED_MS:  # else it tells of that
+            meta["contentEarliestTime"] = min(first, kept or first)
+        meta["profilingStartTime"] = min(first, start or first)
         meta["profilingEndTime"] = max(last, end or last)
 
     def add_pauses(self) -> None:

@@ -42,7 +42,7 @@ class Rows:
     def finish(self) -> msgspec.Raw:
         self.write()
         self._text += self._ending
-        return msgspec.Raw(self._text)
+        return msgspec.Raw(bytes(self._text) if len(self._text) < 4096 else self._text)
 
 
 class Tables:

@@ -70,6 +70,7 @@ class Timeline:
                 self._mark((start, end, cpu, ending, count))
         while samples:
             self._take(samples, running, self.cpu)
+        self._pass_looks(self._waiting_since or self._ran_until)
         self.tables.samples.write(keep=1)
 
     def lose(self, loss: Loss) -> None:
@@ -110,14 +111,17 @@ class Timeline:
         since, self._waiting_since = self._waiting_since, None
         if since is None or end - since < self._interval:
             return False
-        while self._looks and self._looks[0][0] < since:
-            self._last_look = self._looks.popleft()[1]
+        self._pass_looks(since)
         stack = self._looks[0][1] if self._looks else self._last_look
         if stack is None:
             stack = self.tables.stack((), True)
         for time in (*range(since, end, self._stride), end):
             self._sample(time, stack, self.cpu)
         return True
+
+    def _pass_looks(self, until: int) -> None:
+        while self._looks and self._looks[0][0] < until:
+            self._last_look = self._looks.popleft()[1]
 
     def _mark(self, run: Run) -> None:
         kept = self._runs

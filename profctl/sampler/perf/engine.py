@@ -44,8 +44,13 @@ class PerfEngine:
         tracks.on_recorded, tracks.on_dropped = self._start_timer, self._timers.remove
         self._family.attach()
         self._attached = True
+        self._recheck = time.monotonic_ns() + 2 * _REST
 
     def advance(self) -> int:
+        listed = []
+        if self._recheck and time.monotonic_ns() > self._recheck:
+            # A thread that was half made during the attach inherited nothing, and was not listed.
+            listed, self._recheck = self._family.listing(), 0
         now = time.monotonic_ns()
         self._read(now)
         if self._backlog:
@@ -54,6 +59,8 @@ class PerfEngine:
             due, self._backlog = self._backlog[:count], self._backlog[count:]
             self._play(due)
             self._backlog_size = sum(len(e[4]) for e in self._backlog if e[1] == SAMPLE and e[3])
+        if listed:
+            self._family.adopt(listed)
         if self._blind_since is not None:
             self._family.catch_up(self._blind_since)
             self._blind_since = None

@@ -9,7 +9,9 @@ import time
 
 _SYSTEM_CALLS = {"x86_64": 298, "i386": 336, "i686": 336, "arm": 364, "ppc": 319, "s390": 331}
 _SYSTEM_CALLS |= dict.fromkeys(("aarch64", "riscv", "loongarch"), 241) | {"mips64": 5292}
+# The number goes by how Python was built, which need not be what the kernel calls itself.
 _32_BIT_NAMES = {"x86_64": "i386", "aarch64": "arm"}
+_64_BIT_NAMES = {"i686": "x86_64", "armv8l": "aarch64"}
 
 TASK_CLOCK, DUMMY = 1, 9  # software events
 
@@ -35,8 +37,7 @@ _libc.syscall.argtypes = [ctypes.c_long, ctypes.c_char_p, *[ctypes.c_long] * 4]
 
 def _system_call() -> int | None:
     machine = os.uname().machine
-    if sys.maxsize < 1 << 32:
-        machine = _32_BIT_NAMES.get(machine, machine)
+    machine = (_32_BIT_NAMES if sys.maxsize < 1 << 32 else _64_BIT_NAMES).get(machine, machine)
     return next((n for name, n in _SYSTEM_CALLS.items() if machine.startswith(name)), None)
 
 

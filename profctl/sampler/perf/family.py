@@ -15,7 +15,6 @@ _FLAGS = events.INHERIT | events.EXCLUDE_KERNEL
 _LIVES = events.attributes(events.DUMMY, _FLAGS | events.TASKS | events.NAMES)
 _SWITCHES = events.attributes(events.DUMMY, _FLAGS | events.SWITCHES | events.MAPPINGS)
 _MOST_PASSES = 10
-_SAME_BIRTH = 1_000_000
 
 
 class Family:
@@ -25,22 +24,28 @@ class Family:
 
     def attach(self) -> None:
         """Until no new thread turns up: one may be born of a thread that has no events yet."""
-        tried: set[int] = set()
+        tried: set[tuple[int, int]] = set()
         for _ in range(_MOST_PASSES):
-            family = procfs.family([self._tracks.job.pid])
-            new = [(p, t) for p in family for t in procfs.thread_ids(p) if t not in tried]
-            for pid, tid in new:
-                tried.add(tid)
-                self._follow(pid, tid)
-            if not new:
+            if not (new := [ids for ids in self.listing() if ids not in tried]):
                 break
-        for process in self._tracks.processes.values():
-            process.space.refresh()
+            tried.update(new)
+            self.adopt(new)
+
+    def listing(self) -> list[tuple[int, int]]:
+        family = procfs.family([self._tracks.job.pid])
+        return [(pid, tid) for pid in family for tid in procfs.thread_ids(pid)]
+
+    def adopt(self, listed: list[tuple[int, int]]) -> None:
+        """Follow those that are not known yet."""
+        unknown = [(pid, tid) for pid, tid in listed if tid not in self._tracks.threads]
+        for pid, tid in unknown:
+            self._follow(pid, tid)
+        for pid in {pid for pid, _ in unknown} & self._tracks.processes.keys():
+            self._tracks.processes[pid].space.refresh()
 
     def born(self, now: int, pid: int, tid: int, creator_tid: int) -> None:
         tracks = self._tracks
-        known = tracks.threads.get(tid)
-        if known and now < known.info.start + _SAME_BIRTH:  # found already, or reported twice
+        if tid in tracks.threads:  # found already, or reported twice
             return
         creator = tracks.threads.get(creator_tid)
         process = tracks.add_thread(pid, tid, creator.os_name if creator else "", now, True).process

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from profctl.sampler import control
-from support.processes import PROFCTL, running, until
+from support.processes import PROFCTL, profctl, running, until
 from support.sampling import build, calls, let_run, share, target, track
 from support.tools import require
 
@@ -37,6 +37,16 @@ def test_auto_under_a_seccomp_filter(refused, engine):
     assert "paranoid" not in started.stderr
     if engine != "procfs":
         assert share(busy.running, calls("busy", "descend")) > 0.95
+
+
+def test_an_architecture_that_is_not_walked_gets_the_top_frame_and_a_warning():
+    start = [require("setarch"), "linux32", *PROFCTL, "start", "--threads", "busy"]
+    with target("busy") as child:
+        started = subprocess.run([*start, str(child.pid)], capture_output=True, text=True)
+        let_run(child.pid, 100)
+        profctl("stop", child.pid, "-o", "out.json")
+    assert "so it keeps the top frame" in started.stderr
+    assert share(track("out.json", "busy").running, lambda f: f == ("(root)", "spin")) > 0.9
 
 
 def test_every_engine_may_record_a_child():
