@@ -16,6 +16,7 @@ END_OF_LAUNCH, QUIT = "sessionstore-windows-restored", "quit-application"
 TOPIC_MARKER = "NotifyObservers"  # its text is the topic
 
 _KEYS = ("marker", "topic", "guid", "provider", "description")
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f]")
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 
 
@@ -114,7 +115,7 @@ def _value(key: str, value: object, where: str) -> str:
         fix = did_you_mean(key, _KEYS, f"The keys are {', '.join(_KEYS)}.")
         raise BadInput(f"{where}: there is no such key.", fix)
     text = value.replace("\xa0", " ").strip() if isinstance(value, str) else None
-    if text is None or not text.isprintable() or not (text or key == "description"):
+    if text is None or _CONTROL.search(text) or not (text or key == "description"):
         raise BadInput(f"{where}: {value!r} is not a line of text.", "Write it in quotes.")
     if key == "provider":
         if text.lower() not in providers():

@@ -84,12 +84,12 @@ def load_baseline(path: Path, traced: bool) -> Baseline:
         heading = msgspec.json.decode(text, type=_Heading)
         if heading.format != FORMAT:
             raise BadInput(f"{path} is not a result of `profctl startup --json`.", _SAVE_ONE)
-        if heading.version != FORMAT_VERSION:
+        if heading.version not in (FORMAT_VERSION, str(FORMAT_VERSION)):
             raise BadInput(
                 f"{path} has version {heading.version}; this profctl reads {FORMAT_VERSION}.",
                 "Upgrade profctl, or save the baseline again.",
             )
-        baseline = msgspec.json.decode(text, type=Baseline)
+        baseline = msgspec.json.decode(text, type=Baseline, strict=False)
     except (msgspec.DecodeError, RecursionError) as error:
         why = error if text.strip() else "it is empty"
         raise BadInput(f"{path} is not a baseline: {why}.", _SAVE_ONE) from None
@@ -112,7 +112,7 @@ def compare(
 ) -> list[Change]:
     """Warm runs with warm ones; the cold ones only if one side has no other."""
     chosen = slice(1, None) if min(baseline.runs, result.runs) > 1 else slice(1)
-    old = {probe.name: probe.times_ms[chosen] for probe in baseline.probes}
+    old = {probe.name.strip(): probe.times_ms[chosen] for probe in baseline.probes}
     new = {probe.name: probe.times_ms[chosen] for probe in result.probes}
     changes = []
     for name in new:

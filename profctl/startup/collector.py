@@ -153,7 +153,8 @@ def _firefox(order: _Order, folder: Path, remarks: Remarks) -> Process:
 
     def find() -> Process | None:
         if order.pid is None:
-            return find_target(None, remarks) if running_geckos() else None
+            is_up = any(gecko.profile_folder() for gecko in running_geckos())
+            return find_target(None, remarks) if is_up else None
         root = Process.find(order.pid)
         family = [gecko_parent(root) or root, *root.descendants()] if root else []
         ready = (each for each in family if (gecko := as_gecko(each)) and gecko.profile_folder())

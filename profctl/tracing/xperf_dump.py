@@ -133,7 +133,8 @@ def _file_io(dump: Dump, browser: int, zero: float) -> list[FileIo]:
             continue
         pid = row.process()[1]
         if row.kind in _PROCESS_STARTS:
-            is_ours = row.number("parentpid") in family or (pid == browser and row.time_ms <= zero)
+            is_browser = pid == browser and (row.kind == "p-dcstart" or row.time_ms <= zero)
+            is_ours = is_browser or row.number("parentpid") in family
             (family.add if is_ours else family.discard)(pid)
             main_tids.pop(pid, None)
         elif pid not in family or row.time_ms < zero:

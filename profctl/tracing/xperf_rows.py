@@ -128,4 +128,11 @@ def _cells(line: str, delimiter: str) -> list[str]:
         except UnicodeEncodeError:  # it was not UTF-8, but as xperf writes it
             line = line.encode(errors="surrogateescape").decode("cp1252", "replace")
     reader = csv.reader([line.rstrip("\n\x1a")], delimiter=delimiter, skipinitialspace=True)
-    return [cell.strip() for cell in next(reader)]
+    cells: list[str] = []
+    for cell in next(reader):
+        # A spreadsheet keeps a quote that follows a space as text, and splits what is inside.
+        if cells and cells[-1].startswith('"') and cells[-1].count('"') % 2:
+            cells[-1] += f",{cell}"
+        else:
+            cells.append(cell.lstrip())
+    return [cell.strip().removeprefix('"').removesuffix('"') for cell in cells]

@@ -21,6 +21,9 @@ __attribute__((constructor)) static void loaded(void) {
   fprintf(out, "loaded\t%d\n", getpid());
 }
 
+/* Without this, a collector counts as one from before there were tasks. */
+const char *__itt_api_version(void) { return "test"; }
+
 domain *__itt_domain_create(const char *name) {
   domain *made = calloc(1, 64);
   *made = (domain){1, strdup(name)};

@@ -13,7 +13,7 @@ import pytest
 
 from profctl.tracing import strace
 from support.firefox import machine_to_itself
-from support.processes import PROFCTL, profctl, profctl_json, running, until
+from support.processes import PROFCTL, is_gone, profctl, profctl_json, running, until
 from support.tools import firefox_binary, require
 from support.tracing import CLASSIC_PROBES, OFFLINE_FLAGS, probe_times, vtune_rows
 
@@ -21,26 +21,20 @@ PAGE = """<script>
 onload = () => setTimeout(() => {
   performance.mark("fetching");
   document.body.append(Object.assign(document.createElement("script"), {src: "late.js"}));
-});
+}, 300);
 </script><body>"""
 
 
-@pytest.fixture
-def processes(home, monkeypatch):
-    """Lists the processes that the command launched. Checks at the end that nothing is left."""
+@pytest.fixture(autouse=True)
+def nothing_is_left(home, monkeypatch):
     monkeypatch.setenv("TMPDIR", tempfile.mkdtemp(dir=home))
     monkeypatch.setenv("MOZ_CRASHREPORTER_DISABLE", "1")
-
-    def launched():
-        found = []
-        for process in psutil.process_iter():
-            with suppress(psutil.Error):
-                shutdown_file = process.environ().get("MOZ_PROFILER_SHUTDOWN", "")
-                found += [process] * shutdown_file.startswith(str(home))
-        return found
-
-    yield launched
-    left = launched()
+    yield
+    left = []
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            if process.environ().get("MOZ_PROFILER_SHUTDOWN", "").startswith(str(home)):
+                left.append(process)
     for process in left:
         process.kill()
     assert not left
@@ -72,7 +66,7 @@ def raw_intervals(document, parent=None):
 
 
 @pytest.mark.parametrize("version", [153, 157])
-def test_io_lies_between_the_probes_and_the_export_matches(version, processes):
+def test_io_lies_between_the_probes_and_the_export_matches(version):
     require("strace")
     # Firefox reads user.js first of all; the page reads late.js once it has been restored.
     Path("mine").mkdir()
@@ -126,7 +120,7 @@ def test_io_lies_between_the_probes_and_the_export_matches(version, processes):
         assert max(abs(times[0] - start), abs(times[1] - end)) < 0.002
 
 
-def test_runs_are_summarised_and_a_regression_fails(processes):
+def test_runs_are_summarised_and_a_regression_fails():
     baseline = {"format": "profctl-startup", "version": 1, "runs": 3, "traced": False}
     baseline["probes"] = [
         {"name": "sessionstore-windows-restored", "times_ms": [9e6, 1, 1]},
@@ -159,32 +153,33 @@ def test_runs_are_summarised_and_a_regression_fails(processes):
 
 
 @contextmanager
-def traced_launch(processes):
-    """`startup --io` and its Firefox, once that has a child process."""
+def traced_launch():
+    """`startup --io` and its Firefox, once that has a child process. All must go with it."""
     require("strace")
 
-    def firefox():
+    def family():
         with suppress(psutil.Error):
-            if any("-contentproc" in each.cmdline() for each in processes()):
-                [tracer] = [each for each in processes() if each.name() == "strace"]
-                return tracer.children()[0]
+            found = psutil.Process(child.pid).children(recursive=True)
+            return any("-contentproc" in " ".join(each.cmdline()) for each in found) and found
         return None
 
-    command = [*PROFCTL, *startup(157, "--io")]
+    command = [*PROFCTL, *startup(157, "--io", "--linger", "1h")]
     with machine_to_itself(), running(command, False, stderr=subprocess.PIPE) as child:
-        yield child, until(firefox, "Firefox")
+        tracer, *traced = until(family, "Firefox")
+        yield child, tracer.children()[0]
+        assert all(map(is_gone, [tracer, *traced]))
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_an_interruption_leaves_nothing(processes, number):
-    with traced_launch(processes) as (child, _):
+def test_an_interruption_leaves_nothing(number):
+    with traced_launch() as (child, _):
         child.send_signal(number)
         assert "Interrupted" in child.communicate(timeout=60)[1]
     assert child.returncode == 1
 
 
-def test_a_crash_is_reported_and_leaves_nothing(processes):
-    with traced_launch(processes) as (child, firefox):
+def test_a_crash_is_reported_and_leaves_nothing():
+    with traced_launch() as (child, firefox):
         firefox.kill()
         assert "saved no profile" in child.communicate(timeout=60)[1]
     assert child.returncode == 1
@@ -200,13 +195,13 @@ def test_a_crash_is_reported_and_leaves_nothing(processes):
         ("setsid sleep 600 & sleep 600", "has not finished launching after 2 s"),
     ],
 )
-def test_a_launch_that_goes_nowhere_leaves_nothing(processes, script, said):
+def test_a_launch_that_goes_nowhere_leaves_nothing(script, said):
     Path("firefox").write_text(f"#!/bin/sh\n{script}\n")
     Path("firefox").chmod(0o755)
     assert said in profctl("startup", "--timeout", 2, "--", "./firefox", expect=1).stderr
 
 
-def test_a_missing_strace_is_named_before_any_launch(processes):
+def test_a_missing_strace_is_named_before_any_launch():
     done = profctl(*startup(157, "--io"), expect=1, env=os.environ | {"PATH": "/nonexistent"})
     assert "--io needs strace" in done.stderr
 

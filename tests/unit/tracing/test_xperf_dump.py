@@ -1,3 +1,5 @@
+import csv
+import io
 import tracemalloc
 from pathlib import Path
 
@@ -12,6 +14,12 @@ DUMP = (PROGRAMS / "xperf_dump.csv").read_text(encoding="utf-8")
 def dumped(text=DUMP, encoding="cp1252"):
     Path("dump.csv").write_text(text, encoding=encoding, newline="\r\n")
     return "dump.csv"
+
+
+def through_a_spreadsheet(text):
+    saved = io.StringIO()
+    csv.writer(saved, lineterminator="\n").writerows(csv.reader(text.splitlines()))
+    return saved.getvalue()
 
 
 def test_a_dump_gives_the_browsers_probes_and_its_familys_io(cli):
@@ -74,6 +82,7 @@ def test_the_text_has_the_log_the_totals_and_the_waterfall(cli, monkeypatch):
     ("edit", "encoding"),
     [
         (str, "utf-16"),
+        (through_a_spreadsheet, "cp1252"),
         (str, "utf-8-sig"),
         (lambda text: "My trace\n\n" + text.replace("\n", ",,\n\n"), "utf-8"),
         (lambda text: text.replace(",", ";").replace("prefs;", "prefs,"), "cp1252"),
@@ -94,6 +103,15 @@ def test_damage_is_named(cli):
     assert "breaks off" in said(DUMP[:-50], 0)
     assert "Events Lost: 12" in said(DUMP.replace("Events Lost: 0", "Events Lost: 12"), 0)
     assert "no probe and no firefox.exe" in said(DUMP.partition("OS Version")[0], 2)
+
+
+def test_a_firefox_that_was_already_running_counts_from_the_traces_start(cli):
+    result = cli(
+        "probes", dumped(DUMP.replace("P-Start,    1000000", "P-DCStart, 9")), "--json"
+    ).json
+    assert probe_times(result)["xpcom-shutdown"] == 8000
+    assert result["io"]["stages"][0]["total"]["reads"] == 2
+    assert "running before the trace" in result["notes"][0]
 
 
 def test_one_of_several_firefoxes_is_chosen(cli):
