@@ -16,7 +16,6 @@ from profctl.model.settings import Settings
 
 class AdbBackend(DevToolsBackend):
     name = "adb"
-    exit_grace = 0.0  # an app writes no file as it quits
 
     @property
     def _app(self) -> android.App:

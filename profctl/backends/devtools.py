@@ -7,10 +7,11 @@ import time
 from dataclasses import replace
 from typing import Any
 
-from profctl.backends import devtools_server, signal
+from profctl.backends import devtools_server, signal_safety
 from profctl.backends.base import Activity
 from profctl.backends.devtools_console import Console, ConsoleError
 from profctl.backends.firefox import FirefoxBackend, with_main_threads
+from profctl.backends.signal import SignalBackend
 from profctl.errors import ProfctlError
 from profctl.host.files import atomic_write
 from profctl.host.gecko import Gecko, as_gecko
@@ -65,7 +66,7 @@ def already_recording() -> ProfctlError:
 
 class DevToolsBackend(FirefoxBackend):
     name = "devtools"
-    exit_grace = 10.0  # seconds: a browser that closed the connection may be on its way out
+    exit_grace = 1.0  # seconds: a browser that closed the connection may be on its way out
 
     def connect(self, may_open: bool = False) -> Console:
         gecko = self.local_gecko()
@@ -104,20 +105,23 @@ class DevToolsBackend(FirefoxBackend):
     def activity(self) -> Activity:
         if not self.is_alive():
             return Activity(active=False)
+        gecko = self.local_gecko()
+        if gecko and not devtools_server.existing_servers(gecko):  # a look must not open one
+            return Activity(active=bool(gecko.sampler_thread()))
         with self.connect() as console:
             return _activity(console)
 
     def set_paused(self, paused: bool) -> None:
-        with self.connect() as console:
+        with self.connect(may_open=True) as console:
             _require_active(console)
             self._control(console, "Pause" if paused else "Resume")
 
     def mark(self, text: str) -> bool:
-        with self.connect() as console:
+        with self.connect(may_open=True) as console:
             return bool(console.call(_MARK, text))
 
     def snapshot(self) -> None:
-        with self.connect() as console:
+        with self.connect(may_open=True) as console:
             _require_active(console)
             self._fetch(console)
         profile = load(self.part, Remarks())
@@ -127,34 +131,36 @@ class DevToolsBackend(FirefoxBackend):
 
     def halt(self) -> None:
         memo = self.session.memo
-        try:
-            if not memo.get("stop_sent") and not memo.get("halted"):
+        if not memo.get("stop_sent") and not memo.get("halted"):
+            try:
                 self._halt_over_devtools()
-        except ProfctlError as error:
-            grace = min(self.session.timeout, self.exit_grace) * isinstance(error, ConsoleError)
-            if wait_for(lambda: not self.is_alive(), 0 if self._can_signal() else grace):
-                self.collect_after_exit()
-            elif self.is_collected:
-                raise
-            elif self._can_signal():
-                # Signals are handled off the main thread, so they work on a hung browser.
-                self.session.remarks.warn(f"{error.cause} A signal is used instead.")
-                signal.SignalBackend(self.session).halt()
-            else:
-                raise
-        else:
-            if memo.get("stop_sent"):
-                signal.SignalBackend(self.session).halt()
+            except ProfctlError as error:
+                if not self._survives(error):
+                    self.collect_after_exit()
+                # A signal in the middle of gathering would cost the child processes.
+                elif memo.get("gathering") or self.is_collected or not self._can_signal():
+                    raise
+                else:  # signals are handled off the main thread, so they reach a hung browser
+                    self.session.remarks.warn(f"{error.cause} A signal is used instead.")
+                    SignalBackend(self.session).halt()
+        elif memo.get("stop_sent"):
+            SignalBackend(self.session).halt()
+
+    def _survives(self, error: ProfctlError) -> bool:
+        grace = min(self.session.timeout, self.exit_grace) * isinstance(error, ConsoleError)
+        return not wait_for(lambda: not self.is_alive(), grace)
 
     def _can_signal(self) -> bool:
         gecko = self.local_gecko()
-        return gecko is not None and not signal.obstacle(gecko) and bool(gecko.sampler_thread())
+        return (
+            gecko is not None and not signal_safety.obstacle(gecko) and bool(gecko.sampler_thread())
+        )
 
     def _halt_over_devtools(self) -> None:
         if not self.is_alive():
             self.collect_after_exit()
             return
-        with self.connect() as console:
+        with self.connect(may_open=True) as console:
             if not _activity(console).active:
                 self.note_early_end("Something else stopped its profiler")
             else:
@@ -176,7 +182,10 @@ class DevToolsBackend(FirefoxBackend):
 
     def _fetch(self, console: Console) -> None:
         gecko = self.local_gecko()
-        self.session.remember(children=signal.settled_children(gecko) if gecko else [])
+        children = gecko.expected_children() if gecko else []
+        self.session.remember(children=children, gathering=True)
+        if gecko:  # it has just answered, so its work is this, and a full buffer takes minutes
+            console.progress = gecko.process.main_thread_seconds
         self.session.remarks.progress("Firefox is gathering its profile")
         candidate = self.part.with_suffix(".new")
         try:
@@ -186,6 +195,7 @@ class DevToolsBackend(FirefoxBackend):
                     self.session.remarks.progress(f"Fetching it: {format_bytes(file.tell())}")
             load(candidate, Remarks())
             candidate.replace(self.part)
+            self.session.remember(gathering=False)
         except (binascii.Error, DamagedProfile) as error:
             raise ConsoleError("sent a damaged profile") from error
         finally:

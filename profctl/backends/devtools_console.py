@@ -3,13 +3,14 @@
 import json
 import socket
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, Self
 
 from profctl.errors import ProfctlError, TimedOut
 
 _LARGEST_PACKET = 64 << 20
 _PIECE = 4 << 20  # characters of a long result in each request
+_MOST_TIMEOUTS = 20
 _WRAPPER = """(async () => {
   try { return "=" + await (%s)(...JSON.parse(%s)); } catch (error) { return "!" + error; }
 })()"""
@@ -27,6 +28,8 @@ class Console:
 
     def __init__(self, address: str, timeout: float) -> None:
         self.timeout = timeout
+        # Seconds of work done. A wait goes on while they mount up, though not for ever.
+        self.progress: Callable[[], float] = float
         self._received = bytearray()
         self._socket = _connect(address, timeout)
         try:
@@ -85,6 +88,16 @@ class Console:
 
     def _await(self, actor: str, field: str, event: str | None = None) -> dict[str, Any]:
         """Other actors' events are no progress, so they do not put off the timeout."""
+        for _ in range(_MOST_TIMEOUTS - 1):
+            worked = self.progress()
+            try:
+                return self._await_once(actor, field, event)
+            except TimedOut:
+                if self.progress() - worked < self.timeout / 4:
+                    raise
+        return self._await_once(actor, field, event)
+
+    def _await_once(self, actor: str, field: str, event: str | None) -> dict[str, Any]:
         deadline = time.monotonic() + self.timeout
         while True:
             packet = self._packet(deadline)

@@ -92,6 +92,7 @@ class FirefoxBackend(Backend):
         provenance.missing_processes = [pid for pid in memo.get("children", ()) if pid not in pids]
         wanted, actual = memo.get("configuration"), profile.meta.get("configuration")
         if wanted and actual:
-            provenance.not_honoured += differences(wanted, actual)
+            known = provenance.not_honoured
+            known += [each for each in differences(wanted, actual) if each not in known]
             if actual.get("threads") == with_main_threads(wanted["threads"]):
                 actual["threads"] = wanted["threads"]  # as the saved file will be

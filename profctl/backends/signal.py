@@ -1,11 +1,7 @@
-"""SIGUSR1 starts Firefox's profiler with fixed settings; SIGUSR2 saves and stops it.
-
-Either signal kills a process that does not expect it, so each is sent only after `obstacle`.
-"""
+"""SIGUSR1 starts Firefox's profiler with fixed settings; SIGUSR2 saves and stops it."""
 
 import shutil
 import signal
-import sys
 import time
 from pathlib import Path
 
@@ -13,6 +9,7 @@ from profctl.backends.base import Activity
 from profctl.backends.download_folder import check_writable, download_folder_of
 from profctl.backends.firefox import FirefoxBackend
 from profctl.backends.signal_dump import Dump
+from profctl.backends.signal_safety import FIRST_VERSION, handler_obstacle
 from profctl.errors import ProfctlError, TimedOut
 from profctl.host.gecko import SAMPLER_THREAD, Gecko, as_gecko
 from profctl.host.owner import Owner
@@ -24,53 +21,10 @@ from profctl.model.units import format_bytes
 from profctl.profile.files import DamagedProfile, load
 from profctl.remarks import Remarks
 
-FIRST_VERSION = 128
 _FEATURES = frozenset({"js", "stackwalk", "cpu"})
 _INTERVAL_MS, _BUFFER_BYTES = 1.0, 512 << 20
 _LEFT_TO_THE_SAMPLER = frozenset({"unregisteredthreads", "leaf"})
-_CONTROL_THREADS = {"AsyncSi~lThread", "AsyncSignalControlThread"}
-_HANDLERS_APPEAR_WITHIN = 5.0  # seconds after launch, on a loaded machine
 _NEEDS_DEVTOOLS = "That needs the DevTools backend: see `profctl setup`."
-
-
-def handler_obstacle(gecko: Gecko) -> ProfctlError | None:
-    if sys.platform == "win32":
-        return ProfctlError("Windows has no signals.", "See `profctl setup`.")
-    process = gecko.process
-
-    def has_handlers() -> bool:
-        return process.catches(signal.SIGUSR1) and process.catches(signal.SIGUSR2)
-
-    # On an older Firefox, handlers would be something else's.
-    listens = major_of(gecko.install.version) >= FIRST_VERSION or not _CONTROL_THREADS.isdisjoint(
-        process.thread_names().values()
-    )
-    if listens and wait_for(has_handlers, _HANDLERS_APPEAR_WITHIN - process.age()):
-        return None
-    return ProfctlError(
-        f"{gecko} has no handlers for the profiler's signals, which would kill it.",
-        f"Use Firefox {FIRST_VERSION} or later, or see `profctl setup`.",
-    )
-
-
-def obstacle(gecko: Gecko) -> ProfctlError | None:
-    """Why signals must not be used on this Firefox."""
-    try:
-        if problem := handler_obstacle(gecko):
-            return problem
-        download_folder_of(gecko)
-    except ProfctlError as error:
-        return error
-    return None
-
-
-def profiled_children(gecko: Gecko) -> list[Process]:
-    return [each for each in gecko.children() if "ProfilerChild" in each.thread_names().values()]
-
-
-def settled_children(gecko: Gecko) -> list[int]:
-    """The children that should be in a profile taken now, by the PIDs that Firefox knows."""
-    return [child.inner_pid() for child in profiled_children(gecko) if child.age() > 5]
 
 
 class SignalBackend(FirefoxBackend):
@@ -128,7 +82,7 @@ class SignalBackend(FirefoxBackend):
         """The parent's main thread tells them, and each takes a while the first time."""
         if major_of(gecko.install.version) == FIRST_VERSION:
             return  # its signal reaches the parent alone
-        children = profiled_children(gecko)
+        children = gecko.profiled_children()
 
         def late() -> list[int]:
             idle = [c for c in children if SAMPLER_THREAD not in c.thread_names().values()]
@@ -199,7 +153,7 @@ class SignalBackend(FirefoxBackend):
             self._dump.restore_older()
             raise
         # A kill between these two lines is repaired by `_collect`.
-        self.session.remember(stop_sent="maybe", ending=thread, children=settled_children(gecko))
+        self.session.remember(stop_sent="maybe", ending=thread, children=gecko.expected_children())
         self._send(gecko, signal.SIGUSR2)
         self.session.remember(stop_sent="yes")
 

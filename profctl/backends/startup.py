@@ -62,6 +62,7 @@ class StartupBackend(DevToolsBackend):
     """Its scratch folder holds the socket, the shutdown file and any throwaway profile."""
 
     name = "startup"
+    exit_grace = 10.0  # a browser that is quitting writes the shutdown file
 
     @property
     def _scratch(self) -> Path:

@@ -31,11 +31,6 @@ def is_gecko_child(process: Process) -> bool:
     return _CHILD_FLAG in _words(process)[:8] and process.gecko_library() is not None
 
 
-def process_type(process: Process) -> str:
-    """Of a child: "tab", "gpu", "forkserver" and so on."""
-    return "".join(_words(process)[-1:])
-
-
 @dataclass(frozen=True)
 class Gecko:
     """A process that is shown to be a Gecko parent."""
@@ -55,8 +50,14 @@ class Gecko:
         threads = self.process.thread_names().items()
         return next((tid for tid, name in threads if name == SAMPLER_THREAD), None)
 
-    def children(self) -> list[Process]:
-        return [each for each in self.process.descendants() if is_gecko_child(each)]
+    def profiled_children(self) -> list[Process]:
+        """Those that take part in profiling, which the fork server and helpers do not."""
+        descendants = self.process.descendants()
+        return [each for each in descendants if "ProfilerChild" in each.thread_names().values()]
+
+    def expected_children(self) -> list[int]:
+        """Those that should be in a profile taken now, by the PIDs that Firefox knows."""
+        return [child.inner_pid() for child in self.profiled_children() if child.age() > 5]
 
     def sandbox(self) -> str | None:
         environment = self.process.environment()

@@ -105,6 +105,14 @@ class Process(msgspec.Struct, frozen=True, tag="process"):
     def age(self) -> float:
         return time.time() - self._psutil(psutil.Process.create_time, 0.0)
 
+    def main_thread_seconds(self) -> float:
+        """Of CPU time."""
+        threads = self._psutil(psutil.Process.threads, None) or []
+        main = next(
+            (each for each in threads if each.id == self.pid), threads[0] if threads else None
+        )
+        return main.user_time + main.system_time if main else 0.0
+
     def owner(self) -> Owner | None:
         if sys.platform == "win32":
             return None

@@ -1,10 +1,11 @@
 """Recordings that profctl has no sound state for: something else's, or a damaged one."""
 
-from profctl.backends import devtools_server, signal
+from profctl.backends import devtools_server, signal_safety
 from profctl.backends.registry import BACKENDS
 from profctl.errors import ProfctlError
 from profctl.host.android import App, debuggable_packages
 from profctl.host.gecko import as_gecko
+from profctl.host.process import Process
 from profctl.recording.facts import label_of
 from profctl.recording.state import Recording, State, Target
 from profctl.remarks import Remarks
@@ -13,6 +14,7 @@ from profctl.remarks import Remarks
 def adopt(target: Target, timeout: float) -> Recording | None:
     """What Firefox's profiler is recording now, if anything. Changes nothing."""
     recording = Recording.new(State(target, label_of(target), phase="recording"))
+    recording.is_adopted = True
     if isinstance(target, App):
         recording.state.backends = ["adb"]
         answers = target.package in debuggable_packages(target.device(timeout))
@@ -20,17 +22,24 @@ def adopt(target: Target, timeout: float) -> Recording | None:
     gecko = as_gecko(target) if target.is_alive() else None
     if gecko is None:
         return None
-    has_server = not devtools_server.obstacle(gecko) and devtools_server.existing_servers(gecko)
-    if gecko.sampler_thread():
-        # DevTools falls back to a signal by itself.
-        recording.state.backends = [
-            "devtools" if has_server or signal.obstacle(gecko) else "signal"
-        ]
-        return recording
-    if has_server and not target.thread_names():  # Windows does not show the thread
-        recording.state.backends = ["devtools"]
-        return recording if is_active(recording, timeout) else None
-    return None
+    by_devtools = not devtools_server.obstacle(gecko)  # which falls back to a signal by itself
+    recording.state.backends = ["devtools" if by_devtools else "signal"]
+    if not target.thread_names():  # Windows does not show them
+        return recording if by_devtools and is_active(recording, timeout) else None
+    return (
+        recording
+        if gecko.sampler_thread() and (by_devtools or not signal_safety.obstacle(gecko))
+        else None
+    )
+
+
+def why_not_adopted(target: Target) -> ProfctlError | None:
+    gecko = as_gecko(target) if isinstance(target, Process) else None
+    obstacle = signal_safety.obstacle(gecko) if gecko and gecko.sampler_thread() else None
+    return obstacle and ProfctlError(
+        f"{gecko} is recording, but profctl cannot collect that. {obstacle.cause}",
+        "Capture it in Firefox itself, or see `profctl setup`.",
+    )
 
 
 def repair(recording: Recording, remarks: Remarks, timeout: float) -> None:

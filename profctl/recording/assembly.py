@@ -108,7 +108,7 @@ def write(
     _warn(notes, remarks)
     if saving.symbols:
         _name_frames(recording, profile, saving, remarks)
-    default = Path(time.strftime("profile-%Y%m%d-%H%M%S.json.gz"))
+    default = Path(time.strftime(f"profile-%Y%m%d-%H%M%S-{state.target.pid or 'android'}.json.gz"))
     path = saving.output or unused_name(default)
     path = unused_name(path, ".incomplete") if provisional else path
     remarks.progress(f"Writing {path}")

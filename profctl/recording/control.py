@@ -51,7 +51,7 @@ def mark(wanted: Wanted, text: str, remarks: Remarks, timeout: float) -> State:
         state = recording.state
         _require_recording(state)
         if not any(backend.mark(now.text) for backend in recording.backends(remarks, timeout)):
-            if not (recording.folder / "state.json").exists():
+            if recording.is_adopted:
                 raise ProfctlError(
                     "profctl did not begin this recording, and Firefox cannot take a mark now.",
                     "That needs the DevTools backend, and a recording that is not paused.",

@@ -6,7 +6,7 @@ import shutil
 import sys
 from dataclasses import dataclass
 
-from profctl.backends import devtools_server, signal
+from profctl.backends import devtools_server, signal_safety
 from profctl.backends.download_folder import download_folder_of
 from profctl.errors import ProfctlError
 from profctl.host.folders import private_folder
@@ -57,7 +57,7 @@ def _devtools(gecko: Gecko, timeout: float) -> Check:
 
 
 def _signals(gecko: Gecko) -> list[Check]:
-    if obstacle := signal.handler_obstacle(gecko):
+    if obstacle := signal_safety.handler_obstacle(gecko):
         return [_failed("signal", obstacle)]
     handlers = Check("signal", True, "Both handlers are installed.")
     try:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from profctl.backends import device_watcher, devtools_server, signal
+from profctl.backends import device_watcher, devtools_server, signal_safety
 from profctl.errors import ProfctlError
 from profctl.host import android
 from profctl.host.gecko import as_gecko
@@ -60,7 +60,7 @@ def survey(process: Process, build: Build, force_devtools: bool = False) -> Fact
     if gecko:
         obstacles = {
             "devtools": devtools_server.obstacle(gecko, force_devtools),
-            "signal": signal.obstacle(gecko),
+            "signal": signal_safety.obstacle(gecko),
         }
     return Facts(label_of(process), build, bool(gecko), obstacles, check_access(process.pid))
 

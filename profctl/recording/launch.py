@@ -85,7 +85,7 @@ def _process(pid: int) -> Process:
 
 
 def _streams(program: Program, options: LaunchOptions) -> dict[str, Any]:
-    if not program.is_firefox:
+    if not program.takes_flags:
         return {"stdout": sys.stderr} if options.stdout_is_taken else {}
     # A browser that is left running must not hold open a pipe that someone waits on.
     outlives = not options.fresh_profile and not sys.stderr.isatty()
@@ -161,7 +161,7 @@ class Launch:
         if self.program.is_firefox and not self.firefox and not self.is_running():
             self._explain_early_exit()
         saved = stop.stop(self.recording.folder, saving, self.remarks, self.timeout)
-        if interrupted and not self.program.is_firefox and self.child.poll() is None:
+        if interrupted and not self.program.takes_flags and self.child.poll() is None:
             self._pass_on_interrupt()
         if not self.firefox or not self.firefox.is_alive():
             wait_for(lambda: self.child.poll() is not None, 1)

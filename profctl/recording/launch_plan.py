@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from profctl.backends import signal, startup
+from profctl.backends import signal_safety, startup
 from profctl.backends.download_folder import check_writable, download_folder, user_dirs_file
 from profctl.errors import BadInput, ProfctlError
 from profctl.host.firefox_profiles import profile_for_launch, user_of
@@ -102,7 +102,7 @@ def handed_over(evidence: str) -> ProfctlError:
 
 def _why_no_signal(program: Program) -> str | None:
     version = program.install.version if program.install else ""
-    if sys.platform == "win32" or 0 < major_of(version) < signal.FIRST_VERSION:
+    if sys.platform == "win32" or 0 < major_of(version) < signal_safety.FIRST_VERSION:
         return f"{program} has no signal to save, and its profile allows no DevTools server."
     environment = dict(os.environ)
     try:

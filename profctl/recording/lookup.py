@@ -88,14 +88,15 @@ def opened(wanted: Wanted, remarks: Remarks, timeout: float) -> Iterator[Recordi
     with exclusive(folder, timeout) as recording:
         recording = recording or (adoption.adopt(target, timeout) if target else None)
         if recording is None:
+            if target and (error := adoption.why_not_adopted(target)):
+                raise error
             ended = "Another profctl has just saved that recording."
             raise NotRecording(f"{label_of(target)} is not being recorded." if target else ended)
         if recording.state.phase == "damaged":
             adoption.repair(recording, remarks, timeout)
-        is_foreign = not (folder / "state.json").exists()
         try:
             yield recording
         finally:
             # Its owner may end it at any time, so no state is kept unless `stop` was cut short.
-            if is_foreign and recording.state.phase == "recording":
+            if recording.is_adopted and recording.state.phase == "recording":
                 recording.remove()

@@ -44,7 +44,7 @@ class Plan:
         if strict and self.not_honoured:
             raise ProfctlError(
                 f"--strict: {' '.join(self.not_honoured)}",
-                "Nothing was started. Change the settings, or see `profctl doctor`.",
+                "Nothing is recording. Change the settings, or see `profctl doctor`.",
             )
         for sentence in self.not_honoured:
             remarks.warn(sentence)

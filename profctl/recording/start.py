@@ -138,14 +138,17 @@ def _begin(
         start_sampler(recording, plan, remarks, timeout)
         configuration = firefox.confirm().configuration if firefox else None
         if plan.configuration and configuration:
-            for sentence in differences(plan.configuration, configuration):
-                plan.not_honoured.append(sentence)
-                remarks.warn(sentence)
+            plan.not_honoured += differences(plan.configuration, configuration)
+        if strict and plan.not_honoured:  # what only starting could show
+            for backend in recording.backends(remarks, timeout):
+                backend.halt()
+            recording.state.memo["start_sent"] = None
+        plan.announce(remarks, strict)
     except (ProfctlError, OSError, KeyboardInterrupt):
         if not (recording.state.memo.get("start_sent") and target.is_alive()):
             discard(recording, remarks, timeout)
         raise
-    recording.state.phase = "recording"
+    recording.state.phase, recording.state.not_honoured = "recording", plan.not_honoured
     recording.save()
     unmatched.remark_at_start(recording, remarks)
     return Started(plan, recording.folder, configuration)

@@ -54,6 +54,7 @@ def _recordings_folder() -> Path:
 class Recording:
     folder: Path
     state: State
+    is_adopted: bool = False  # something else's, and not on disk before this command
 
     @classmethod
     def new(cls, state: State) -> "Recording":

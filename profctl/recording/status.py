@@ -44,7 +44,7 @@ def _describe(recording: Recording, remarks: Remarks, timeout: float) -> dict[st
         condition = "ended"
     else:
         condition = "paused" if paused else "recording"
-    is_ours = recording.folder.exists()
+    is_ours = not recording.is_adopted
     return {
         "pid": state.target.pid,
         "target": state.label,

@@ -22,7 +22,7 @@ def finish(recording: Recording, saving: Saving, remarks: Remarks, timeout: floa
     if state.phase == "saved":
         discard(recording, remarks, timeout)
         raise NotRecording(f"That recording was already saved as {state.memo['saved_as']}.")
-    if state.settings is None and not (recording.folder / "state.json").exists():
+    if recording.is_adopted:
         remarks.note("profctl did not begin this recording, so it is saved unfiltered.")
     _require_answers(recording)
     if state.phase != "starting":

@@ -69,6 +69,8 @@ def test_live_control_and_a_pulled_cable(device):
     assert planned["settings"]["features"] == ["java", "js", "stackwalk"]
     profctl("start", *APP, "--features", "notimerresolutionchange", expect=2)
 
+    strict = profctl("start", *APP, "--strict", expect=1)
+    assert "did not turn on java" in strict.stderr
     started = profctl_json("start", *APP, "--threads", f"GeckoMain,glean.dispatcher,{SHELL_CODE}")
     assert started["backends"] == ["adb", "device-threads"]
     assert "Firefox did not turn on java." in started["warnings"]  # true of a desktop Firefox

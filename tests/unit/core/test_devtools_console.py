@@ -1,6 +1,7 @@
 """Against a scripted peer, for what a real Firefox does not do on demand."""
 
 import contextlib
+import itertools
 import json
 import socket
 import threading
@@ -75,6 +76,15 @@ def test_a_bad_peer_gives_one_clear_error(home, says, hangs_up, message):
     with peer(home, says, hangs_up) as address, pytest.raises(ProfctlError, match=message):
         with Console(address, timeout) as console:
             console.call("() => 1")
+
+
+def test_a_wait_goes_on_while_there_is_progress_but_not_for_ever(home):
+    with peer(home, HANDSHAKE, False) as address, Console(address, 30) as console:
+        work = itertools.count()
+        console.timeout, console.progress = 0.005, work.__next__
+        with pytest.raises(ProfctlError, match="has not answered"):
+            console.call("() => 1")
+        assert 10 < next(work) < 100
 
 
 def test_other_actors_events_are_passed_over(home):
