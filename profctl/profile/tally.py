@@ -67,6 +67,8 @@ class Tally:
         for rows in tables.batches(track.thread, tables.SampleRow):
             if not window.is_whole:
                 rows = [row for row in rows if start <= row.time < end]
+            elif rows and rows[-1].time + offset > window.end:
+                rows = [row for row in rows if row.time + offset < window.end]
             if not rows:
                 continue
             first, last = min(first, rows[0].time), max(last, rows[-1].time)

@@ -40,7 +40,10 @@ def whole(profile: Profile) -> Window:
     times = times or [marker.end for marker in all_markers(profile)] or [0.0]
     zero = min(times) if started is None else min(started, *times)
     kept = kept_since(profile)
-    return Window(zero, zero if kept is None else max(zero, min(kept, *times)), max(times))
+    start = zero if kept is None else max(zero, min(kept, *times))
+    # Children go on sampling while the parent saves. The viewer leaves that out too.
+    end = max(times) if stopped is None else min(max(times), stopped)
+    return Window(zero, start, max(start, end))
 
 
 def paused_ranges(process: Profile) -> list[tuple[float, float]]:

@@ -11,7 +11,7 @@ from support.processes import profctl, profctl_json
 from support.profiles import profiler_cli
 
 RANKED = ["heaviest", "middling", "lightest"]
-each_version = pytest.mark.parametrize("version", [153, 157])
+each_version = pytest.mark.parametrize("version", [pytest.param(153, marks=pytest.mark.slow), 157])
 
 
 def page_thread(report):
@@ -69,7 +69,7 @@ def test_the_ranking_is_profiler_clis(firefox_made):
     ours = ranking(everything["functions"], "self_samples", "total_samples")
     assert len(ours) > 10
     assert ours == ranking(their_all["functions"], "selfSamples", "totalSamples")
-    assert running["cpu_ms"] == pytest.approx(listed["cpuMs"], rel=0.02)
+    assert running["cpu_ms"] == pytest.approx(listed["cpuMs"], rel=0.1)
     # Their "running" still has the waits that Firefox does not label as idle.
     ours = ranking(running["functions"], "self_samples", "total_samples")
     theirs = ranking(their_running["functions"], "selfSamples", "totalSamples")

@@ -197,6 +197,12 @@ def test_threads_that_queue_for_a_cpu_are_a_caveat(cli):
     assert (caveat["kind"], "30%" in caveat["text"]) == ("busy_machine", True)
 
 
+def test_samples_after_the_parents_end_are_left_out_as_in_the_viewer(cli):
+    child = process(thread(samples=steady(("f", 30)), pid=2, tid=2))
+    document = process(processes=[child], profilingStartTime=0, profilingEndTime=19.5)
+    assert figures(cli("report", document, "--json")["functions"]) == [("f", 20, 20)]
+
+
 def test_a_pause_is_named_and_is_not_spread_over_the_samples(cli):
     samples = steady(("a", 50)) + steady(("a", 50), start=1050)
     pauses = {"pausedRanges": [{"startTime": 50, "endTime": 1050, "reason": "profiler-paused"}]}
