@@ -43,6 +43,7 @@ _SETTINGS = {
     "sampler": "off",
 }
 _WITH_MARKER_IO = _SETTINGS | {"features": "nostacksampling,fileioall,noiostacks"}
+_GRACE = 2.0  # seconds
 PROFILE_FOLDER = "{profile}"  # stands for the throwaway one, whose name differs in each run
 
 
@@ -231,8 +232,10 @@ def _end_family(launched: Launch) -> None:
                 process.send(number)
         return not family
 
-    firefox = launched.firefox.pid if launched.firefox else None
-    if not wait_for(lambda: is_over(launched.child.pid), 2 if firefox != launched.child.pid else 0):
+    if launched.firefox:  # a wrapper such as xvfb-run then gets a moment to clean up
+        launched.firefox.send(number)
+        wait_for(lambda: launched.child.poll() is not None, _GRACE)
+    if not wait_for(lambda: is_over(launched.child.pid), _GRACE):
         wait_for(lambda: is_over(None), launched.timeout)
     launched.child.kill()
     launched.child.wait()

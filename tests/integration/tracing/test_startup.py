@@ -145,9 +145,12 @@ def test_runs_are_summarised_and_a_regression_fails():
     assert [each["name"] for each in result["probes"] if each["missing"]] == ["first-paint"]
 
     Path("saved.json").write_text(done.stdout)
-    flags = ["--runs", 1, "--baseline", "saved.json", "--threshold", "60s"]
+    command = startup(157, "--runs", 1, "--baseline", "saved.json", "--threshold", "60s")
+    wrapper = ["sh", "-c", '"$@"; touch cleaned-up', "sh"]
+    command[-3:-3] = wrapper
     with machine_to_itself():
-        text = profctl(*startup(157, *flags), env=os.environ | {"COLUMNS": "80"}).stdout
+        text = profctl(*command, env=os.environ | {"COLUMNS": "80"}).stdout
+    assert Path("cleaned-up").exists()
     assert [line.split()[-1] for line in text.splitlines() if "xpcom-shutdown*" in line] == ["same"]
     assert max(map(len, text.splitlines())) <= 80
 
