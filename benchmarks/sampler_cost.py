@@ -88,28 +88,24 @@ def busy(seconds):
 
 
 def slowdown(seconds):
-    """Work done for each second of the thread's own CPU time, which includes the interrupts that
-    sample it. In short turns, because a machine's speed drifts."""
+    """The thread times its own interruptions: a machine's speed drifts by more than they take."""
 
-    def speed(length):
-        (work, *_), used = tell(child, "counts")[0], procfs.cpu_time(child.pid, tid)
+    def interrupted(length):
+        (stolen, *_), used = tell(child, "counts")[0], procfs.cpu_time(child.pid, tid)
         time.sleep(length)
-        return (tell(child, "counts")[0][0] - work) / (procfs.cpu_time(child.pid, tid) - used)
+        return (tell(child, "counts")[0][0] - stolen) / (procfs.cpu_time(child.pid, tid) - used)
 
     slowed = {under_perf: [], under_profctl: []}
-    with target("busy") as child:
+    with target("gaps,busy") as child:
         tid = max(procfs.thread_ids(child.pid))
-        for _ in range(10):
+        for _ in range(5):
             for recorder, found in slowed.items():
-                alone = speed(seconds / 20)
+                alone = interrupted(seconds / 40)
                 with recorder(child.pid):
-                    found.append(alone / speed(seconds / 10) - 1)
+                    found.append(interrupted(seconds / 5) - alone)
     theirs, ours = (statistics.median(found) for found in slowed.values())
     spread = max(statistics.stdev(found) for found in slowed.values())
-    result = (
-        f"the target is {ours:.1%} slower, and {theirs:.1%} under perf (deviation {spread:.1%})"
-    )
-    return result, ours <= theirs
+    return f"{ours:.2%}, and {theirs:.2%} under perf (deviation {spread:.2%})", ours <= theirs
 
 
 def loaded(seconds):

@@ -35,42 +35,47 @@ class Daemon:
         self._engine = engine.create(self._recorder)
         if not self._recorder.tracks.threads:
             raise ProfctlError(f"Process {job.pid} has ended.", "`profctl ps` lists what runs.")
-        self._engine.settle()
-        self._recorder.flush(self._engine.advance())
+        self._write_everything()
 
     def run(self) -> None:
         recorder, requests = self._recorder, self._listener.fileno()
         sources = [requests, self._signals, *self._engine.wakers]
         due = time.monotonic_ns() + _CHUNK
-        try:
-            while not self._stopping and not recorder.tracks.target_is_gone:
-                rest = min(self._engine.rest(), due - time.monotonic_ns())
-                ready = select.select(sources, (), (), max(rest, 0) / 1e9)[0]
-                if self._signals in ready:
-                    os.read(self._signals, 4096)
-                if requests in ready:
-                    self._answer()
-                now = self._engine.advance()
-                if now >= due:
-                    recorder.flush(now)
-                    due = now + _CHUNK
-                    self._stopping |= not self._folder.exists()  # nobody can stop it any more
-            self._engine.settle()
-            recorder.flush(self._engine.advance(), last=True)
-        finally:
-            self._engine.close()
+        while not self._stopping and not recorder.tracks.target_is_gone:
+            rest = min(self._engine.rest(), due - time.monotonic_ns())
+            ready = select.select(sources, (), (), max(rest, 0) / 1e9)[0]
+            if self._signals in ready:
+                os.read(self._signals, 4096)
+            if requests in ready:
+                self._answer()
+            now = self._engine.advance()
+            if now >= due:
+                self._engine.let_go()
+                recorder.flush(now)
+                due = now + _CHUNK
+                self._stopping |= not self._folder.exists()  # nobody can stop it any more
+        self._write_everything(last=True)
 
     def _answer(self) -> None:
+        self._engine.let_go()
         with contextlib.suppress(OSError), self._listener.accept()[0] as line:
-            line.settimeout(0.1)
+            line.settimeout(1)
             request = line.recv(16)
             self._stopping |= request == b"stop"
-            self._engine.settle()
             if request in (b"pause", b"resume"):
                 self._engine.set_paused(request == b"pause")
-                self._recorder.set_paused(request == b"pause", self._engine.advance())
-            self._recorder.flush(self._engine.advance())
+                self._recorder.set_paused(request == b"pause", self._settled())
+            self._write_everything()
             line.send(b"!", socket.MSG_NOSIGNAL)
+
+    def _write_everything(self, last: bool = False) -> None:
+        self._recorder.flush(self._settled(), last)
+
+    def _settled(self) -> int:
+        self._engine.settle()
+        now = self._engine.advance()
+        self._engine.let_go()
+        return now
 
 
 def main() -> None:

@@ -19,6 +19,7 @@ class Discovery:
         self._unseen: list[int] = []  # ids that were given out, but were not in /proc yet
         self._checked = time.monotonic_ns()
         self._surveyed = 0
+        self._needs_survey = False
         self._process_cpu: dict[Process, int | None] = {}
         self._strangers: set[int] = set()
         self._births: dict[Thread, int] = {}  # in clock ticks; tells a reused id
@@ -47,11 +48,18 @@ class Discovery:
             self._refresh(thread, now)
         self.young = [t for t in self.young if t.info.end is None and now - t.info.start < _YOUNG]
         self._last_id, self._checked = newest, now
+        self._needs_survey = True
+
+    def skip(self, now: int) -> None:
+        """No process has run since the last check, so none has begun or renamed a thread."""
+        if self._needs_survey and now - self._surveyed > _SURVEY_EVERY:
+            self.survey(now)  # for the renames and exits just before they all went quiet
+        self._checked = now
 
     def survey(self, now: int) -> None:
         """Look at everything."""
         tracks = self._tracks
-        self._surveyed = now
+        self._surveyed, self._needs_survey = now, False
         listed = set(procfs.numbers_in("/proc"))
         self._strangers &= listed
         for pid in sorted(listed - self._strangers - tracks.processes.keys()):
@@ -88,15 +96,16 @@ class Discovery:
         pid = next(iter(procfs.status(task, "Tgid")), 0)
         if not (stat := procfs.stat(pid, task)):
             return False
-        if task in tracks.threads or stat.is_dead:
+        if task in tracks.threads:
             return True
-        if pid in tracks.processes or (pid == task and self._is_descendant(stat)):
+        is_ours = pid in tracks.processes or (pid == task and self._is_descendant(stat))
+        if is_ours and not stat.is_dead:
             creator = tracks.processes.get(pid) or tracks.processes.get(stat.parent)
             inherited = (
                 any(t.os_name == stat.name for t in creator.threads.values()) if creator else 0
             )
             self.young.append(self._add(pid, task, stat, self._checked, bool(inherited)))
-        elif pid == task:
+        elif pid == task and not is_ours:
             self._strangers.add(pid)
         return True
 

@@ -21,7 +21,8 @@ class Engine(Protocol):
     def settle(self) -> None:
         """Catch up on what is only done now and then, because the spool is about to be read."""
 
-    def close(self) -> None: ...
+    def let_go(self) -> None:
+        """Hold no thread of the target, because what comes next may wait for a disk."""
 
 
 def create(recorder: Recorder) -> Engine:

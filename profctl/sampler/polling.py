@@ -88,9 +88,9 @@ class PollingEngine:
             self._waits.look(everywhere=True)
         self._own_cpu = time.thread_time_ns()
 
-    def close(self) -> None:
+    def let_go(self) -> None:
         if self._tracer:
-            self._tracer.close()
+            self._tracer.let_go()
 
     def _watch(self, thread: Thread) -> None:
         self._gauges[thread] = _Gauge(thread)
@@ -106,9 +106,11 @@ class PollingEngine:
 
     def _tick(self, now: int, settling: bool = False) -> None:
         tracks, interval = self._tracks, self._tracks.job.interval
-        self._discovery.check(now)
-        if settling or now >= self._next_sweep:
-            self._sweep(now)
+        anything_ran = self._sweep(now) if settling or now >= self._next_sweep else True
+        if anything_ran or self._hot:
+            self._discovery.check(now)
+        else:
+            self._discovery.skip(now)
         running = [thread for thread in list(self._hot) if self._read(thread, now)]
         if not tracks.threads:  # the last one may have left a child
             self._discovery.survey(now)
@@ -126,15 +128,15 @@ class PollingEngine:
         else:
             self._next_tick = self._next_sweep
 
-    def _sweep(self, now: int) -> None:
-        began = time.thread_time_ns()
+    def _sweep(self, now: int) -> bool:
+        """Find the threads that have woken. False if no process has run at all."""
+        began, anything_ran = time.thread_time_ns(), bool(self._discovery.young)
         before, self._process_cpu = self._process_cpu, {}
         for process in self._tracks.processes.values():
-            if not process.has_match:
-                continue
             cpu = self._process_cpu[process] = procfs.process_cpu_time(process.pid)
             if cpu and cpu == before.get(process):
                 continue
+            anything_ran = True
             for thread in process.threads.values():
                 if thread not in self._hot and (gauge := self._gauges.get(thread)):
                     gauge.time = max(gauge.time, self._swept)
@@ -144,6 +146,7 @@ class PollingEngine:
         pause = _SWEEP_WHEN_QUIET if now - self._last_activity > _QUIET_AFTER else _SWEEP
         work = time.thread_time_ns() - began
         self._next_sweep = now + max(pause, self._tracks.job.interval, work * _SWEEP_THRIFT)
+        return anything_ran
 
     def _read(self, thread: Thread, now: int) -> bool:
         """Note what it has done since the last reading. True if it is due a sample."""

@@ -97,6 +97,12 @@ def status(task: int | str, field: str) -> list[int]:
     return [int(word, 16 if field.startswith("Cap") else 10) for word in line.split()]
 
 
+def namespace_ids(pid: int, tid: int) -> list[int] | None:
+    """Its id here, then in each PID namespace nested in this one."""
+    ids = status(f"{pid}/task/{tid}", "NSpid")
+    return ids if ids and all(ids) else None  # they read as 0 while it is being reaped
+
+
 def family(roots: Iterable[int]) -> list[int]:
     """`roots` and every process below them, parents first."""
     children: dict[int, list[int]] = {}

@@ -96,10 +96,10 @@ class Tracer:
             if stack := with_current_mappings(thread.process.space, unwind):
                 self._tracks.add_sample(thread, now, stack)
 
-    def close(self) -> None:
-        deadline = time.monotonic() + 0.2
+    def let_go(self) -> None:
+        deadline = time.monotonic() + 0.05  # one that has no CPU yet cannot stop yet either
         while self._held and time.monotonic() < deadline:
-            time.sleep(0.001)
+            time.sleep(0.0001)
             self.collect()
 
     def _next_change(self) -> "os.waitid_result | None":

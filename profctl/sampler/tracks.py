@@ -145,7 +145,7 @@ class Tracks:
 
     def describe(self, process: Process) -> None:
         if process.has_match or process is self._target:
-            process.info.ids = procfs.status(process.pid, "NSpid") or process.info.ids
+            process.info.ids = procfs.namespace_ids(process.pid, process.pid) or process.info.ids
             if (kind := procfs.gecko_process_type(process.pid)) != "default":
                 process.info.kind = kind
 
@@ -210,7 +210,7 @@ class Tracks:
             self.unlooked[thread] = None
         self.active.add(thread)
         self.on_recorded(thread)
-        info.ids = procfs.status(f"{process.pid}/task/{thread.tid}", "NSpid") or info.ids
+        info.ids = procfs.namespace_ids(process.pid, thread.tid) or info.ids
 
     def _drop(self, thread: Thread) -> None:
         thread.recorded = thread.info.sampled = False

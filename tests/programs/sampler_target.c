@@ -24,7 +24,8 @@
 #define MS 1000000L
 
 static const char *argument = "0";
-static atomic_long progress, handled, interrupted;
+static atomic_long progress, handled, interrupted, stolen;
+static int timing_gaps;
 
 static long now(clockid_t clock) {
   struct timespec time;
@@ -65,10 +66,20 @@ static void report(const char *what, long start) {
          now(CLOCK_THREAD_CPUTIME_ID));
 }
 
+/* Adds up the time that interrupts take from it. Longer gaps are other programs' turns. */
+KEEP void time_gaps(void) {
+  long last = now(CLOCK_MONOTONIC), end = last + 2 * MS;
+  for (long time; last < end; last = time) {
+    long gap = (time = now(CLOCK_MONOTONIC)) - last;
+    if (gap > 500 && gap < MS / 5) stolen += gap;
+  }
+}
+
 /* Each pass climbs all the way out, so the stack is rebuilt some hundreds of times a second. */
 KEEP void descend(int depth) {
   volatile int local = progress;
   if (depth) descend(depth - 1);
+  else if (timing_gaps) time_gaps();
   else spin(1000000 + local % 7);
   AFTER_CALL();
 }
@@ -207,6 +218,7 @@ KEEP void *poller(void *unused) {
 static pthread_t the_receiver;
 
 static void begin(const char *scenario) {
+  if (!strcmp(scenario, "gaps")) timing_gaps = 1;
   if (!strcmp(scenario, "busy"))
     for (int left = atoi(argument) ?: 1; left--;) spawn_named(busy, 0);
   if (!strcmp(scenario, "undumpable")) prctl(PR_SET_DUMPABLE, 0);
@@ -264,7 +276,7 @@ static void act(const char *action, char *text) {
       while (pthread_sigqueue(the_receiver, SIGRTMIN, (union sigval){0})) usleep(100);
       usleep(20);
     }
-  if (!strcmp(action, "counts")) printf("counts %ld %ld %ld\n", progress, handled, interrupted);
+  if (!strcmp(action, "counts")) printf("counts %ld %ld %ld\n", stolen, handled, interrupted);
   if (!strcmp(action, "crash")) raise(SIGKILL);
 }
 

@@ -87,8 +87,8 @@ class PerfEngine:
             self._lost += unreported
             self._reported_early += unreported
 
-    def close(self) -> None:
-        self._arrivals.close()
+    def let_go(self) -> None:
+        """It never holds one."""
 
     def _start_timer(self, thread: Thread) -> None:
         if thread.info.sampled:
