@@ -1,3 +1,4 @@
+import importlib.util
 import os
 import random
 import sys
@@ -36,9 +37,8 @@ def test_cpp_and_rust_are_demangled(library):
 
 
 def test_every_function_of_gleans_library_gets_a_readable_name():
-    import glean
-
-    real = Library(next(Path(glean.__file__).parent.rglob("*glean*.so")))
+    package = importlib.util.find_spec("glean")  # importing it would start its threads here
+    real = Library(next(Path(package.origin).parent.rglob("*glean*.so")))
     sized = [name for name, (_, size) in real.functions.items() if size > 1]
     found = names(real.profile(real.path, *sized))
     assert len(found) > 1000
