@@ -4,7 +4,6 @@ import contextlib
 import os
 import stat
 import weakref
-from collections.abc import Sequence
 from functools import cached_property
 
 from profctl.sampler import procfs
@@ -64,21 +63,21 @@ class Binaries:
 
 def _on_disk(task: int, mapping: Mapping) -> Elf | None:
     here = f"/proc/{task}".encode()
-    places: Sequence[bytes] = (
-        here + b"/root" + mapping.path,
-        mapping.path,
-        here + b"/exe",
-        here + f"/map_files/{mapping.start:x}-{mapping.end:x}".encode(),
+    places = (
+        (here + b"/root" + mapping.path, os.O_NOFOLLOW),  # the kernel's paths hold no links
+        (mapping.path, os.O_NOFOLLOW),
+        (here + b"/exe", 0),
+        (here + f"/map_files/{mapping.start:x}-{mapping.end:x}".encode(), 0),
     )
-    for place in places:
+    for path, flags in places:
         with contextlib.suppress(OSError, Unreadable):
-            return _open_if_same(place, mapping.inode)
+            return _open_if_same(path, flags, mapping.inode)
     return None
 
 
-def _open_if_same(path: bytes, inode: int) -> Elf:
+def _open_if_same(path: bytes, flags: int, inode: int) -> Elf:
     # The target's user chose this path, so look before opening: it could be a device or a FIFO.
-    handle = os.open(path, os.O_PATH)
+    handle = os.open(path, os.O_PATH | flags)
     try:
         found = os.fstat(handle)
         if found.st_ino != inode or not stat.S_ISREG(found.st_mode):

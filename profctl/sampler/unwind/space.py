@@ -14,6 +14,7 @@ from profctl.sampler.unwind.binaries import Binaries, Binary
 from profctl.sampler.unwind.cursor import Unreadable
 from profctl.sampler.unwind.rules import UNDEFINED, Rule
 
+MOST_STEPS = 50_000
 _START = attrgetter("start")
 _THRIFT, _THRIFT_IN_DOUBT = 100, 10
 _ENTRY_CODE = 64  # bytes of a program's or the loader's `_start`
@@ -94,6 +95,8 @@ class AddressSpace:
                 rule = Rule(self.architecture.sp, 0, None, {0: (UNDEFINED, 0, b"")}, 0)
         if rule:  # few rules differ, and there are very many addresses
             rule = self._rules.setdefault((rule[:3], *rule.saved.items(), rule[4:]), rule)
+        if len(self.steps) >= MOST_STEPS:  # over days, JIT code alone would fill the memory
+            self.steps.clear()
         result = self.steps[address] = (self.frame(address), rule)
         return result
 
