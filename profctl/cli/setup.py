@@ -99,7 +99,7 @@ def _confirm(folder: Path, yes: bool) -> None:
 
 
 def _profile_folder(which: str | None) -> Path:
-    from profctl.host.firefox_profiles import known_profiles
+    from profctl.host.firefox_profiles import is_profile_folder, known_profiles
     from profctl.host.gecko import as_gecko, running_geckos
     from profctl.recording.targets import find_target
 
@@ -107,10 +107,7 @@ def _profile_folder(which: str | None) -> Path:
     named = [each.folder for each in profiles if each.name == which]
     if which and (named or Path(which).expanduser().is_dir()):
         folder = (named[0] if named and not Path(which).is_dir() else Path(which)).expanduser()
-        marks = ("prefs.js", "user.js", "times.json", "compatibility.ini")
-        if not folder.is_dir() or (
-            any(folder.iterdir()) and not any((folder / m).exists() for m in marks)
-        ):
+        if not is_profile_folder(folder):
             raise BadInput(
                 f"{folder} is not a Firefox profile.", "about:profiles shows the folders."
             )

@@ -46,6 +46,18 @@ def known_profiles() -> list[FirefoxProfile]:
     return found
 
 
+def is_profile_folder(folder: Path) -> bool:
+    """An empty folder counts, since Firefox makes a profile of it."""
+    marks = ("prefs.js", "user.js", "times.json", "compatibility.ini")
+    if not folder.is_dir():
+        return False
+    return not any(folder.iterdir()) or any((folder / mark).exists() for mark in marks)
+
+
+def names_a_profile(arguments: list[str]) -> bool:
+    return any(option_value(arguments, flag) is not None for flag in ("profile", "p"))
+
+
 def profile_for_launch(arguments: list[str], install: Install | None) -> Path | None:
     """The folder that Firefox will use, if that can be told."""
     if folder := os.environ.get("XRE_PROFILE_PATH") or option_value(arguments, "profile"):

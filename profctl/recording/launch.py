@@ -89,7 +89,7 @@ def _streams(program: Program, options: LaunchOptions) -> dict[str, Any]:
         return {"stdout": sys.stderr} if options.stdout_is_taken else {}
     # A browser that is left running must not hold open a pipe that someone waits on.
     outlives = not options.fresh_profile and not sys.stderr.isatty()
-    sink = subprocess.DEVNULL if outlives else sys.stderr
+    sink = options.log or (subprocess.DEVNULL if outlives else sys.stderr)
     return {"stdin": subprocess.DEVNULL, "stdout": sink, "stderr": sink}
 
 
@@ -139,7 +139,7 @@ class Launch:
             return self.firefox.is_alive()
         if not self.program.is_firefox:
             return child_runs
-        family = self._family()
+        family = self.family()
         for process in family:
             if (gecko := as_gecko(process)) and gecko.profile_folder():
                 self._settle_on(process)
@@ -174,10 +174,10 @@ class Launch:
 
     def _pass_on_interrupt(self) -> None:
         """An ordinary program gets the Ctrl-C that was meant for it, once it is saved."""
-        if sys.platform != "win32" and not any(map(as_gecko, self._family())):
+        if sys.platform != "win32" and not any(map(as_gecko, self.family())):
             os.killpg(self.child.pid, signal.SIGINT)
 
-    def _family(self) -> list[Process]:
+    def family(self) -> list[Process]:
         """Also those that a wrapper put in the background, or in a session of their own."""
         scratch = self.recording.state.memo.get("scratch")
         started = filter(None, map(Process.find, set(psutil.pids()) - self.earlier_pids))

@@ -5,12 +5,12 @@ import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import IO
 
 from profctl.backends import signal_safety, startup
 from profctl.backends.download_folder import check_writable, download_folder, user_dirs_file
 from profctl.errors import BadInput, ProfctlError
-from profctl.host.firefox_profiles import profile_for_launch, user_of
-from profctl.host.gecko import option_value
+from profctl.host.firefox_profiles import names_a_profile, profile_for_launch, user_of
 from profctl.host.owner import read_small_file
 from profctl.host.prefs import PrefValue, unset_devtools_prefs
 from profctl.model.builds import installed_build, named_build, unknown_build
@@ -33,6 +33,7 @@ class LaunchOptions:
     firefox: str | None = None  # the build behind a wrapper that cannot be read
     prefix: Sequence[str] = ()  # a tracer, say, that the command runs under
     stdout_is_taken: bool = False
+    log: IO[str] | None = None  # for Firefox's output, instead of stderr
 
 
 @dataclass(frozen=True)
@@ -46,8 +47,7 @@ def identify_program(command: list[str], options: LaunchOptions) -> Program:
     program = identify(command, options.fresh_profile or options.firefox is not None)
     if options.prefs and not options.fresh_profile:
         raise BadInput("--pref would change your own Firefox profile.", "Add --fresh-profile.")
-    names_one = any(option_value(command[1:], flag) is not None for flag in ("profile", "p"))
-    if options.fresh_profile and names_one:
+    if options.fresh_profile and names_a_profile(command[1:]):
         raise BadInput("--fresh-profile and Firefox's own flag both choose a profile.", "Keep one.")
     return program
 

@@ -6,14 +6,18 @@ import signal
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, redirect_stderr, suppress
-from dataclasses import dataclass, field
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from profctl.backends.startup import SHUTDOWN_FILE, THROWAWAY_PROFILE
 from profctl.errors import BadInput, ProfctlError
-from profctl.host.firefox_profiles import known_profiles, user_of
-from profctl.host.gecko import option_value
+from profctl.host.firefox_profiles import (
+    is_profile_folder,
+    known_profiles,
+    names_a_profile,
+    user_of,
+)
 from profctl.host.prefs import PrefValue
 from profctl.host.waiting import DEFAULT_TIMEOUT, wait_for
 from profctl.model.layers import flag_layer
@@ -42,7 +46,7 @@ _SETTINGS = {
     "buffer": "512MiB",
     "sampler": "off",
 }
-_WITH_MARKER_IO = _SETTINGS | {"features": "nostacksampling,fileioall,noiostacks"}
+_WITH_MARKER_IO = _SETTINGS | {"features": "nostacksampling,fileioall,nomarkerstacks"}
 _GRACE = 2.0  # seconds
 PROFILE_FOLDER = "{profile}"  # stands for the throwaway one, whose name differs in each run
 
@@ -76,8 +80,7 @@ def find_template(name: str, remarks: Remarks) -> Path:
     if not name or not folder.is_dir():
         fix = did_you_mean(name, known, "Give its folder, or its name from about:profiles.")
         raise BadInput(f"--profile: there is no profile '{name}'.", fix)
-    marks = ("prefs.js", "user.js", "times.json", "compatibility.ini")
-    if any(folder.iterdir()) and not any((folder / mark).exists() for mark in marks):
+    if not is_profile_folder(folder):
         raise BadInput(f"--profile: {folder} is not a Firefox profile.", "See about:profiles.")
     if user_of(folder):
         remarks.warn(f"A Firefox is using {folder}, so its copy may be inconsistent.")
@@ -96,7 +99,7 @@ def measure(
         if interrupted():
             raise ProfctlError("Interrupted.", "Firefox was closed, and nothing is left behind.")
 
-    if any(option_value(experiment.command[1:], flag) is not None for flag in ("profile", "p")):
+    if names_a_profile(experiment.command[1:]):
         raise BadInput(
             "Firefox's own profile flag would have the launches change that profile.",
             "Put `--profile DIR|NAME` before the `--`, and each launch gets a copy.",
@@ -188,7 +191,8 @@ class _Run:
         options = experiment.options(
             strace.command(self._trace) if self._source == "strace" else ()
         )
-        with self._log.open("w") as log, redirect_stderr(log):  # where Firefox's chatter goes
+        with self._log.open("w") as log:
+            options = replace(options, log=log)
             launched = launch(experiment.command, flags, options, remarks, experiment.timeout)
         try:
             self._scratch = Path(launched.recording.state.memo["scratch"])
@@ -226,7 +230,7 @@ def _end_family(launched: Launch) -> None:
 
     def is_over(spared: int | None) -> bool:
         launched.child.poll()
-        family = launched._family()
+        family = launched.family()
         for process in family:
             if process.pid != spared:
                 process.send(number)

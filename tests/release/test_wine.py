@@ -24,7 +24,7 @@ START = """() => Services.profiler.StartProfiler(
   2**26, 2, ["js", "stackwalk"], ["GeckoMain", "Compositor", "Renderer", "DOM Worker"], 0, 0)"""
 DEPENDENCIES = [
     *("colorama", "msgspec", "platformdirs", "psutil"),
-    "pydantic==2.7.*",  # later wheels need a DLL that Wine 8 lacks
+    "pydantic==2.7.1",  # later wheels need a DLL that Wine 8 lacks
     *("pyelftools", "pyyaml", "rich", "tomli-w", "typer"),
 ]
 
