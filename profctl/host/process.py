@@ -1,7 +1,6 @@
 """One process, told apart from any later one that gets its PID."""
 
 import os
-import signal
 import sys
 import time
 from collections.abc import Callable
@@ -11,6 +10,7 @@ from typing import TypeVar
 import msgspec
 import psutil
 
+from profctl.host import pidfd
 from profctl.host.owner import Owner
 
 if sys.platform == "linux":
@@ -66,17 +66,14 @@ class Process(msgspec.Struct, frozen=True, tag="process"):
 
     def send(self, number: int) -> bool:
         """Signal exactly this process; False if it is gone. A pidfd makes the check race-free."""
-        try:
-            descriptor = os.pidfd_open(self.pid)
-        except (AttributeError, OSError):
-            descriptor = None
+        descriptor = pidfd.open_for(self.pid)
         try:
             if not self.is_alive():
                 return False
             if descriptor is None:
                 os.kill(self.pid, number)
             else:
-                signal.pidfd_send_signal(descriptor, number)
+                pidfd.send(descriptor, number)
         except ProcessLookupError:
             return False
         finally:

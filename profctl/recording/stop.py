@@ -69,6 +69,8 @@ def _halt(recording: Recording, remarks: Remarks, timeout: float) -> ProfctlErro
             failure = error
         except OSError as error:
             failure = ProfctlError(f"{error.filename}: {error.strerror}.", "Fix that.")
+        except Exception as error:  # even a bug in one backend must not cost the other's part
+            failure = ProfctlError(f"The {backend.name} backend failed: {error!r}.", "Report it.")
     return failure
 
 

@@ -18,6 +18,7 @@ import msgspec
 
 import profctl
 from profctl.errors import ProfctlError, TimedOut
+from profctl.host import pidfd
 from profctl.sampler.records import Job
 from profctl.sampler.spool import last_words, open_private
 
@@ -115,16 +116,14 @@ class Handle:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._pid = owner(folder)
-        self.pidfd = None
-        with contextlib.suppress(OSError):  # an old kernel, or a seccomp filter
-            self.pidfd = os.pidfd_open(self._pid) if self._pid else None
+        self.pidfd = pidfd.open_for(self._pid) if self._pid else None
 
     def send(self, number: int) -> None:
         if self._pid is None or owner(self._folder) != self._pid:
             return
         with contextlib.suppress(ProcessLookupError):
             if self.pidfd is not None:
-                signal.pidfd_send_signal(self.pidfd, number)
+                pidfd.send(self.pidfd, number)
             elif self._pid:
                 os.kill(self._pid, number)
             elif number == signal.SIGTERM:
