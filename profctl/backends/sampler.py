@@ -53,5 +53,6 @@ class SamplerBackend(Backend):
         parts.seen_names |= merged.seen_names
         parts.provenance.lost_samples = merged.lost_samples
         parts.provenance.sampler_wrapped = merged.wrapped
-        parts.provenance.incomplete += merged.warnings
+        foreseen = parts.provenance.not_honoured
+        parts.provenance.incomplete += [each for each in merged.warnings if each not in foreseen]
         return merged.ended_early

@@ -36,7 +36,7 @@ def examine(process: Process | None, timeout: float) -> list[Check]:
     if sys.platform == "linux":
         with contextlib.closing(Gate()) as stand_in:
             for access in check_access(process.pid if process else stand_in.pid):
-                detail = "Allowed." if access.allowed else access.cause
+                detail = f"Allowed. {access.caveat}".strip() if access.allowed else access.cause
                 checks.append(Check(access.engine, access.allowed, detail, access.fix))
         checks.append(_strace())
     else:

@@ -115,6 +115,8 @@ def _choose_engine(plan: Plan) -> None:
         machine = plan.facts.build.platform.architecture
         own = BACKENDS[plan.facts.sampler].limits(settings, plan.facts.build)
         plan.not_honoured += own or control.limits(settings, chosen.engine, machine)
+        if chosen.caveat and "nostacksampling" not in settings.features:
+            plan.not_honoured.append(chosen.caveat)
 
 
 def unregistered_wanted(settings: Settings) -> list[str]:

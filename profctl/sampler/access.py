@@ -95,6 +95,11 @@ def tracing_obstacle(pid: int) -> Obstacle:
     return _security_module("ptrace")
 
 
+def missing_waits(pid: int) -> str:
+    """Reading a sleeping thread's stack takes ptrace rights, whatever the engine."""
+    return " ".join(("The stacks where threads wait are missing.", *tracing_obstacle(pid)))
+
+
 def _ownership(pid: int) -> Obstacle | None:
     if _has(_SYS_PTRACE):
         return None

@@ -26,6 +26,7 @@ class Access:
     allowed: bool
     cause: str = ""
     fix: str = ""
+    caveat: str = ""  # which stacks an engine that is allowed will still lack
 
 
 def check_access(pid: int) -> list[Access]:
@@ -33,10 +34,13 @@ def check_access(pid: int) -> list[Access]:
     if sys.platform != "linux":
         cause, fix = "profctl's sampler needs Linux.", "Record on Linux to see these threads."
         return [Access(engine, False, cause, fix) for engine in ENGINES]
-    from profctl.sampler.access import obstacle
+    from profctl.sampler.access import missing_waits, obstacle, tracing_obstacle
 
     found = {engine: obstacle(engine, pid) for engine in ENGINES}
-    return [Access(engine, why is None, *(why or ())) for engine, why in found.items()]
+    accesses = [Access(engine, why is None, *(why or ())) for engine, why in found.items()]
+    if found["perf"] is None and found["ptrace"] == tracing_obstacle(pid):
+        accesses[0] = Access("perf", True, caveat=missing_waits(pid))
+    return accesses
 
 
 def limits(settings: "Settings", engine: str, machine: str) -> list[str]:

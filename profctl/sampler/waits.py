@@ -29,10 +29,9 @@ class WaitWatcher:
         except OSError:
             pass
         if not self._allowed and tracks.job.takes_stacks:
-            from profctl.sampler.access import tracing_obstacle
+            from profctl.sampler.access import missing_waits
 
-            cause, fix = tracing_obstacle(tracks.job.pid)
-            recorder.warn(f"The stacks where threads wait are missing. {cause} {fix}")
+            recorder.warn(missing_waits(tracks.job.pid))
 
     def look(self, everywhere: bool = False) -> None:
         tracks = self._tracks

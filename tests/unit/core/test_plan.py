@@ -53,6 +53,7 @@ def test_every_setting_that_a_signal_cannot_carry_is_named():
         ({"preset": "networking-with-logs"}, "only at launch"),
         ({"sampler": "off", "threads": "glean"}, "no track to glean"),
         ({"engines": ONLY_PROCFS, "threads": "glean"}, "no stacks"),
+        ({"engines": [Access("perf", True, caveat="No waits.")], "threads": "glean"}, "No waits."),
         ({"gecko": False, "features": "js"}, "cannot record js"),
     ],
 )

@@ -71,6 +71,15 @@ def test_yama(machine, scope, fix):
     assert fix in access.tracing_obstacle(os.getpid())[1]
 
 
+@pytest.mark.parametrize("scope", [0, 1])
+def test_perf_says_beforehand_that_yama_hides_waiting_stacks(machine, monkeypatch, scope):
+    machine(1000, False, ptrace_scope=scope)
+    monkeypatch.setattr(access, "_perf_obstacle", lambda _: None)
+    monkeypatch.setattr(access, "_ownership", lambda _: None)
+    perf = control.check_access(os.getpid())[0]
+    assert (perf.allowed, "ptrace_scope=0" in perf.caveat) == (True, scope == 1)
+
+
 def test_nothing_is_allowed_off_linux(monkeypatch):
     monkeypatch.setattr("sys.platform", "darwin")
     assert [each.allowed for each in control.check_access(1)] == [False] * 3
