@@ -23,7 +23,7 @@ def seconds(command):
 
 
 def main():
-    with launch(157, page="data:text/html,<script>dump('page ready')</script>") as firefox:
+    with launch(157) as firefox:
         lines = ["sta", "start --features js,", "start --preset ", "stop "]
         lines.append(f"start {firefox.pid} --threads GeckoMain,")
         work = {"python -c pass": ([sys.executable, "-c", "pass"], None)}

@@ -10,6 +10,7 @@ from profctl.errors import ProfctlError
 from profctl.host.waiting import DEFAULT_TIMEOUT
 from profctl.model.layers import flag_layer
 from profctl.model.settings import BackendChoice, SamplerChoice
+from profctl.model.units import parse_seconds
 from profctl.recording import control
 from profctl.recording.assembly import Saved, Saving
 from profctl.recording.start import Started, start
@@ -31,28 +32,28 @@ class Recording:
         self.notes: list[str] = remarks.notes
         self.warnings: list[str] = remarks.warnings
         self.result: Saved | None = None  # once it is stopped
-        self._folder, self._saving = started.folder, saving
+        self._claim, self._saving = started.claim, saving
         self._remarks, self._timeout = remarks, timeout
 
     def mark(self, text: str) -> None:
         """Put a marker on the timeline, now."""
-        control.mark(self._folder, text, self._remarks, self._timeout)
+        control.mark(self._claim, text, self._remarks, self._timeout)
 
     def pause(self) -> None:
-        control.set_paused(self._folder, True, self._remarks, self._timeout)
+        control.set_paused(self._claim, True, self._remarks, self._timeout)
 
     def resume(self) -> None:
-        control.set_paused(self._folder, False, self._remarks, self._timeout)
+        control.set_paused(self._claim, False, self._remarks, self._timeout)
 
     def capture(self, output: StrPath | None = None, *, force: bool = False) -> Saved:
         """Save what is recorded so far, and keep recording."""
         saving = replace(self._saving, output=_absolute(output), force=force)
-        return control.capture(self._folder, saving, self._remarks, self._timeout)
+        return control.capture(self._claim, saving, self._remarks, self._timeout)
 
     def stop(self) -> Saved:
         """Stop and save. The end of the `with` block does this too."""
         if self.result is None:
-            self.result = stop(self._folder, self._saving, self._remarks, self._timeout)
+            self.result = stop(self._claim, self._saving, self._remarks, self._timeout)
         return self.result
 
 
@@ -72,8 +73,8 @@ def record(
     restart: bool = False,
     force: bool = False,
     symbols: bool = True,
-    symbol_dirs: Sequence[StrPath] = (),
-    timeout: float = DEFAULT_TIMEOUT,
+    symbol_dirs: StrPath | Sequence[StrPath] = (),
+    timeout: str | float = DEFAULT_TIMEOUT,
 ) -> Iterator[Recording]:
     """Record for the length of a `with` block, and save even if the block raises.
 
@@ -81,7 +82,9 @@ def record(
     bare `buffer` in bytes.
     """
     remarks = Remarks()
-    saving = Saving(_absolute(output), force, symbols, tuple(map(Path, symbol_dirs)))
+    timeout = parse_seconds(timeout if isinstance(timeout, str) else f"{timeout:f}", "timeout")
+    folders = [symbol_dirs] if isinstance(symbol_dirs, str | os.PathLike) else symbol_dirs
+    saving = Saving(_absolute(output), force, symbols, tuple(Path(f).absolute() for f in folders))
     saving.check()
     target = find_target(pid, remarks)
     settings = {

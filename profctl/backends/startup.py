@@ -14,14 +14,15 @@ from profctl.backends.firefox import configuration, with_main_threads
 from profctl.backends.signal import SignalBackend
 from profctl.errors import BadInput, ProfctlError
 from profctl.host.files import atomic_write
-from profctl.host.gecko import as_gecko
-from profctl.host.process import Process
+from profctl.host.gecko import as_gecko, option_value
+from profctl.host.process import Process, all_processes
 from profctl.host.waiting import wait_for
 from profctl.model.catalogue import Build
 from profctl.model.settings import Settings
 from profctl.profile.files import DamagedProfile, load
 from profctl.remarks import Remarks
 
+SCRATCH_POINTER = "scratch"  # in the recording's folder, should its state be damaged
 SHUTDOWN_FILE = "shutdown.json"
 THROWAWAY_PROFILE = "profile"
 _LONGEST_INTERVAL_MS = 1000  # its help says 5000, but the early-startup profiler exits above this
@@ -67,6 +68,10 @@ class StartupBackend(DevToolsBackend):
     @property
     def _scratch(self) -> Path:
         return Path(self.session.memo["scratch"])
+
+    @property
+    def _throwaway(self) -> Path:
+        return self._scratch / THROWAWAY_PROFILE
 
     def connect(self, may_open: bool = False) -> Console:
         if not self.session.memo.get("has_server"):
@@ -145,14 +150,31 @@ class StartupBackend(DevToolsBackend):
             with contextlib.suppress(ProfctlError), self.connect() as console:
                 console.call(_FORGET_VARIABLES)
             return
-        doomed = self._scratch / THROWAWAY_PROFILE if memo.get("keep_scratch") else self._scratch
+        doomed = self._throwaway if memo.get("keep_scratch") else self._scratch
         shutil.rmtree(doomed, ignore_errors=True)
 
+    def is_on_throwaway(self, process: Process) -> bool:
+        """A Firefox that restarts itself names its profile in the environment."""
+        gecko = as_gecko(process)
+        named = (
+            gecko and gecko.profile_folder(),
+            process.environment().get("XRE_PROFILE_PATH"),
+            option_value(process.arguments(), "profile"),
+        )
+        used = next(filter(None, named), None)
+        return bool(used) and os.path.realpath(str(used)) == os.path.realpath(self._throwaway)
+
     def _close_throwaway(self) -> None:
-        process: Process = self.session.target
-        family = [process, *process.descendants()] if process.is_alive() else []
-        if process.is_alive() and as_gecko(process):
+        """Only what is shown to be on that profile: any other may be the user's own."""
+        if self.local_gecko() and self.is_on_throwaway(self.session.target):
             self.quit()
+        left = [each for each in all_processes() if self._is_browser_on_throwaway(each)]
+        family = [member for each in left for member in (each, *each.descendants())]
         for each in family:
             each.send(signal.SIGTERM if os.name == "nt" else signal.SIGKILL)
         wait_for(lambda: not any(each.is_alive() for each in family), self.session.timeout)
+
+    def _is_browser_on_throwaway(self, process: Process) -> bool:
+        if process == self.session.target or "XRE_PROFILE_PATH" in process.environment():
+            return self.is_on_throwaway(process)
+        return bool(as_gecko(process)) and self.is_on_throwaway(process)

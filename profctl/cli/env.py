@@ -55,6 +55,8 @@ def command(
     values = variables(resolved, build)
     if destination:
         check_output(destination, force)
+        if destination.suffix.lower() == ".gz":
+            raise BadInput("Firefox writes that file as plain JSON.", "Leave out the .gz.")
         values["MOZ_PROFILER_SHUTDOWN"] = str(destination.absolute())
     for sentence in StartupBackend.limits(resolved, build):
         remarks.warn(sentence)

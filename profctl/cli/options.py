@@ -1,11 +1,20 @@
 """Options that several commands share."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from profctl.errors import BadInput
 from profctl.model.units import parse_seconds
+
+
+def _file_name(text: str) -> Path:
+    if text == "-" or text.endswith(("/", os.sep)):
+        raise BadInput(f"--output: '{text}' does not name a file.", "Give the name of a file.")
+    return Path(text)
+
 
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Force = Annotated[bool, typer.Option("--force", help="Replace the output file if it exists.")]
@@ -22,7 +31,11 @@ Pid = Annotated[
 Output = Annotated[
     Path | None,
     typer.Option(
-        "--output", "-o", metavar="FILE", help="Where to save; gzipped if it ends in .gz."
+        "--output",
+        "-o",
+        metavar="FILE",
+        parser=_file_name,
+        help="Where to save; gzipped if it ends in .gz.",
     ),
 ]
 Timeout = Annotated[

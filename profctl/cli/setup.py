@@ -1,6 +1,7 @@
 """profctl setup"""
 
 import json
+import os
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -50,6 +51,9 @@ def command(
     steps: dict[str, str | None] = {name: json.dumps(DEVTOOLS_PREFS[name]) for name in unset}
     if undo:
         steps = pref_setup.values_before(folder)
+        if not steps and (still_set := [name for name in DEVTOOLS_PREFS if name not in unset]):
+            output.remark(f"note: profctl did not set {', '.join(still_set)}; see about:config.")
+            steps = dict.fromkeys(still_set if in_use else ())
     elif unset:
         for line in _EXPOSURE:
             output.remark(line)
@@ -79,7 +83,8 @@ def command(
     if by_hand:
         raise ProfctlError(
             f"Firefox is using {folder} and would overwrite a change, so nothing was written.",
-            "Take the about:config steps, or quit Firefox and run this again.",
+            "Take the about:config steps"
+            + ("." if undo else ", or quit Firefox and run this again."),
         )
 
 
@@ -105,8 +110,8 @@ def _profile_folder(which: str | None) -> Path:
 
     profiles = known_profiles()
     named = [each.folder for each in profiles if each.name == which]
-    if which and (named or Path(which).expanduser().is_dir()):
-        folder = (named[0] if named and not Path(which).is_dir() else Path(which)).expanduser()
+    if which and (named or os.path.isdir(os.path.expanduser(which))):
+        folder = named[0] if named and not os.path.isdir(which) else Path(os.path.expanduser(which))
         if not is_profile_folder(folder):
             raise BadInput(
                 f"{folder} is not a Firefox profile.", "about:profiles shows the folders."

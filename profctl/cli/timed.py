@@ -25,5 +25,5 @@ def record_until_told(
     with interruption.deferred() as interrupted:
         started = start()
         results.announce_recording(started.plan, duration)
-        wait_for_end(target, started.folder, duration, interrupted)
-        return stop(started.folder, saving, remarks, timeout)
+        wait_for_end(target, started.claim, duration, interrupted)
+        return stop(started.claim, saving, remarks, timeout)

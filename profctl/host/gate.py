@@ -11,10 +11,12 @@ from profctl.errors import ProfctlError
 # It ends if profctl does. Python ignores two signals, which the program must not inherit.
 _WAIT_THEN_EXEC = """
 import marshal, os, signal, sys
+ignored = signal.signal(signal.SIGINT, signal.SIG_IGN) == signal.SIG_IGN
 with open(int(sys.argv[1]), "rb") as pipe:
     order = pipe.read()
 if order:
     path, arguments, environment = marshal.loads(order)
+    signal.signal(signal.SIGINT, signal.SIG_IGN if ignored else signal.SIG_DFL)
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
     try:
@@ -26,10 +28,10 @@ _CLOSE_ON_EXEC = "import os, sys; os.set_inheritable(int(sys.argv[2]), False)"
 
 
 class Gate:
-    """The child has a session of its own, so Ctrl-C in the terminal does not reach it."""
+    """A `detached` child leaves the terminal, so Ctrl-C there does not reach it."""
 
-    def __init__(self, **streams: Any) -> None:
-        self._streams = streams
+    def __init__(self, detached: bool = True, **streams: Any) -> None:
+        self._detached, self._streams = detached, streams
         self.child: subprocess.Popen[bytes] | None = None
         if sys.platform == "win32":  # which has no exec, and no sampler to wait for
             return
@@ -39,7 +41,7 @@ class Gate:
         self.child = subprocess.Popen(
             [sys.executable, "-I", "-S", "-c", code, str(orders), str(failures)],
             pass_fds=(orders, failures),
-            start_new_session=True,
+            start_new_session=detached,
             **streams,
         )
         os.close(orders)
@@ -53,7 +55,7 @@ class Gate:
         self, path: str, arguments: list[str], environment: dict[str, str]
     ) -> "subprocess.Popen[bytes]":
         if sys.platform == "win32":
-            flags = subprocess.CREATE_NEW_PROCESS_GROUP
+            flags = subprocess.CREATE_NEW_PROCESS_GROUP * self._detached
             self.child = subprocess.Popen(
                 [path, *arguments[1:]], env=environment, creationflags=flags, **self._streams
             )

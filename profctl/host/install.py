@@ -57,9 +57,9 @@ def install_at(program: Path) -> Install | None:
 
 
 def script_text(program: Path) -> str:
-    """Empty for anything but a script."""
+    """Its first line, and the rest without comments. Empty for anything but a script."""
     is_script = program.is_file() and _begins(program).startswith(b"#!")
-    return read_small_file(program) if is_script else ""
+    return re.sub(r"\s#.*", "", read_small_file(program).replace("\n", "\n ")) if is_script else ""
 
 
 def install_behind(program: Path, depth: int = _SCRIPT_DEPTH) -> Install | None:
@@ -73,7 +73,7 @@ def install_behind(program: Path, depth: int = _SCRIPT_DEPTH) -> Install | None:
     words = {
         word
         for line in lines
-        if re.search(r"\$\{?[@*]", line) and not line.lstrip().startswith("#")
+        if re.search(r"\$\{?[@*]", line)
         for quoted in re.findall(r"\"([^\"]*)\"|'([^']*)'|([^\s\"';&|]+)", line)
         for word in quoted
     }

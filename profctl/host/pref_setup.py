@@ -146,8 +146,8 @@ def _read_undo(folder: Path) -> _Undo | None:
 
 
 def values_before(folder: Path) -> dict[str, str | None]:
-    """What undoing would restore, as written; None is Firefox's default."""
+    """What undoing would restore, as written; None is Firefox's default. Empty if nothing."""
     with acting_as(owner_of(folder)):
         record = _read_undo(folder)
     had = written_values(record.prefs_js_had if record else "")
-    return {name: had.get(name) for name in DEVTOOLS_PREFS}
+    return {name: had.get(name) for name in DEVTOOLS_PREFS if record}

@@ -19,6 +19,10 @@ _NAME = re.compile(r"[^\W_][\w.-]{0,63}")
 def check_feature_names(layer: Layer, values: dict[str, Any], problems: list[BadInput]) -> None:
     """As far as that can be done without a build."""
     where = layer.where("features")
+    items = [item.lower().replace(" ", "") for item in values.get("features", ())]
+    added = {item.lstrip("+") for item in items}
+    for name in sorted(added & {item[1:] for item in items if item[0] == "-"}):
+        problems.append(BadInput(f"{where}: {name} is both added and removed.", "Keep one."))
     for item in values.get("features", ()):
         name = item.lower().lstrip("+- ")
         if name[:1].isdigit():

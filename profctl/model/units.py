@@ -6,6 +6,7 @@ from profctl.errors import BadInput
 
 ENTRY_BYTES = 8  # Firefox counts its buffer in entries
 
+_LONGEST = 1e9  # seconds: as good as for ever, and no timer overflows
 _QUANTITY = re.compile(r"([0-9]+\.?[0-9]*|\.[0-9]+)\s*([^\W\d]*)")
 _SECONDS = {
     **dict.fromkeys(("us", "µs", "μs"), 1e-6),
@@ -37,7 +38,7 @@ def parse_seconds(text: str, what: str, bare_unit: str = "s") -> float:
             f"{what}: '{text}' is not a duration above zero.",
             "Write a number and a unit, such as 500us, 1.5ms, 10s or 2m.",
         )
-    return seconds
+    return min(seconds, _LONGEST)
 
 
 def parse_bytes(text: str, what: str) -> int:

@@ -1,10 +1,15 @@
 """Recordings that profctl has no sound state for: something else's, or a damaged one."""
 
+from pathlib import Path
+
 from profctl.backends import devtools_server, signal_safety
 from profctl.backends.registry import BACKENDS
+from profctl.backends.startup import SCRATCH_POINTER, THROWAWAY_PROFILE
 from profctl.errors import ProfctlError
 from profctl.host.android import App, debuggable_packages
+from profctl.host.firefox_profiles import user_of
 from profctl.host.gecko import as_gecko
+from profctl.host.owner import read_small_file
 from profctl.host.process import Process
 from profctl.recording.facts import label_of
 from profctl.recording.state import Recording, State, Target
@@ -46,10 +51,22 @@ def repair(recording: Recording, remarks: Remarks, timeout: float) -> None:
     """Work out the backends from what is there."""
     state = recording.state
     remarks.warn(f"The state in {recording.folder} is damaged, so the threads are not filtered.")
-    if adopted := adopt(state.target, timeout):
+    if pointer := read_small_file(recording.folder / SCRATCH_POINTER):
+        scratch = Path(pointer)
+        if gecko := user_of(scratch / THROWAWAY_PROFILE):  # the folder may be named for a wrapper
+            state.target = gecko.process
+        state.backends = ["startup"]
+        state.memo = {"scratch": pointer, "throwaway": (scratch / THROWAWAY_PROFILE).exists()}
+        state.memo["has_server"] = (scratch / "socket").exists()
+    elif adopted := adopt(state.target, timeout):
         state.backends, state.label = adopted.state.backends, adopted.state.label
     elif (recording.folder / "firefox.json").exists():
         state.backends, state.memo = ["signal"], {"collected": True}
+    elif isinstance(state.target, Process) and (
+        not state.target.is_alive() or as_gecko(state.target)
+    ):
+        gap = "Firefox's own part, if there was one, is missing; look in its download folder."
+        state.backends, state.memo = ["signal"], {"collected": True, "gap": gap}
     state.backends += [name for name in BACKENDS if (recording.folder / name).is_dir()]
     state.phase = "recording"
 

@@ -101,6 +101,9 @@ def write(
     state, profile, notes = recording.state, parts.profile, parts.provenance
     if profile is None or not any(profile.all_threads()):
         cause = " ".join([f"Nothing was recorded of {state.label}.", *notes.incomplete])
+        if settings := profile and not notes.incomplete and recording.settings:
+            unmatched.remark_on_unmatched(settings, (), parts.seen_names, remarks, state=state)
+            raise NothingRecorded(f"{cause} No thread matched.", "See `profctl threads`.")
         raise NothingRecorded(cause, "Record it again.")
     provenance.write(profile, notes)
     _filter(recording, parts, profile, remarks)

@@ -2,14 +2,13 @@
 
 import time
 from collections.abc import Callable
-from pathlib import Path
 
 from profctl.backends.base import Backend
 from profctl.errors import BadInput, ProfctlError
 from profctl.profile.marks import Mark
 from profctl.recording.assembly import Saved, Saving, gather, write
 from profctl.recording.lookup import Wanted, opened
-from profctl.recording.state import Recording, State, Target
+from profctl.recording.state import Claim, Recording, State, Target
 from profctl.recording.targets import require_running
 from profctl.remarks import Remarks
 
@@ -72,12 +71,12 @@ def capture(wanted: Wanted, saving: Saving, remarks: Remarks, timeout: float) ->
 
 
 def wait_for_end(
-    target: Target, folder: Path, duration: float | None, interrupted: Callable[[], bool]
+    target: Target, claim: Claim, duration: float | None, interrupted: Callable[[], bool]
 ) -> None:
     """Until the time is up, the user or another profctl ends it, or the target exits."""
     deadline = time.monotonic() + (duration or float("inf"))
     next_look = 0.0
-    while not interrupted() and folder.exists() and (now := time.monotonic()) < deadline:
+    while not interrupted() and claim.is_current() and (now := time.monotonic()) < deadline:
         if now >= next_look:
             if not target.is_alive():
                 return

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import signal
 import subprocess
 import sys
 import time
@@ -14,7 +13,12 @@ from typing import Any
 import psutil
 
 from profctl.backends.devtools_server import SERVER_FLAG, new_address, new_server_folder
-from profctl.backends.startup import SHUTDOWN_FILE, THROWAWAY_PROFILE, StartupBackend
+from profctl.backends.startup import (
+    SCRATCH_POINTER,
+    SHUTDOWN_FILE,
+    THROWAWAY_PROFILE,
+    StartupBackend,
+)
 from profctl.errors import ProfctlError
 from profctl.host.gate import Gate
 from profctl.host.gecko import as_gecko, option_value, running_geckos
@@ -38,6 +42,8 @@ from profctl.recording.state import Recording, exclusive
 from profctl.recording.throwaway import make_profile
 from profctl.remarks import Remarks
 
+_PRINTING_FLAGS = ("version", "v", "full-version", "help", "h")
+
 
 def dry_run(
     command: list[str], flags: Layer, options: LaunchOptions, remarks: Remarks
@@ -56,7 +62,7 @@ def launch(
 ) -> "Launch":
     program = identify_program(command, options)
     earlier_pids = set(psutil.pids())
-    with contextlib.closing(Gate(**_streams(program, options))) as gate:
+    with contextlib.closing(Gate(program.is_firefox, **_streams(program, options))) as gate:
         planned = plan_launch(program, flags, options, gate.pid, remarks)
         planned.plan.announce(remarks, strict)
         recording = new_recording(_process(gate.pid), planned.plan)
@@ -104,6 +110,7 @@ def _set_the_stage(
         scratch=str(scratch), throwaway=options.fresh_profile, has_server=planned.has_server
     )
     recording.save()
+    (recording.folder / SCRATCH_POINTER).write_bytes(os.fsencode(scratch))
     arguments = list(program.command)
     if options.fresh_profile:
         make_profile(scratch / THROWAWAY_PROFILE, options.template, options.prefs)
@@ -149,7 +156,7 @@ class Launch:
     def wait(self, duration: float | None, interrupted: Callable[[], bool]) -> None:
         """Until the time is up, the user or another profctl ends it, or the program exits."""
         deadline = time.monotonic() + (duration or float("inf"))
-        while self.is_running() and self.recording.folder.exists():
+        while self.is_running() and self.recording.claim.is_current():
             if interrupted() or time.monotonic() >= deadline:
                 break
             time.sleep(0.05)
@@ -160,9 +167,9 @@ class Launch:
         """Saves; then closes a throwaway Firefox, and leaves any other running."""
         if self.program.is_firefox and not self.firefox and not self.is_running():
             self._explain_early_exit()
-        saved = stop.stop(self.recording.folder, saving, self.remarks, self.timeout)
-        if interrupted and not self.program.takes_flags and self.child.poll() is None:
-            self._pass_on_interrupt()
+        elif self.firefox and not self.firefox.is_alive():
+            self._explain_restart()
+        saved = stop.stop(self.recording.claim, saving, self.remarks, self.timeout)
         if not self.firefox or not self.firefox.is_alive():
             wait_for(lambda: self.child.poll() is not None, 1)
         if self.is_running():
@@ -171,11 +178,6 @@ class Launch:
         elif self.child.returncode and not interrupted:
             self.remarks.note(f"{self.program} exited with status {self.child.returncode}.")
         return saved
-
-    def _pass_on_interrupt(self) -> None:
-        """An ordinary program gets the Ctrl-C that was meant for it, once it is saved."""
-        if sys.platform != "win32" and not any(map(as_gecko, self.family())):
-            os.killpg(self.child.pid, signal.SIGINT)
 
     def family(self) -> list[Process]:
         """Also those that a wrapper put in the background, or in a session of their own."""
@@ -193,32 +195,56 @@ class Launch:
 
     def _settle_on(self, firefox: Process) -> None:
         self.firefox = firefox
-        with opened(self.recording.folder, self.remarks, self.timeout) as self.recording:
+        with opened(self.recording.claim, self.remarks, self.timeout) as self.recording:
             state = self.recording.state
             state.target, state.label = firefox, label_of(firefox)
+            self._check_profile(firefox)
             environment = firefox.environment()
             if environment and not environment.get("MOZ_PROFILER_STARTUP"):
                 self._start_late()
             self.recording.save()
 
+    def _not_honoured(self, sentence: str) -> None:
+        self.remarks.warn(sentence)
+        self.recording.state.not_honoured.append(sentence)
+
+    def _check_profile(self, firefox: Process) -> None:
+        memo = self.recording.state.memo
+        if memo["throwaway"] and not self.backend().is_on_throwaway(firefox):
+            memo.update(throwaway=False, has_server=False)
+            self._not_honoured(
+                f"{self.program} did not pass profctl's flags on, so Firefox is not on a "
+                "throwaway profile, and will be left running."
+            )
+
     def _start_late(self) -> None:
         state = self.recording.state
         sentence = f"{self.program} dropped the environment, so Firefox did not record its launch."
-        self.remarks.warn(sentence)
-        state.not_honoured.append(sentence)
+        self._not_honoured(sentence)
         state.memo["variables_dropped"] = True
-        if self.planned.has_server:
+        if state.memo["has_server"]:
             with contextlib.suppress(ProfctlError):
                 self.backend().start(self.planned.plan.settings)
 
+    def _explain_restart(self) -> None:
+        if successors := [
+            each for each in self.family() if "XRE_PROFILE_PATH" in each.environment()
+        ]:
+            pid, closes = successors[0].pid, self.recording.state.memo["throwaway"]
+            after = "" if closes else f" The new one records too; `profctl stop {pid}` saves that."
+            self.remarks.warn(f"Firefox restarted, and this recording ends there.{after}")
+
     def _explain_early_exit(self) -> None:
-        """Firefox never opened a profile."""
-        scratch = Path(self.recording.state.memo["scratch"])
-        running = [gecko.process.pid for gecko in running_geckos()]
-        fresh = self.recording.state.memo["throwaway"]
-        if self.child.wait() == 0 and self.program.takes_flags and running and not fresh:
-            with opened(self.recording.folder, self.remarks, self.timeout) as recording:
+        """No Firefox was seen to open a profile."""
+        memo, arguments = self.recording.state.memo, self.program.command[1:]
+        only_prints = any(option_value(arguments, flag) is not None for flag in _PRINTING_FLAGS)
+        running = [] if memo["throwaway"] or only_prints else running_geckos()
+        with opened(self.recording.claim, self.remarks, self.timeout) as recording:
+            if self.child.wait() == 0 and running:
                 stop.discard(recording, self.remarks, self.timeout)
-            raise handed_over(f"{self.program} exited at once while PID {running[0]} runs")
-        if not (scratch / SHUTDOWN_FILE).exists():
-            self.remarks.warn(f"{self.program} ended before a Firefox opened its profile.")
+                other = running[0].process.pid
+                raise handed_over(f"{self.program} exited while PID {other} runs", "probably ")
+            if not Path(memo["scratch"], SHUTDOWN_FILE).exists():
+                gap = f"{self.program} ended before a Firefox opened its profile."
+                recording.state.memo.update(collected=True, gap=gap)
+                recording.save()

@@ -16,7 +16,7 @@ from profctl.host.prefs import PrefValue, unset_devtools_prefs
 from profctl.model.builds import installed_build, named_build, unknown_build
 from profctl.model.catalogue import Build, major_of
 from profctl.model.layers import Layer
-from profctl.model.resolve import resolve
+from profctl.model.resolve import DEFAULT, resolve
 from profctl.recording.facts import Facts
 from profctl.recording.plan import Plan, make_plan
 from profctl.recording.program import Program, identify
@@ -56,11 +56,15 @@ def plan_launch(
     program: Program, flags: Layer, options: LaunchOptions, waiting_pid: int, remarks: Remarks
 ) -> LaunchPlan:
     build = _build(program, options, remarks)
-    resolved = replace(resolve(flags, build, remarks, program.is_firefox), backend="auto")
+    asked = resolve(flags, build, remarks, program.is_firefox)
+    resolved = replace(asked, backend="auto", origins=asked.origins | {"backend": DEFAULT})
     obstacles: dict[str, ProfctlError | None] = {"startup": None} if program.is_firefox else {}
     engines = check_access(waiting_pid)
     facts = Facts(str(program), build, program.is_firefox, obstacles, engines, launching=True)
     plan = make_plan(resolved, facts)
+    if asked.backend != "auto" and [asked.backend] != plan.backends:
+        source = asked.origins["backend"]
+        plan.not_honoured.append(f"A launch cannot use the {asked.backend} backend ({source}).")
     if not program.is_firefox:
         return LaunchPlan(plan, {}, has_server=False)
     variables = startup.variables(plan.settings, build)
@@ -93,9 +97,9 @@ def _own_profile_has_server(program: Program) -> bool:
     return bool(program.takes_flags and folder and not unset_devtools_prefs(folder, None, False))
 
 
-def handed_over(evidence: str) -> ProfctlError:
+def handed_over(evidence: str, doubt: str = "") -> ProfctlError:
     return ProfctlError(
-        f"{evidence}, so the launch only hands over to the running Firefox and records nothing.",
+        f"{evidence}, so the launch {doubt}only hands over to the running Firefox.",
         "Quit that one first, add --fresh-profile, or record it with `profctl start`.",
     )
 

@@ -11,17 +11,18 @@ from profctl.host.gecko import running_geckos
 from profctl.host.process import Process
 from profctl.recording import adoption
 from profctl.recording.facts import label_of
-from profctl.recording.state import Recording, Target, all_recordings, exclusive, folder_for
+from profctl.recording.state import Claim, Recording, Target, all_recordings, exclusive, folder_for
 from profctl.recording.targets import find_target, gecko_parent
 from profctl.remarks import Remarks
 
-# A PID, a target, the folder of a recording that the caller began, or None for the only one.
-Wanted = int | Target | Path | None
+# A PID, a target, a recording that the caller began, or None for the only one.
+Wanted = int | Target | Claim | None
 
 
 class NotRecording(ProfctlError):
-    def __init__(self, cause: str) -> None:
-        super().__init__(cause, "`profctl start` begins a recording; `profctl status` lists them.")
+    def __init__(self, cause: str, fix: str = "") -> None:
+        usual = "`profctl start` begins a recording; `profctl status` lists them."
+        super().__init__(cause, fix or usual)
 
 
 def recordings_of(pid: int) -> list[Recording]:
@@ -50,8 +51,8 @@ def android_app(package: str, serial: str | None, timeout: float) -> App:
 
 
 def _locate(wanted: Wanted, remarks: Remarks) -> tuple[Path, Target | None]:
-    if isinstance(wanted, Path):
-        return wanted, None
+    if isinstance(wanted, Claim):
+        return wanted.folder, None
     if isinstance(wanted, int):
         if found := recordings_of(wanted):
             if (pid := found[0].state.target.pid) != wanted:
@@ -86,12 +87,18 @@ def opened(wanted: Wanted, remarks: Remarks, timeout: float) -> Iterator[Recordi
     """The recording, locked. It may be one that something else began."""
     folder, target = _locate(wanted, remarks)
     with exclusive(folder, timeout) as recording:
+        if isinstance(wanted, Claim) and not wanted.holds(recording):
+            recording = None
         recording = recording or (adoption.adopt(target, timeout) if target else None)
         if recording is None:
             if target and (error := adoption.why_not_adopted(target)):
                 raise error
-            ended = "Another profctl has just saved that recording."
-            raise NotRecording(f"{label_of(target)} is not being recorded." if target else ended)
+            if target:
+                raise NotRecording(f"{label_of(target)} is not being recorded.")
+            raise NotRecording(
+                "Another profctl ended this recording, so this one saves nothing.",
+                "That command printed where it saved it.",
+            )
         if recording.state.phase == "damaged":
             adoption.repair(recording, remarks, timeout)
         try:

@@ -1,6 +1,6 @@
 """Who will record what: a pure function of the settings and the facts."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from profctl.backends.firefox import configuration
@@ -57,7 +57,7 @@ def make_plan(resolved: Resolved, facts: Facts) -> Plan:
     if plan.firefox:
         plan.not_honoured[:0] = BACKENDS[plan.firefox].limits(plan.settings, facts.build)
     elif plan.engine:
-        _list_what_only_firefox_records(plan)
+        _drop_what_only_firefox_records(plan)
     else:
         causes = [each.cause for each in facts.obstacles.values() if each]
         why = "The sampler is off." if plan.settings.sampler == "off" else facts.engines[0].cause
@@ -126,10 +126,13 @@ def unregistered_wanted(settings: Settings) -> list[str]:
     return [each for each in settings.threads if any(each.lower() in name for name in names)]
 
 
-def _list_what_only_firefox_records(plan: Plan) -> None:
+def _drop_what_only_firefox_records(plan: Plan) -> None:
     features, build = plan.settings.features, plan.facts.build
-    lacking = features - {name for name, feature in catalogue().items() if feature.sampler}
+    kept = features & {name for name, feature in catalogue().items() if feature.sampler}
+    lacking = features - kept
     if not plan.facts.is_gecko or plan.resolved.backend == "sampler":
-        lacking -= build.default_features - plan.resolved.typed_features
+        lacking -= build.default_features - plan.resolved.typed_features  # nobody expects those
     if lacking:
         plan.not_honoured.append(f"The sampler cannot record {', '.join(sorted(lacking))}.")
+    settings = plan.settings.model_copy(update={"features": kept})
+    plan.resolved = replace(plan.resolved, settings=settings)

@@ -9,7 +9,8 @@ from pathlib import Path
 from profctl.errors import BadInput
 from profctl.host.install import Install, install_behind, script_text
 
-_MENTIONS_FIREFOX = re.compile(r"firefox|^mach$", re.IGNORECASE)
+_FIREFOX_NAME = re.compile(r"firefox(?!.*\.py$)|mach$", re.IGNORECASE)
+_SHELL = re.compile(r"(ba|da|k|z)?sh")
 
 
 @dataclass(frozen=True)
@@ -41,10 +42,20 @@ def identify(command: list[str], known_to_be_firefox: bool = False) -> Program:
     # Firefox may follow a prefix, such as `xvfb-run` or `env A=1`.
     named = [Path(found) for word in command if (found := shutil.which(word))]
     install = next(filter(None, map(install_behind, named)), None)
-    script = script_text(Path(path))
-    is_snap = any("/snap/bin/" in text for text in (path, script)) and not install
-    by_name = any(_MENTIONS_FIREFOX.search(each.name) for each in named)
-    passes_on = bool(re.search(r"\$\{?[@*]", script) and _MENTIONS_FIREFOX.search(script))
+    by_name = any(_FIREFOX_NAME.match(each.name) for each in named)
+    code = _shell_code(Path(path), command)
+    is_snap = any("/snap/bin/" in text for text in (path, code)) and not install
+    runs_it = "firefox" in code.lower()
+    passes_on = runs_it and bool(re.search(r"\$\{?[@*]", code)) and "-c" not in command[1:2]
     takes_flags = known_to_be_firefox or bool(install) or passes_on or (is_snap and by_name)
-    is_firefox = takes_flags or by_name or bool(_MENTIONS_FIREFOX.search(script))
+    is_firefox = takes_flags or by_name or runs_it
     return Program(path, list(command), install, is_firefox, takes_flags, is_snap)
+
+
+def _shell_code(path: Path, command: list[str]) -> str:
+    """What a shell would run, without comments. Other languages mention Firefox for any reason."""
+    if _SHELL.fullmatch(path.name) and command[1:2] == ["-c"]:
+        return "".join(command[2:3])
+    first_line, _, rest = script_text(path).partition("\n")
+    is_shell = any(_SHELL.fullmatch(Path(word).name) for word in first_line[2:].split())
+    return rest if is_shell else ""

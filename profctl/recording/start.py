@@ -1,7 +1,6 @@
 """Beginning a recording of something that is already running."""
 
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 from profctl.backends.devtools import Unreachable, already_recording
@@ -15,7 +14,7 @@ from profctl.recording import adoption, unmatched
 from profctl.recording.assembly import NothingRecorded, Saving
 from profctl.recording.facts import build_of, survey, survey_android
 from profctl.recording.plan import Plan, make_plan
-from profctl.recording.state import Recording, State, Target, exclusive, folder_for
+from profctl.recording.state import Claim, Recording, State, Target, exclusive, folder_for
 from profctl.recording.stop import discard, finish
 from profctl.recording.targets import require_running
 from profctl.remarks import Remarks
@@ -24,7 +23,7 @@ from profctl.remarks import Remarks
 @dataclass(frozen=True)
 class Started:
     plan: Plan
-    folder: Path
+    claim: Claim
     configuration: dict[str, Any] | None  # read back from Firefox, where it can be
 
 
@@ -84,7 +83,13 @@ def _make_way(earlier: Recording | None, restart: bool, remarks: Remarks, timeou
     elif not restart:
         error = already_recording()
         raise ProfctlError(f"{earlier.state.label} is already being recorded.", error.fix)
+    elif earlier.state.memo.get("throwaway"):
+        raise ProfctlError(
+            "This Firefox is on a throwaway profile, and closes when its recording ends.",
+            "End that `profctl run`, and launch it again with the new settings.",
+        )
     else:
+        Saving().check()
         try:
             saved = finish(earlier, Saving(), remarks, timeout)
             remarks.note(f"The earlier recording is saved as {saved.path}.")
@@ -151,7 +156,7 @@ def _begin(
     recording.state.phase, recording.state.not_honoured = "recording", plan.not_honoured
     recording.save()
     unmatched.remark_at_start(recording, remarks)
-    return Started(plan, recording.folder, configuration)
+    return Started(plan, recording.claim, configuration)
 
 
 def start_sampler(recording: Recording, plan: Plan, remarks: Remarks, timeout: float) -> None:

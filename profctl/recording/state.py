@@ -50,6 +50,21 @@ def _recordings_folder() -> Path:
     return folder
 
 
+@dataclass(frozen=True)
+class Claim:
+    """How its starter finds a recording again. A restart reuses the folder, but not the time."""
+
+    folder: Path
+    started_at: float
+
+    def holds(self, recording: "Recording | None") -> bool:
+        state = recording.state if recording else None
+        return bool(state and (state.started_at == self.started_at or state.phase == "damaged"))
+
+    def is_current(self) -> bool:
+        return self.holds(Recording.read(self.folder))
+
+
 @dataclass
 class Recording:
     folder: Path
@@ -86,6 +101,10 @@ class Recording:
         except (OSError, ValueError):
             return None
         return cls(folder, State(target, f"PID {pid}", phase="damaged", started_at=oldest))
+
+    @property
+    def claim(self) -> Claim:
+        return Claim(self.folder, self.state.started_at)
 
     @property
     def settings(self) -> Settings | None:

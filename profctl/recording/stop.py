@@ -1,17 +1,24 @@
 """Ending a recording. No failure deletes recorded data, and every step can be repeated."""
 
+import os
 from contextlib import suppress
+from dataclasses import replace
 
 from profctl.errors import ProfctlError
-from profctl.recording.assembly import NothingRecorded, Saved, Saving, gather, write
+from profctl.recording.assembly import NothingRecorded, Saved, Saving, gather, unused_name, write
 from profctl.recording.lookup import NotRecording, Wanted, opened
-from profctl.recording.state import Recording
+from profctl.recording.state import Claim, Recording
 from profctl.recording.targets import require_running
 from profctl.remarks import Remarks
 
 
 def stop(wanted: Wanted, saving: Saving, remarks: Remarks, timeout: float) -> Saved:
-    saving.check()
+    if not isinstance(wanted, Claim):
+        saving.check()
+    elif saving.output and not saving.force and os.path.lexists(saving.output):
+        # The name was free when the recording began.
+        remarks.warn(f"{saving.output} appeared meanwhile, and is left alone.")
+        saving = replace(saving, output=unused_name(saving.output))
     with opened(wanted, remarks, timeout) as recording:
         return finish(recording, saving, remarks, timeout)
 

@@ -12,7 +12,7 @@ import sys
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -26,6 +26,9 @@ from profctl.model.layers import Layer, flag_layer
 from profctl.model.probes import probe_table
 from profctl.remarks import Remarks
 
+if TYPE_CHECKING:
+    from profctl.recording.state import Claim
+
 _ORDER, _OUTCOME, _WORKER, _CANCEL = "order.json", "outcome.json", "worker.json", "cancel"
 _PROFILE = "gecko-profile.json.gz"
 
@@ -37,10 +40,16 @@ class _Order(msgspec.Struct):
 
 
 class _Outcome(msgspec.Struct):
-    recording: str | None = None  # its folder
+    recording: tuple[str, float] | None = None  # its folder, and when it began
     error: tuple[str, str] | None = None
     notes: list[str] = []
     warnings: list[str] = []
+
+    @property
+    def claim(self) -> "Claim | None":
+        from profctl.recording.state import Claim
+
+        return Claim(Path(self.recording[0]), self.recording[1]) if self.recording else None
 
 
 def _write(path: Path, note: object) -> None:
@@ -92,8 +101,8 @@ class Collection:
         from profctl.recording.control import set_paused
 
         try:
-            if recording := self._outcome().recording:
-                set_paused(Path(recording), paused, self._remarks, self._timeout)
+            if claim := self._outcome().claim:
+                set_paused(claim, paused, self._remarks, self._timeout)
         except ProfctlError as error:
             self._remarks.warn(f"The Gecko profiler goes on as it was. {error.cause}")
 
@@ -110,11 +119,11 @@ class Collection:
             (self._folder / _CANCEL).touch()
         outcome = self._outcome()
         shutil.rmtree(self._folder)
-        if not outcome.recording:
+        if not outcome.claim:
             cause, fix = outcome.error or ("Its starter was killed.", "Try again.")
             raise ProfctlError(f"The Gecko profiler did not start. {cause}", fix)
         saving = Saving(unused_name(self.data / _PROFILE), symbols=False)
-        saved = stop(Path(outcome.recording), saving, self._remarks, self._timeout)
+        saved = stop(outcome.claim, saving, self._remarks, self._timeout)
         profile = files.load(saved.path, self._remarks)
         request = Request(profile, ThreadFilter(["*"]), window.whole(profile))
         path = vtune.csv_path(
@@ -177,7 +186,8 @@ def _work(folder: Path) -> None:
         target = _firefox(order, folder, remarks)
         # VTune samples every thread itself.
         flags = flag_layer({"sampler": "off"} | order.flags)
-        outcome.recording = str(start(target, flags, remarks, order.timeout).folder)
+        claim = start(target, flags, remarks, order.timeout).claim
+        outcome.recording = (str(claim.folder), claim.started_at)
     except ProfctlError as error:
         outcome.error = (error.cause, error.fix)
     except Exception as error:  # no one would see a traceback

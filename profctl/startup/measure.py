@@ -75,7 +75,7 @@ class Experiment:
 def find_template(name: str, remarks: Remarks) -> Path:
     """The folder of the profile to copy, from its path or its name in about:profiles."""
     known = {each.name: each.folder for each in known_profiles()}
-    folder = Path(name).expanduser()
+    folder = Path(os.path.expanduser(name))
     folder = folder if folder.is_dir() else known.get(name, folder)
     if not name or not folder.is_dir():
         fix = did_you_mean(name, known, "Give its folder, or its name from about:profiles.")
@@ -201,7 +201,7 @@ class _Run:
             _end_family(launched)
             with (
                 suppress(NotRecording),
-                opened(launched.recording.folder, remarks, experiment.timeout) as recording,
+                opened(launched.recording.claim, remarks, experiment.timeout) as recording,
             ):
                 stop.discard(recording, remarks, experiment.timeout)
             shutil.rmtree(launched.recording.state.memo["scratch"], ignore_errors=True)
@@ -226,6 +226,8 @@ class _Run:
 
 def _end_family(launched: Launch) -> None:
     """Whatever is left of the launch. A tracer goes last, and by itself, so its log is whole."""
+    if not launched.recording.state.memo["throwaway"]:
+        return  # a wrapper opened another profile, which may be the user's own
     number = signal.SIGTERM if os.name == "nt" else signal.SIGKILL
 
     def is_over(spared: int | None) -> bool:

@@ -278,6 +278,24 @@ def test_firefox_is_killed_around_the_dump(when):
     assert "glean.dispatcher" in profile.names
 
 
+def test_a_waiting_record_takes_nothing_that_is_not_its_own():
+    with running(["sleep", "600"], False) as sleeper:
+        command = [*PROFCTL, "record", sleeper.pid, "-o", "p.json"]
+        with running(command, False, stderr=subprocess.STDOUT) as record:
+            assert any("Ctrl-C saves" in line for line in record.stdout)
+            profctl("start", sleeper.pid, "--restart", "--interval", 20)
+            assert "Another profctl ended this recording" in record.stdout.read()
+        assert SavedProfile(profctl_json("stop")["path"]).meta["interval"] == 20
+        with running(command, False, stderr=subprocess.STDOUT) as record:
+            assert any("Ctrl-C saves" in line for line in record.stdout)
+            Path("p.json").write_text("someone else's")
+            record.terminate()
+            assert "Saved p-2.json" in record.stdout.read()
+        nothing = profctl("record", sleeper.pid, "--threads", "slep", "--duration", "0.1", expect=1)
+    assert "No thread matched" in nothing.stderr
+    assert (Path("p.json").read_text(), leftovers()) == ("someone else's", [])
+
+
 def test_odd_thread_names_stay_text():
     names = ["with space", "(a) [b] )", "two\nlines", "\udcff\udcfebytes", "\x1b[31mred"]
     with running([sys.executable, PROGRAMS / "odd_names.py", *names]) as program:

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pexpect
 import psutil
 import pytest
 
@@ -72,11 +73,11 @@ def result_of(run, status=0):
     return json.loads(printed or "null")
 
 
-def quit_cleanly(firefox):
+def quit_cleanly(firefox, how="Ci.nsIAppStartup.eForceQuit"):
     process = Process.find(firefox.pid)
     (socket,) = until(process.listening_sockets, "its server")
     with contextlib.suppress(ProfctlError), Console(socket, 60) as console:
-        console.call("() => Services.startup.quit(Ci.nsIAppStartup.eForceQuit)")
+        console.call(f"() => Services.startup.quit({how})")
 
 
 @pytest.mark.parametrize("version", [128, 140, 153, 157])
@@ -141,6 +142,39 @@ def test_a_wrapper_that_drops_the_environment_is_named():
     assert "profctl" not in SavedProfile(saved["path"]).thread("GeckoMain")
 
 
+def test_a_firefox_that_is_not_on_the_throwaway_profile_is_never_closed(home):
+    write_prefs(home / "own", OFFLINE_PREFS)
+    own = f"exec {firefox_binary(157)} --headless --profile {home}/own >/dev/null 2>&1"
+    with run_in_background(*FRESH, "--", "sh", "-c", own) as (run, firefox):
+        until((home / "Downloads").exists, "Firefox to choose its download folder")
+        saved = press_ctrl_c(run)
+    assert "not on a throwaway profile" in saved["not_honoured"][0]
+    assert not is_gone(firefox)
+
+
+def test_a_restart_ends_the_recording_and_leaves_no_browser(home):
+    with run_in_background(*FRESH, "--", firefox_binary(157), "--headless") as (run, firefox):
+        refused = profctl("start", firefox.pid, "--restart", expect=1)
+        assert "throwaway profile" in refused.stderr
+        quit_cleanly(firefox, "Ci.nsIAppStartup.eForceQuit | Ci.nsIAppStartup.eRestart")
+        saved = result_of(run)
+    assert "Firefox restarted" in saved["warnings"][0]
+    assert profctl_json("ps")["processes"] == []
+    assert list((home / "tmp").glob("profctl*")) == []
+
+
+def test_a_launch_with_a_damaged_state_loses_nothing(home):
+    with run_in_background(*FRESH, "--", firefox_binary(157), "--headless") as (run, firefox):
+        run.kill()
+        run.wait()
+        quit_cleanly(firefox)
+        until(lambda: is_gone(firefox), "Firefox to quit")
+    (state,) = home.glob(".local/state/profctl/recordings/*/state.json")
+    state.write_text("{")
+    assert SavedProfile(profctl_json("stop")["path"]).meta["shutdownTime"]
+    assert (list((home / "tmp").glob("profctl*")), leftovers()) == ([], [])
+
+
 @pytest.mark.parametrize("prefs", [{}, DEVTOOLS_PREFS], ids=["by-signal", "by-devtools"])
 def test_the_users_own_browser_is_left_running_and_untouched(home, prefs):
     write_prefs(home / "own", OFFLINE_PREFS | prefs)
@@ -186,12 +220,17 @@ def test_any_other_program_runs_as_it_would_alone():
     )
 
 
-def test_another_program_gets_its_ctrl_c_after_the_profile_is_saved():
+def test_another_program_gets_ctrl_c_too():
     command = [*PROFCTL, "run", "-o", "p.json", "--", "sleep", "600"]
     with running(command, False, stderr=subprocess.STDOUT, process_group=0) as run:
         assert any("Ctrl-C saves" in line for line in run.stdout)
         os.killpg(run.pid, signal.SIGINT)
         assert "Saved p.json" in run.stdout.read()  # which ends only once sleep has too
+
+
+def test_another_program_keeps_its_terminal():
+    command = [*PROFCTL[1:], "run", "--", "sh", "-c", "echo through-$0 > /dev/tty"]
+    assert b"through-sh" in pexpect.spawn(PROFCTL[0], command).read()
 
 
 def test_a_program_that_cannot_run_leaves_nothing():

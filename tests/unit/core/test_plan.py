@@ -70,6 +70,10 @@ def test_another_program_gets_every_thread_and_no_warning():
     assert (result.settings.threads, result.not_honoured) == (("*",), [])
 
 
+def test_the_sampler_alone_does_not_claim_javascript():
+    assert plan(backend="sampler").settings.features == {"stackwalk", "cpu"}
+
+
 @pytest.mark.parametrize(
     "arguments",
     [

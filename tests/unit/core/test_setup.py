@@ -40,6 +40,11 @@ def test_it_asks_first(cli, tmp_path, monkeypatch, answer, status):
     assert bool(contents(tmp_path)) == (status == 0)
 
 
+def test_undo_names_prefs_that_it_did_not_set(cli, tmp_path):
+    (tmp_path / "prefs.js").write_bytes(CHROME_OFF.replace(b"false", b"true"))
+    assert "did not set devtools.chrome.enabled;" in cli("setup", tmp_path, "--undo").stderr
+
+
 def test_a_profile_is_found_by_name(cli, home):
     root = home / ".mozilla/firefox"
     (root / "x.work").mkdir(parents=True)
