@@ -9,8 +9,8 @@ from pathlib import Path
 from profctl.errors import ProfctlError
 from profctl.host.waiting import DEFAULT_TIMEOUT
 from profctl.model.layers import flag_layer
-from profctl.model.settings import BackendChoice, SamplerChoice
 from profctl.model.units import parse_seconds
+from profctl.model.values import BackendChoice, SamplerChoice
 from profctl.recording import control
 from profctl.recording.assembly import Saved, Saving
 from profctl.recording.start import Started, start

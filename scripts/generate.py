@@ -12,8 +12,8 @@ import typer
 from profctl.cli.app import app
 from profctl.model.catalogue import catalogue
 from profctl.model.platforms import platform_names
-from profctl.model.settings import BackendChoice, SamplerChoice
 from profctl.model.threads import known_threads
+from profctl.model.values import BackendChoice, SamplerChoice
 from profctl.resources import feature_data
 
 ROOT = Path(__file__).parent.parent

@@ -9,9 +9,10 @@ from profctl.model import config
 from profctl.model.catalogue import Build
 from profctl.model.features import FeatureList, select_features
 from profctl.model.layers import Layer, variable_layer
-from profctl.model.settings import BackendChoice, Settings
+from profctl.model.settings import Settings
 from profctl.model.threads import known_threads
 from profctl.model.units import format_bytes
+from profctl.model.values import BackendChoice
 from profctl.remarks import Remarks
 
 DEFAULT = "default"

@@ -1,13 +1,9 @@
 """What to record. Every backend gets all of it and takes what it needs."""
 
-from typing import Literal
-
 from pydantic import BaseModel, ConfigDict, field_serializer
 
 from profctl.model.threads import ThreadFilter
-
-SamplerChoice = Literal["auto", "perf", "ptrace", "procfs", "off"]
-BackendChoice = Literal["auto", "devtools", "signal", "sampler"]
+from profctl.model.values import SamplerChoice
 
 
 class Settings(BaseModel):

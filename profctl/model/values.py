@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Callable, Sequence
-from typing import Any, get_args
+from typing import Any, Literal, get_args
 
 from profctl.errors import BadInput
-from profctl.model.settings import BackendChoice, SamplerChoice
 from profctl.model.units import format_bytes, parse_bytes, parse_seconds
 from profctl.text import did_you_mean, split_list
+
+SamplerChoice = Literal["auto", "perf", "ptrace", "procfs", "off"]
+BackendChoice = Literal["auto", "devtools", "signal", "sampler"]
 
 _SHORTEST_INTERVAL_MS, _LONGEST_INTERVAL_MS = 0.01, 5000
 _SMALLEST_BUFFER, _LARGEST_BUFFER = 64 << 10, 1 << 40
