@@ -1,5 +1,6 @@
 """The entry point. Tab is answered before typer is imported."""
 
+import gc
 import sys
 
 
@@ -9,9 +10,13 @@ def main() -> None:
 
         sys.stdout.buffer.write(answer(sys.argv[2:]).encode(errors="replace"))
         return
+    # Imports make many objects and no garbage; searching them is a fifth of a short command.
+    gc.set_threshold(100_000)
     from profctl.cli.app import run
 
-    sys.exit(run(sys.argv[1:]))
+    status = run(sys.argv[1:])
+    gc.freeze()
+    sys.exit(status)
 
 
 if __name__ == "__main__":
