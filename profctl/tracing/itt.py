@@ -108,7 +108,7 @@ def _collector() -> _Collector:
     except ImportError:
         raise ProfctlError(
             "--itt needs Intel's ittapi, which is not installed.",
-            "Run `pip install 'profctl[vtune]'`; it exists for x86-64 only.",
+            "In a clone, `pip install '.[vtune]'` adds the extra profctl[vtune] (x86-64 only).",
         ) from None
     try:
         if library["__itt_init_ittlib"](None, _ALL_GROUPS):

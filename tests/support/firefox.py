@@ -33,6 +33,7 @@ OFFLINE_PREFS = {
     "browser.aboutwelcome.enabled": False,
     "browser.preonboarding.enabled": False,
     "browser.startup.homepage_override.mstone": "ignore",
+    "dom.ipc.processPrelaunch.enabled": False,  # each spare process takes a second to profile
     "browser.dom.window.dump.enabled": True,  # how a page says that it is ready
 }
 DEVTOOLS_PREFS = {

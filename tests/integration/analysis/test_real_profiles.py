@@ -58,13 +58,15 @@ def test_the_ranking_is_profiler_clis(firefox_made):
         their_running, their_all = query(*words), query(*words, "--include-idle")
 
     def ranking(functions, own, total):
-        """Names of addresses and of top-level scripts are spelled differently."""
+        """Names of addresses and of top-level scripts are spelled differently. And the viewer
+        lists a function twice if only some of its frames have a source index."""
         unnamed = ("0x", "(root scope)", "(top level)")
-        return sorted(
-            (-f[own], "" if any(mark in f["name"] for mark in unnamed) else f["name"], f[total])
-            for f in functions
-            if f[own]
-        )
+        owns, totals = Counter(), Counter()
+        for number, f in enumerate(functions):
+            key = ("", number) if any(mark in f["name"] for mark in unnamed) else (f["name"], 0)
+            owns[key] += f[own]
+            totals[key] += f[total]
+        return sorted((-count, key[0], totals[key]) for key, count in owns.items() if count)
 
     ours = ranking(everything["functions"], "self_samples", "total_samples")
     assert len(ours) > 10

@@ -160,7 +160,7 @@ def desktop():
         display.wait()
 
 
-@pytest.mark.parametrize("version", [153, 157])
+@pytest.mark.parametrize("version", [pytest.param(153, marks=pytest.mark.slow), 157])
 def test_a_firefox_launched_without_flags_is_given_one_server(version, home):
     with desktop() as variables:
         variables["XDG_RUNTIME_DIR"] = str(home)

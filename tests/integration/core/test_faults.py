@@ -23,7 +23,6 @@ from support.processes import PROFCTL, PROGRAMS, is_gone, profctl, profctl_json,
 from support.saved import SavedProfile, leftovers
 
 THREADS = ("--threads", "GeckoMain,glean.dispatcher")
-ONE_CHILD = {"dom.ipc.processPrelaunch.enabled": False}
 
 
 def forked(*arguments, hook=None):
@@ -98,7 +97,7 @@ def is_whole_json(path):
 
 @pytest.fixture(scope="class")
 def firefox():
-    with launch(157, devtools=True, prefs=ONE_CHILD) as firefox:
+    with launch(157, devtools=True) as firefox:
         yield firefox
 
 
@@ -123,7 +122,9 @@ class TestOneFirefox:
         assert step > 3
 
     @pytest.mark.parametrize("backend", ["signal", "devtools"])
-    @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
+    @pytest.mark.parametrize(
+        "number", [signal.SIGKILL, pytest.param(signal.SIGINT, marks=pytest.mark.slow)]
+    )
     def test_stop_dies_at_each_step(self, firefox, backend, number):
         older = firefox.home / f"Downloads/profile_0_{firefox.pid}.json"
         stop = ("stop", firefox.pid, "-o", "p.json", "--no-symbols", "--force")
@@ -226,9 +227,11 @@ class TestOneFirefox:
         assert_whole("p.json")
         assert_tidy(firefox)
 
-    @pytest.mark.parametrize("number", [signal.SIGSEGV, signal.SIGTERM])
+    @pytest.mark.parametrize(
+        "number", [signal.SIGSEGV, pytest.param(signal.SIGTERM, marks=pytest.mark.slow)]
+    )
     def test_two_firefoxes_at_once_and_one_dies(self, firefox, number):
-        with launch(153, prefs=ONE_CHILD) as second:
+        with launch(153) as second:
             assert "Several Firefoxes" in profctl("start", expect=2).stderr
             for each in (firefox, second):
                 profctl("start", each.pid, *THREADS)
@@ -248,7 +251,7 @@ class TestOneFirefox:
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 @pytest.mark.parametrize("when", ["during", "after"])
 def test_firefox_is_killed_around_the_dump(when):
-    with launch(157, prefs=ONE_CHILD) as firefox:
+    with launch(157) as firefox:
         process = psutil.Process(firefox.pid)
         profctl("start", firefox.pid, *THREADS)
 
