@@ -21,6 +21,7 @@ from profctl.model.units import format_bytes
 from profctl.profile.files import DamagedProfile, load
 from profctl.remarks import Remarks
 
+_FIRST_TO_WRITE_TWICE = 140
 _FEATURES = frozenset({"js", "stackwalk", "cpu"})
 _INTERVAL_MS, _BUFFER_BYTES = 1.0, 512 << 20
 _LEFT_TO_THE_SAMPLER = frozenset({"unregisteredthreads", "leaf"})
@@ -127,7 +128,11 @@ class SignalBackend(FirefoxBackend):
         # A folder that is shared with a sandbox can still be reached after Firefox exits.
         shared = path.parent.is_dir() and reached.parent.is_dir()
         shared = shared and path.parent.samefile(reached.parent)
-        self.session.remember(dump=str(path if shared else reached), owner=self._process.owner())
+        self.session.remember(
+            dump=str(path if shared else reached),
+            owner=self._process.owner(),
+            writes_once=0 < major_of(gecko.install.version) < _FIRST_TO_WRITE_TWICE,
+        )
 
     @property
     def _dump(self) -> Dump:
@@ -225,9 +230,12 @@ class SignalBackend(FirefoxBackend):
         return damaged
 
     def _gap(self, ended: bool, damaged: list[Path]) -> str:
-        whole = self.part.exists() and not self.session.memo.get("parent_only", True)
-        # Firefox 128 never writes more than the parent; the missing children are listed anyway.
-        if whole or (self.part.exists() and ended and not damaged and self._process.is_alive()):
+        memo = self.session.memo
+        # An older Firefox never writes more than the parent; its children are listed as missing.
+        is_all = not memo.get("parent_only", True) or (
+            memo["writes_once"] and ended and not damaged
+        )
+        if self.part.exists() and is_all:
             return ""
         lost = "holds its parent process only" if self.part.exists() else "is missing"
         why = "It had not finished saving." if not ended else "It did not save all of it."

@@ -66,7 +66,9 @@ def test_the_ranking_is_profiler_clis(firefox_made):
             key = ("", number) if any(mark in f["name"] for mark in unnamed) else (f["name"], 0)
             owns[key] += f[own]
             totals[key] += f[total]
-        return sorted((-count, key[0], totals[key]) for key, count in owns.items() if count)
+        # Totals of namesakes can overlap, so only those of the page's functions are compared.
+        rows = ((-n, key[0], totals[key] * (key[0] in RANKED)) for key, n in owns.items() if n)
+        return sorted(rows)
 
     ours = ranking(everything["functions"], "self_samples", "total_samples")
     assert len(ours) > 10

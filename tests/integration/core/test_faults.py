@@ -90,9 +90,9 @@ def once_signalled(action):
     return hook
 
 
-def is_whole_json(path):
+def is_whole_json(file):
     with contextlib.suppress(ValueError):
-        return json.loads(path.read_bytes())
+        return json.load(file)
 
 
 @pytest.fixture(scope="class")
@@ -260,8 +260,11 @@ def test_firefox_is_killed_around_the_dump(when):
             until(lambda: is_gone(process), "it to die")
 
         def kill_after_the_first_write(path):
-            until(lambda: is_whole_json(path), "the first write")
+            with path.open("rb") as first:
+                path.rename(path.with_name("kept"))  # or the second write could overtake the test
+                until(lambda: first.seek(0) or is_whole_json(first), "the first write")
             kill()
+            path.with_name("kept").rename(path)
 
         def kill_when_collected(event, arguments):
             if event == "os.remove" and "Downloads" in str(arguments[0]):
