@@ -42,7 +42,12 @@ def test_gleans_dispatcher_has_stacks_that_reach_its_root(engine):
     for samples in (dispatcher.running, dispatcher.waiting):
         assert share(samples, reaches_root) >= 0.99
         assert share(samples, lambda frames: any("glean_core" in name for name in frames)) >= 0.95
-    assert {sample.frames[1] for sample in dispatcher.samples} <= {"clone3", "clone", "__clone"}
+    # A short burst can use CPU without a sample, and then has a placeholder for a stack.
+    roots = [
+        s.frames[1] for s in dispatcher.samples if s.frames[1] not in ("(running)", "(waiting)")
+    ]
+    assert set(roots) <= {"clone3", "clone", "__clone"}
+    assert len(roots) >= 0.9 * len(dispatcher.samples)
     assert check.problems(files.load(Path("glean.json.gz"), Remarks())) == []
     with profiler_cli("glean.json.gz") as query:
         assert "glean.dispatcher" in str(query("thread", "list"))
