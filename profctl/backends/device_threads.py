@@ -14,9 +14,8 @@ from profctl.host.locking import is_locked
 from profctl.host.waiting import wait_for
 from profctl.model.catalogue import Build
 from profctl.model.settings import Settings
+from profctl.profile.clock import MONOTONIC_START
 from profctl.sampler import records
-
-_MONOTONIC = "startTimeAsClockMonotonicNanosecondsSinceBoot"
 
 
 class DeviceThreadsBackend(SamplerBackend):
@@ -81,10 +80,12 @@ class DeviceThreadsBackend(SamplerBackend):
         # The spool is on the wall clock, which the merge uses for a profile without the other.
         processes = list(parts.profile.walk()) if parts.profile else []
         hidden = [
-            (each, each.meta.pop(_MONOTONIC)) for each in processes if _MONOTONIC in each.meta
+            (each, each.meta.pop(MONOTONIC_START))
+            for each in processes
+            if MONOTONIC_START in each.meta
         ]
         try:
             self.merge_into(parts)
         finally:
             for process, value in hidden:
-                process.meta[_MONOTONIC] = value
+                process.meta[MONOTONIC_START] = value

@@ -2,12 +2,15 @@
 
 from profctl.profile.document import Profile, number
 
-_MONOTONIC = "startTimeAsClockMonotonicNanosecondsSinceBoot"
+MONOTONIC_START = "startTimeAsClockMonotonicNanosecondsSinceBoot"
 
 
 def offset_ms(profile: Profile, process: Profile) -> float:
     """What to add to a time in `process` to put it on the timeline of `profile`, its parent."""
-    parent, child = number(profile.meta.get(_MONOTONIC)), number(process.meta.get(_MONOTONIC))
+    parent, child = (
+        number(profile.meta.get(MONOTONIC_START)),
+        number(process.meta.get(MONOTONIC_START)),
+    )
     if parent and child:  # unlike the wall clock, this one cannot be set between two starts
         return (child - parent) / 1e6
     return epoch_ms(process, 0) - epoch_ms(profile, 0)
@@ -20,7 +23,7 @@ def epoch_ms(profile: Profile, time_ms: float) -> float:
 
 def monotonic_ns(profile: Profile, time_ms: float) -> int | None:
     """A time on the timeline, on CLOCK_MONOTONIC. None if the profile lacks that clock."""
-    start = profile.meta.get(_MONOTONIC)
+    start = profile.meta.get(MONOTONIC_START)
     return int(start) + round(time_ms * 1e6) if start and number(start) else None
 
 

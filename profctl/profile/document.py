@@ -93,6 +93,10 @@ class Profile:
         for child in self.processes:
             yield from child.walk()
 
+    def other_field(self, key: str) -> Any:
+        value = self.other.get(key)
+        return msgspec.json.decode(value) if isinstance(value, msgspec.Raw) else value
+
     def all_threads(self) -> Iterator[Thread]:
         for process in self.walk():
             yield from process.threads

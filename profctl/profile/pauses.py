@@ -1,18 +1,13 @@
 """A child process that joins Firefox's profiler during a pause is not paused with it."""
 
-from typing import Any
-
-import msgspec
-
 from profctl.profile.clock import offset_ms
 from profctl.profile.document import Profile
 
 
 def _pauses(process: Profile) -> list[tuple[float, float]]:
-    ranges: Any = process.other.get("pausedRanges", [])
     return [
         (each["startTime"], each["endTime"] or float("inf"))
-        for each in (msgspec.json.decode(ranges) if isinstance(ranges, msgspec.Raw) else ranges)
+        for each in process.other_field("pausedRanges") or []
         if each["reason"] == "profiler-paused" and each["startTime"] is not None
     ]
 

@@ -11,7 +11,6 @@ from profctl.sampler.merging.hosts import (
     child_profile,
     clock_origin,
     empty_profile,
-    other_field,
 )
 from profctl.sampler.merging.replay import Finished, replay
 from profctl.sampler.merging.summary import Summary
@@ -141,7 +140,7 @@ class _Placement:
 def _pid_of(profile: Profile) -> int | None:
     if profile.threads:
         return profile.threads[0].pid
-    logged = other_field(profile, "profilingLog")
+    logged = profile.other_field("profilingLog")
     return next((int(key) for key in logged or () if str(key).isdigit()), None)
 
 

@@ -3,16 +3,14 @@
 from bisect import bisect_left
 from typing import Any
 
-import msgspec
-
 from profctl.profile import clock
+from profctl.profile.clock import MONOTONIC_START
 from profctl.profile.document import Profile
 from profctl.profile.libraries import breakpad_id, file_name
 from profctl.sampler.merging.summary import Summary
 from profctl.sampler.records import ADDRESS_MASK, LIBRARY_SHIFT, Library
 
 RUN_MARKER, LOSS_MARKER = "ThreadRun", "LostSamples"
-_MONOTONIC = "startTimeAsClockMonotonicNanosecondsSinceBoot"
 _FORMAT_VERSION = 31
 _NOT_WRAPPED_MS = 1000
 _NANOSECONDS_PER_UNIT = {"ns": 1, "µs": 1000}
@@ -45,7 +43,7 @@ def empty_profile(summary: Summary) -> Profile:
     meta: dict[str, Any] = {
         "version": _FORMAT_VERSION,
         "startTime": (summary.origin + summary.epoch_offset) / 1e6,
-        _MONOTONIC: summary.origin,
+        MONOTONIC_START: summary.origin,
         "shutdownTime": None,
         "interval": job.interval / 1e6,
         "stackwalk": int(job.takes_stacks and "stackwalk" in job.features),
@@ -79,11 +77,6 @@ def child_profile(root: Profile, kind: str) -> Profile:
         child.other["sources"] = {"schema": _sources_schema(meta), "data": []}
     root.processes.append(child)
     return child
-
-
-def other_field(profile: Profile, key: str) -> Any:
-    value = profile.other.get(key)
-    return msgspec.json.decode(value) if isinstance(value, msgspec.Raw) else value
 
 
 def _sources_schema(meta: dict[str, Any]) -> dict[str, int]:
@@ -136,7 +129,7 @@ class Host:
         meta["profilingEndTime"] = max(last, end or last)
 
     def add_pauses(self) -> None:
-        ranges = other_field(self.profile, "pausedRanges") or []
+        ranges = self.profile.other_field("pausedRanges") or []
         for start, end in self._summary.pauses:
             since, until = self.ms(start), self.ms(end)
             if not any(_overlaps(known, since, until) for known in ranges):
