@@ -17,8 +17,8 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 
-from profctl.model.settings import Settings
 from profctl.sampler import control
+from profctl.settings.settings import Settings
 from support.firefox import launch, machine_to_itself
 from support.processes import PROFCTL, PROGRAMS, until
 from support.profiles import profiler_cli
@@ -29,10 +29,10 @@ INTERVAL_MS = 0.25  # fills 500 MB in a minute or two
 MERGE = """
 import sys
 from pathlib import Path
-from profctl.profile import files
+from profctl.formats.gecko import files
 from profctl.remarks import Remarks
-from profctl.sampler.merge import merge
-from profctl.symbols.naming import name_frames
+from profctl.transform.merge import merge
+from profctl.transform.naming import name_frames
 
 folder = Path(sys.argv[1])
 profile = merge(folder / "spool", files.load(folder / "firefox.json", Remarks())).profile

@@ -12,10 +12,10 @@ from pathlib import Path
 
 from sampler_cost import run_all
 
-from profctl.profile import files
+from profctl.formats.gecko import files
 from profctl.remarks import Remarks
 from profctl.sampler import control
-from profctl.sampler.merge import merge
+from profctl.transform.merge import merge
 from support import sampling
 from support.firefox import launch
 from support.processes import PROGRAMS, profctl, running

@@ -20,9 +20,10 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 
-from profctl.profile import files, provenance
+from profctl.formats.gecko import files
+from profctl.profile import provenance
 from profctl.remarks import Remarks
-from profctl.sampler import procfs
+from profctl.system import procfs
 from support.firefox import machine_to_itself
 from support.processes import profctl, until
 from support.sampling import reaches_root, sampler_of, share, target, tell, track, tracks

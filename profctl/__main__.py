@@ -6,7 +6,7 @@ import sys
 
 def main() -> None:
     if sys.argv[1:2] == ["__complete"]:
-        from profctl.completion.answer import answer
+        from profctl.cli.tab.answer import answer
 
         sys.stdout.buffer.write(answer(sys.argv[2:]).encode(errors="replace"))
         return

@@ -7,16 +7,16 @@ from dataclasses import replace
 from pathlib import Path
 
 from profctl.errors import ProfctlError
-from profctl.host.waiting import DEFAULT_TIMEOUT
-from profctl.model.layers import flag_layer
-from profctl.model.units import parse_seconds
-from profctl.model.values import BackendChoice, SamplerChoice
 from profctl.recording import control
 from profctl.recording.assembly import Saved, Saving
 from profctl.recording.start import Started, start
 from profctl.recording.stop import stop
 from profctl.recording.targets import find_target
 from profctl.remarks import Remarks
+from profctl.settings.layers import flag_layer
+from profctl.settings.units import parse_seconds
+from profctl.settings.values import BackendChoice, SamplerChoice
+from profctl.system.waiting import DEFAULT_TIMEOUT
 
 StrPath = str | os.PathLike[str]
 

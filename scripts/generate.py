@@ -10,11 +10,11 @@ from typing import get_args
 import typer
 
 from profctl.cli.app import app
-from profctl.model.catalogue import catalogue
-from profctl.model.platforms import platform_names
-from profctl.model.threads import known_threads
-from profctl.model.values import BackendChoice, SamplerChoice
 from profctl.resources import feature_data
+from profctl.settings.catalogue import catalogue
+from profctl.settings.platforms import platform_names
+from profctl.settings.threads import known_threads
+from profctl.settings.values import BackendChoice, SamplerChoice
 
 ROOT = Path(__file__).parent.parent
 KINDS = {

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from profctl.errors import BadInput
-from profctl.host.waiting import DEFAULT_TIMEOUT
-from profctl.model.units import parse_bytes
 from profctl.remarks import Remarks
+from profctl.settings.units import parse_bytes
+from profctl.system.waiting import DEFAULT_TIMEOUT
 
 if TYPE_CHECKING:
-    from profctl.profile.document import Profile
+    from profctl.formats.gecko.document import Profile
     from profctl.symbols.resolver import Resolver
 
 MOZILLA_SYMBOLS = "https://symbols.mozilla.org"
@@ -86,12 +86,12 @@ def load_named(
     path: Path, remarks: Remarks, symbol_dirs: Sequence[Path] | None, no_symbols: bool
 ) -> "Profile":
     """The profile, with the names that local files can give it. The file stays as it is."""
-    from profctl.profile.files import load
+    from profctl.formats.gecko.files import load
 
     folders = checked_dirs(symbol_dirs)
     profile = load(path, remarks)
     if not no_symbols:
-        from profctl.symbols.naming import name_frames
+        from profctl.transform.naming import name_frames
 
         name_frames(profile, remarks, folders)
     return profile

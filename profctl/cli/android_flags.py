@@ -9,7 +9,7 @@ from profctl.errors import BadInput
 from profctl.remarks import Remarks
 
 if TYPE_CHECKING:
-    from profctl.host.android import App
+    from profctl.android.apps import App
     from profctl.recording.state import Target
 
 Device = Annotated[

@@ -3,7 +3,7 @@
 from dataclasses import asdict
 
 from profctl.cli import options, output
-from profctl.host.waiting import DEFAULT_TIMEOUT
+from profctl.system.waiting import DEFAULT_TIMEOUT
 
 
 def command(
@@ -20,7 +20,7 @@ def command(
       profctl doctor
       profctl doctor 4242 --json
     """
-    from profctl.host.gecko import running_geckos
+    from profctl.firefox.gecko import running_geckos
     from profctl.recording.doctor import examine
     from profctl.recording.facts import label_of
     from profctl.recording.targets import find_target

@@ -10,7 +10,7 @@ import typer
 from profctl.cli import options, output
 from profctl.cli.groups import FirefoxFlags, expand_groups
 from profctl.errors import BadInput
-from profctl.model.shells import SHELLS
+from profctl.settings.shells import SHELLS
 
 
 @expand_groups
@@ -38,12 +38,12 @@ def command(
       eval "$(profctl env --preset firefox-platform --firefox ./obj/dist/bin/firefox)"
       profctl env --threads GeckoMain -o startup.json --shell dotenv > .env
     """
-    from profctl.backends.startup import StartupBackend, variables
-    from profctl.host.files import check_output
-    from profctl.model.builds import named_build, unknown_build
-    from profctl.model.platforms import parse_platform
-    from profctl.model.resolve import resolve
+    from profctl.recording.backends.startup import StartupBackend, variables
     from profctl.recording.plan import unregistered_wanted
+    from profctl.settings.builds import named_build, unknown_build
+    from profctl.settings.platforms import parse_platform
+    from profctl.settings.resolve import resolve
+    from profctl.system.files import check_output
 
     remarks = output.ShownRemarks()
     assign = SHELLS.get((shell or _usual_shell()).lower())

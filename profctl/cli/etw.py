@@ -10,8 +10,8 @@ import typer
 
 from profctl.cli import interruption, options, output
 from profctl.errors import BadInput
-from profctl.host.files import atomic_write, check_output
-from profctl.host.waiting import DEFAULT_TIMEOUT
+from profctl.system.files import atomic_write, check_output
+from profctl.system.waiting import DEFAULT_TIMEOUT
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None)
 
@@ -53,8 +53,8 @@ def manifest(
       profctl etw manifest
       profctl etw manifest -o tracing --keywords Generic,UserMarkers
     """
-    from profctl.model.probes import probe_table
-    from profctl.tracing import manifests
+    from profctl.integrations.etw import manifests
+    from profctl.settings.probes import probe_table
 
     texts = {
         "mof": manifests.mof(probe_table()),
@@ -91,8 +91,8 @@ def start(
       profctl etw start
       profctl etw start --keywords Generic --dry-run
     """
-    from profctl.tracing.manifests import keyword_mask
-    from profctl.tracing.xperf import Xperf
+    from profctl.integrations.etw.manifests import keyword_mask
+    from profctl.integrations.etw.xperf import Xperf
 
     mask, remarks = keyword_mask(keywords), output.ShownRemarks()
     xperf = Xperf(program, remarks, timeout)
@@ -126,7 +126,7 @@ def stop(
       profctl etw stop -o launch.etl
       profctl etw stop --dry-run
     """
-    from profctl.tracing.xperf import Xperf, dump_of
+    from profctl.integrations.etw.xperf import Xperf, dump_of
 
     remarks = output.ShownRemarks()
     trace = trace or Path(time.strftime("trace-%Y%m%d-%H%M%S.etl"))

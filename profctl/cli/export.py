@@ -10,15 +10,15 @@ import typer
 from profctl.cli import analysis_options, options, output
 from profctl.cli.vtune import Markers
 from profctl.errors import BadInput
-from profctl.host.files import check_output
-from profctl.model.units import format_bytes
+from profctl.settings.units import format_bytes
+from profctl.system.files import check_output
 from profctl.text import did_you_mean
 
-# Each format's module in profctl.export has `render(Request) -> Iterator[str]`; VTune's takes more.
+# Each format's module has `render(Request) -> Iterator[str]`; VTune's takes more.
 FORMATS = {
-    "collapsed": "collapsed",
-    "trace-event": "trace_event",
-    "vtune": "vtune",
+    "collapsed": "formats.collapsed",
+    "trace-event": "formats.trace_event",
+    "vtune": "integrations.vtune.csv_export",
 }
 
 
@@ -53,11 +53,12 @@ def command(
       profctl export profile.json.gz --format trace-event -o trace.json
       profctl export profile.json.gz --format vtune --markers GC,Reflow
     """
-    from profctl.export import vtune
-    from profctl.export.request import Request
-    from profctl.model.probes import probe_table
-    from profctl.profile import files, window
-    from profctl.profile.track import choose_threads
+    from profctl.analysis import window
+    from profctl.analysis.track import choose_threads
+    from profctl.formats.gecko import files
+    from profctl.formats.request import Request
+    from profctl.integrations.vtune import csv_export as vtune
+    from profctl.settings.probes import probe_table
 
     chosen = format_name.strip().lower()
     if chosen not in FORMATS:
@@ -89,7 +90,7 @@ def command(
     request = Request(
         profile, choose_threads(profile, threads, remarks), window.select(profile, between), waits
     )
-    render = importlib.import_module(f"profctl.export.{FORMATS[chosen]}").render
+    render = importlib.import_module(f"profctl.{FORMATS[chosen]}").render
     more = (probe_table(), markers, remarks) if chosen == "vtune" else ()
     pieces = map(str.encode, render(request, *more))
 

@@ -5,11 +5,11 @@ from typing import Annotated, Any
 import typer
 
 from profctl.cli import options, output
-from profctl.model.builds import named_build
-from profctl.model.catalogue import Build, Feature, catalogue_build
-from profctl.model.features import FeatureList, select_features
-from profctl.model.platforms import host_platform, parse_platform
-from profctl.model.values import PARSERS
+from profctl.settings.builds import named_build
+from profctl.settings.catalogue import Build, Feature, catalogue_build
+from profctl.settings.features import FeatureList, select_features
+from profctl.settings.platforms import host_platform, parse_platform
+from profctl.settings.values import PARSERS
 
 
 def command(

@@ -11,8 +11,8 @@ import typer
 from profctl.cli import analysis_options, options
 
 if TYPE_CHECKING:
-    from profctl.model.layers import Layer
     from profctl.recording.assembly import Saving
+    from profctl.settings.layers import Layer
 
 
 def expand_groups(command: Callable[..., None]) -> Callable[..., None]:
@@ -62,7 +62,7 @@ class FirefoxFlags:
     ] = None
 
     def layer(self) -> "Layer":
-        from profctl.model.layers import flag_layer
+        from profctl.settings.layers import flag_layer
 
         return flag_layer(asdict(self))
 

@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from profctl.cli import analysis_options, options, output
-from profctl.host.waiting import DEFAULT_TIMEOUT
 from profctl.remarks import Remarks
+from profctl.system.waiting import DEFAULT_TIMEOUT
 
 if TYPE_CHECKING:
-    from profctl.viewer.server import ViewerServer
+    from profctl.render.viewer.server import ViewerServer
 
 VIEWER = "https://profiler.firefox.com"
 
@@ -57,8 +57,8 @@ def command(
       profctl open profile.json.gz
       profctl open profile.json.gz --no-browser --port 8000
     """
-    from profctl.profile.files import load
-    from profctl.viewer.server import ViewerServer
+    from profctl.formats.gecko.files import load
+    from profctl.render.viewer.server import ViewerServer
 
     remarks = output.ShownRemarks()
     resolver = analysis_options.make_resolver(
@@ -77,8 +77,8 @@ def command(
 
 def show(path: Path) -> None:
     """`--open`: serve until Ctrl-C. The URL goes to stderr, as stdout has the command's result."""
-    from profctl.profile.files import load
-    from profctl.viewer.server import ViewerServer
+    from profctl.formats.gecko.files import load
+    from profctl.render.viewer.server import ViewerServer
 
     remarks = output.ShownRemarks()
     resolver = analysis_options.make_resolver(remarks)

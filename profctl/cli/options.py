@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from profctl.errors import BadInput
-from profctl.model.units import parse_seconds
+from profctl.settings.units import parse_seconds
 
 
 def _file_name(text: str) -> Path:

@@ -7,8 +7,8 @@ import typer
 from profctl.cli import options, output
 from profctl.cli.groups import SettingFlags, expand_groups
 from profctl.errors import BadInput, BadInputs
-from profctl.model import config, saved_presets
-from profctl.model.units import format_bytes
+from profctl.settings import config, saved_presets
+from profctl.settings.units import format_bytes
 
 app = typer.Typer(
     help="""List, show, save and delete presets.

@@ -10,9 +10,9 @@ from profctl.cli import options, output, waterfall
 from profctl.errors import BadInput
 
 if TYPE_CHECKING:
-    from profctl.model.probes import Probe
+    from profctl.integrations.startup.timeline import Timeline
     from profctl.remarks import Remarks
-    from profctl.tracing.timeline import Timeline
+    from profctl.settings.probes import Probe
 
 
 def command(
@@ -37,8 +37,8 @@ def command(
       profctl probes profile.json.gz
       profctl probes launch.csv --no-io
     """
-    from profctl.model.probes import probe_table
-    from profctl.startup.result import summarise
+    from profctl.integrations.startup.result import summarise
+    from profctl.settings.probes import probe_table
 
     probes = probe_table()
     if file is None:
@@ -58,10 +58,10 @@ def command(
 def _read(
     file: Path, probes: "list[Probe]", with_io: bool, pid: int | None, remarks: "Remarks"
 ) -> "Timeline":
-    from profctl.profile.files import DamagedProfile, load
-    from profctl.tracing.timeline import from_profile
-    from profctl.tracing.xperf_dump import read_dump
-    from profctl.tracing.xperf_rows import is_dump
+    from profctl.formats.gecko.files import DamagedProfile, load
+    from profctl.integrations.etw.xperf_dump import read_dump
+    from profctl.integrations.etw.xperf_rows import is_dump
+    from profctl.integrations.startup.timeline import from_profile
 
     if is_dump(file):
         return read_dump(file, probes, with_io, pid, remarks)
@@ -80,7 +80,7 @@ def _read(
 
 
 def _list(probes: "list[Probe]", as_json: bool) -> None:
-    from profctl.model.probes import providers
+    from profctl.settings.probes import providers
 
     if as_json:
         kinds = {kind: asdict(provider) for kind, provider in providers().items()}

@@ -6,7 +6,7 @@ import typer
 
 from profctl.cli import options, output
 from profctl.cli.android_flags import Device
-from profctl.host.waiting import DEFAULT_TIMEOUT
+from profctl.system.waiting import DEFAULT_TIMEOUT
 
 
 def command(

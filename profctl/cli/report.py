@@ -47,11 +47,11 @@ def command(
     """
     import msgspec
 
-    from profctl.profile import window
-    from profctl.profile.track import choose_threads
-    from profctl.report import screen
-    from profctl.report.build import build
-    from profctl.report.layout import Heading, Layout
+    from profctl.analysis import window
+    from profctl.analysis.report import build
+    from profctl.analysis.track import choose_threads
+    from profctl.render import report as screen
+    from profctl.render.layout import Heading, Layout
 
     remarks = output.ShownRemarks()
     profile = analysis_options.load_named(file, remarks, symbol_dirs, no_symbols)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from profctl.cli import output
 from profctl.cli.groups import SaveFlags
-from profctl.model.units import ENTRY_BYTES, format_bytes
+from profctl.settings.units import ENTRY_BYTES, format_bytes
 from profctl.text import plural
 
 if TYPE_CHECKING:
@@ -125,15 +125,15 @@ def announce_recording(plan: "Plan", duration: float | None) -> None:
 
 def check_itt(wanted: bool) -> None:
     if wanted:
-        from profctl.tracing import itt
+        from profctl.integrations.vtune import itt
 
         itt.require_collector()
 
 
 def send_itt(wanted: bool, saved: "Saved", remarks: output.ShownRemarks) -> None:
     if wanted:
-        from profctl.profile.files import load
-        from profctl.tracing import itt
+        from profctl.formats.gecko.files import load
+        from profctl.integrations.vtune import itt
 
         count = itt.send(load(saved.path, remarks), remarks)
         remarks.note(f"Sent {plural(count, 'marker')} to the ITT collector.")

@@ -3,7 +3,7 @@
 from profctl.cli import options, output, results
 from profctl.cli.android_flags import AndroidFlags
 from profctl.cli.groups import expand_groups
-from profctl.host.waiting import DEFAULT_TIMEOUT
+from profctl.system.waiting import DEFAULT_TIMEOUT
 
 
 @expand_groups

@@ -11,7 +11,7 @@ from profctl.cli.android_flags import AndroidFlags
 from profctl.cli.groups import LaunchFlags, SaveFlags, expand_groups
 from profctl.cli.timed import record_until_told
 from profctl.errors import BadInput
-from profctl.host.waiting import DEFAULT_TIMEOUT
+from profctl.system.waiting import DEFAULT_TIMEOUT
 
 CONTEXT_SETTINGS = {"allow_interspersed_args": False}
 

@@ -41,9 +41,9 @@ def command(
       profctl setup default-release --yes
       profctl setup ~/profiles/perf --undo
     """
-    from profctl.host import pref_setup
-    from profctl.host.owner import owner_of
-    from profctl.host.prefs import DEVTOOLS_PREFS, unset_devtools_prefs
+    from profctl.firefox import pref_setup
+    from profctl.firefox.prefs import DEVTOOLS_PREFS, unset_devtools_prefs
+    from profctl.system.owner import owner_of
 
     folder = _profile_folder(which)
     in_use = pref_setup.is_in_use(folder)
@@ -104,8 +104,8 @@ def _confirm(folder: Path, yes: bool) -> None:
 
 
 def _profile_folder(which: str | None) -> Path:
-    from profctl.host.firefox_profiles import is_profile_folder, known_profiles
-    from profctl.host.gecko import as_gecko, running_geckos
+    from profctl.firefox.gecko import as_gecko, running_geckos
+    from profctl.firefox.profiles import is_profile_folder, known_profiles
     from profctl.recording.targets import find_target
 
     profiles = known_profiles()

@@ -7,9 +7,9 @@ import typer
 
 from profctl.cli import interruption, options, output, run, waterfall
 from profctl.errors import BadInput, ProfctlError
-from profctl.host.files import check_output
-from profctl.host.waiting import DEFAULT_TIMEOUT
-from profctl.model.units import parse_seconds
+from profctl.settings.units import parse_seconds
+from profctl.system.files import check_output
+from profctl.system.waiting import DEFAULT_TIMEOUT
 
 CONTEXT_SETTINGS = run.CONTEXT_SETTINGS
 _DEFAULT_THRESHOLD = "5%"
@@ -65,10 +65,10 @@ def command(
       profctl startup --runs 6 --json -- firefox > before.json
       profctl startup --baseline before.json --threshold 5% -- ./new/firefox
     """
-    from profctl.model.probes import probe_table
-    from profctl.profile import files
-    from profctl.startup.baseline import Threshold, compare, load_baseline
-    from profctl.startup.measure import Experiment, find_template, measure
+    from profctl.formats.gecko import files
+    from profctl.integrations.startup.baseline import Threshold, compare, load_baseline
+    from profctl.integrations.startup.measure import Experiment, find_template, measure
+    from profctl.settings.probes import probe_table
 
     remarks = output.ShownRemarks()
     probes = probe_table()

@@ -3,8 +3,8 @@
 from dataclasses import asdict
 
 from profctl.cli import analysis_options, options, output
-from profctl.host.files import check_output
-from profctl.host.waiting import DEFAULT_TIMEOUT
+from profctl.system.files import check_output
+from profctl.system.waiting import DEFAULT_TIMEOUT
 from profctl.text import plural
 
 
@@ -32,8 +32,8 @@ def command(
       profctl symbolicate profile.json.gz -o named.json.gz
       profctl symbolicate p.json.gz --debuginfod https://debuginfod.debian.net
     """
-    from profctl.profile.files import load, save
-    from profctl.symbols.naming import name_frames_with
+    from profctl.formats.gecko.files import load, save
+    from profctl.transform.naming import name_frames_with
 
     remarks = output.ShownRemarks()
     if destination:

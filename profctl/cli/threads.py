@@ -14,7 +14,7 @@ import typer
 
 from profctl.cli import options, output
 from profctl.errors import ProfctlError
-from profctl.model.threads import ThreadFilter
+from profctl.settings.threads import ThreadFilter
 from profctl.text import plural
 
 if TYPE_CHECKING:
@@ -46,8 +46,8 @@ def command(
       profctl threads 4242 --threads glean.dispatcher,glean.init
       profctl threads --watch
     """
-    from profctl.model.values import PARSERS
     from profctl.recording.targets import find_target
+    from profctl.settings.values import PARSERS
 
     patterns = () if threads is None else PARSERS["threads"](threads, "--threads")
     remarks = output.ShownRemarks()
@@ -69,10 +69,10 @@ def _looks(
     pid: int, patterns: tuple[str, ...], remarks: output.ShownRemarks
 ) -> Iterator[list[_Row]]:
     """Until the process ends."""
-    from profctl.host.process import Process
-    from profctl.model.settings import Settings
     from profctl.recording.unmatched import remark_on_unmatched
     from profctl.sampler.threads import list_threads, recorded_with
+    from profctl.settings.settings import Settings
+    from profctl.system.process import Process
 
     process = Process.find(pid)
     then, threads = time.monotonic(), list_threads(pid, patterns)
@@ -125,7 +125,7 @@ def _result(pid: int, rows: list[_Row], remarks: output.ShownRemarks) -> dict[st
 
 
 def _text(rows: list[_Row], with_history: bool) -> str:
-    from profctl.report.layout import Layout, duration
+    from profctl.render.layout import Layout, duration
 
     unicode = (sys.stdout.encoding or "").lower().startswith("utf")
     layout = Layout(shutil.get_terminal_size().columns, unicode)

@@ -8,7 +8,7 @@ import typer
 from profctl.cli import options, output
 from profctl.cli.groups import SettingFlags, expand_groups
 from profctl.errors import BadInput
-from profctl.host.waiting import DEFAULT_TIMEOUT
+from profctl.system.waiting import DEFAULT_TIMEOUT
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None)
 
@@ -52,7 +52,7 @@ def collector(
       vtune -collect hotspots -target-pid 1234 -duration 10 \\
         -custom-collector="profctl vtune collector --markers GC,Reflow"
     """
-    from profctl.startup.collector import Collection
+    from profctl.integrations.vtune.collector import Collection
 
     step = os.environ.get("AMPLXE_COLLECT_CMD", "").strip().lower()
     if step not in _STEPS:

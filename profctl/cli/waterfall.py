@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from profctl.cli import output
-from profctl.model.units import format_bytes
+from profctl.settings.units import format_bytes
 from profctl.text import plural
 
 if TYPE_CHECKING:
-    from profctl.startup.baseline import Change
-    from profctl.startup.result import ProbeTimes, Result
-    from profctl.tracing.io_log import IoLog, Totals
+    from profctl.integrations.startup.baseline import Change
+    from profctl.integrations.startup.io_log import IoLog, Totals
+    from profctl.integrations.startup.result import ProbeTimes, Result
 
 Limit = Annotated[
     int,
@@ -90,7 +90,7 @@ def _size(size: int | None) -> str:
 
 def _print_log(io: "IoLog", runs: int) -> None:
     """A line for each entry, with the path whole and last, for grep."""
-    from profctl.tracing.io_log import ProbeEntry
+    from profctl.integrations.startup.io_log import ProbeEntry
 
     which = " in the last run" if runs > 1 else ""
     output.print_line(f"Probes and file I/O{which}, from {io.source}. * is a main thread.")

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from profctl.profile.document import Profile
+from profctl.formats.gecko.document import Profile
 
 _HEX = re.compile(r"[0-9a-fA-F]{8,128}")
 

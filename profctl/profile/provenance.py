@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from profctl.profile.document import Profile
+from profctl.formats.gecko.document import Profile
 
 FORMAT_VERSION = 1
 

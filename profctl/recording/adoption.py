@@ -2,18 +2,19 @@
 
 from pathlib import Path
 
-from profctl.backends import devtools_server, signal_safety
-from profctl.backends.registry import BACKENDS
-from profctl.backends.startup import SCRATCH_POINTER, THROWAWAY_PROFILE
+from profctl.android.apps import App, debuggable_packages
 from profctl.errors import ProfctlError
-from profctl.host.android import App, debuggable_packages
-from profctl.host.firefox_profiles import user_of
-from profctl.host.gecko import as_gecko
-from profctl.host.owner import read_small_file
-from profctl.host.process import Process
+from profctl.firefox import devtools_server
+from profctl.firefox.gecko import as_gecko
+from profctl.firefox.profiles import user_of
+from profctl.recording.backends.registry import BACKENDS
+from profctl.recording.backends.signal import safety as signal_safety
+from profctl.recording.backends.startup import SCRATCH_POINTER, THROWAWAY_PROFILE
 from profctl.recording.facts import label_of
 from profctl.recording.state import Recording, State, Target
 from profctl.remarks import Remarks
+from profctl.system.owner import read_small_file
+from profctl.system.process import Process
 
 
 def adopt(target: Target, timeout: float) -> Recording | None:

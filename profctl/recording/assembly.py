@@ -6,18 +6,19 @@ from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
 
-from profctl.backends.base import Backend, Parts
 from profctl.errors import BadInput, ProfctlError
-from profctl.host.files import check_output
-from profctl.host.process import Process
-from profctl.profile import files, provenance, tables
-from profctl.profile.document import Profile
-from profctl.profile.marks import add_marks
-from profctl.profile.selection import keep_matching
+from profctl.formats.gecko import files, tables
+from profctl.formats.gecko.document import Profile
+from profctl.profile import provenance
 from profctl.recording import unmatched
+from profctl.recording.backends.base import Backend, Parts
 from profctl.recording.state import Recording
 from profctl.remarks import Remarks
+from profctl.system.files import check_output
+from profctl.system.process import Process
 from profctl.text import plural
+from profctl.transform.marks import add_marks
+from profctl.transform.selection import keep_matching
 
 
 @dataclass(frozen=True)
@@ -143,7 +144,7 @@ def _warn(notes: provenance.Provenance, remarks: Remarks) -> None:
 
 
 def _name_frames(recording: Recording, profile: Profile, saving: Saving, remarks: Remarks) -> None:
-    from profctl.symbols.naming import name_frames
+    from profctl.transform.naming import name_frames
 
     remarks.progress("Naming functions")
     target = recording.state.target

@@ -3,14 +3,14 @@
 import time
 from collections.abc import Callable
 
-from profctl.backends.base import Backend
 from profctl.errors import BadInput, ProfctlError
-from profctl.profile.marks import Mark
 from profctl.recording.assembly import Saved, Saving, gather, write
+from profctl.recording.backends.base import Backend
 from profctl.recording.lookup import Wanted, opened
 from profctl.recording.state import Claim, Recording, State, Target
 from profctl.recording.targets import require_running
 from profctl.remarks import Remarks
+from profctl.transform.marks import Mark
 
 
 def _on_each(

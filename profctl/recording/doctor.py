@@ -6,15 +6,16 @@ import shutil
 import sys
 from dataclasses import dataclass
 
-from profctl.backends import devtools_server, signal_safety
-from profctl.backends.download_folder import download_folder_of
 from profctl.errors import ProfctlError
-from profctl.host.folders import private_folder
-from profctl.host.gate import Gate
-from profctl.host.gecko import Gecko, as_gecko
-from profctl.host.process import Process
-from profctl.model import config
+from profctl.firefox import devtools_server
+from profctl.firefox.gecko import Gecko, as_gecko
+from profctl.recording.backends.signal import safety as signal_safety
+from profctl.recording.backends.signal.download_folder import download_folder_of
 from profctl.sampler.control import check_access
+from profctl.settings import config
+from profctl.system.folders import private_folder
+from profctl.system.gate import Gate
+from profctl.system.process import Process
 
 
 @dataclass(frozen=True)

@@ -2,17 +2,19 @@
 
 from dataclasses import dataclass, field
 
-from profctl.backends import device_watcher, devtools_server, signal_safety
+from profctl.android import apps as android
 from profctl.errors import ProfctlError
-from profctl.host import android
-from profctl.host.gecko import as_gecko
-from profctl.host.process import Process
-from profctl.model.builds import installed_build, unknown_build, version_build
-from profctl.model.catalogue import Build, catalogue_versions, major_of
-from profctl.model.platforms import parse_platform
+from profctl.firefox import devtools_server
+from profctl.firefox.gecko import as_gecko
+from profctl.recording.backends.android import device_watcher
+from profctl.recording.backends.signal import safety as signal_safety
 from profctl.recording.state import Target
 from profctl.remarks import Remarks
 from profctl.sampler.control import Access, check_access
+from profctl.settings.builds import installed_build, unknown_build, version_build
+from profctl.settings.catalogue import Build, catalogue_versions, major_of
+from profctl.settings.platforms import parse_platform
+from profctl.system.process import Process
 
 
 @dataclass(frozen=True)

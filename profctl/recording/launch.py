@@ -12,21 +12,19 @@ from typing import Any
 
 import psutil
 
-from profctl.backends.devtools_server import SERVER_FLAG, new_address, new_server_folder
-from profctl.backends.startup import (
+from profctl.errors import ProfctlError
+from profctl.firefox.devtools_server import SERVER_FLAG, new_address, new_server_folder
+from profctl.firefox.gecko import as_gecko, option_value, running_geckos
+from profctl.firefox.program import Program, locate
+from profctl.firefox.throwaway import make_profile
+from profctl.recording import stop
+from profctl.recording.assembly import Saved, Saving
+from profctl.recording.backends.startup import (
     SCRATCH_POINTER,
     SHUTDOWN_FILE,
     THROWAWAY_PROFILE,
     StartupBackend,
 )
-from profctl.errors import ProfctlError
-from profctl.host.gate import Gate
-from profctl.host.gecko import as_gecko, option_value, running_geckos
-from profctl.host.process import Process
-from profctl.host.waiting import wait_for
-from profctl.model.layers import Layer
-from profctl.recording import stop
-from profctl.recording.assembly import Saved, Saving
 from profctl.recording.facts import label_of
 from profctl.recording.launch_plan import (
     LaunchOptions,
@@ -36,11 +34,13 @@ from profctl.recording.launch_plan import (
     plan_launch,
 )
 from profctl.recording.lookup import opened
-from profctl.recording.program import Program, locate
 from profctl.recording.start import new_recording, start_sampler
 from profctl.recording.state import Recording, exclusive
-from profctl.recording.throwaway import make_profile
 from profctl.remarks import Remarks
+from profctl.settings.layers import Layer
+from profctl.system.gate import Gate
+from profctl.system.process import Process
+from profctl.system.waiting import wait_for
 
 _PRINTING_FLAGS = ("version", "v", "full-version", "help", "h")
 

@@ -7,21 +7,26 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO
 
-from profctl.backends import signal_safety, startup
-from profctl.backends.download_folder import check_writable, download_folder, user_dirs_file
 from profctl.errors import BadInput, ProfctlError
-from profctl.host.firefox_profiles import names_a_profile, profile_for_launch, user_of
-from profctl.host.owner import read_small_file
-from profctl.host.prefs import PrefValue, unset_devtools_prefs
-from profctl.model.builds import installed_build, named_build, unknown_build
-from profctl.model.catalogue import Build, major_of
-from profctl.model.layers import Layer
-from profctl.model.resolve import DEFAULT, resolve
+from profctl.firefox.prefs import PrefValue, unset_devtools_prefs
+from profctl.firefox.profiles import names_a_profile, profile_for_launch, user_of
+from profctl.firefox.program import Program, identify
+from profctl.recording.backends import startup
+from profctl.recording.backends.signal import safety as signal_safety
+from profctl.recording.backends.signal.download_folder import (
+    check_writable,
+    download_folder,
+    user_dirs_file,
+)
 from profctl.recording.facts import Facts
 from profctl.recording.plan import Plan, make_plan
-from profctl.recording.program import Program, identify
 from profctl.remarks import Remarks
 from profctl.sampler.control import check_access
+from profctl.settings.builds import installed_build, named_build, unknown_build
+from profctl.settings.catalogue import Build, major_of
+from profctl.settings.layers import Layer
+from profctl.settings.resolve import DEFAULT, resolve
+from profctl.system.owner import read_small_file
 
 
 @dataclass(frozen=True)

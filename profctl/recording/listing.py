@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from profctl.host import android
-from profctl.host.adb import Device
-from profctl.host.gecko import running_geckos
-from profctl.model.builds import unknown_build
+from profctl.android import apps as android
+from profctl.android.adb import Device
+from profctl.firefox.gecko import running_geckos
 from profctl.recording.facts import survey
 from profctl.recording.state import all_recordings
+from profctl.settings.builds import unknown_build
 
 
 def local_firefoxes() -> list[dict[str, Any]]:

@@ -4,16 +4,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from profctl.android.adb import DeviceUnreachable
+from profctl.android.apps import App, find_app
 from profctl.errors import BadInput, ProfctlError
-from profctl.host.adb import DeviceUnreachable
-from profctl.host.android import App, find_app
-from profctl.host.gecko import running_geckos
-from profctl.host.process import Process
+from profctl.firefox.gecko import running_geckos
 from profctl.recording import adoption
 from profctl.recording.facts import label_of
 from profctl.recording.state import Claim, Recording, Target, all_recordings, exclusive, folder_for
 from profctl.recording.targets import find_target, gecko_parent
 from profctl.remarks import Remarks
+from profctl.system.process import Process
 
 # A PID, a target, a recording that the caller began, or None for the only one.
 Wanted = int | Target | Claim | None

@@ -3,16 +3,16 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from profctl.backends.firefox import configuration
-from profctl.backends.registry import BACKENDS
 from profctl.errors import ProfctlError
-from profctl.model.catalogue import catalogue
-from profctl.model.resolve import Resolved
-from profctl.model.settings import Settings
-from profctl.model.threads import known_threads
+from profctl.recording.backends.firefox import configuration
+from profctl.recording.backends.registry import BACKENDS
 from profctl.recording.facts import Facts
 from profctl.remarks import Remarks
 from profctl.sampler import control
+from profctl.settings.catalogue import catalogue
+from profctl.settings.resolve import Resolved
+from profctl.settings.settings import Settings
+from profctl.settings.threads import known_threads
 
 
 @dataclass

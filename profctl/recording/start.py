@@ -3,21 +3,21 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from profctl.backends.devtools import Unreachable, already_recording
-from profctl.backends.firefox import differences
-from profctl.backends.startup import variables
+from profctl.android.apps import App
 from profctl.errors import ProfctlError
-from profctl.host.android import App
-from profctl.model.layers import Layer
-from profctl.model.resolve import resolve
 from profctl.recording import adoption, unmatched
 from profctl.recording.assembly import NothingRecorded, Saving
+from profctl.recording.backends.devtools import Unreachable, already_recording
+from profctl.recording.backends.firefox import differences
+from profctl.recording.backends.startup import variables
 from profctl.recording.facts import build_of, survey, survey_android
 from profctl.recording.plan import Plan, make_plan
 from profctl.recording.state import Claim, Recording, State, Target, exclusive, folder_for
 from profctl.recording.stop import discard, finish
 from profctl.recording.targets import require_running
 from profctl.remarks import Remarks
+from profctl.settings.layers import Layer
+from profctl.settings.resolve import resolve
 
 
 @dataclass(frozen=True)

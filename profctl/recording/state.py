@@ -11,17 +11,17 @@ from typing import Any, Literal
 
 import msgspec
 
-from profctl.backends.base import Backend, Session
-from profctl.backends.registry import BACKENDS
+from profctl.android.apps import App
 from profctl.errors import ProfctlError
-from profctl.host.android import App
-from profctl.host.files import atomic_write
-from profctl.host.folders import private_folder
-from profctl.host.locking import locked
-from profctl.host.process import Process
-from profctl.model.settings import Settings
-from profctl.profile.marks import Mark
+from profctl.recording.backends.base import Backend, Session
+from profctl.recording.backends.registry import BACKENDS
 from profctl.remarks import Remarks
+from profctl.settings.settings import Settings
+from profctl.system.files import atomic_write
+from profctl.system.folders import private_folder
+from profctl.system.locking import locked
+from profctl.system.process import Process
+from profctl.transform.marks import Mark
 
 FORMAT_VERSION = 1
 

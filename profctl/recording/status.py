@@ -4,7 +4,7 @@ import time
 from typing import Any
 
 from profctl.errors import ProfctlError
-from profctl.host.gecko import running_geckos
+from profctl.firefox.gecko import running_geckos
 from profctl.recording import adoption
 from profctl.recording.lookup import recordings_of
 from profctl.recording.state import Recording, Target, all_recordings

@@ -3,11 +3,11 @@
 from pathlib import Path
 
 from profctl.errors import BadInput, ProfctlError
-from profctl.host.gecko import as_gecko, is_gecko_child, running_geckos
-from profctl.host.install import install_behind
-from profctl.host.process import Process
-from profctl.host.waiting import wait_for
+from profctl.firefox.gecko import as_gecko, is_gecko_child, running_geckos
+from profctl.firefox.install import install_behind
 from profctl.remarks import Remarks
+from profctl.system.process import Process
+from profctl.system.waiting import wait_for
 
 _LOADS_WITHIN = 5.0  # seconds from launch until Firefox's library is mapped, on a loaded machine
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Collection, Iterable
 
-from profctl.host.android import App
-from profctl.host.process import Process
-from profctl.model.settings import Settings
-from profctl.model.threads import MAIN_THREAD, ThreadFilter, known_threads
+from profctl.android.apps import App
 from profctl.recording.state import Recording, State
 from profctl.remarks import Remarks
+from profctl.settings.settings import Settings
+from profctl.settings.threads import MAIN_THREAD, ThreadFilter, known_threads
+from profctl.system.process import Process
 from profctl.text import nearest
 
 _STARTUP_SECONDS = 120  # Glean's part of startup can come a minute after launch

@@ -6,7 +6,7 @@ import os
 import resource
 from collections.abc import Callable
 
-from profctl.sampler import procfs
+from profctl.system import procfs
 
 Obstacle = tuple[str, str]  # cause, fix
 

@@ -18,9 +18,9 @@ import msgspec
 
 import profctl
 from profctl.errors import ProfctlError, TimedOut
-from profctl.host import pidfd
-from profctl.sampler.records import Job
-from profctl.sampler.spool import last_words, open_private
+from profctl.formats.spool.files import last_words, open_private
+from profctl.formats.spool.records import Job
+from profctl.system import pidfd
 
 READY = b"ready"
 _FLOCK = struct.Struct("hhqqi4x")  # type, whence, start, length, pid

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from profctl.errors import ProfctlError, TimedOut
-from profctl.host.waiting import wait_for
+from profctl.system.waiting import wait_for
 
 if TYPE_CHECKING:
-    from profctl.model.settings import Settings
+    from profctl.settings.settings import Settings
 
 ENGINES = ("perf", "ptrace", "procfs")
 WALKED_MACHINES = ("x86_64", "amd64", "aarch64", "arm64")
@@ -79,8 +79,8 @@ def start(
     """
     if sys.platform != "linux":
         raise ProfctlError("profctl's sampler needs Linux.", "Add --sampler off.")
+    from profctl.formats.spool.records import Job
     from profctl.sampler import channel
-    from profctl.sampler.records import Job
 
     job = Job(
         pid=pid,

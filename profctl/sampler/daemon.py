@@ -14,9 +14,9 @@ from pathlib import Path
 import msgspec
 
 from profctl.errors import ProfctlError
+from profctl.formats.spool.records import Job
 from profctl.sampler import channel, engine
 from profctl.sampler.recorder import Recorder
-from profctl.sampler.records import Job
 from profctl.sampler.tracks import Tracks
 
 _CHUNK = 500_000_000  # so a kill loses less than a second

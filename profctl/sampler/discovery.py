@@ -3,8 +3,8 @@
 import os
 import time
 
-from profctl.sampler import procfs
 from profctl.sampler.tracks import Process, Thread, Tracks
+from profctl.system import procfs
 
 _SURVEY_EVERY = 1_000_000_000
 _YOUNG = 50_000_000  # a thread names itself early

@@ -4,12 +4,12 @@ import contextlib
 import os
 import time
 
-from profctl.sampler import procfs
+from profctl.formats.spool.records import BLOCKED, STILL_RUNNING
 from profctl.sampler.discovery import Discovery
 from profctl.sampler.recorder import Recorder
-from profctl.sampler.records import BLOCKED, STILL_RUNNING
 from profctl.sampler.tracks import Process, Thread
 from profctl.sampler.waits import WaitWatcher
+from profctl.system import procfs
 
 _SWEEP = 10_000_000
 _SWEEP_WHEN_QUIET = 100_000_000

@@ -13,12 +13,12 @@ import time
 from collections.abc import Callable
 from functools import partial
 
-from profctl.sampler import procfs
+from profctl.formats.spool.records import Stack
 from profctl.sampler.recorder import Recorder
-from profctl.sampler.records import Stack
 from profctl.sampler.tracks import Thread
 from profctl.sampler.unwind.space import with_current_mappings
 from profctl.sampler.waits import LARGEST_COPY
+from profctl.system import procfs
 
 SEIZE = 0x4206
 _POKE_USER, _DETACH, _GET_REGISTERS, _INTERRUPT = 6, 17, 0x4204, 0x4207

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import msgspec
 
-from profctl.sampler.records import (
+from profctl.formats.spool.files import Writer
+from profctl.formats.spool.records import (
     STILL_RUNNING,
     Activity,
     Chunk,
@@ -15,8 +16,7 @@ from profctl.sampler.records import (
     Stack,
     ThreadActivity,
 )
-from profctl.sampler.runs import coalesce
-from profctl.sampler.spool import Writer
+from profctl.formats.spool.runs import coalesce
 from profctl.sampler.tracks import Thread, Tracks
 
 _ONE_LOSS = 10_000_000  # losses closer than this make one mark

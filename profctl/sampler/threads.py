@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from profctl.errors import ProfctlError
-from profctl.host.process import Process
-from profctl.model.threads import MAIN_THREAD, ThreadFilter
-from profctl.sampler import procfs
+from profctl.settings.threads import MAIN_THREAD, ThreadFilter
+from profctl.system import procfs
+from profctl.system.process import Process
 
 _STATES = {"R": "running", "S": "sleeping", "D": "disk", "T": "stopped", "t": "traced"}
 

@@ -5,9 +5,7 @@ import os
 from collections.abc import Callable
 from functools import lru_cache
 
-from profctl.model.threads import MAIN_THREAD
-from profctl.sampler import procfs
-from profctl.sampler.records import (
+from profctl.formats.spool.records import (
     BLOCKED,
     STILL_RUNNING,
     Job,
@@ -21,6 +19,8 @@ from profctl.sampler.unwind.architecture import for_machine
 from profctl.sampler.unwind.binaries import Binaries, Binary
 from profctl.sampler.unwind.space import AddressSpace
 from profctl.sampler.unwind.walker import Walker
+from profctl.settings.threads import MAIN_THREAD
+from profctl.system import procfs
 
 _MOST_NAMES = 2000
 

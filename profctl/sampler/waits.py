@@ -2,11 +2,11 @@
 
 import time
 
-from profctl.sampler import procfs
+from profctl.formats.spool.records import Stack
 from profctl.sampler.recorder import Recorder
-from profctl.sampler.records import Stack
 from profctl.sampler.tracks import Thread
 from profctl.sampler.unwind.space import with_current_mappings
+from profctl.system import procfs
 
 LARGEST_COPY = 1 << 20
 _FIRST_COPY = 16 << 10

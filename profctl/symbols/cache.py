@@ -9,9 +9,9 @@ from typing import BinaryIO
 
 import platformdirs
 
-from profctl.host.files import atomic_write
-from profctl.model.units import parse_bytes
 from profctl.profile.libraries import Library
+from profctl.settings.units import parse_bytes
+from profctl.system.files import atomic_write
 
 DEFAULT_LIMIT = "4GiB"
 LIMIT_VARIABLE = "PROFCTL_SYMBOL_CACHE_LIMIT"

@@ -13,9 +13,9 @@ from urllib.parse import quote, urlsplit
 
 from profctl import __version__
 from profctl.errors import BadInput
-from profctl.model.units import format_bytes
 from profctl.profile.libraries import Library
 from profctl.remarks import Remarks
+from profctl.settings.units import format_bytes
 
 ATTEMPTS = 3
 _FIRST_PAUSE = 0.25

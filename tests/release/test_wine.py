@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from profctl.backends.devtools_console import Console
+from profctl.firefox.devtools_console import Console
 from support.firefox import DEVTOOLS_PREFS, launch
 from support.processes import PROGRAMS, until
 from support.tools import TOOLS, require

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import psutil
 
-from profctl.host.waiting import wait_for
+from profctl.system.waiting import wait_for
 
 PROGRAMS = Path(__file__).parent.parent / "programs"
 PROFCTL = [sys.executable, "-m", "profctl"]

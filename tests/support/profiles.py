@@ -7,7 +7,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from profctl.profile import files
+from profctl.formats.gecko import files
 from profctl.remarks import Remarks
 from support.tools import PROFILER_CLI, require
 

@@ -11,13 +11,15 @@ from typing import NamedTuple
 
 import psutil
 
-from profctl.model.settings import Settings
-from profctl.profile import check, clock, files
+from profctl.formats.gecko import check, clock, files
+from profctl.formats.spool import files as spool
 from profctl.profile.libraries import AddressSpace
 from profctl.remarks import Remarks
-from profctl.sampler import channel, control, procfs, spool
-from profctl.sampler.merge import merge
-from profctl.symbols.naming import name_frames
+from profctl.sampler import channel, control
+from profctl.settings.settings import Settings
+from profctl.system import procfs
+from profctl.transform.merge import merge
+from profctl.transform.naming import name_frames
 from support.processes import PROGRAMS, running, until
 from support.tools import require
 

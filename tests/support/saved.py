@@ -7,7 +7,7 @@ from pathlib import Path
 
 import psutil
 
-from profctl.profile import check, files
+from profctl.formats.gecko import check, files
 from profctl.remarks import Remarks
 
 

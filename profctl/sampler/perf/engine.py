@@ -5,13 +5,13 @@ import time
 from bisect import bisect_right
 from operator import itemgetter
 
+from profctl.formats.spool.records import BLOCKED, CUT_SHORT, PREEMPTED, STILL_RUNNING
 from profctl.sampler.perf import parsing
 from profctl.sampler.perf.family import Family
 from profctl.sampler.perf.parsing import SAMPLE, SWITCH, Event, Parser
 from profctl.sampler.perf.rings import Rings
 from profctl.sampler.perf.timers import Timers
 from profctl.sampler.recorder import Recorder
-from profctl.sampler.records import BLOCKED, CUT_SHORT, PREEMPTED, STILL_RUNNING
 from profctl.sampler.tracks import Thread
 from profctl.sampler.waits import WaitWatcher
 

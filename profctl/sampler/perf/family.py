@@ -4,12 +4,12 @@ import errno
 import time
 
 from profctl.errors import ProfctlError
-from profctl.sampler import procfs
+from profctl.formats.spool.records import STILL_RUNNING
 from profctl.sampler.perf import events
 from profctl.sampler.perf.rings import Rings, attach
 from profctl.sampler.recorder import Recorder
-from profctl.sampler.records import STILL_RUNNING
 from profctl.sampler.tracks import Thread
+from profctl.system import procfs
 
 _FLAGS = events.INHERIT | events.EXCLUDE_KERNEL
 _LIVES = events.attributes(events.DUMMY, _FLAGS | events.TASKS | events.NAMES)

@@ -4,7 +4,7 @@ import os
 import struct
 from typing import Any
 
-from profctl.sampler.procfs import Mapping
+from profctl.system.procfs import Mapping
 
 Event = tuple[Any, ...]
 

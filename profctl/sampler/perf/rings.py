@@ -8,9 +8,9 @@ import resource
 import threading
 
 from profctl.errors import ProfctlError
-from profctl.sampler import procfs
 from profctl.sampler.perf import events
 from profctl.sampler.perf.parsing import Event, Parser
+from profctl.system import procfs
 
 _PAGE = mmap.PAGESIZE
 _HEAD, _TAIL = 128, 129  # words of the control page

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from profctl.sampler.unwind.architecture import Architecture, Code
-from profctl.sampler.unwind.rules import AT_EXPRESSION, AT_OFFSET, BY_EXPRESSION, Rule
+from profctl.symbols.cfi.rules import AT_EXPRESSION, AT_OFFSET, BY_EXPRESSION, Rule
 
 _FP, _LR, _SP, _PC = 29, 30, 31, 32
 _IN_ORDER = {number: number for number in range(33)}

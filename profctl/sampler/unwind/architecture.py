@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import NamedTuple, Protocol
 
-from profctl.sampler.unwind.rules import Rule
+from profctl.symbols.cfi.rules import Rule
 
 Layout = dict[int, int]  # a register's DWARF number -> its place in a list of values
 

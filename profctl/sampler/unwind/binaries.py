@@ -6,11 +6,11 @@ import stat
 import weakref
 from functools import cached_property
 
-from profctl.sampler import procfs
-from profctl.sampler.procfs import Mapping
-from profctl.sampler.unwind.cursor import Unreadable
-from profctl.sampler.unwind.eh_frame import FrameTable
-from profctl.sampler.unwind.elf import Elf
+from profctl.symbols.cfi.cursor import Unreadable
+from profctl.symbols.cfi.eh_frame import FrameTable
+from profctl.symbols.cfi.elf import Elf
+from profctl.system import procfs
+from profctl.system.procfs import Mapping
 
 VDSO = b"[vdso]"
 _MOST_OPEN = 400

@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Callable
 
-from profctl.sampler.unwind.cursor import Cursor, Unreadable
+from profctl.symbols.cfi.cursor import Cursor, Unreadable
 
 _MASK = (1 << 64) - 1
 _MOST_STEPS = 200

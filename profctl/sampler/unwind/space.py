@@ -6,13 +6,13 @@ from bisect import bisect_right
 from collections.abc import Callable
 from operator import attrgetter
 
-from profctl.sampler import procfs
-from profctl.sampler.procfs import Mapping
-from profctl.sampler.records import ADDRESS_MASK, CUT_SHORT, LIBRARY_SHIFT, Stack
+from profctl.formats.spool.records import ADDRESS_MASK, CUT_SHORT, LIBRARY_SHIFT, Stack
 from profctl.sampler.unwind.architecture import Architecture
 from profctl.sampler.unwind.binaries import Binaries, Binary
-from profctl.sampler.unwind.cursor import Unreadable
-from profctl.sampler.unwind.rules import UNDEFINED, Rule
+from profctl.symbols.cfi.cursor import Unreadable
+from profctl.symbols.cfi.rules import UNDEFINED, Rule
+from profctl.system import procfs
+from profctl.system.procfs import Mapping
 
 MOST_STEPS = 50_000
 _START = attrgetter("start")

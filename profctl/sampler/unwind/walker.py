@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from functools import partial
 from operator import itemgetter
 
-from profctl.sampler.records import CUT_SHORT, Stack
-from profctl.sampler.unwind import rules
+from profctl.formats.spool.records import CUT_SHORT, Stack
 from profctl.sampler.unwind.architecture import Architecture, Layout
-from profctl.sampler.unwind.cursor import Unreadable
 from profctl.sampler.unwind.expressions import evaluate
-from profctl.sampler.unwind.rules import Rule
 from profctl.sampler.unwind.space import AddressSpace
+from profctl.symbols.cfi import rules
+from profctl.symbols.cfi.cursor import Unreadable
+from profctl.symbols.cfi.rules import Rule
 
 MOST_FRAMES = 4096
 

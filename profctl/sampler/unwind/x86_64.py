@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 
 from profctl.sampler.unwind.architecture import Architecture, Code
-from profctl.sampler.unwind.rules import AT_OFFSET, Rule
+from profctl.symbols.cfi.rules import AT_OFFSET, Rule
 
 _DWARF = ("ax", "dx", "cx", "bx", "si", "di", "bp", "sp", *range(8, 16), "ip")
 _PERF = ("ax", "bx", "cx", "dx", "si", "di", "bp", "sp", "ip", *range(8, 16))

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from profctl.profile import tables
+from profctl.formats.gecko import tables
 from profctl.remarks import Remarks
-from profctl.symbols.naming import name_frames
+from profctl.transform.naming import name_frames
 from support.profiles import loaded, process, steady, thread
 from support.symbol_files import Library
 

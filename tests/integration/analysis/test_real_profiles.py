@@ -3,9 +3,9 @@ from collections import Counter
 
 import pytest
 
-from profctl.profile import files
-from profctl.profile.check import problems
-from profctl.profile.markers import all_markers
+from profctl.formats.gecko import files
+from profctl.formats.gecko.check import problems
+from profctl.formats.gecko.markers import all_markers
 from profctl.remarks import Remarks
 from support.processes import profctl, profctl_json
 from support.profiles import profiler_cli

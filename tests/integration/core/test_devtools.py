@@ -9,8 +9,8 @@ import psutil
 import pytest
 
 import profctl as api
-from profctl.backends.devtools_console import Console
-from profctl.host.prefs import written_values
+from profctl.firefox.devtools_console import Console
+from profctl.firefox.prefs import written_values
 from support.firefox import DEVTOOLS_PREFS, OFFLINE_PREFS, launch, machine_to_itself, write_prefs
 from support.processes import is_gone, profctl, profctl_json, running, until
 from support.saved import SavedProfile, leftovers

@@ -10,9 +10,9 @@ import pexpect
 import psutil
 import pytest
 
-from profctl.backends.devtools_console import Console
 from profctl.errors import ProfctlError
-from profctl.host.process import Process
+from profctl.firefox.devtools_console import Console
+from profctl.system.process import Process
 from support.firefox import (
     BUSY_PAGE,
     DEVTOOLS_PREFS,

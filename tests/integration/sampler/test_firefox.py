@@ -6,10 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from profctl.profile import check, files
+from profctl.formats.gecko import check, files
 from profctl.remarks import Remarks
-from profctl.sampler import control, procfs
-from profctl.sampler.merge import merge
+from profctl.sampler import control
+from profctl.system import procfs
+from profctl.transform.merge import merge
 from support.firefox import launch
 from support.processes import PROGRAMS, profctl, profctl_json, running
 from support.profiles import profiler_cli

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from profctl.sampler import control
-from profctl.sampler.merge import merge
+from profctl.transform.merge import merge
 from support.processes import running, until
 from support.sampling import build, calls, sampling, share, target, tell, track, tracks
 from support.tools import require

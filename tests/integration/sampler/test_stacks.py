@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from profctl.sampler import procfs
+from profctl.system import procfs
 from support.processes import running, until
 from support.sampling import (
     build,

@@ -10,7 +10,8 @@ import psutil
 import pytest
 
 from profctl.errors import ProfctlError, TimedOut
-from profctl.sampler import control, procfs
+from profctl.sampler import control
+from profctl.system import procfs
 from support.processes import is_gone, until
 from support.sampling import calls, let_run, sampling, share, target, tell, track
 

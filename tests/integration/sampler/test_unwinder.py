@@ -9,16 +9,16 @@ from pathlib import Path
 
 import pytest
 
-from profctl.sampler import procfs
-from profctl.sampler.procfs import Mapping
-from profctl.sampler.records import CUT_SHORT
-from profctl.sampler.unwind import rules
+from profctl.formats.spool.records import CUT_SHORT
 from profctl.sampler.unwind.architecture import for_machine
 from profctl.sampler.unwind.binaries import Binaries
-from profctl.sampler.unwind.eh_frame import FrameTable
-from profctl.sampler.unwind.elf import Elf
 from profctl.sampler.unwind.space import AddressSpace
 from profctl.sampler.unwind.walker import Walker
+from profctl.symbols.cfi import rules
+from profctl.symbols.cfi.eh_frame import FrameTable
+from profctl.symbols.cfi.elf import Elf
+from profctl.system import procfs
+from profctl.system.procfs import Mapping
 from support.processes import running, until
 from support.sampling import build, let_run
 from support.tools import require

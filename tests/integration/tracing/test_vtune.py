@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from profctl.profile import files
-from profctl.profile.clock import monotonic_ns
-from profctl.profile.markers import all_markers
+from profctl.formats.gecko import files
+from profctl.formats.gecko.clock import monotonic_ns
+from profctl.formats.gecko.markers import all_markers
 from profctl.remarks import Remarks
 from support import profiles
 from support.firefox import BUSY_PAGE, launch, machine_to_itself
@@ -20,9 +20,9 @@ from support.tracing import OFFLINE_FLAGS, itt_collector, itt_events, topic, vtu
 
 SEND = """
 import sys, pathlib
-from profctl.profile.files import load
+from profctl.formats.gecko.files import load
 from profctl.remarks import Remarks
-from profctl.tracing import itt
+from profctl.integrations.vtune import itt
 itt.require_collector()
 print(itt.send(load(pathlib.Path("profile.json"), Remarks()), Remarks()))
 """

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from profctl.errors import BadInput
-from profctl.profile import files, reading, tables
-from profctl.profile.check import problems
-from profctl.profile.document import Thread
+from profctl.formats.gecko import files, reading, tables
+from profctl.formats.gecko.check import problems
+from profctl.formats.gecko.document import Thread
 from profctl.remarks import Remarks
 from support.profiles import loaded, process, steady, thread, written
 

@@ -1,5 +1,5 @@
-from profctl.profile import clock
-from profctl.profile.markers import all_markers
+from profctl.formats.gecko import clock
+from profctl.formats.gecko.markers import all_markers
 from support.profiles import loaded, process, thread
 
 MONOTONIC = "startTimeAsClockMonotonicNanosecondsSinceBoot"

@@ -4,7 +4,7 @@ import random
 import pytest
 from rich.cells import cell_len
 
-from profctl.report.layout import Layout, without_arguments
+from profctl.render.layout import Layout, without_arguments
 from profctl.symbols.demangle import demangle
 from support.profiles import process, steady, thread
 

@@ -8,8 +8,8 @@ import threading
 
 import pytest
 
-from profctl.backends.devtools_console import Console
 from profctl.errors import ProfctlError
+from profctl.firefox.devtools_console import Console
 
 
 def packet(**fields):

@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from profctl.backends.download_folder import download_folder
 from profctl.errors import ProfctlError
+from profctl.recording.backends.signal.download_folder import download_folder
 
 
 @pytest.mark.parametrize(

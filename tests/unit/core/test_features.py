@@ -3,11 +3,11 @@ from dataclasses import replace
 import pytest
 
 from profctl.errors import BadInput
-from profctl.host.feature_table import parse_table
-from profctl.model.catalogue import catalogue, catalogue_build, catalogue_versions
-from profctl.model.features import FeatureList, select_features
-from profctl.model.platforms import Platform, parse_platform, platform_names
+from profctl.firefox.feature_table import parse_table
 from profctl.remarks import Remarks
+from profctl.settings.catalogue import catalogue, catalogue_build, catalogue_versions
+from profctl.settings.features import FeatureList, select_features
+from profctl.settings.platforms import Platform, parse_platform, platform_names
 
 LINUX = Platform("linux", "x86_64")
 

@@ -1,14 +1,14 @@
 import pytest
 
 from profctl.errors import ProfctlError
-from profctl.model.catalogue import catalogue_build
-from profctl.model.layers import flag_layer
-from profctl.model.platforms import Platform
-from profctl.model.resolve import resolve
 from profctl.recording.facts import Facts
 from profctl.recording.plan import make_plan
 from profctl.remarks import Remarks
 from profctl.sampler.control import Access
+from profctl.settings.catalogue import catalogue_build
+from profctl.settings.layers import flag_layer
+from profctl.settings.platforms import Platform
+from profctl.settings.resolve import resolve
 
 NO = ProfctlError("Not here.", "Do this.")
 ALLOWED = [Access("perf", True), Access("ptrace", True), Access("procfs", True)]

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from profctl.recording.program import identify
+from profctl.firefox.program import identify
 
 
 @pytest.mark.parametrize(

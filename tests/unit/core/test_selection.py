@@ -1,10 +1,10 @@
 import pytest
 
-from profctl.model.settings import Settings
-from profctl.profile.markers import all_markers
-from profctl.profile.marks import Mark, add_marks
-from profctl.profile.pauses import drop_paused_samples
-from profctl.profile.selection import keep_matching
+from profctl.formats.gecko.markers import all_markers
+from profctl.formats.gecko.pauses import drop_paused_samples
+from profctl.settings.settings import Settings
+from profctl.transform.marks import Mark, add_marks
+from profctl.transform.selection import keep_matching
 from support.profiles import loaded, process, steady, thread
 
 SAMPLED = {"profctl": {"engine": "perf"}}

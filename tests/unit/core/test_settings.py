@@ -4,12 +4,12 @@ from pathlib import Path
 import pytest
 
 from profctl.errors import BadInput
-from profctl.model import config
-from profctl.model.catalogue import catalogue_build, catalogue_versions
-from profctl.model.layers import flag_layer
-from profctl.model.platforms import parse_platform
-from profctl.model.resolve import resolve
 from profctl.remarks import Remarks
+from profctl.settings import config
+from profctl.settings.catalogue import catalogue_build, catalogue_versions
+from profctl.settings.layers import flag_layer
+from profctl.settings.platforms import parse_platform
+from profctl.settings.resolve import resolve
 
 CLEAN = 'version = 1\nthreads = ["glean", "DOM Worker"]\ninterval = "2ms"\nbuffer = "256MiB"\n'
 

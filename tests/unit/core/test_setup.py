@@ -2,7 +2,7 @@ import io
 
 import pytest
 
-from profctl.host.prefs import unset_devtools_prefs
+from profctl.firefox.prefs import unset_devtools_prefs
 
 CHROME_OFF = b'user_pref("devtools.chrome.enabled", false);'
 

@@ -2,10 +2,10 @@
 
 import os
 
-from profctl.sampler.procfs import Mapping
 from profctl.sampler.unwind import space
 from profctl.sampler.unwind.architecture import for_machine
 from profctl.sampler.unwind.binaries import Binaries
+from profctl.system.procfs import Mapping
 from support.sampling import plugin
 
 

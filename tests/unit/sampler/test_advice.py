@@ -5,9 +5,9 @@ import os
 
 import pytest
 
-from profctl.model.settings import Settings
 from profctl.sampler import access, control
 from profctl.sampler.perf import events, rings
+from profctl.settings.settings import Settings
 
 
 @pytest.mark.parametrize(
@@ -88,7 +88,7 @@ def test_nothing_is_allowed_off_linux(monkeypatch):
 @pytest.mark.parametrize("cpus", [1, 2, 6, 16, 64, 256])
 def test_rings_fit_what_an_ordinary_user_may_lock(monkeypatch, cpus):
     monkeypatch.setattr("resource.getrlimit", lambda _: (8 << 20, 8 << 20))
-    monkeypatch.setattr("profctl.sampler.procfs.read", lambda _: b"516\n")
+    monkeypatch.setattr("profctl.system.procfs.read", lambda _: b"516\n")
     size = rings.sample_ring_size(cpus)
     assert size >= 256 << 10
     assert cpus * (size * 35 // 32 + 3 * 4096) <= (8 << 20) + cpus * (516 << 10)

@@ -8,18 +8,18 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from profctl.sampler import procfs
+from profctl.formats.spool.records import CUT_SHORT
 from profctl.sampler.perf import parsing
-from profctl.sampler.records import CUT_SHORT
 from profctl.sampler.unwind.architecture import for_machine
 from profctl.sampler.unwind.binaries import Binaries
-from profctl.sampler.unwind.cursor import Cursor, Unreadable
-from profctl.sampler.unwind.eh_frame import FrameTable
-from profctl.sampler.unwind.elf import Elf
 from profctl.sampler.unwind.expressions import evaluate
-from profctl.sampler.unwind.rules import AT_OFFSET, Common, rule_at
 from profctl.sampler.unwind.space import AddressSpace
 from profctl.sampler.unwind.walker import MOST_FRAMES, Walker
+from profctl.symbols.cfi.cursor import Cursor, Unreadable
+from profctl.symbols.cfi.eh_frame import FrameTable
+from profctl.symbols.cfi.elf import Elf
+from profctl.symbols.cfi.rules import AT_OFFSET, Common, rule_at
+from profctl.system import procfs
 from support.sampling import plugin
 
 SEEDED = settings(derandomize=True, database=None, deadline=None, max_examples=120)

@@ -7,12 +7,11 @@ import msgspec
 import pytest
 
 from profctl.errors import ProfctlError
-from profctl.profile import check
-from profctl.profile.document import Profile, Thread
-from profctl.sampler import spool
-from profctl.sampler.merge import merge
-from profctl.sampler.merging import timeline
-from profctl.sampler.records import (
+from profctl.formats.gecko import check
+from profctl.formats.gecko.document import Profile, Thread
+from profctl.formats.spool import files as spool
+from profctl.formats.spool import timeline
+from profctl.formats.spool.records import (
     BLOCKED,
     LIBRARY_SHIFT,
     PREEMPTED,
@@ -26,7 +25,8 @@ from profctl.sampler.records import (
     ThreadActivity,
     ThreadInfo,
 )
-from profctl.sampler.runs import coalesce
+from profctl.formats.spool.runs import coalesce
+from profctl.transform.merge import merge
 from support.sampling import track, tracks
 
 MS = 1_000_000
@@ -206,7 +206,7 @@ def test_the_merge_holds_little_more_than_the_text_it_makes(tmp_path):
 
 
 def test_stacks_stay_right_when_the_indexes_are_freed(tmp_path, monkeypatch):
-    monkeypatch.setattr("profctl.sampler.merging.replay.MOST_REMEMBERED", 0)
+    monkeypatch.setattr("profctl.formats.spool.replay.MOST_REMEMBERED", 0)
     merged = merge(write(tmp_path, busy_chunks(3)), None)
     assert {s.frames for s in track(merged, "glean").samples} == {("(root)", "0x5000", "0x6000")}
     assert check.problems(merged.profile) == []

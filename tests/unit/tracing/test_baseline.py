@@ -5,11 +5,11 @@ import msgspec
 import pytest
 
 from profctl.errors import BadInput
-from profctl.model.probes import probe_table
+from profctl.integrations.startup.baseline import Threshold, compare, load_baseline
+from profctl.integrations.startup.result import summarise
+from profctl.integrations.startup.timeline import Timeline
 from profctl.remarks import Remarks
-from profctl.startup.baseline import Threshold, compare, load_baseline
-from profctl.startup.result import summarise
-from profctl.tracing.timeline import Timeline
+from profctl.settings.probes import probe_table
 
 PROBES = probe_table()
 

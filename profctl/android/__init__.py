@@ -1,0 +1,1 @@
+"""Devices, their Gecko apps, and GeckoView's config."""

@@ -1,0 +1,111 @@
+"""`profctl __complete SHELL BEFORE AFTER [WORD]`, which the scripts in completions/ call.
+
+BEFORE and AFTER are the line on each side of the cursor, and WORD is what bash will replace.
+The answer's first line is "files", "words", or "list" (no space follows, so that a comma can).
+Each further line is a completion, with a tab and a description if it has one.
+"""
+
+from profctl.cli.tab import line, live
+from profctl.resources import data_path
+
+_LISTS = ("threads", "features")
+
+
+class _Words:
+    """completions/words.tsv: for each section, each word's kind and description."""
+
+    def __init__(self) -> None:
+        with open(data_path("completions", "words.tsv"), encoding="utf-8") as file:
+            self._rows = file.read().splitlines()
+
+    def section(self, name: str) -> dict[str, tuple[str, str]]:
+        prefix = f"{name}\t"
+        rows = (row.split("\t") for row in self._rows if row.startswith(prefix))
+        return {word: (kind, description) for _, word, kind, description in rows}
+
+
+def answer(arguments: list[str]) -> str:
+    shell, before, after, bash_word = (*arguments, "", "", "", "")[:4]
+    escape = "`" if shell == "powershell" else "\\"
+    (*earlier, current), quote = line.split(before, escape)
+    words = _Words()
+    kind, pids, section = _context(words, earlier[1:])
+    head = ""
+    if current.startswith("--") and "=" in current and section:
+        head = current[: current.index("=") + 1]
+        kind = section.get(head[:-1], ("", ""))[0]
+    elif current.startswith("-") and section:
+        kind = "flags"
+    if kind == "file":
+        return "files\n"
+    if kind in _LISTS:
+        head = current[: max(current.rfind(",") + 1, len(head))]
+    if kind == "features" and current[len(head) :].startswith(("+", "-")):
+        head = current[: len(head) + 1]
+    if kind in ("flags", "command"):
+        choices = {
+            word: description
+            for word, (_, description) in section.items()
+            if word and word.startswith("-") == (kind == "flags")
+        }
+    else:
+        pids += filter(str.isdigit, line.split(after, escape)[0])
+        choices = _values(words, kind, pids)
+    typed, listed = current[len(head) :].lower(), head.replace("=", ",").lower().split(",")
+    matches = {
+        word: description
+        for word, description in sorted(choices.items())
+        if word.lower().startswith(typed) and word.lower() not in listed and word.isprintable()
+    }
+    if shell == "bash":
+        kept = len(current) - len(line.split(quote + bash_word)[0][-1])
+        lines = [line.quoted_for_bash((head + word)[kept:], quote) for word in matches]
+    else:
+        head = "" if shell == "zsh" else head  # its script sets that part aside
+        lines = [f"{head}{word}\t{_plain(text)}".rstrip("\t") for word, text in matches.items()]
+    return "\n".join(["list" if kind in _LISTS else "words", *lines, ""])
+
+
+def _plain(text: str) -> str:
+    return "".join(char if char.isprintable() else " " for char in text)
+
+
+def _context(words: _Words, typed: list[str]) -> tuple[str, list[str], dict[str, tuple[str, str]]]:
+    """What kind of word comes next, the PIDs so far, and the flags that may come instead."""
+    path, pids, pending = "profctl", [], ""
+    section = words.section(path)
+    for word in typed:
+        kind = section.get(word, ("", ""))[0]
+        if pending:
+            pending = ""
+        elif word == "--":
+            return "file", [], {}
+        elif kind == "command":
+            path = f"{path} {word}"
+            section = words.section(path)
+        elif word.startswith("-"):
+            pending = kind
+        elif word.isdigit():
+            pids.append(word)
+    if pending:
+        return pending, pids, {}
+    argument = section.get("", ("", ""))[0]
+    return "" if pids and argument == "pid" else argument, pids, section
+
+
+def _values(words: _Words, kind: str, pids: list[str]) -> dict[str, str]:
+    if "|" in kind:
+        return dict.fromkeys(kind.split("|"), "")
+    if kind == "pid":
+        return live.firefoxes()
+    known = {word: description for word, (_, description) in words.section(kind).items()}
+    if kind == "preset":
+        return known | dict.fromkeys(live.own_presets(), "your own")
+    if kind != "threads":
+        return known
+    firefoxes = live.firefoxes()
+    names = live.thread_names(pids or list(firefoxes), list(known))
+    if pids and firefoxes.keys().isdisjoint(pids):
+        return dict.fromkeys(names, "")
+    # The kernel does not call it GeckoMain; and without a PID, any known thread may be meant.
+    return dict.fromkeys([*names, "GeckoMain", *(() if pids else known)], "")

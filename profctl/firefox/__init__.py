@@ -1,0 +1,1 @@
+"""Firefox's installs, processes, profiles and prefs, and its DevTools protocol."""

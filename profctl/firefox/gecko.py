@@ -1,0 +1,123 @@
+"""What can be learnt about a running Firefox without touching it."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from profctl.firefox.install import Install, describe_folder, ini_value
+from profctl.system.owner import read_small_file
+from profctl.system.process import Process, all_processes
+
+SAMPLER_THREAD = "SamplerThread"
+_CHILD_FLAG = "-contentproc"
+_PROFILE_LOCKS = (".parentlock", "parent.lock")
+
+
+def option_value(arguments: list[str], name: str) -> str | None:
+    """Firefox takes -name or --name, with its value next or after "=". "" if it has none."""
+    for index, argument in enumerate(arguments):
+        flag, equals, value = argument.partition("=")
+        if flag.lower() in (f"-{name}", f"--{name}"):
+            following = "".join(arguments[index + 1 : index + 2])
+            return value if equals else "" if following.startswith("-") else following
+    return None
+
+
+def _words(process: Process) -> list[str]:
+    return " ".join(process.arguments()).split()  # a forked child has them all in one
+
+
+def is_gecko_child(process: Process) -> bool:
+    return _CHILD_FLAG in _words(process)[:8] and process.gecko_library() is not None
+
+
+@dataclass(frozen=True)
+class Gecko:
+    """A process that is shown to be a Gecko parent."""
+
+    process: Process
+    install: Install  # with the version and build id that are running
+    binary_is_current: bool  # False after an update, or in another mount namespace
+
+    def __str__(self) -> str:
+        return f"{self.install.name} {self.install.version}".strip()
+
+    def profile_folder(self) -> Path | None:
+        return _profile_folder(self.process)
+
+    def sampler_thread(self) -> int | None:
+        """The thread that exists while the profiler is on."""
+        threads = self.process.thread_names().items()
+        return next((tid for tid, name in threads if name == SAMPLER_THREAD), None)
+
+    def profiled_children(self) -> list[Process]:
+        """Those that take part in profiling, which the fork server and helpers do not."""
+        descendants = self.process.descendants()
+        return [each for each in descendants if "ProfilerChild" in each.thread_names().values()]
+
+    def expected_children(self) -> list[int]:
+        """Those that should be in a profile taken now, by the PIDs that Firefox knows."""
+        return [child.inner_pid() for child in self.profiled_children() if child.age() > 5]
+
+    def sandbox(self) -> str | None:
+        environment = self.process.environment()
+        if "SNAP" in environment and self.process.program().startswith("/snap/"):
+            return "Snap"
+        if os.path.exists(self.process.reach("/.flatpak-info")):
+            return "Flatpak"
+        apart = self.process.reach("/") != Path("/") or self.process.inner_pid() != self.process.pid
+        return "container" if apart else None
+
+
+def as_gecko(process: Process) -> Gecko | None:
+    library = process.gecko_library()
+    if library is None or is_gecko_child(process) or _is_fresh_fork(process):
+        return None
+    binary, folder = Path(process.program()), Path(library).parent
+    install = describe_folder(process.reach(folder), binary, process.owner())
+    replaced = library.endswith(" (deleted)")
+    if install is None and not replaced:
+        return None
+    running_id = _running_build_id(process)
+    if install is None or replaced or running_id not in (None, install.build_id):
+        return Gecko(process, _as_launched(process, binary), binary_is_current=False)
+    return Gecko(process, install, _same_file(binary, process.reach(binary)))
+
+
+def running_geckos() -> list[Gecko]:
+    return [gecko for process in all_processes() if (gecko := as_gecko(process))]
+
+
+def _is_fresh_fork(process: Process) -> bool:
+    """Between fork and exec, a child looks just like its parent."""
+    parent = process.parent()
+    if parent is None or len(process.thread_names()) != 1:
+        return False
+    return parent.arguments() == process.arguments() and parent.gecko_library() is not None
+
+
+def _running_build_id(process: Process) -> str | None:
+    children = (child for child in process.descendants() if child.parent() == process)
+    return next(filter(None, (option_value(_words(c), "parentbuildid") for c in children)), None)
+
+
+def _as_launched(process: Process, binary: Path) -> Install:
+    """The files on disk are another build's, but each launch notes its own in the profile."""
+    folder = _profile_folder(process)
+    noted = read_small_file(folder / "compatibility.ini", process.owner()) if folder else ""
+    version, _, build_ids = ini_value(noted, "LastVersion").partition("_")
+    return Install(binary, "Firefox", version, build_ids.partition("/")[0])
+
+
+def _profile_folder(process: Process) -> Path | None:
+    locks = [Path(path) for path in process.open_files() if path.endswith(_PROFILE_LOCKS)]
+    # Some builds hold a second lock, in their install folder.
+    folders = [process.reach(lock.parent) for lock in locks]
+    return next((each for each in folders if os.path.exists(each / "compatibility.ini")), None)
+
+
+def _same_file(first: Path, second: Path) -> bool:
+    try:
+        return first.samefile(second)
+    except OSError:
+        return False

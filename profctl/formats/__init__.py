@@ -1,0 +1,1 @@
+"""Readers and writers of profiles, a file or folder for each format."""

@@ -1,0 +1,1 @@
+"""Firefox's raw profile format."""

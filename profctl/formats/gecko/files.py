@@ -1,0 +1,197 @@
+"""Reading and writing profile files. Neither holds a second copy of the text."""
+
+import gzip
+from collections.abc import Iterable, Iterator
+from contextlib import nullcontext, suppress
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from profctl.formats.gecko.document import DamagedProfile, Profile, Thread
+from profctl.formats.gecko.reading import WHAT_IS_READ, read_json, repair_escapes, truncated
+from profctl.remarks import Remarks
+from profctl.system.files import atomic_write
+
+__all__ = ["DamagedProfile", "load", "pieces", "save", "write"]
+
+OLDEST_VERSION = 20  # the first with marker phases
+NEWEST_VERSION = 36
+MAX_PROCESS_DEPTH = 16
+MAX_HEADER_BYTES = 16 << 20  # each of `meta` and `libs`, which are decoded whole
+_SLICE = 1 << 20
+
+_Fields = dict[str, msgspec.Raw]
+_FOREIGN = {
+    "traceEvents": "a Trace Event file",
+    "nodes": "a V8 CPU profile",
+    "profiles": "a speedscope file",
+    "log": "an HTTP archive (HAR)",
+}
+
+
+class _Meta(msgspec.Struct, rename="camel"):
+    """The fields that readers use without further checks."""
+
+    start_time: float = 0
+    interval: float = 1
+    categories: list[dict[str, Any]] | None = None
+    marker_schema: list[dict[str, Any]] | None = None
+    sample_units: dict[str, str] | None = None
+    configuration: dict[str, Any] | None = None
+
+
+_ABSENT = msgspec.Raw()
+
+
+class _UsualProcess(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
+    """With only these keys, one pass over the text is enough; otherwise it takes three."""
+
+    threads: list[_Fields]
+    meta: msgspec.Raw = _ABSENT
+    libs: msgspec.Raw = _ABSENT
+    pages: msgspec.Raw = _ABSENT
+    sources: msgspec.Raw = _ABSENT
+    counters: msgspec.Raw = _ABSENT
+    profiler_overhead: msgspec.Raw = _ABSENT
+    paused_ranges: msgspec.Raw = _ABSENT
+    profiling_log: msgspec.Raw = _ABSENT
+    profile_gathering_log: msgspec.Raw = _ABSENT
+    processes: "list[_UsualProcess]" = []
+
+    def fields(self) -> dict[str, Any]:
+        pairs = zip(self.__struct_encode_fields__, msgspec.structs.astuple(self), strict=True)
+        found = {key: value for key, value in pairs if value is not _ABSENT}
+        return found | {"processes": [child.fields() for child in self.processes]}
+
+
+class _Refused(Exception):
+    """Holds the rest of a sentence that begins with the file's name."""
+
+
+def load(path: Path, remarks: Remarks) -> Profile:
+    """The profile in `path`, plain or gzipped whatever its name."""
+    data = read_json(path, remarks)
+    fix = "Use an unedited copy, or record it again."
+    try:
+        fields = _top_level(data, path, remarks)
+        _check_format(fields, path, remarks)
+        return _process(fields, depth=0)
+    except RecursionError:
+        raise DamagedProfile(f"{path} is nested too deeply to be a profile.", fix) from None
+    except _Refused as refusal:
+        raise DamagedProfile(f"{path} {refusal}.", fix) from None
+    except msgspec.DecodeError as error:
+        if "truncated" in str(error):
+            raise truncated(path, f"its JSON breaks off after {len(data):,} bytes") from None
+        raise DamagedProfile(f"{path} is damaged: {error}.", fix) from None
+
+
+def _top_level(data: bytearray, path: Path, remarks: Remarks) -> _Fields:
+    try:
+        with suppress(msgspec.ValidationError):
+            return msgspec.json.decode(data, type=_UsualProcess).fields()
+        return msgspec.json.decode(data, type=_Fields)
+    except msgspec.DecodeError:
+        if repair_escapes(data, path, remarks):
+            return _top_level(data, path, remarks)
+        if not data[-64:].rstrip().endswith(b"}"):  # cut in a number, or padded with zeros
+            raise msgspec.DecodeError("truncated") from None
+        raise
+
+
+def _check_format(fields: _Fields, path: Path, remarks: Remarks) -> None:
+    meta = _header(fields, "meta", Any) if "meta" in fields else None
+    if isinstance(meta, dict) and "preprocessedProfileVersion" in meta:
+        raise DamagedProfile(
+            f"{path} is in the Firefox Profiler's processed format, not Firefox's raw one.",
+            "Load it at https://profiler.firefox.com, or give the file that it was made from.",
+        )
+    version = meta.get("version") if isinstance(meta, dict) else None
+    if not isinstance(version, int) or "threads" not in fields:
+        kinds = (kind for key, kind in _FOREIGN.items() if key in fields)
+        kind = next(kinds, "JSON without `threads` and an integer `meta.version`")
+        raise DamagedProfile(f"{path} is not a Gecko profile: it is {kind}.", WHAT_IS_READ)
+    if version < OLDEST_VERSION:
+        raise DamagedProfile(
+            f"{path} has format version {version}; profctl reads {OLDEST_VERSION} and later.",
+            "Load it at https://profiler.firefox.com, which upgrades old profiles.",
+        )
+    if version > NEWEST_VERSION:
+        remarks.warn(
+            f"{path} has format version {version}, newer than the {NEWEST_VERSION} that profctl "
+            "knows; parts of it may be misread."
+        )
+
+
+def _header(fields: _Fields, key: str, shape: Any) -> Any:
+    if key not in fields:
+        raise _Refused(f"is damaged: a process has no `{key}`")
+    if len(fields[key]) > MAX_HEADER_BYTES:
+        raise _Refused(f"has a `{key}` above the limit of {MAX_HEADER_BYTES >> 20} MiB")
+    return _part(fields[key], key, shape)
+
+
+def _part(text: Any, key: str, shape: Any) -> Any:
+    if isinstance(text, list):  # decoded in the first pass
+        return text
+    try:
+        return msgspec.json.decode(text, type=shape)
+    except msgspec.ValidationError as error:
+        raise _Refused(f"is damaged: in `{key}`: {error}") from None
+
+
+def _process(fields: _Fields, depth: int) -> Profile:
+    if depth > MAX_PROCESS_DEPTH:
+        raise _Refused(f"nests processes deeper than the limit of {MAX_PROCESS_DEPTH}")
+    _header(fields, "meta", _Meta)
+    meta = _header(fields, "meta", dict[str, Any])
+    libs = _header(fields, "libs", list[dict[str, Any]]) if "libs" in fields else []
+    threads = _part(fields.get("threads", []), "threads", list[_Fields])
+    children = _part(fields.get("processes", []), "processes", list[_Fields | None])
+    known = ("meta", "libs", "threads", "processes")
+    return Profile(
+        meta=meta,
+        libs=libs,
+        threads=[Thread(thread) for thread in threads],
+        processes=[_process(child, depth + 1) for child in children if child],
+        other={key: value for key, value in fields.items() if key not in known},
+    )
+
+
+def save(profile: Profile, path: Path, force: bool = False) -> None:
+    """Write `profile` with mode 0600, gzipped if the name ends in .gz."""
+    write(path, pieces(profile), force)
+
+
+def write(path: Path, contents: Iterable[bytes | memoryview], force: bool) -> int:
+    """Write anything as profiles are written. Returns its size before packing."""
+    with atomic_write(path, force) as file:
+        packed = path.suffix.lower() == ".gz"
+        with gzip.GzipFile("", "wb", 1, file, 0) if packed else nullcontext(file) as sink:
+            return sum(map(sink.write, contents))
+
+
+def pieces(profile: Profile) -> Iterator[bytes | memoryview]:
+    """The JSON text of `profile`, a little at a time."""
+    yield b"{"
+    yield from _members({"meta": profile.meta, "libs": profile.libs, **profile.other})
+    yield b',"threads":['
+    for index, thread in enumerate(profile.threads):
+        yield b",{" if index else b"{"
+        yield from _members(thread.fields)
+        yield b"}"
+    yield b'],"processes":['
+    for index, child in enumerate(profile.processes):
+        if index:
+            yield b","
+        yield from pieces(child)
+    yield b"]}"
+
+
+def _members(fields: dict[str, Any]) -> Iterator[bytes | memoryview]:
+    for index, (key, value) in enumerate(fields.items()):
+        yield b"%s%s:" % (b"," if index else b"", msgspec.json.encode(key))
+        text = memoryview(value if isinstance(value, msgspec.Raw) else msgspec.json.encode(value))
+        for start in range(0, len(text), _SLICE):
+            yield text[start : start + _SLICE]

@@ -1,0 +1,145 @@
+"""A thread's tables as typed rows, decoded a piece at a time so that memory stays flat."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from itertools import chain
+from typing import Annotated, Any, ClassVar, TypeVar
+
+import msgspec
+
+from profctl.formats.gecko.document import Thread, damaged
+
+Index = Annotated[int, msgspec.Meta(ge=0, lt=1 << 31)]
+Time = Annotated[float, msgspec.Meta(gt=-1e15, lt=1e15)]
+
+_PIECE = 1 << 17
+_MAX_COLUMNS = 64
+_BETWEEN_ROWS = re.compile(rb"\]\s*,\s*\[")
+_USUAL_HEAD = re.compile(rb'{"schema":{[^{}]*},"data":(?=\[)')
+_QUOTE = re.compile(b'"')
+_FLAT_ROW = re.compile(rb"\[[^][]*\]")
+
+
+class Row(msgspec.Struct):
+    """Declares the columns wanted, by their names in the table's schema, in snake case."""
+
+    table: ClassVar[str]
+
+
+class SampleRow(Row, rename={"cpu": "threadCPUDelta"}):
+    table = "samples"
+    stack: Index | None = None
+    time: Time = 0.0
+    cpu: Time | None = None
+
+
+class StackRow(Row):
+    table = "stackTable"
+    prefix: Index | None = None
+    frame: Index = 0
+
+
+class FrameRow(Row):
+    table = "frameTable"
+    location: Index = 0
+    category: Index | None = None
+
+
+class MarkerRow(Row, rename="camel"):
+    table = "markers"
+    name: Index = 0
+    start_time: Time | None = None
+    end_time: Time | None = None
+    phase: int = 0
+    category: Index | None = None
+    data: msgspec.Raw = msgspec.Raw(b"null")
+
+
+R = TypeVar("R", bound=Row)
+
+
+class _Table(msgspec.Struct):
+    schema: dict[str, Annotated[int, msgspec.Meta(ge=0, lt=_MAX_COLUMNS)]]
+    data: msgspec.Raw
+
+
+def rows(thread: Thread, kind: type[R]) -> Iterator[R]:
+    """Each row of one table, with the attributes of `kind`. A missing table has no rows."""
+    return chain.from_iterable(batches(thread, kind))
+
+
+def batches(thread: Thread, kind: type[R]) -> Iterator[list[R]]:
+    """The same rows, some thousands at a time."""
+    with _opened(thread, kind) as (text, decoder):
+        yield from _decoded(text, decoder)
+
+
+def first_and_last_sample(thread: Thread) -> list[SampleRow]:
+    """Without decoding those between; empty if there are none."""
+    with _opened(thread, SampleRow) as (text, decoder):
+        ends = [*_FLAT_ROW.findall(text[1:1024])[:1], *_FLAT_ROW.findall(text[1:][-1024:])[-1:]]
+        found: list[SampleRow] = decoder.decode(b"[%s]" % b",".join(ends))
+        return found
+
+
+@contextmanager
+def _opened(
+    thread: Thread, kind: type[Row]
+) -> Iterator[tuple[memoryview, msgspec.json.Decoder[Any]]]:
+    try:
+        text = memoryview(thread.raw(kind.table) or b'{"schema":{},"data":[]}')
+        head = _USUAL_HEAD.match(text)
+        if head and not _QUOTE.search(text, head.end()):  # no other key follows: skip a parse
+            table, data = msgspec.json.decode(head[0] + b"0}", type=_Table), text[head.end() : -1]
+        else:
+            table = msgspec.json.decode(text, type=_Table)
+            data = memoryview(table.data)
+        yield data, _decoder(kind, tuple(table.schema.items()))
+    except (msgspec.DecodeError, RecursionError) as error:
+        reason = str(error).partition(" - at ")[0]  # the place would count from the piece's start
+        raise damaged(f"{kind.table} of {thread} cannot be read ({reason})") from None
+
+
+def strings(thread: Thread) -> list[str]:
+    try:
+        return msgspec.json.decode(thread.raw("stringTable") or b"[]", type=list[str])
+    except msgspec.DecodeError as error:
+        raise damaged(f"stringTable of {thread} cannot be read ({error})") from None
+
+
+@cache
+def _decoder(kind: type[Row], schema: tuple[tuple[str, int], ...]) -> msgspec.json.Decoder[Any]:
+    """A decoder for rows whose columns stand in the order that `schema` gives."""
+    wanted = {field.encode_name: field for field in msgspec.structs.fields(kind)}
+    names = {position: name for name, position in schema}
+    order = [names.get(position, "") for position in range(max(names, default=-1) + 1)]
+    order += [name for name in wanted if name not in order]
+    while order[-1] not in wanted:
+        order.pop()
+    columns: list[Any] = [
+        (wanted[name].name, wanted[name].type, wanted[name].default)
+        if name in wanted
+        else (f"unused{position}", Any, None)
+        for position, name in enumerate(order)
+    ]
+    row = msgspec.defstruct(kind.__name__, columns, array_like=True, gc=False)
+    return msgspec.json.Decoder(list[row])  # type: ignore[valid-type]
+
+
+def _decoded(text: memoryview, decoder: msgspec.json.Decoder[Any]) -> Iterator[Any]:
+    if text[0] != ord("["):
+        raise msgspec.DecodeError("its data is not a list")
+    start, size = 1, _PIECE
+    while gap := _BETWEEN_ROWS.search(text, start + size):
+        try:
+            batch = decoder.decode(b"".join((b"[", text[start : gap.start()], b"]]")))
+        except msgspec.ValidationError:
+            raise
+        except msgspec.DecodeError:  # the gap was inside a row; a cut there never parses
+            size = (gap.end() - start) * 5 // 4
+            continue
+        yield batch
+        start, size = gap.end() - 1, _PIECE
+    yield decoder.decode(b"".join((b"[", text[start:])))

@@ -1,0 +1,1 @@
+"""What the sampler writes while it records."""

@@ -1,0 +1,110 @@
+"""What the spool holds. Times are CLOCK_MONOTONIC and durations are nanoseconds."""
+
+import msgspec
+
+from profctl.settings.threads import ThreadFilter
+
+# A frame is `library << LIBRARY_SHIFT | address within it`; library 0 means a bare address.
+LIBRARY_SHIFT = 48
+ADDRESS_MASK = (1 << LIBRARY_SHIFT) - 1
+CUT_SHORT = 0  # the first frame of a stack that did not reach its root
+
+Stack = tuple[int, ...]  # root first
+
+# How a run ended.
+BLOCKED, PREEMPTED, STILL_RUNNING = range(3)
+# Start, end, CPU time, ending, and how many runs it stands for. With none, it only gives a state.
+Run = tuple[int, int, int, int, int]
+
+
+class Job(msgspec.Struct):
+    pid: int
+    engine: str
+    features: list[str]
+    threads: list[str]
+    interval: int
+    buffer_bytes: int
+    gecko: bool = False
+    beside_firefox: bool = False
+    launching: bool = False
+
+    @property
+    def thread_filter(self) -> ThreadFilter:
+        everything = "unregisteredthreads" in self.features
+        return ThreadFilter([*self.threads, "*"] if everything else self.threads)
+
+    @property
+    def takes_stacks(self) -> bool:
+        return self.engine != "procfs" and "nostacksampling" not in self.features
+
+
+class Header(msgspec.Struct):
+    """Opens each file of the spool."""
+
+    job: Job
+    started: int
+    machine: str
+
+
+class ProcessInfo(msgspec.Struct):
+    key: int  # unlike a PID, never reused
+    ids: list[int]  # in the sampler's PID namespace, then in each one nested in it
+    name: str
+    kind: str  # Gecko's process type
+    has_threads: bool = False  # more than one, at some time
+
+
+class ThreadInfo(msgspec.Struct):
+    key: int
+    process: int
+    ids: list[int]
+    name: str
+    start: int
+    end: int | None = None
+    matched: bool = False
+    sampled: bool = False  # whether stacks were taken
+
+
+class Library(msgspec.Struct):
+    process: int
+    number: int
+    start: int
+    size: int
+    path: str
+    build_id: bytes
+    text_hash: bytes  # what identifies a file that has no build id
+
+
+class Loss(msgspec.Struct):
+    start: int
+    end: int
+    samples: int
+
+
+class ThreadActivity(msgspec.Struct, array_like=True):
+    thread: int
+    runs: list[Run]
+    samples: list[tuple[int, int]]  # time, index into `stacks`
+    waits: list[tuple[int, int]]  # the same, for where it was seen waiting
+
+
+class Activity(msgspec.Struct):
+    stacks: list[Stack] = []
+    threads: list[ThreadActivity] = []
+
+
+class Chunk(msgspec.Struct, omit_defaults=True):
+    """A span of time. A later description of a thread or process replaces an earlier one."""
+
+    start: int
+    end: int
+    epoch_offset: int  # the wall clock, less the monotonic one
+    activity: msgspec.Raw  # an Activity, which the merge's first pass skips
+    processes: list[ProcessInfo] = []
+    threads: list[ThreadInfo] = []
+    libraries: list[Library] = []
+    names: list[str] = []  # of all threads seen, recorded or not
+    losses: list[Loss] = []
+    warnings: list[str] = []
+    paused: bool = False
+    last: bool = False

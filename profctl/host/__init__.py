@@ -1,1 +1,0 @@
-"""Processes, files and Firefox installs on this machine."""

@@ -1,0 +1,1 @@
+"""Other tools and flows that drive or read a recording, a folder each."""

@@ -1,0 +1,1 @@
+"""Traces Firefox's probes and file I/O on Windows."""

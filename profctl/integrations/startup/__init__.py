@@ -1,0 +1,1 @@
+"""Times Firefox's launch, and the file I/O in it."""

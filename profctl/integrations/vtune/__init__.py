@@ -1,0 +1,1 @@
+"""Puts Firefox's markers on Intel VTune's timeline."""

@@ -1,0 +1,200 @@
+"""VTune's custom collector: the Gecko profiler runs from VTune's `start` to its `stop`.
+
+`start` must return at once, and Firefox may not be up yet, so it leaves the work to a process of
+its own: this module, run with the folder in which the two leave each other notes.
+"""
+
+import hashlib
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from profctl.errors import BadInput, BadInputs, ProfctlError, TimedOut
+from profctl.firefox.gecko import as_gecko, running_geckos
+from profctl.remarks import Remarks
+from profctl.settings.layers import Layer, flag_layer
+from profctl.settings.probes import probe_table
+from profctl.system.files import atomic_write
+from profctl.system.folders import private_folder
+from profctl.system.process import Process
+from profctl.system.waiting import wait_for
+
+if TYPE_CHECKING:
+    from profctl.recording.state import Claim
+
+_ORDER, _OUTCOME, _WORKER, _CANCEL = "order.json", "outcome.json", "worker.json", "cancel"
+_PROFILE = "gecko-profile.json.gz"
+
+
+class _Order(msgspec.Struct):
+    pid: int | None
+    flags: dict[str, Any]
+    timeout: float
+
+
+class _Outcome(msgspec.Struct):
+    recording: tuple[str, float] | None = None  # its folder, and when it began
+    error: tuple[str, str] | None = None
+    notes: list[str] = []
+    warnings: list[str] = []
+
+    @property
+    def claim(self) -> "Claim | None":
+        from profctl.recording.state import Claim
+
+        return Claim(Path(self.recording[0]), self.recording[1]) if self.recording else None
+
+
+def _write(path: Path, note: object) -> None:
+    with atomic_write(path) as file:
+        file.write(msgspec.json.encode(note))
+
+
+class Collection:
+    """One run of VTune, known by its data folder."""
+
+    def __init__(self, environment: Mapping[str, str], remarks: Remarks, timeout: float) -> None:
+        self._remarks, self._timeout = remarks, timeout
+        self._environment = environment
+        self.data = Path(environment.get("AMPLXE_DATA_DIR", "")).absolute()
+        if not environment.get("AMPLXE_DATA_DIR") or not self.data.is_dir():
+            raise BadInput("AMPLXE_DATA_DIR does not name a folder.", "VTune sets it; let it call.")
+        key = hashlib.sha256(os.fsencode(self.data.resolve())).hexdigest()[:16]
+        self._folder = private_folder("state") / f"vtune-1-{key}"  # 1 is the notes' version
+
+    def start(self, pid: int | None, flags: Layer) -> None:
+        problems: list[BadInput] = []
+        flags.parse(problems)
+        if problems:
+            raise BadInputs(problems)
+        probe_table()
+        if pid is None and (named := self._environment.get("AMPLXE_COLLECT_PID", "")).isdecimal():
+            pid = int(named) or None
+        if pid and (pid >= 2**31 or not Process.find(pid)):
+            raise BadInput(f"There is no process {pid}.", "`profctl ps` lists the Firefoxes.")
+        try:
+            self._folder.mkdir()
+        except FileExistsError:
+            raise ProfctlError(
+                f"A collection for {self.data} has already begun.",
+                "Stop it first, or choose another result folder.",
+            ) from None
+        _write(self._folder / _ORDER, _Order(pid, dict(flags.values), self._timeout))
+        worker = subprocess.Popen(
+            [sys.executable, "-P", "-m", __name__, str(self._folder)],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+        _write(self._folder / _WORKER, Process.find(worker.pid))
+
+    def set_paused(self, paused: bool) -> None:
+        """A recording that cannot pause is no reason to fail VTune's collection."""
+        from profctl.recording.control import set_paused
+
+        try:
+            if claim := self._outcome().claim:
+                set_paused(claim, paused, self._remarks, self._timeout)
+        except ProfctlError as error:
+            self._remarks.warn(f"The Gecko profiler goes on as it was. {error.cause}")
+
+    def stop(self, markers: str | None) -> tuple[Path, Path]:
+        """Gives the CSV and the profile. VTune reads the folder next, so this one waits."""
+        from profctl.analysis import window
+        from profctl.formats.gecko import files
+        from profctl.formats.request import Request
+        from profctl.integrations.vtune import csv_export as vtune
+        from profctl.recording.assembly import Saving, unused_name
+        from profctl.recording.stop import stop
+        from profctl.settings.threads import ThreadFilter
+
+        with suppress(FileNotFoundError):
+            (self._folder / _CANCEL).touch()
+        outcome = self._outcome()
+        shutil.rmtree(self._folder)
+        if not outcome.claim:
+            cause, fix = outcome.error or ("Its starter was killed.", "Try again.")
+            raise ProfctlError(f"The Gecko profiler did not start. {cause}", fix)
+        saving = Saving(unused_name(self.data / _PROFILE), symbols=False)
+        saved = stop(outcome.claim, saving, self._remarks, self._timeout)
+        profile = files.load(saved.path, self._remarks)
+        request = Request(profile, ThreadFilter(["*"]), window.whole(profile))
+        path = vtune.csv_path(
+            self.data / "firefox", self._environment.get("AMPLXE_HOSTNAME") or None
+        )
+        try:
+            lines = vtune.render(request, probe_table(), markers, self._remarks)
+            files.write(path, map(str.encode, lines), force=True)
+        except ProfctlError as error:
+            raise ProfctlError(error.cause, f"{error.fix} The profile is {saved.path}.") from error
+        return path, saved.path
+
+    def _outcome(self) -> _Outcome:
+        if not self._folder.exists():
+            raise ProfctlError(
+                f"No collection for {self.data} has begun.", "See what its `start` printed."
+            )
+        note = self._folder / _WORKER
+        worker = note.exists() and msgspec.json.decode(note.read_bytes(), type=Process | None)
+        if worker and not wait_for(lambda: not worker.is_alive(), 3 * self._timeout):
+            raise TimedOut("The Gecko profiler is still starting.", "See `profctl status`.")
+        note = self._folder / _OUTCOME
+        if not note.exists():
+            return _Outcome()
+        outcome = msgspec.json.decode(note.read_bytes(), type=_Outcome)
+        for text in outcome.notes:
+            self._remarks.note(text)
+        for text in outcome.warnings:
+            self._remarks.warn(text)
+        return outcome
+
+
+def _firefox(order: _Order, folder: Path, remarks: Remarks) -> Process:
+    """With a PID, only that process or one below it, since VTune may have launched a wrapper."""
+    from profctl.recording.targets import find_target, gecko_parent
+
+    def find() -> Process | None:
+        if order.pid is None:
+            is_up = any(gecko.profile_folder() for gecko in running_geckos())
+            return find_target(None, remarks) if is_up else None
+        root = Process.find(order.pid)
+        family = [gecko_parent(root) or root, *root.descendants()] if root else []
+        ready = (each for each in family if (gecko := as_gecko(each)) and gecko.profile_folder())
+        return next(ready, None)
+
+    found = wait_for(lambda: find() or (folder / _CANCEL).exists(), order.timeout)
+    if isinstance(found, Process):
+        return found
+    where = f" in or below process {order.pid}" if order.pid else ""
+    raise ProfctlError(f"No Firefox appeared{where}.", "Give its PID with --pid.")
+
+
+def _work(folder: Path) -> None:
+    from profctl.recording.start import start
+
+    order = msgspec.json.decode((folder / _ORDER).read_bytes(), type=_Order)
+    remarks = Remarks()
+    outcome = _Outcome(notes=remarks.notes, warnings=remarks.warnings)
+    try:
+        target = _firefox(order, folder, remarks)
+        # VTune samples every thread itself.
+        flags = flag_layer({"sampler": "off"} | order.flags)
+        claim = start(target, flags, remarks, order.timeout).claim
+        outcome.recording = (str(claim.folder), claim.started_at)
+    except ProfctlError as error:
+        outcome.error = (error.cause, error.fix)
+    except Exception as error:  # no one would see a traceback
+        outcome.error = (f"{type(error).__name__}: {error}", "See `profctl status`.")
+    _write(folder / _OUTCOME, outcome)
+
+
+if __name__ == "__main__":
+    _work(Path(sys.argv[1]))

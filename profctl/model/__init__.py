@@ -1,1 +1,0 @@
-"""Features, settings and thread filters."""

@@ -1,0 +1,1 @@
+"""Records a Gecko app over adb."""

@@ -1,0 +1,103 @@
+"""The DevTools backend over `adb forward`, and a launch through GeckoView's config file."""
+
+import contextlib
+import time
+
+from profctl.android import apps as android
+from profctl.android import geckoview_config
+from profctl.android.adb import Device
+from profctl.errors import ProfctlError
+from profctl.firefox.devtools_console import Console, ConsoleError
+from profctl.recording.backends.base import Activity
+from profctl.recording.backends.devtools import DevToolsBackend
+from profctl.settings.settings import Settings
+from profctl.system.waiting import wait_for
+
+
+class AdbBackend(DevToolsBackend):
+    name = "adb"
+
+    @property
+    def _app(self) -> android.App:
+        app: android.App = self.session.target
+        return app
+
+    @property
+    def _device(self) -> Device:
+        return self._app.device(self.session.timeout)
+
+    def local_gecko(self) -> None:
+        """It is on the device, where profctl sends no signals."""
+
+    def is_alive(self) -> bool:
+        """Raises if the device is unplugged, so that this is never mistaken for an exit."""
+        running = android.app_processes(self._device, self._app.package)
+        parents = [pid for pid, name in running.items() if name == self._app.package]
+        return any(self.session.memo.get("pid", pid) == pid for pid in parents)
+
+    def connect(self, may_open: bool = False) -> Console:
+        self._app.require_debuggable(self.session.timeout)
+        with self._device.forwarded(self._app.socket) as port:
+            return Console(port, self.session.timeout)
+
+    def start(self, settings: Settings) -> None:
+        if launch := self.session.memo.get("launch"):
+            self._launch(launch["variables"], launch["url"])
+        else:
+            super().start(settings)
+
+    def _launch(self, variables: dict[str, str], url: str | None) -> None:
+        device, package = self._device, self._app.package
+        how = (
+            ["-a", "android.intent.action.VIEW", "-d", url, "-p", package] if url else self._main()
+        )
+        # Only a debuggable app, or the debug app, reads the file.
+        ours = ["set-debug-app", "--persistent", package]
+        before = geckoview_config.debug_app(device)
+        self.session.remember(changed=True, debug_app=None if before == ours else before)
+        geckoview_config.write_config(device, package, variables)
+        if before != ours:
+            device.shell("am", *ours)
+        device.shell("am", "force-stop", package)
+        if "Error" in (answer := device.shell("am", "start", *how)):
+            raise ProfctlError(f"Android did not launch {package}: {answer}", "Check the URL.")
+
+    def _main(self) -> list[str]:
+        question = ("resolve-activity", "--brief", "-c", "android.intent.category.LAUNCHER")
+        answer = self._device.shell("cmd", "package", *question, self._app.package).split()
+        if not answer or "/" not in answer[-1]:
+            raise ProfctlError(f"{self._app} has no launcher activity.", "Give a URL after `--`.")
+        return ["-n", answer[-1]]
+
+    def confirm(self) -> Activity:
+        device, package = self._device, self._app.package
+        if self.session.memo.get("launch"):
+            self.session.remarks.progress(f"Waiting for {package} to launch")
+            wait_for(lambda: package in android.debuggable_packages(device), self.session.timeout)
+            self.release()  # the app has read the file by now, or never will
+        with self.connect() as console:
+            self.session.remember(pid=console.call("() => Services.appinfo.processID"))
+        activity = self.activity()
+        if not activity.active:
+            raise ProfctlError(
+                f"{self._app} is not recording: it did not read its config file.",
+                "Use `profctl start --android` once it runs.",
+            )
+        self.session.remember(start_sent=time.time())
+        return activity
+
+    def halt(self) -> None:
+        try:
+            super().halt()
+        except ConsoleError:
+            self._device.require_connected()  # the likelier cause
+            raise
+
+    def release(self) -> None:
+        memo = self.session.memo
+        if memo.get("changed"):
+            geckoview_config.restore_config(self._device, self._app.package)
+            if memo["debug_app"]:
+                self._device.shell("am", *memo["debug_app"])
+            with contextlib.suppress(ProfctlError):
+                self.session.remember(changed=False)

@@ -1,0 +1,161 @@
+"""Reads an app's threads from the device's /proc into a sampler spool, in the background.
+
+Run as a module with a FOLDER, it goes on for as long as FOLDER/job exists.
+Its times are the device's wall clock, the one clock that both a shell and Firefox can tell.
+"""
+
+import re
+import sys
+import time
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+
+import msgspec
+
+from profctl.android import apps as android
+from profctl.android.adb import Device
+from profctl.errors import ProfctlError
+from profctl.formats.spool import records
+from profctl.formats.spool.files import Writer
+from profctl.settings.threads import ThreadFilter
+from profctl.system.locking import locked
+
+SCAN_SECONDS = 0.2
+JOB, PAUSED, LOCK = "job", "paused", "watcher.lock"
+_LIST_PROCESSES_EVERY = 5  # scans; `ps` costs the device more than a scan does
+_GIVE_UP_AFTER = 600.0  # seconds without the device or the app
+_TICK = 10_000_000
+_NEXT_PROCESS = "the next process follows"  # too long to be a thread's name
+_STAT = re.compile(r"^(\d+) \((.{0,15})\) [A-Za-z] ((?:-?\d+ ){19})", re.MULTILINE | re.DOTALL)
+_SCHEDSTAT = re.compile(r"^/proc/\d+/task/(\d+)/schedstat:(\d+) ", re.MULTILINE)
+
+
+class Job(msgspec.Struct):
+    app: android.App
+    sampling: records.Job
+
+
+@dataclass(frozen=True)
+class Reading:
+    pid: int
+    tid: int
+    name: str
+    born: int  # since boot
+    cpu: int
+
+
+def scan(device: Device, pids: list[int]) -> tuple[int, int, list[Reading]]:
+    """The device's wall clock, its uptime, and the threads that it lets the shell see."""
+    parts = [
+        f"echo {_NEXT_PROCESS}; cat /proc/{pid}/task/*/stat; grep -H . /proc/{pid}/task/*/schedstat"
+        for pid in pids
+    ]
+    text = device.script(
+        f"exec 2>/dev/null; date +%s%N; cat /proc/uptime; {'; '.join(parts)}\ntrue"
+    )
+    clocks, *sections = text.split(f"{_NEXT_PROCESS}\n")
+    if not (match := re.match(r"(\d{19})\s+([\d.]+)", clocks)):
+        raise ProfctlError("The device's shell does not tell the time.", "Use Android 8 or later.")
+    readings = []
+    for pid, section in zip(pids, sections, strict=False):
+        exact = {tid: int(cpu) for tid, cpu in _SCHEDSTAT.findall(section)}
+        for tid, name, rest in _STAT.findall(section):
+            user, system, born = (int(rest.split()[index]) * _TICK for index in (10, 11, 18))
+            readings.append(Reading(pid, int(tid), name, born, exact.get(tid) or user + system))
+    return int(match[1]), round(float(match[2]) * 1e9), readings
+
+
+class Watcher:
+    def __init__(self, folder: Path, job: Job) -> None:
+        self._folder, self._job = folder, job
+        self._filter = ThreadFilter(job.sampling.threads)
+        self._keys = count(1)
+        self._writer: Writer | None = None
+        self._threads: dict[tuple[int, int], records.ThreadInfo] = {}
+        self._cpu: dict[tuple[int, int], int] = {}
+        self._started = self._until = 0
+        self._was_paused = False
+        self._warnings: list[str] = []
+
+    def run(self) -> None:
+        device, last_seen = self._job.app.device(10), time.monotonic()
+        names: dict[int, str] = {}
+        for number in count():
+            last = not (self._folder / JOB).exists()
+            paused = (self._folder / PAUSED).exists()
+            try:
+                if not names or number % _LIST_PROCESSES_EVERY == 0:
+                    names = android.app_processes(device, self._job.app.package)
+                self._record(names, *scan(device, list(names)), paused, last)
+                last_seen = time.monotonic() if names else last_seen
+            except ProfctlError as error:
+                self._warnings = [f"For a while, the device's threads were not read. {error.cause}"]
+            if last or time.monotonic() - last_seen > _GIVE_UP_AFTER:
+                return
+            time.sleep(SCAN_SECONDS)
+
+    def _record(
+        self,
+        names: dict[int, str],
+        now: int,
+        uptime: int,
+        readings: list[Reading],
+        paused: bool,
+        last: bool,
+    ) -> None:
+        self._started = self._started or now
+        since, now = self._until or now, max(now, self._until)
+        # A scan that straddles a pause counts as paused.
+        skipped, self._was_paused = paused or self._was_paused, paused
+        earlier, self._threads = self._threads, {}
+        cpu_before, self._cpu = self._cpu, {(each.tid, each.born): each.cpu for each in readings}
+        activity = records.Activity()
+        for reading in filter(self._is_wanted, readings):
+            identity, born = (reading.tid, reading.born), now - uptime + reading.born
+            info = earlier.pop(identity, None) or self._new_thread(reading, born)
+            info.name = self._filter.full_name(reading.name)
+            self._threads[identity] = info
+            is_new = identity not in cpu_before and born >= self._started
+            used = reading.cpu - cpu_before.get(identity, 0 if is_new else reading.cpu)
+            start = min(now, max(since, info.start, now - used))
+            if not skipped:
+                run = (start, now, used, records.BLOCKED, int(used > 0))
+                activity.threads.append(records.ThreadActivity(info.key, [run], [], []))
+        for info in earlier.values():
+            info.end = now
+        chunk = records.Chunk(since, now, 0, msgspec.Raw(msgspec.msgpack.encode(activity)))
+        chunk.processes = [self._process(pid, name) for pid, name in names.items()]
+        chunk.threads = [*self._threads.values(), *earlier.values()]
+        chunk.names = sorted({self._filter.full_name(each.name) for each in readings})
+        chunk.warnings, chunk.paused, chunk.last = self._warnings, skipped, last
+        self._write(chunk)
+
+    def _is_wanted(self, reading: Reading) -> bool:
+        everything = "unregisteredthreads" in self._job.sampling.features
+        return everything or self._filter.matches_os_name(reading.name, reading.pid)
+
+    def _new_thread(self, reading: Reading, born: int) -> records.ThreadInfo:
+        start = born if self._job.sampling.launching else max(born, self._started)
+        key = next(self._keys)
+        return records.ThreadInfo(key, reading.pid, [reading.tid], "", start, matched=True)
+
+    def _process(self, pid: int, name: str) -> records.ProcessInfo:
+        role = re.match("[a-z]*", name.partition(":")[2])
+        return records.ProcessInfo(pid, [pid], name, (role and role[0]) or "default")
+
+    def _write(self, chunk: records.Chunk) -> None:
+        if self._writer is None:
+            header = records.Header(self._job.sampling, self._started, "android")
+            self._writer = Writer(self._folder, header)
+        if self._writer.needs_new_file:
+            self._writer.begin_file(chunk)  # each chunk describes all that it refers to
+        else:
+            self._writer.append(chunk)
+        self._until = chunk.end
+
+
+if __name__ == "__main__":
+    watched = Path(sys.argv[1])
+    with locked(watched / LOCK, 5):
+        Watcher(watched, msgspec.json.decode((watched / JOB).read_bytes(), type=Job)).run()

@@ -1,0 +1,95 @@
+"""What every way of recording has in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar
+
+from profctl.formats.gecko.document import Profile
+from profctl.profile.provenance import Provenance
+from profctl.remarks import Remarks
+from profctl.settings.catalogue import Build
+from profctl.settings.settings import Settings
+
+
+@dataclass
+class Session:
+    """What a backend is given, by each command anew."""
+
+    target: Any  # of the kind that the backend records
+    folder: Path  # private, and kept until the recording is saved
+    settings: Settings | None  # None for a recording that something else began
+    remarks: Remarks
+    timeout: float
+    started_at: float = 0.0
+    memo: dict[str, Any] = field(default_factory=dict)
+    save_memo: Callable[[], None] = lambda: None
+
+    def remember(self, **facts: Any) -> None:
+        """Note a step before taking it, so that a later command can carry on after a kill."""
+        self.memo.update(facts)
+        self.save_memo()
+
+
+@dataclass(frozen=True)
+class Activity:
+    """What a backend finds that its recorder is really doing."""
+
+    active: bool
+    paused: bool | None = None  # None where it cannot tell
+    configuration: dict[str, Any] | None = None  # Firefox's own account
+
+
+@dataclass
+class Parts:
+    """A profile, as the backends put it together."""
+
+    provenance: Provenance
+    profile: Profile | None = None
+    seen_names: set[str] = field(default_factory=set)
+
+
+class Backend(ABC):
+    name: ClassVar[str]
+
+    def __init__(self, session: Session) -> None:
+        self.session = session
+
+    @staticmethod
+    def limits(settings: Settings, build: Build) -> list[str]:
+        """A sentence for each setting that it cannot honour."""
+        return []
+
+    @abstractmethod
+    def start(self, settings: Settings) -> None:
+        """Begin to record."""
+
+    def confirm(self) -> Activity:
+        """The last step of starting, taken once the other backends run too."""
+        return self.activity()
+
+    @abstractmethod
+    def activity(self) -> Activity: ...
+
+    @abstractmethod
+    def set_paused(self, paused: bool) -> None: ...
+
+    def mark(self, text: str) -> bool:
+        """False if it cannot; the mark is then added when the profile is saved."""
+        return False
+
+    @abstractmethod
+    def snapshot(self) -> None:
+        """Bring what is recorded so far into the session's folder, and go on."""
+
+    @abstractmethod
+    def halt(self) -> None:
+        """Bring all of it into the session's folder, and end. Safe to repeat at any point."""
+
+    @abstractmethod
+    def add_part(self, parts: Parts) -> None:
+        """From the session's folder alone."""
+
+    def release(self) -> None:  # noqa: B027
+        """Put back whatever it changed. The recording is saved, or never began."""

@@ -1,0 +1,219 @@
+"""Drives `Services.profiler` through the parent's console: exact settings, read back."""
+
+import base64
+import binascii
+import contextlib
+import time
+from dataclasses import replace
+from typing import Any
+
+from profctl.errors import ProfctlError
+from profctl.firefox import devtools_server
+from profctl.firefox.devtools_console import Console, ConsoleError
+from profctl.firefox.gecko import Gecko, as_gecko
+from profctl.formats.gecko.files import DamagedProfile, load, save
+from profctl.recording.backends.base import Activity
+from profctl.recording.backends.firefox import FirefoxBackend, with_main_threads
+from profctl.recording.backends.signal import safety as signal_safety
+from profctl.recording.backends.signal.backend import SignalBackend
+from profctl.remarks import Remarks
+from profctl.settings.settings import Settings
+from profctl.settings.units import format_bytes
+from profctl.system.files import atomic_write
+from profctl.system.waiting import wait_for
+
+_ACTIVITY = """() => ({
+  active: Services.profiler.IsActive(),
+  paused: Services.profiler.IsPaused(),
+  configuration: Services.profiler.IsActive() ? Services.profiler.activeConfiguration : null,
+})"""
+# These promises wait for every child process, and one of them may hang.
+_SETTLED = """(promise, ms) => new Promise(done => {
+  const timer = Cc["@mozilla.org/timer;1"].createInstance(Ci.nsITimer);
+  timer.initWithCallback(done, ms, Ci.nsITimer.TYPE_ONE_SHOT);
+  Promise.resolve(promise).catch(() => {}).then(() => { timer.cancel(); done(); });
+})"""
+# Starting again would throw the recording away, so the check and the start are one step.
+_START = f"""async (wanted, ms) => {{
+  if (Services.profiler.IsActive()) return false;
+  const {{capacity, interval, features, threads}} = wanted;
+  const started = Services.profiler.StartProfiler(capacity, interval, features, threads, 0, 0);
+  await ({_SETTLED})(started, ms);
+  return true;
+}}"""
+_CONTROL = f"async (method, ms) => {{ await ({_SETTLED})(Services.profiler[method](), ms); }}"
+_MARK = """text => {
+  if (!Services.profiler.IsActive() || Services.profiler.IsPaused()) return false;
+  ChromeUtils.addProfilerMarker("Mark", {}, text);
+  return true;
+}"""
+# Through the socket, not a file: that also works across users, sandboxes and devices.
+_FETCH = """async () => {
+  const result = await Services.profiler.getProfileDataAsGzippedArrayBuffer();
+  return ChromeUtils.base64URLEncode(result.profile ?? result, {pad: true});
+}"""
+
+
+class Unreachable(ProfctlError):
+    """No connection was made, so Firefox's profiler is untouched."""
+
+
+def already_recording() -> ProfctlError:
+    return ProfctlError(
+        "Firefox is already recording, and is left alone.",
+        "`profctl stop` saves that recording; --restart saves it and starts anew.",
+    )
+
+
+class DevToolsBackend(FirefoxBackend):
+    name = "devtools"
+    exit_grace = 1.0  # seconds: a browser that closed the connection may be on its way out
+
+    def connect(self, may_open: bool = False) -> Console:
+        gecko = self.local_gecko()
+        if gecko is None:
+            raise ProfctlError("Firefox has exited.", "`profctl stop` saves what is left.")
+        return devtools_server.connect(gecko, self.session.timeout, may_open)
+
+    def is_alive(self) -> bool:
+        return bool(self.session.target.is_alive())
+
+    def local_gecko(self) -> Gecko | None:
+        return as_gecko(self.session.target) if self.is_alive() else None
+
+    def _control(self, console: Console, method: str) -> None:
+        console.call(_CONTROL, method, self._child_patience)
+
+    @property
+    def _child_patience(self) -> float:
+        return min(self.session.timeout / 2, 15) * 1000
+
+    def start(self, settings: Settings) -> None:
+        self.session.remarks.progress("Connecting to Firefox")
+        try:
+            console = self.connect(may_open=True)
+        except ProfctlError as error:
+            raise Unreachable(error.cause, error.fix) from error
+        with console:
+            wanted = self.session.memo["configuration"]
+            given = wanted | {"threads": with_main_threads(wanted["threads"])}
+            self.session.remarks.progress("Waiting for Firefox to begin")
+            self.session.remember(start_sent=time.time())
+            if not console.call(_START, given, self._child_patience):
+                self.session.remember(start_sent=None)
+                raise already_recording()
+
+    def activity(self) -> Activity:
+        if not self.is_alive():
+            return Activity(active=False)
+        gecko = self.local_gecko()
+        if gecko and not devtools_server.existing_servers(gecko):  # a look must not open one
+            return Activity(active=bool(gecko.sampler_thread()))
+        with self.connect() as console:
+            return _activity(console)
+
+    def set_paused(self, paused: bool) -> None:
+        with self.connect(may_open=True) as console:
+            _require_active(console)
+            self._control(console, "Pause" if paused else "Resume")
+
+    def mark(self, text: str) -> bool:
+        with self.connect(may_open=True) as console:
+            return bool(console.call(_MARK, text))
+
+    def snapshot(self) -> None:
+        with self.connect(may_open=True) as console:
+            _require_active(console)
+            self._fetch(console)
+        profile = load(self.part, Remarks())
+        if exited := [child for child in profile.processes if child.meta.get("shutdownTime")]:
+            kept = replace(profile, threads=[], processes=exited, other={})
+            save(kept, self.session.folder / f"exited-{time.time_ns()}.json")
+
+    def halt(self) -> None:
+        memo = self.session.memo
+        if not memo.get("stop_sent") and not memo.get("halted"):
+            try:
+                self._halt_over_devtools()
+            except ProfctlError as error:
+                if not self._survives(error):
+                    self.collect_after_exit()
+                # A signal in the middle of gathering would cost the child processes.
+                elif memo.get("gathering") or self.is_collected or not self._can_signal():
+                    raise
+                else:  # signals are handled off the main thread, so they reach a hung browser
+                    self.session.remarks.warn(f"{error.cause} A signal is used instead.")
+                    SignalBackend(self.session).halt()
+        elif memo.get("stop_sent"):
+            SignalBackend(self.session).halt()
+
+    def _survives(self, error: ProfctlError) -> bool:
+        grace = min(self.session.timeout, self.exit_grace) * isinstance(error, ConsoleError)
+        return not wait_for(lambda: not self.is_alive(), grace)
+
+    def _can_signal(self) -> bool:
+        gecko = self.local_gecko()
+        return (
+            gecko is not None and not signal_safety.obstacle(gecko) and bool(gecko.sampler_thread())
+        )
+
+    def _halt_over_devtools(self) -> None:
+        if not self.is_alive():
+            self.collect_after_exit()
+            return
+        with self.connect(may_open=True) as console:
+            if not _activity(console).active:
+                self.note_early_end("Something else stopped its profiler")
+            else:
+                if not self.is_collected:
+                    self._control(console, "Pause")  # or saving would push out the oldest samples
+                    self._fetch(console)
+                    self.session.remember(collected=True)
+                self._control(console, "StopProfiler")
+            self.session.remember(halted=True)
+
+    def collect_after_exit(self) -> None:
+        self.note_early_end("It exited")
+
+    def note_early_end(self, why: str) -> None:
+        if not self.is_collected:
+            what = "ends at the last capture" if self.part.exists() else "is missing"
+            gap = f"Firefox's own part {what}. {why} before it was saved."
+            self.session.remember(collected=True, gap=gap)
+
+    def _fetch(self, console: Console) -> None:
+        gecko = self.local_gecko()
+        children = gecko.expected_children() if gecko else []
+        self.session.remember(children=children, gathering=True)
+        if gecko:  # it has just answered, so its work is this, and a full buffer takes minutes
+            console.progress = gecko.process.main_thread_seconds
+        self.session.remarks.progress("Firefox is gathering its profile")
+        candidate = self.part.with_suffix(".new")
+        try:
+            with atomic_write(candidate) as file:
+                for piece in console.stream(_FETCH):
+                    file.write(base64.urlsafe_b64decode(piece))
+                    self.session.remarks.progress(f"Fetching it: {format_bytes(file.tell())}")
+            load(candidate, Remarks())
+            candidate.replace(self.part)
+            self.session.remember(gathering=False)
+        except (binascii.Error, DamagedProfile) as error:
+            raise ConsoleError("sent a damaged profile") from error
+        finally:
+            with contextlib.suppress(OSError):
+                candidate.unlink()
+
+
+def _activity(console: Console) -> Activity:
+    answer: Any = console.call(_ACTIVITY)
+    match answer:
+        case {"active": bool(active), "paused": bool(paused), "configuration": dict() | None}:
+            return Activity(active, paused, answer["configuration"])
+    raise ConsoleError("did not say what the profiler is doing")
+
+
+def _require_active(console: Console) -> None:
+    if not _activity(console).active:
+        raise ProfctlError(
+            "Something else stopped Firefox's profiler.", "`profctl stop` saves what is left."
+        )

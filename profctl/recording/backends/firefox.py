@@ -1,0 +1,98 @@
+"""What the backends that drive Firefox's own profiler share."""
+
+from pathlib import Path
+from typing import Any
+
+from profctl.formats.gecko.files import load
+from profctl.formats.gecko.pauses import drop_paused_samples
+from profctl.recording.backends.base import Backend, Parts
+from profctl.settings.catalogue import Build, catalogue
+from profctl.settings.settings import Settings
+from profctl.settings.threads import MAIN_THREAD
+from profctl.settings.units import ENTRY_BYTES, format_bytes
+
+SMALLEST_BUFFER, LARGEST_BUFFER = 128 << 20, 2 << 30
+
+
+def configuration(settings: Settings, build: Build) -> dict[str, Any]:
+    """The settings in the form of a profile's `meta.configuration`."""
+    return {
+        "features": sorted(settings.features & build.bits.keys(), key=build.bits.__getitem__),
+        "threads": list(settings.threads),
+        "interval": settings.interval_ms,
+        "capacity": min(max(settings.buffer_bytes, SMALLEST_BUFFER), LARGEST_BUFFER) // ENTRY_BYTES,
+    }
+
+
+def with_main_threads(threads: list[str]) -> list[str]:
+    """Firefox is asked for every main thread; those with no match beside them go when saving."""
+    has_them = any(each == "*" or each.lower() in MAIN_THREAD.lower() for each in threads)
+    return threads if has_them else [*threads, MAIN_THREAD]
+
+
+def differences(wanted: dict[str, Any], actual: dict[str, Any]) -> list[str]:
+    """A sentence for each way in which Firefox's account is not what it was given."""
+    found = []
+    asked, active = set(wanted["features"]), set(actual.get("features", ()))
+    if asked - active:
+        found.append(f"Firefox did not turn on {', '.join(sorted(asked - active))}.")
+    if active - asked:
+        found.append(f"Firefox also turned on {', '.join(sorted(active - asked))}.")
+    expected = wanted | {"threads": with_main_threads(wanted["threads"])}
+    found += [
+        f"Firefox has {key} {actual.get(key)}, not {expected[key]}."
+        for key in ("threads", "interval", "capacity")
+        if actual.get(key) != expected[key]
+    ]
+    return found
+
+
+class FirefoxBackend(Backend):
+    """Firefox's part is one file in the session's folder, whichever way it got there."""
+
+    @staticmethod
+    def limits(settings: Settings, build: Build) -> list[str]:
+        found = []
+        if not SMALLEST_BUFFER <= settings.buffer_bytes <= LARGEST_BUFFER:
+            kept = format_bytes(configuration(settings, build)["capacity"] * ENTRY_BYTES)
+            asked = format_bytes(settings.buffer_bytes)
+            found.append(f"Firefox's buffer will be {kept}; only the sampler's will be {asked}.")
+        known = catalogue()
+        idle = [name for name in known if name in settings.features and known[name].nightly_only]
+        if idle and not build.is_nightly:
+            found.append(
+                f"Only Nightly records file I/O; this build accepts {', '.join(idle)} and records "
+                "nothing. `profctl startup --io` traces it instead."
+            )
+        return found
+
+    @property
+    def part(self) -> Path:
+        return self.session.folder / "firefox.json"
+
+    @property
+    def is_collected(self) -> bool:
+        return bool(self.session.memo.get("collected"))
+
+    def add_part(self, parts: Parts) -> None:
+        memo, provenance = self.session.memo, parts.provenance
+        if not self.part.exists():
+            provenance.incomplete.append(memo.get("gap") or "Firefox's own part is missing.")
+            return
+        if memo.get("gap"):
+            provenance.incomplete.append(memo["gap"])
+        parts.profile = profile = load(self.part, self.session.remarks)
+        pids = {thread.pid for thread in profile.all_threads()}
+        # Firefox hands over the profile of a child that has exited only once.
+        for earlier in sorted(self.session.folder.glob("exited-*.json")):
+            for child in load(earlier, self.session.remarks).processes:
+                if pids.isdisjoint(thread.pid for thread in child.threads):
+                    profile.processes.append(child)
+        drop_paused_samples(profile)
+        provenance.missing_processes = [pid for pid in memo.get("children", ()) if pid not in pids]
+        wanted, actual = memo.get("configuration"), profile.meta.get("configuration")
+        if wanted and actual:
+            known = provenance.not_honoured
+            known += [each for each in differences(wanted, actual) if each not in known]
+            if actual.get("threads") == with_main_threads(wanted["threads"]):
+                actual["threads"] = wanted["threads"]  # as the saved file will be

@@ -1,0 +1,58 @@
+"""profctl's own sampler, for the threads that Firefox does not record."""
+
+from pathlib import Path
+
+from profctl.errors import ProfctlError
+from profctl.recording.backends.base import Activity, Backend, Parts
+from profctl.sampler import control
+from profctl.settings.settings import Settings
+
+
+class SamplerBackend(Backend):
+    name = "sampler"
+
+    @property
+    def folder(self) -> Path:
+        return self.session.folder / self.name
+
+    def start(self, settings: Settings) -> None:
+        self.session.remarks.progress("Starting the sampler")
+        self.folder.mkdir(mode=0o700, exist_ok=True)
+        options = self.session.memo["sampler"]
+        pid, timeout = self.session.target.pid, self.session.timeout
+        control.start(self.folder, pid, settings, timeout=timeout, **options)
+
+    def activity(self) -> Activity:
+        return Activity(active=self.folder.is_dir() and control.is_running(self.folder))
+
+    def set_paused(self, paused: bool) -> None:
+        if not self.activity().active:
+            raise ProfctlError("The sampler has ended.", "`profctl stop` saves what it recorded.")
+        (control.pause if paused else control.resume)(self.folder, self.session.timeout)
+
+    def snapshot(self) -> None:
+        if self.activity().active:
+            control.flush(self.folder, self.session.timeout)
+
+    def halt(self) -> None:
+        if self.folder.is_dir():
+            control.stop(self.folder, self.session.timeout)
+
+    release = halt
+
+    def add_part(self, parts: Parts) -> None:
+        if self.merge_into(parts):
+            parts.provenance.incomplete.append("The sampler died early, so its threads end there.")
+
+    def merge_into(self, parts: Parts) -> bool:
+        """Whether the spool breaks off."""
+        from profctl.transform.merge import merge
+
+        merged = merge(self.folder, parts.profile)
+        parts.profile = merged.profile
+        parts.seen_names |= merged.seen_names
+        parts.provenance.lost_samples = merged.lost_samples
+        parts.provenance.sampler_wrapped = merged.wrapped
+        foreseen = parts.provenance.not_honoured
+        parts.provenance.incomplete += [each for each in merged.warnings if each not in foreseen]
+        return merged.ended_early

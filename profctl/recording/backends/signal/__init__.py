@@ -1,0 +1,1 @@
+"""Records a Firefox by sending it signals."""

@@ -1,0 +1,254 @@
+"""SIGUSR1 starts Firefox's profiler with fixed settings; SIGUSR2 saves and stops it."""
+
+import shutil
+import signal
+import time
+from pathlib import Path
+
+from profctl.errors import ProfctlError, TimedOut
+from profctl.firefox.gecko import SAMPLER_THREAD, Gecko, as_gecko
+from profctl.formats.gecko.files import DamagedProfile, load
+from profctl.recording.backends.base import Activity
+from profctl.recording.backends.firefox import FirefoxBackend
+from profctl.recording.backends.signal.download_folder import check_writable, download_folder_of
+from profctl.recording.backends.signal.dump import Dump
+from profctl.recording.backends.signal.safety import FIRST_VERSION, handler_obstacle
+from profctl.remarks import Remarks
+from profctl.settings.catalogue import Build, major_of
+from profctl.settings.settings import Settings
+from profctl.settings.units import format_bytes
+from profctl.system.owner import Owner
+from profctl.system.process import Process
+from profctl.system.waiting import wait_for
+
+_FIRST_TO_WRITE_TWICE = 140
+_FEATURES = frozenset({"js", "stackwalk", "cpu"})
+_INTERVAL_MS, _BUFFER_BYTES = 1.0, 512 << 20
+_LEFT_TO_THE_SAMPLER = frozenset({"unregisteredthreads", "leaf"})
+_NEEDS_DEVTOOLS = "That needs the DevTools backend: see `profctl setup`."
+
+
+class SignalBackend(FirefoxBackend):
+    name = "signal"
+
+    @staticmethod
+    def limits(settings: Settings, build: Build) -> list[str]:
+        found = []
+        fixed = _FEATURES & {name for name in build.bits if not build.lacks(name)}
+        if missing := sorted(settings.features - fixed - _LEFT_TO_THE_SAMPLER):
+            found.append(f"A signal cannot turn on {', '.join(missing)}.")
+        if unwanted := sorted(fixed - settings.features):
+            found.append(f"A signal cannot turn off {', '.join(unwanted)} in Firefox's threads.")
+        if settings.interval_ms != _INTERVAL_MS:
+            asked = f"{settings.interval_ms:g} ms"
+            found.append(f"A signal cannot carry the interval: Firefox takes 1 ms, not {asked}.")
+        if settings.buffer_bytes != _BUFFER_BYTES:
+            fixed_size, asked = format_bytes(_BUFFER_BYTES), format_bytes(settings.buffer_bytes)
+            found.append(
+                f"A signal cannot carry the buffer: Firefox takes {fixed_size}, not {asked}."
+            )
+        return found
+
+    @property
+    def _process(self) -> Process:
+        process: Process = self.session.target
+        return process
+
+    def _gecko(self) -> Gecko | None:
+        return as_gecko(self._process) if self._process.is_alive() else None
+
+    def _send(self, gecko: Gecko, number: int) -> None:
+        if problem := handler_obstacle(gecko):
+            raise problem
+        gecko.process.send(number)
+
+    def start(self, settings: Settings) -> None:
+        gone = ProfctlError("Firefox exited before it began to record.", "Start it again.")
+        if (gecko := self._gecko()) is None:
+            raise gone
+        self._locate_dump(gecko)
+        self.session.remember(start_sent=time.time())
+        self._send(gecko, signal.SIGUSR1)
+        self._await_start(gecko, self.session.timeout)
+        if not self._process.is_alive():
+            raise gone
+        if not self.session.memo.get("sampler_thread"):
+            raise TimedOut(
+                f"Firefox was signalled, but has not begun after {self.session.timeout:g} s.",
+                "It may yet: `profctl status` shows that, and `profctl stop` collects it.",
+            )
+        self._await_children(gecko)
+
+    def _await_children(self, gecko: Gecko) -> None:
+        """The parent's main thread tells them, and each takes a while the first time."""
+        if major_of(gecko.install.version) == FIRST_VERSION:
+            return  # its signal reaches the parent alone
+        children = gecko.profiled_children()
+
+        def late() -> list[int]:
+            idle = [c for c in children if SAMPLER_THREAD not in c.thread_names().values()]
+            return [child.pid for child in idle if child.is_alive()]
+
+        if not wait_for(lambda: not late(), min(self.session.timeout, 10), late):
+            pids = ", ".join(map(str, late()))
+            self.session.remarks.warn(f"These child processes have not begun yet: {pids}.")
+
+    def _await_start(self, gecko: Gecko, timeout: float) -> None:
+        self.session.remarks.progress("Waiting for Firefox to begin")
+        wait_for(lambda: gecko.sampler_thread() or not self._process.is_alive(), timeout)
+        if thread := gecko.sampler_thread():
+            self.session.remember(sampler_thread=thread)
+
+    def activity(self) -> Activity:
+        gecko, memo = self._gecko(), self.session.memo
+        if gecko and memo.get("start_sent") and not memo.get("sampler_thread"):
+            # The command that signalled was cut short, and Firefox takes a while to begin.
+            left = memo["start_sent"] + min(self.session.timeout, 10) - time.time()
+            wait_for(gecko.sampler_thread, left)
+        return Activity(active=bool(gecko and gecko.sampler_thread()))
+
+    def set_paused(self, paused: bool) -> None:
+        raise ProfctlError("A signal cannot pause or resume Firefox's profiler.", _NEEDS_DEVTOOLS)
+
+    def snapshot(self) -> None:
+        raise ProfctlError("A signal cannot save and keep recording.", _NEEDS_DEVTOOLS)
+
+    def halt(self) -> None:
+        if not self.is_collected:
+            if not self.session.memo.get("stop_sent"):
+                self._ask_for_dump()
+            if self.session.memo.get("stop_sent"):
+                self._collect()
+        self._tidy()
+
+    def _locate_dump(self, gecko: Gecko) -> None:
+        name = f"profile_0_{self._process.inner_pid()}.json"
+        path = download_folder_of(gecko) / name
+        reached = self._process.reach(path)
+        # A folder that is shared with a sandbox can still be reached after Firefox exits.
+        shared = path.parent.is_dir() and reached.parent.is_dir()
+        shared = shared and path.parent.samefile(reached.parent)
+        self.session.remember(
+            dump=str(path if shared else reached),
+            owner=self._process.owner(),
+            writes_once=0 < major_of(gecko.install.version) < _FIRST_TO_WRITE_TWICE,
+        )
+
+    @property
+    def _dump(self) -> Dump:
+        memo = self.session.memo
+        owner = Owner(*memo["owner"]) if memo["owner"] else None
+        return Dump(Path(memo["dump"]), owner, tag=f"{self.session.started_at * 1000:.0f}")
+
+    def _ask_for_dump(self) -> None:
+        gecko = self._gecko()
+        if gecko and "dump" not in self.session.memo:
+            self._locate_dump(gecko)
+        thread = gecko.sampler_thread() if gecko and self.activity().active else None
+        if gecko is None or thread is None:
+            self._collect_what_was_left()
+            return
+        if self.session.memo.get("sampler_thread") not in (None, thread):
+            self.session.remarks.warn("Something else restarted Firefox's profiler meanwhile.")
+        check_writable(self._dump.path.parent, self._dump.owner)
+        self._dump.make_way()
+        try:
+            self._check_space()
+        except ProfctlError:
+            self._dump.restore_older()
+            raise
+        # A kill between these two lines is repaired by `_collect`.
+        self.session.remember(stop_sent="maybe", ending=thread, children=gecko.expected_children())
+        self._send(gecko, signal.SIGUSR2)
+        self.session.remember(stop_sent="yes")
+
+    def _check_space(self) -> None:
+        """Firefox discards the recording even if it could not write it."""
+        folder, seconds = self._dump.path.parent, time.time() - self.session.started_at
+        needed = min((16 << 20) + seconds * (2 << 20), 1 << 30)
+        if (free := shutil.disk_usage(folder).free) < needed:
+            raise ProfctlError(
+                f"{folder} has {format_bytes(free)} free, and Firefox may need "
+                f"{format_bytes(needed)} there.",
+                "Free some space. Firefox is still recording.",
+            )
+
+    def _collect_what_was_left(self) -> None:
+        """Firefox is not recording. Someone else's SIGUSR2 may have saved it: that file stays."""
+        ended = "Something else stopped its profiler" if self._process.is_alive() else "It exited"
+        gap = f"Firefox's own part is missing. {ended} before it was saved."
+        status = self._dump.status(self._dump.path) if "dump" in self.session.memo else None
+        if status and status.st_mtime >= self.session.started_at and not self._take(False):
+            self.session.remarks.note(f"Firefox had already saved its part as {self._dump.path}.")
+            gap = ""
+        self.session.remember(collected=True, gap=gap, tidied=True)
+
+    def _collect(self) -> None:
+        memo, dump = self.session.memo, self._dump
+
+        def has_ended() -> bool:
+            dump.keep_first_write()
+            return (
+                not self._process.is_alive() or memo["ending"] not in self._process.thread_names()
+            )
+
+        def progress() -> list[int]:
+            sizes = dump.sizes()
+            self.session.remarks.progress(f"Firefox is saving: {format_bytes(sum(sizes))}")
+            return sizes
+
+        if memo["stop_sent"] == "maybe":
+            began = wait_for(lambda: dump.versions() or has_ended(), min(self.session.timeout, 5))
+            if not began and (gecko := self._gecko()):
+                self._send(gecko, signal.SIGUSR2)
+            self.session.remember(stop_sent="yes")
+        ended = wait_for(has_ended, self.session.timeout, progress)
+        damaged = self._take(True)
+        self.session.remember(gap=self._gap(bool(ended), damaged))
+        if not ended:
+            raise TimedOut(
+                f"Firefox's saving has made no progress for {self.session.timeout:g} s.",
+                "When it responds, run `profctl stop` again; it will not be signalled twice.",
+            )
+        self.session.remember(collected=True, damaged=[path.name for path in damaged])
+
+    def _take(self, with_first_write: bool) -> list[Path]:
+        """Copy the best version that is whole. Returns those that are better, but damaged."""
+        damaged = []
+        candidate = self.part.with_suffix(".new")
+        for path in self._dump.versions() if with_first_write else [self._dump.path]:
+            self._dump.copy(path, candidate)
+            try:
+                has_children = "misc" in load(candidate, Remarks()).meta
+            except DamagedProfile:
+                candidate.unlink()
+                damaged.append(path)
+                continue
+            candidate.replace(self.part)
+            self.session.remember(parent_only=not has_children)
+            break
+        return damaged
+
+    def _gap(self, ended: bool, damaged: list[Path]) -> str:
+        memo = self.session.memo
+        # An older Firefox never writes more than the parent; its children are listed as missing.
+        is_all = not memo.get("parent_only", True) or (
+            memo["writes_once"] and ended and not damaged
+        )
+        if self.part.exists() and is_all:
+            return ""
+        lost = "holds its parent process only" if self.part.exists() else "is missing"
+        why = "It had not finished saving." if not ended else "It did not save all of it."
+        left = f" What it wrote is in {damaged[0]}." if damaged and ended else ""
+        return f"Firefox's own part {lost}. {why}{left}"
+
+    def _tidy(self) -> None:
+        memo = self.session.memo
+        if "dump" not in memo:
+            return
+        if not memo.get("tidied"):
+            self._dump.clear(keep=[self._dump.path.with_name(n) for n in memo.get("damaged", ())])
+            self.session.remember(tidied=True)  # from here on, that name is the older file's
+        self._dump.restore_older()
+        if self._dump.status(self._dump.older):
+            self.session.remarks.note(f"An older file of that name is now {self._dump.older}.")

@@ -1,0 +1,180 @@
+"""Firefox records from its launch, by environment variables. After that it is like any other."""
+
+import contextlib
+import os
+import shutil
+import signal
+from pathlib import Path
+
+from profctl.errors import BadInput, ProfctlError
+from profctl.firefox import devtools_server
+from profctl.firefox.devtools_console import Console
+from profctl.firefox.gecko import as_gecko, option_value
+from profctl.formats.gecko.files import DamagedProfile, load
+from profctl.recording.backends.base import Activity
+from profctl.recording.backends.devtools import DevToolsBackend
+from profctl.recording.backends.firefox import configuration, with_main_threads
+from profctl.recording.backends.signal.backend import SignalBackend
+from profctl.remarks import Remarks
+from profctl.settings.catalogue import Build
+from profctl.settings.settings import Settings
+from profctl.system.files import atomic_write
+from profctl.system.process import Process, all_processes
+from profctl.system.waiting import wait_for
+
+SCRATCH_POINTER = "scratch"  # in the recording's folder, should its state be damaged
+SHUTDOWN_FILE = "shutdown.json"
+THROWAWAY_PROFILE = "profile"
+_LONGEST_INTERVAL_MS = 1000  # its help says 5000, but the early-startup profiler exits above this
+_QUIT = """() => {
+  Services.tm.dispatchToMainThread(() => Services.startup.quit(Ci.nsIAppStartup.eForceQuit));
+}"""
+_FORGET_VARIABLES = """() => {
+  for (const name of ["MOZ_PROFILER_STARTUP", "MOZ_PROFILER_SHUTDOWN"]) Services.env.set(name, "");
+}"""
+
+
+def variables(settings: Settings, build: Build) -> dict[str, str]:
+    """The bitset only where the table is this build's own; names otherwise."""
+    if settings.interval_ms > _LONGEST_INTERVAL_MS:
+        raise BadInput(
+            f"Firefox exits at launch if the interval is above {_LONGEST_INTERVAL_MS} ms.",
+            "Choose a shorter one.",
+        )
+    wanted = configuration(settings, build)
+    # No names at all would mean Firefox's default, and a bitset of 0 is the same in every build.
+    by_name = build.source == "assumed" and wanted["features"]
+    features = (
+        {"FEATURES": ",".join(wanted["features"])}
+        if by_name
+        else {"FEATURES_BITFIELD": str(build.bitset(settings.features))}
+    )
+    values = features | {
+        "FILTERS": ",".join(with_main_threads(wanted["threads"])),
+        "INTERVAL": f"{settings.interval_ms:.6f}".rstrip("0").rstrip("."),
+        "ENTRIES": str(wanted["capacity"]),
+    }
+    found = {"MOZ_PROFILER_STARTUP": "1"}
+    found |= {f"MOZ_PROFILER_STARTUP_{name}": value for name, value in values.items()}
+    return found | ({"MOZ_LOG": settings.logs} if settings.logs else {})
+
+
+class StartupBackend(DevToolsBackend):
+    """Its scratch folder holds the socket, the shutdown file and any throwaway profile."""
+
+    name = "startup"
+    exit_grace = 10.0  # a browser that is quitting writes the shutdown file
+
+    @property
+    def _scratch(self) -> Path:
+        return Path(self.session.memo["scratch"])
+
+    @property
+    def _throwaway(self) -> Path:
+        return self._scratch / THROWAWAY_PROFILE
+
+    def connect(self, may_open: bool = False) -> Console:
+        if not self.session.memo.get("has_server"):
+            raise ProfctlError(
+                "This Firefox has no DevTools server.",
+                "Launch it with --fresh-profile, or see `profctl setup`.",
+            )
+        wait_for(self._has_launched, self.session.timeout - self.session.target.age())
+        return super().connect()
+
+    def _has_launched(self) -> bool:
+        gecko = self.local_gecko()
+        if gecko is None or devtools_server.existing_servers(gecko):
+            return True
+        self.session.remarks.progress("Waiting for Firefox to finish launching")
+        return False
+
+    def activity(self) -> Activity:
+        if self.session.memo.get("has_server"):
+            return super().activity()
+        return SignalBackend(self.session).activity()
+
+    def mark(self, text: str) -> bool:
+        return bool(self.session.memo.get("has_server")) and super().mark(text)
+
+    def halt(self) -> None:
+        memo = self.session.memo
+        if memo.get("has_server") or not self.is_alive():
+            super().halt()
+        elif memo.get("stop_sent") or self._can_signal():
+            SignalBackend(self.session).halt()
+        elif as_gecko(self.session.target) and not memo.get("variables_dropped"):
+            raise ProfctlError(
+                "This Firefox saves its part only when it quits.",
+                "Quit it, then run `profctl stop`.",
+            )
+        else:
+            self.note_early_end("It had not begun to record")
+
+    def collect_after_exit(self) -> None:
+        if self.is_collected:
+            return
+        shutdown = self._scratch / SHUTDOWN_FILE
+        try:
+            load(shutdown, Remarks())
+        except BadInput as error:
+            self.note_early_end("It was killed, or crashed,")
+            if isinstance(error, DamagedProfile):
+                self.session.remarks.warn(f"{error.cause} It is kept.")
+                self.session.remember(keep_scratch=True)
+            return
+        with shutdown.open("rb") as source, atomic_write(self.part) as copy:
+            shutil.copyfileobj(source, copy)
+        self.session.remember(collected=True, children=[])
+
+    def quit(self) -> None:
+        """Ask for a clean quit, which is what writes the shutdown file."""
+        process: Process = self.session.target
+        self.session.remarks.progress("Closing Firefox")
+        with contextlib.suppress(ProfctlError), self.connect() as console:
+            console.call(_QUIT)
+        wait_for(lambda: not process.is_alive(), self.session.timeout, self._shutdown_size)
+
+    def _shutdown_size(self) -> int:
+        shutdown = self._scratch / SHUTDOWN_FILE
+        return shutdown.stat().st_size if shutdown.exists() else 0
+
+    def release(self) -> None:
+        memo = self.session.memo
+        if "scratch" not in memo:
+            return
+        if memo.get("throwaway"):
+            self._close_throwaway()
+        elif self.is_alive() and memo.get("has_server"):
+            # Or a restart would record again. The socket stays, for the next `start`.
+            with contextlib.suppress(ProfctlError), self.connect() as console:
+                console.call(_FORGET_VARIABLES)
+            return
+        doomed = self._throwaway if memo.get("keep_scratch") else self._scratch
+        shutil.rmtree(doomed, ignore_errors=True)
+
+    def is_on_throwaway(self, process: Process) -> bool:
+        """A Firefox that restarts itself names its profile in the environment."""
+        gecko = as_gecko(process)
+        named = (
+            gecko and gecko.profile_folder(),
+            process.environment().get("XRE_PROFILE_PATH"),
+            option_value(process.arguments(), "profile"),
+        )
+        used = next(filter(None, named), None)
+        return bool(used) and os.path.realpath(str(used)) == os.path.realpath(self._throwaway)
+
+    def _close_throwaway(self) -> None:
+        """Only what is shown to be on that profile: any other may be the user's own."""
+        if self.local_gecko() and self.is_on_throwaway(self.session.target):
+            self.quit()
+        left = [each for each in all_processes() if self._is_browser_on_throwaway(each)]
+        family = [member for each in left for member in (each, *each.descendants())]
+        for each in family:
+            each.send(signal.SIGTERM if os.name == "nt" else signal.SIGKILL)
+        wait_for(lambda: not any(each.is_alive() for each in family), self.session.timeout)
+
+    def _is_browser_on_throwaway(self, process: Process) -> bool:
+        if process == self.session.target or "XRE_PROFILE_PATH" in process.environment():
+            return self.is_on_throwaway(process)
+        return bool(as_gecko(process)) and self.is_on_throwaway(process)

@@ -1,0 +1,1 @@
+"""Shows results: in a terminal, or in the Firefox Profiler."""

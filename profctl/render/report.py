@@ -1,0 +1,158 @@
+"""A report as lines of text."""
+
+from collections.abc import Iterator, Sequence
+
+from profctl.analysis.results import HotFunction, Report, ThreadReport, TreeNode, UnnamedTime
+from profctl.analysis.waits import is_blockage
+from profctl.render.layout import Layout, duration, without_arguments
+from profctl.settings.threads import MAIN_THREAD
+from profctl.text import plural, printable
+
+_KINDS = {"js": "JS", "native": "native", "label": "label", "address": "native"}
+_MOST_INDENT = 24
+
+
+def lines(report: Report, layout: Layout, limit: int | None) -> Iterator[str]:
+    for caveat in report.caveats:
+        wrapped = layout.wrap(caveat.text, margin=2)
+        yield from (f"{' ' if number else '!'} {line}" for number, line in enumerate(wrapped))
+    if report.caveats:
+        yield ""
+    yield layout.cut(printable(_summary(report)), layout.width)
+    shown = _threads_to_show(report.threads, limit)
+    sections = [_threads(report, shown, layout)]
+    if trees := [thread for thread in shown if thread.tree]:
+        sections += [_tree(thread, layout) for thread in trees]
+    else:
+        sections += [
+            _functions("Hottest by self time", report.functions, layout),
+            _functions("Hottest by total time", report.functions_by_total, layout),
+            _unnamed(report, layout),
+            _waits(shown, layout, limit),
+            _markers(report, layout),
+        ]
+    for section in map(list, sections):
+        if len(section) > 1:
+            yield ""
+            yield from section
+
+
+def _summary(report: Report) -> str:
+    processes = len({thread.pid for thread in report.threads})
+    parts = (
+        report.product,
+        f"{report.start_ms / 1000:.2f} s to {report.end_ms / 1000:.2f} s",
+        f"{plural(len(report.threads), 'thread')} in {plural(processes, 'process')}",
+        f"{report.interval_ms:g} ms interval",
+    )
+    return ", ".join(filter(None, parts))
+
+
+def _threads_to_show(threads: list[ThreadReport], limit: int | None) -> list[ThreadReport]:
+    """The busiest, and the sampler's: those were asked for by name, and mostly sleep."""
+    if limit is None or len(threads) <= 2 * limit:
+        return threads
+    sampled = [thread for thread in threads[limit:] if thread.source == "sampler"]
+    return threads[:limit] + sampled[:limit]
+
+
+def _threads(report: Report, shown: list[ThreadReport], layout: Layout) -> Iterator[str]:
+    rows = [
+        (
+            thread.name,
+            thread.process.removesuffix(" Process").removesuffix(" Content"),
+            str(thread.tid),
+            "?" if thread.cpu_ms is None else duration(thread.cpu_ms),
+            layout.sparkline(thread.timeline_ms),
+            thread.source,
+        )
+        for thread in shown
+    ]
+    yield from layout.table(("*Thread", "*Process", ">TID", ">CPU", "Timeline", "Seen by"), rows)
+    if hidden := len(report.threads) - len(shown):
+        cpu = sum(t.cpu_ms or 0 for t in report.threads) - sum(t.cpu_ms or 0 for t in shown)
+        used = f" with {duration(cpu)} of CPU" if cpu > 0.005 else ""
+        yield f"and {hidden:,} more{used}; see --threads and --limit"
+
+
+def _name(function: HotFunction | TreeNode | UnnamedTime) -> str:
+    return without_arguments(function.name) if function.kind == "native" else function.name
+
+
+def _origin(function: HotFunction | TreeNode | UnnamedTime) -> str:
+    """A library, or a script's file name and line."""
+    if function.kind != "js":
+        return function.origin if function.kind == "native" else ""
+    script, line, *_ = function.origin.rsplit(":", 2 if function.origin.count(":") > 1 else 1)
+    if not line.isdigit():  # there was no column
+        script, _, line = function.origin.rpartition(":")
+    return f"{script.partition('?')[0].rstrip('/').rpartition('/')[2]}:{line}"
+
+
+def _functions(title: str, functions: Sequence[HotFunction], layout: Layout) -> Iterator[str]:
+    rows = [
+        (duration(f.self_ms), duration(f.total_ms), _name(f), _KINDS[f.kind], _origin(f))
+        for f in functions
+    ]
+    return layout.table((">Self", ">Total", f"*{title}", "Kind", "*In"), rows)
+
+
+def _unnamed(report: Report, layout: Layout) -> Iterator[str]:
+    """Spread over thousands of addresses, that time would rank nowhere."""
+    matters = any(caveat.kind == "unresolved_symbols" for caveat in report.caveats)
+    rows = [(duration(f.ms), _name(f), _KINDS[f.kind], _origin(f)) for f in report.unnamed]
+    return layout.table(
+        (">Time", "*Unnamed native code below", "Kind", "*In"), rows if matters else []
+    )
+
+
+def _thread_label(name: str, tid: int, threads: list[ThreadReport]) -> str:
+    return name if sum(thread.name == name for thread in threads) == 1 else f"{name} {tid}"
+
+
+def _waits(threads: list[ThreadReport], layout: Layout, limit: int | None) -> Iterator[str]:
+    """A blocked main thread comes first, as that is a freeze; then each thread's longest."""
+    entries = [(thread, wait) for thread in threads for wait in thread.waits]
+    entries.sort(key=lambda entry: -entry[1].ms)
+    blocked = [(t, w) for t, w in entries if t.name == MAIN_THREAD and is_blockage(w)]
+    by_source = sorted(threads, key=lambda thread: thread.source == "firefox")
+    longest = [(thread, thread.waits[0]) for thread in by_source if thread.waits]
+    chosen = {id(wait): (thread, wait) for thread, wait in blocked[:2] + longest + entries}
+    rows = [
+        (duration(w.ms), without_arguments(w.caller), w.call, _thread_label(t.name, t.tid, threads))
+        for t, w in list(chosen.values())[:limit]
+    ]
+    return layout.table((">Time", "*Waiting in", "*Call", "*Thread"), rows)
+
+
+def _markers(report: Report, layout: Layout) -> Iterator[str]:
+    rows = [
+        (
+            ("" if marker.whole else ">") + duration(marker.duration_ms),
+            f"{marker.start_ms / 1000:z.2f} s",
+            f"{marker.name}: {marker.detail}" if marker.detail else marker.name,
+            f"{marker.count:,}",
+            _thread_label(marker.thread, marker.tid, report.threads),
+        )
+        for marker in report.markers
+    ]
+    return layout.table((">Time", ">At", "*Longest markers", ">Count", "*Thread"), rows)
+
+
+def _tree(thread: ThreadReport, layout: Layout) -> Iterator[str]:
+    """Indents only where the tree forks, so that a deep stack fits. A chain reads downwards."""
+    nodes = thread.tree or []
+    parents, children, path = [], [0] * (len(nodes) + 1), [-1]
+    for index, node in enumerate(nodes):
+        path[node.depth + 1 :] = [index]
+        parents.append(path[node.depth])
+        children[parents[-1]] += 1
+    rows, indents = [], [0] * (len(nodes) + 1)
+    for index, (node, parent) in enumerate(zip(nodes, parents, strict=True)):
+        forks = children[parent] > 1 or parent < 0
+        indents[index] = indents[parent] + forks
+        margin = " " * min(2 * indents[index] - 2, _MOST_INDENT) + ("- " if forks else "  ")
+        own = duration(node.self_ms) if node.self_ms else ""
+        rows.append((duration(node.total_ms), own, margin + _name(node), _origin(node)))
+    title = f"*{thread.name} ({thread.process}, tid {thread.tid})"
+    return layout.table((">Total", ">Self", printable(title), "*In"), rows)

@@ -1,0 +1,130 @@
+"""Serves one profile and its symbols to the Firefox Profiler, on loopback, behind a token."""
+
+import secrets
+import socketserver
+import sys
+from collections.abc import Iterable
+from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler
+from typing import Any
+from urllib.parse import quote, urlsplit
+
+import msgspec
+
+from profctl.errors import BadInput
+from profctl.formats.gecko.document import Profile
+from profctl.formats.gecko.files import pieces
+from profctl.profile.libraries import address_spaces
+from profctl.render.viewer.symbol_api import SymbolApi
+from profctl.symbols.resolver import Resolver
+from profctl.symbols.servers import check_url
+
+HOST = "127.0.0.1"
+MAX_REQUEST_BYTES = 64 << 20
+
+
+class ViewerServer(socketserver.ThreadingTCPServer):
+    """Serves the profile as loaded, so the viewer too gets it unpacked and repaired."""
+
+    daemon_threads = True
+    allow_reuse_address = sys.platform != "win32"  # there it would let two share a port
+
+    def __init__(self, profile: Profile, resolver: Resolver, viewer: str, port: int = 0) -> None:
+        check_url(viewer, "a Firefox Profiler")
+        self.profile = profile
+        self.remarks = resolver.remarks
+        libraries = (lib for _, space in address_spaces(profile) for lib in space.libraries)
+        self.symbols = SymbolApi(libraries, resolver)
+        self.token = secrets.token_urlsafe(24)
+        self.viewer = viewer.rstrip("/")
+        try:
+            super().__init__((HOST, port), _Handler)
+        except OSError as error:
+            raise BadInput(
+                f"Cannot listen on port {port}: {error.strerror}.",
+                "Choose another --port, or leave it out to get a free one.",
+            ) from None
+
+    @property
+    def symbol_server_url(self) -> str:
+        return f"http://{HOST}:{self.server_address[1]}/{self.token}"
+
+    @property
+    def profile_url(self) -> str:
+        return f"{self.symbol_server_url}/profile.json"
+
+    @property
+    def url(self) -> str:
+        """What to open in a browser."""
+        profile, symbols = (quote(u, safe="") for u in (self.profile_url, self.symbol_server_url))
+        return f"{self.viewer}/from-url/{profile}/?symbolServer={symbols}"
+
+    @property
+    def viewer_origin(self) -> str:
+        """The viewer as a browser names it in `Origin`."""
+        parts = urlsplit(self.viewer.lower())
+        usual_port = ":443" if parts.scheme == "https" else ":80"
+        return f"{parts.scheme}://{parts.netloc.removesuffix(usual_port)}"
+
+    def handle_error(self, request: Any, client_address: Any) -> None:
+        error = sys.exception()
+        if not isinstance(error, ConnectionError | TimeoutError):  # a tab was closed
+            self.remarks.warn(f"A request from the viewer failed: {error}")
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: ViewerServer
+    timeout = 60
+
+    def do_GET(self) -> None:
+        if self._is_for("profile.json"):
+            size = sum(map(len, pieces(self.server.profile)))
+            self._send(pieces(self.server.profile), size)
+
+    def do_POST(self) -> None:
+        if not self._is_for("symbolicate/v5"):
+            return
+        try:
+            length = int(self.headers.get("Content-Length", ""))
+            if not 0 <= length <= MAX_REQUEST_BYTES:
+                raise ValueError(f"the limit is {MAX_REQUEST_BYTES} bytes")
+            answer = self.server.symbols.answer(self.rfile.read(length))
+        except (ValueError, RecursionError, msgspec.DecodeError) as error:
+            complaint = msgspec.json.encode({"error": f"Bad request: {error}"})
+            self._send([complaint], len(complaint), HTTPStatus.BAD_REQUEST)
+        else:
+            self._send([answer], len(answer))
+
+    def do_OPTIONS(self) -> None:
+        if self._is_for("profile.json", "symbolicate/v5"):
+            self._send([], 0)
+
+    def _is_for(self, *names: str) -> bool:
+        """If not, answers 404, in a way that another site cannot read."""
+        token, _, name = self.path.partition("?")[0].removeprefix("/").partition("/")
+        if secrets.compare_digest(token.encode(), self.server.token.encode()) and name in names:
+            return True
+        self.send_error(HTTPStatus.NOT_FOUND)
+        return False
+
+    def _send(
+        self, body: Iterable[bytes | memoryview], size: int, status: HTTPStatus = HTTPStatus.OK
+    ) -> None:
+        self.send_response(status)
+        for name, value in {
+            "Content-Type": "application/json",
+            "Content-Length": str(size),
+            "Cache-Control": "no-store",
+            "X-Content-Type-Options": "nosniff",
+            "Access-Control-Allow-Origin": self.server.viewer_origin,
+            "Access-Control-Allow-Methods": "GET, POST",
+            "Access-Control-Allow-Headers": self.headers.get("Access-Control-Request-Headers", "*"),
+            "Access-Control-Allow-Private-Network": "true",  # Chrome asks, for a public site
+        }.items():
+            self.send_header(name, " ".join(value.split()))
+        self.end_headers()
+        for piece in body:
+            self.wfile.write(piece)
+
+    def log_message(self, format: str, *args: Any) -> None:
+        """The default would print the token with each request."""

@@ -1,1 +1,0 @@
-"""From the spool to the tables of a Gecko profile."""

@@ -1,0 +1,1 @@
+"""The feature model, presets and config files."""

@@ -1,0 +1,103 @@
+"""Flags, variables, a preset and config files become one `Settings`."""
+
+import os
+from dataclasses import dataclass
+from typing import Any
+
+from profctl.errors import BadInput, BadInputs
+from profctl.remarks import Remarks
+from profctl.settings import config
+from profctl.settings.catalogue import Build
+from profctl.settings.features import FeatureList, select_features
+from profctl.settings.layers import Layer, variable_layer
+from profctl.settings.settings import Settings
+from profctl.settings.threads import known_threads
+from profctl.settings.units import format_bytes
+from profctl.settings.values import BackendChoice
+
+DEFAULT = "default"
+_FIELDS = {
+    "threads": "threads",
+    "interval": "interval_ms",
+    "buffer": "buffer_bytes",
+    "sampler": "sampler",
+    "logs": "logs",
+}
+
+
+@dataclass(frozen=True)
+class Resolved:
+    settings: Settings
+    backend: BackendChoice
+    origins: dict[str, str]  # for each key, where its value came from
+    typed_features: frozenset[str] = frozenset()  # named by a flag or a variable
+    threads_typed: bool = False
+
+
+def resolve(flags: Layer, build: Build, remarks: Remarks, gecko: bool = True) -> Resolved:
+    """Raises every problem together. Firefox's default threads mean nothing unless `gecko`."""
+    problems: list[BadInput] = []
+    layers = _parsed_layers(flags, problems)
+    values: dict[str, Any] = {"threads": known_threads().default if gecko else ("*",)}
+    origins = dict.fromkeys(config.PRESET_KEYS, DEFAULT)
+    for layer, parsed in layers:
+        values |= parsed
+        origins |= {key: layer.where(key) for key in parsed}
+    lists = [
+        FeatureList(parsed["features"], layer.where("features"), layer.typed)
+        for layer, parsed in layers
+        if "features" in parsed
+    ]
+    try:
+        features = select_features(lists, build, remarks)
+    except BadInput as problem:
+        problems.append(problem)
+    if values.get("backend") == "sampler" and values.get("sampler") == "off":
+        cause = f"{origins['backend']} asks for the sampler, and {origins['sampler']} turns it off."
+        problems.append(BadInput(cause, "Keep one of the two."))
+    if problems:
+        raise BadInputs(problems)
+    origins["features"] = _feature_origins(lists)
+    if "buffer" in values:
+        values["buffer"] = _rounded_up(values["buffer"], remarks)
+    fields = {field: values[key] for key, field in _FIELDS.items() if key in values}
+    typed = {item.lower().lstrip("+ ") for each in lists if each.typed for item in each.items}
+    settings = Settings(features=features, **fields)
+    threads_typed = any(layer.typed and "threads" in parsed for layer, parsed in layers)
+    backend = values.get("backend", "auto")
+    return Resolved(settings, backend, origins, features & typed, threads_typed)
+
+
+def _parsed_layers(flags: Layer, problems: list[BadInput]) -> list[tuple[Layer, dict[str, Any]]]:
+    """The weakest first."""
+    try:
+        files = config.config_files()
+    except BadInput as problem:
+        problems.append(problem)
+        files = []
+    stored = [(file.defaults, file.defaults.parse(problems)) for file in files]
+    typed = [(layer, layer.parse(problems)) for layer in (variable_layer(os.environ), flags)]
+    naming = [(layer, parsed) for layer, parsed in stored + typed if "preset" in parsed]
+    if naming:
+        layer, parsed = naming[-1]
+        try:
+            preset = config.find_preset(parsed["preset"], files, layer.where("preset")).layer()
+            stored.append((preset, preset.parse(problems, config.PRESET_KEYS)))
+        except BadInput as problem:
+            problems.append(problem)
+    return stored + typed
+
+
+def _feature_origins(lists: list[FeatureList]) -> str:
+    origins = [DEFAULT]
+    for each in lists:
+        edits = all(item[0] in "+-" for item in each.items)
+        origins = [*origins, each.origin] if edits else [each.origin]
+    return ", then ".join(origins)
+
+
+def _rounded_up(size: int, remarks: Remarks) -> int:
+    rounded = 1 << (size - 1).bit_length()
+    if rounded != size:
+        remarks.note(f"The buffer is rounded up to a power of two: {format_bytes(rounded)}.")
+    return rounded

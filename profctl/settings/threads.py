@@ -1,0 +1,57 @@
+"""Thread filters, with Firefox's rules, for full names and for the kernel's cut ones."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache
+
+from profctl.resources import feature_data
+from profctl.system import thread_names
+
+MAIN_THREAD = "GeckoMain"
+
+
+@dataclass(frozen=True)
+class KnownThreads:
+    default: tuple[str, ...]
+    startup_only: tuple[str, ...]
+    unregistered: tuple[str, ...]
+    all: tuple[str, ...]
+
+
+@cache
+def known_threads() -> KnownThreads:
+    data = feature_data("threads")
+    return KnownThreads(
+        default=tuple(data["default"]),
+        startup_only=tuple(data["startup_only"]),
+        unregistered=tuple(data["unregistered"]),
+        all=(*data["default"], *data["unregistered"], *data["other"]),
+    )
+
+
+class ThreadFilter:
+    """Each pattern is `*`, `pid:N`, or a substring of the name in any case."""
+
+    def __init__(self, patterns: Iterable[str]) -> None:
+        self.patterns = tuple(patterns)
+        self._lowered = [pattern.lower() for pattern in self.patterns]
+
+    def matches(self, name: str, pid: int) -> bool:
+        """For a full name, such as one from Firefox's profile."""
+        lowered = name.lower()
+        return any(
+            pattern in ("*", f"pid:{pid}") or pattern in lowered for pattern in self._lowered
+        )
+
+    def matches_os_name(self, os_name: str, pid: int) -> bool:
+        """For a name that the kernel may have cut."""
+        known = thread_names.restore(os_name, known_threads().all)
+        if self.matches(known, pid) or self.matches(os_name, pid):
+            return True
+        return known == os_name and any(
+            thread_names.may_contain(os_name.lower(), pattern) for pattern in self._lowered
+        )
+
+    def full_name(self, os_name: str) -> str:
+        """`os_name` made whole, from the names that profctl knows or those in this filter."""
+        return thread_names.restore(os_name, (*known_threads().all, *self.patterns))

@@ -1,1 +1,0 @@
-"""Flows that drive a recording: timing launches, and collecting for VTune."""

@@ -1,0 +1,1 @@
+"""DWARF call frame information: a binary's unwind table."""

@@ -1,0 +1,132 @@
+"""Running a function's call frame instructions, to learn how to find its caller."""
+
+from typing import NamedTuple
+
+from profctl.symbols.cfi.cursor import Cursor, Unreadable
+
+# Where the caller's value of a register is. CFA is the caller's stack pointer.
+AT_OFFSET, IS_OFFSET, IN_REGISTER, AT_EXPRESSION, IS_EXPRESSION, UNDEFINED = range(6)
+Place = tuple[int, int, bytes]  # one of those, then its number or its expression
+BY_EXPRESSION = -1
+
+
+class Rule(NamedTuple):
+    cfa_register: int  # or BY_EXPRESSION
+    cfa_offset: int
+    return_offset: int | None  # from the CFA, in the usual case that the address is saved there
+    saved: dict[int, Place]
+    return_register: int
+    cfa_expression: bytes = b""
+    is_signal_frame: bool = False
+
+
+class Common(NamedTuple):
+    """A CIE: what the entries of many functions share."""
+
+    code_factor: int
+    data_factor: int
+    return_register: int
+    pointer_encoding: int
+    has_augmentation: bool
+    is_signal_frame: bool
+    instructions: bytes
+
+
+def rule_at(common: Common, instructions: Cursor, start: int, address: int) -> Rule:
+    """The rule in force at `address`, in the function that begins at `start`."""
+    machine = _Machine(common)
+    machine.run(Cursor(common.instructions), start, address)
+    machine.initial = dict(machine.saved)
+    machine.run(instructions, start, address)
+    if machine.cfa is None:
+        raise Unreadable("no CFA")
+    register, offset, expression = machine.cfa
+    how, where, _ = machine.saved.get(common.return_register, (UNDEFINED, 0, b""))
+    return Rule(
+        register,
+        offset,
+        where if how == AT_OFFSET else None,
+        machine.saved,
+        common.return_register,
+        expression,
+        common.is_signal_frame,
+    )
+
+
+class _Machine:
+    def __init__(self, common: Common) -> None:
+        self.common = common
+        self.cfa: tuple[int, int, bytes] | None = None
+        self.saved: dict[int, Place] = {}
+        self.initial: dict[int, Place] = {}
+        self.remembered: list[tuple[tuple[int, int, bytes] | None, dict[int, Place]]] = []
+
+    def run(self, code: Cursor, location: int, address: int) -> None:
+        while code and location <= address:
+            operation = code.byte()
+            high, low = operation >> 6, operation & 0x3F
+            if high == 1:  # advance_loc
+                location += low * self.common.code_factor
+            elif high == 2:  # offset
+                self.saved[low] = (AT_OFFSET, code.leb() * self.common.data_factor, b"")
+            elif high == 3:
+                self._restore(low)
+            elif operation == 0x01:  # set_loc
+                location = code.pointer(self.common.pointer_encoding)
+            elif 0x02 <= operation <= 0x04:  # advance_loc1, 2 and 4
+                location += code.fixed(1 << operation - 2) * self.common.code_factor
+            elif operation in (0x0C, 0x0D, 0x0E, 0x0F, 0x12, 0x13):
+                self._define_cfa(operation, code)
+            elif operation:
+                self._other(operation, code)
+
+    def _define_cfa(self, operation: int, code: Cursor) -> None:
+        register, offset, _ = self.cfa or (0, 0, b"")
+        if operation == 0x0F:  # def_cfa_expression
+            self.cfa = (BY_EXPRESSION, offset, code.block())
+            return
+        if operation in (0x0C, 0x0D, 0x12):  # def_cfa, def_cfa_register, def_cfa_sf
+            register = code.leb()
+        if operation in (0x0C, 0x0E):  # def_cfa, def_cfa_offset
+            offset = code.leb()
+        elif operation in (0x12, 0x13):  # their signed, factored forms
+            offset = code.leb(signed=True) * self.common.data_factor
+        self.cfa = (register, offset, b"")
+
+    def _other(self, operation: int, code: Cursor) -> None:
+        saved = self.saved
+        match operation:
+            case 0x05 | 0x11 | 0x14 | 0x15 | 0x2F:  # offset_extended, val_offset and their kin
+                register = code.leb()
+                offset = code.leb(signed=operation in (0x11, 0x15)) * self.common.data_factor
+                how = IS_OFFSET if operation in (0x14, 0x15) else AT_OFFSET
+                saved[register] = (how, -offset if operation == 0x2F else offset, b"")
+            case 0x06:  # restore_extended
+                self._restore(code.leb())
+            case 0x07:
+                saved[code.leb()] = (UNDEFINED, 0, b"")
+            case 0x08:  # same_value
+                saved.pop(code.leb(), None)
+            case 0x09:
+                register = code.leb()
+                saved[register] = (IN_REGISTER, code.leb(), b"")
+            case 0x0A if len(self.remembered) < 64:
+                self.remembered.append((self.cfa, dict(saved)))
+            case 0x0B if self.remembered:
+                self.cfa, self.saved = self.remembered.pop()
+            case 0x10 | 0x16:
+                register = code.leb()
+                how = AT_EXPRESSION if operation == 0x10 else IS_EXPRESSION
+                saved[register] = (how, 0, code.block())
+            case 0x2C | 0x2D:  # aarch64 signs the return address; the walk always strips that
+                pass
+            case 0x2E:  # GNU_args_size, which only exception handling needs
+                code.leb()
+            case _:
+                raise Unreadable(f"call frame instruction {operation:#x}")
+
+    def _restore(self, register: int) -> None:
+        if register in self.initial:
+            self.saved[register] = self.initial[register]
+        else:
+            self.saved.pop(register, None)

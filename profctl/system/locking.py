@@ -1,0 +1,55 @@
+"""A lock between profctl's processes that a killed holder cannot leave taken."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from profctl.errors import TimedOut
+from profctl.system.waiting import wait_for
+
+
+@contextmanager
+def locked(path: Path, timeout: float) -> Iterator[None]:
+    held = wait_for(lambda: _take(path), timeout)
+    if not held:
+        raise TimedOut(
+            "Another profctl is still working on this recording.",
+            "Let it finish, or try again with a longer --timeout.",
+        )
+    try:
+        yield
+    finally:
+        if sys.platform != "win32":
+            path.unlink(missing_ok=True)
+        os.close(held[0])
+
+
+def is_locked(path: Path) -> bool:
+    try:
+        with locked(path, 0):
+            return False
+    except TimedOut:
+        return True
+    except FileNotFoundError:  # its folder is gone
+        return False
+
+
+def _take(path: Path) -> tuple[int] | None:
+    if sys.platform == "win32":
+        try:  # Windows deletes the file when its holder closes it or dies
+            return (os.open(path, os.O_CREAT | os.O_EXCL | os.O_RDWR | os.O_TEMPORARY),)
+        except (FileExistsError, PermissionError):
+            return None
+    import fcntl
+
+    descriptor = os.open(path, os.O_CREAT | os.O_RDWR, 0o600)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        if os.path.samestat(os.fstat(descriptor), path.stat()):  # else its last holder removed it
+            return (descriptor,)
+    except (BlockingIOError, FileNotFoundError):
+        pass
+    os.close(descriptor)
+    return None

@@ -1,0 +1,165 @@
+"""One process, told apart from any later one that gets its PID."""
+
+import os
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+import psutil
+
+from profctl.system import pidfd
+from profctl.system.owner import Owner
+
+if sys.platform == "linux":
+    from profctl.system import linux as system
+else:
+    from profctl.system import other_os as system
+
+T = TypeVar("T")
+
+
+class Process(msgspec.Struct, frozen=True, tag="process"):
+    """Questions about a process that is gone, or closed to us, get an empty answer."""
+
+    pid: int
+    started: str
+
+    @classmethod
+    def find(cls, pid: int) -> "Process | None":
+        """The live process with this id, or the one that has a thread with it."""
+        try:
+            pid = system.process_of_thread(pid)
+            process = cls(pid, system.start_token(pid))
+        except (OSError, IndexError):
+            return None
+        return process if process.is_alive() else None
+
+    @property
+    def key(self) -> str:
+        return f"{self.pid}-{self.started}"
+
+    def is_alive(self) -> bool:
+        if self._ask(system.start_token, "") != self.started:
+            return False
+        if self._psutil(psutil.Process.status, "") not in (
+            psutil.STATUS_ZOMBIE,
+            psutil.STATUS_DEAD,
+        ):
+            return True
+        return len(self.thread_names()) > 1  # only its first thread has ended
+
+    def is_frozen(self) -> bool:
+        """Stopped by SIGSTOP or Ctrl-Z."""
+        return self._psutil(psutil.Process.status, "") == psutil.STATUS_STOPPED
+
+    def is_readable(self) -> bool:
+        try:
+            system.gecko_library(self.pid)
+        except PermissionError:
+            return False
+        except OSError:
+            pass
+        return True
+
+    def send(self, number: int) -> bool:
+        """Signal exactly this process; False if it is gone. A pidfd makes the check race-free."""
+        descriptor = pidfd.open_for(self.pid)
+        try:
+            if not self.is_alive():
+                return False
+            if descriptor is None:
+                os.kill(self.pid, number)
+            else:
+                pidfd.send(descriptor, number)
+        except ProcessLookupError:
+            return False
+        finally:
+            if descriptor is not None:
+                os.close(descriptor)
+        return True
+
+    def catches(self, number: int) -> bool:
+        return bool(self._ask(system.caught_signals, 0) >> (number - 1) & 1)
+
+    def name(self) -> str:
+        return self._psutil(psutil.Process.name, "")
+
+    def program(self) -> str:
+        return self._psutil(psutil.Process.exe, "")
+
+    def arguments(self) -> list[str]:
+        return self._psutil(psutil.Process.cmdline, [])
+
+    def environment(self) -> dict[str, str]:
+        return self._psutil(psutil.Process.environ, {})
+
+    def user_name(self) -> str:
+        return self._psutil(psutil.Process.username, "another user")
+
+    def age(self) -> float:
+        return time.time() - self._psutil(psutil.Process.create_time, 0.0)
+
+    def main_thread_seconds(self) -> float:
+        """Of CPU time."""
+        threads = self._psutil(psutil.Process.threads, None) or []
+        main = next(
+            (each for each in threads if each.id == self.pid), threads[0] if threads else None
+        )
+        return main.user_time + main.system_time if main else 0.0
+
+    def owner(self) -> Owner | None:
+        if sys.platform == "win32":
+            return None
+        return self._psutil(lambda each: Owner(each.uids().real, each.gids().real), None)
+
+    def parent(self) -> "Process | None":
+        pid = self._psutil(psutil.Process.ppid, 0)
+        return Process.find(pid) if pid else None
+
+    def descendants(self) -> list["Process"]:
+        children = self._psutil(lambda each: each.children(recursive=True), None)
+        return [found for child in children or () if (found := Process.find(child.pid))]
+
+    def inner_pid(self) -> int:
+        """Its PID as it knows it, inside its own PID namespace."""
+        return self._ask(system.inner_pid, self.pid)
+
+    def thread_names(self) -> dict[int, str]:
+        return self._ask(system.thread_names, {})
+
+    def gecko_library(self) -> str | None:
+        return self._ask(system.gecko_library, None)
+
+    def open_files(self) -> list[str]:
+        return self._ask(system.open_files, [])
+
+    def listening_sockets(self) -> list[str]:
+        return self._ask(system.listening_sockets, [])
+
+    def listening_ports(self) -> list[int]:
+        connections = self._psutil(lambda each: each.net_connections("tcp4"), None) or []
+        return [c.laddr.port for c in connections if c.laddr and c.status == psutil.CONN_LISTEN]
+
+    def reach(self, path: str | Path) -> Path:
+        """Where profctl finds the file that this process calls `path`."""
+        root, path = self._ask(system.root_folder, Path("/")), Path(path)
+        return path if root == Path("/") else root / path.relative_to(path.anchor)
+
+    def _ask(self, question: Callable[[int], T], otherwise: T) -> T:
+        try:
+            return question(self.pid)
+        except (OSError, IndexError):
+            return otherwise
+
+    def _psutil(self, question: Callable[[psutil.Process], T], otherwise: T) -> T:
+        try:
+            return question(psutil.Process(self.pid))
+        except (psutil.Error, OSError):
+            return otherwise
+
+
+def all_processes() -> list[Process]:
+    return [found for pid in psutil.pids() if pid and (found := Process.find(pid))]

@@ -1,0 +1,1 @@
+"""From one profile to another: merge, filter and name."""
