@@ -7,6 +7,7 @@ import msgspec
 
 from profctl.android.adb import Device
 from profctl.errors import BadInput, ProfctlError
+from profctl.system.procfs import parse_listening_sockets
 from profctl.system.waiting import DEFAULT_TIMEOUT
 from profctl.text import did_you_mean
 
@@ -89,7 +90,8 @@ def app_processes(device: Device, package: str) -> dict[int, str]:
 
 
 def debuggable_packages(device: Device) -> set[str]:
-    return set(re.findall(rf"@(\S+){_SOCKET}", device.shell("cat", "/proc/net/unix")))
+    names = parse_listening_sockets(device.shell("cat", "/proc/net/unix")).values()
+    return {found[1] for name in names if (found := re.match(rf"@(\S+){_SOCKET}", name))}
 
 
 def version_and_abi(device: Device, package: str) -> tuple[str, str]:

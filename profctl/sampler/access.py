@@ -1,6 +1,7 @@
 """Whether an engine may record a process; and if not, the true cause and what fixes it."""
 
 import contextlib
+import ctypes
 import errno
 import os
 import resource
@@ -11,6 +12,7 @@ from profctl.system import procfs
 Obstacle = tuple[str, str]  # cause, fix
 
 _SYS_PTRACE, _SYS_ADMIN, _PERFMON = 19, 21, 38
+_PTRACE_SEIZE = 0x4206
 _KILLED = -1
 _PARANOID, _YAMA = "kernel.perf_event_paranoid", "kernel.yama.ptrace_scope"
 
@@ -35,7 +37,7 @@ def _perf_obstacle(tid: int) -> Obstacle | None:
         if error in (errno.EACCES, errno.EPERM):
             return _ownership(tid) or _security_module("perf events")
         return _other("perf_event_open", error) if error else _file_limit(tid)
-    level = _setting(_PARANOID)
+    level = procfs.sysctl(_PARANOID)
     strict = level is not None and level > 2 and not (_has(_SYS_ADMIN) or _has(_PERFMON))
     if _is_filtered() and error != errno.EACCES:  # the kernel's own refusal is EACCES
         return _seccomp("perf_event_open", "PERFMON")
@@ -64,27 +66,28 @@ def _file_limit(tid: int) -> Obstacle | None:
     return None
 
 
-def _ptrace_obstacle(tid: int) -> Obstacle | None:
-    from profctl.sampler import ptrace
+def _seize_nothing() -> None:
+    """No process has the id 0, so only a filter answers with anything but "no such process"."""
+    ctypes.CDLL(None, use_errno=True).ptrace(*map(ctypes.c_long, (_PTRACE_SEIZE, 0, 0, 0)))
+    raise OSError(ctypes.get_errno(), "ptrace")
 
-    # No process has the id 0, so only a filter answers with anything but "no such process".
-    if _attempt(lambda: ptrace.request(ptrace.SEIZE, 0)) != errno.ESRCH:
+
+def _ptrace_obstacle(tid: int) -> Obstacle | None:
+    if _attempt(_seize_nothing) != errno.ESRCH:
         return _seccomp("ptrace", "SYS_PTRACE")
-    try:
-        os.close(os.open(f"/proc/{tid}/mem", os.O_RDONLY))  # takes the same rights as attaching
-    except OSError:
+    if not procfs.may_read_memory(tid):
         return tracing_obstacle(tid)
-    if _setting(_YAMA) == 1 and not _has(_SYS_PTRACE) and tid in procfs.family([os.getpid()]):
+    if procfs.sysctl(_YAMA) == 1 and not _has(_SYS_PTRACE) and tid in procfs.family([os.getpid()]):
         return tracing_obstacle(tid)  # this process is its ancestor, but the sampler will not be
     tracer = next(iter(procfs.status(tid, "TracerPid")), 0)
-    if tracer and b"profctl.sampler.daemon" not in procfs.read(f"/proc/{tracer}/cmdline"):
+    if tracer and "profctl.sampler.daemon" not in procfs.command_line(tracer):
         return f"Process {tracer} is already tracing {tid}.", "Detach that debugger or tracer."
     return None
 
 
 def tracing_obstacle(pid: int) -> Obstacle:
     """Why this process has no ptrace rights over `pid`."""
-    scope = _setting(_YAMA) or 0
+    scope = procfs.sysctl(_YAMA) or 0
     if scope >= 3:
         return f"{_YAMA} is 3, which forbids ptrace.", "Set it to 0 in /etc/sysctl.d, and reboot."
     if found := _ownership(pid):
@@ -109,7 +112,7 @@ def _ownership(pid: int) -> Obstacle | None:
     if others := set(procfs.status(pid, "Uid")[:3]) - {os.geteuid()}:
         return f"Process {pid} belongs to another user (uid {min(others)}).", fix
     with contextlib.suppress(OSError):
-        hidden = os.stat(f"/proc/{pid}/mem").st_uid != os.geteuid()
+        hidden = procfs.memory_owner(pid) != os.geteuid()
         theirs, ours = procfs.status(pid, "CapPrm")[0], procfs.status("self", "CapPrm")[0]
         if hidden or theirs & ~ours or set(procfs.status(pid, "Gid")[:3]) != {os.getegid()}:
             return f"Process {pid} has privileges, or has made itself undumpable.", fix
@@ -162,15 +165,10 @@ def _attempt(action: Callable[[], None]) -> int:
     return max(_KILLED, os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
 
 
-def _setting(name: str) -> int | None:
-    text = procfs.read(f"/proc/sys/{name.replace('.', '/')}")
-    return int(text) if text else None
-
-
 def _has(capability: int) -> bool:
-    """In the first user namespace; those that a rootless container grants do not count."""
-    everyone = procfs.read("/proc/self/uid_map").split() in ([], [b"0", b"0", b"4294967295"])
-    return everyone and bool(sum(procfs.status("self", "CapEff")) >> capability & 1)
+    """The capabilities that a rootless container grants do not count."""
+    effective = sum(procfs.status("self", "CapEff"))
+    return procfs.in_initial_user_namespace() and bool(effective >> capability & 1)
 
 
 def _is_filtered() -> bool:

@@ -1,4 +1,4 @@
-"""The functions of `system_linux`, for macOS and Windows."""
+"""What `process` asks of `procfs` on Linux, for macOS and Windows."""
 
 import contextlib
 import ctypes
@@ -81,8 +81,8 @@ def gecko_library(pid: int) -> str | None:
     return next((str(library) for library in beside if library.is_file()), None)
 
 
-def root_folder(pid: int) -> Path:
-    return Path("/")
+def root_folder(pid: int) -> str:
+    return "/"
 
 
 def open_files(pid: int) -> list[str]:

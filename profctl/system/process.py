@@ -14,7 +14,7 @@ from profctl.system import pidfd
 from profctl.system.owner import Owner
 
 if sys.platform == "linux":
-    from profctl.system import linux as system
+    from profctl.system import procfs as system
 else:
     from profctl.system import other_os as system
 
@@ -33,7 +33,7 @@ class Process(msgspec.Struct, frozen=True, tag="process"):
         try:
             pid = system.process_of_thread(pid)
             process = cls(pid, system.start_token(pid))
-        except (OSError, IndexError):
+        except OSError:
             return None
         return process if process.is_alive() else None
 
@@ -42,7 +42,7 @@ class Process(msgspec.Struct, frozen=True, tag="process"):
         return f"{self.pid}-{self.started}"
 
     def is_alive(self) -> bool:
-        if self._ask(system.start_token, "") != self.started:
+        if self._ask(system.start_token, "") != self.started or not self.started:
             return False
         if self._psutil(psutil.Process.status, "") not in (
             psutil.STATUS_ZOMBIE,
@@ -82,7 +82,7 @@ class Process(msgspec.Struct, frozen=True, tag="process"):
         return True
 
     def catches(self, number: int) -> bool:
-        return bool(self._ask(system.caught_signals, 0) >> (number - 1) & 1)
+        return bool(system.caught_signals(self.pid) >> (number - 1) & 1)
 
     def name(self) -> str:
         return self._psutil(psutil.Process.name, "")
@@ -125,10 +125,10 @@ class Process(msgspec.Struct, frozen=True, tag="process"):
 
     def inner_pid(self) -> int:
         """Its PID as it knows it, inside its own PID namespace."""
-        return self._ask(system.inner_pid, self.pid)
+        return system.inner_pid(self.pid)
 
     def thread_names(self) -> dict[int, str]:
-        return self._ask(system.thread_names, {})
+        return system.thread_names(self.pid)
 
     def gecko_library(self) -> str | None:
         return self._ask(system.gecko_library, None)
@@ -145,13 +145,13 @@ class Process(msgspec.Struct, frozen=True, tag="process"):
 
     def reach(self, path: str | Path) -> Path:
         """Where profctl finds the file that this process calls `path`."""
-        root, path = self._ask(system.root_folder, Path("/")), Path(path)
+        root, path = Path(system.root_folder(self.pid)), Path(path)
         return path if root == Path("/") else root / path.relative_to(path.anchor)
 
     def _ask(self, question: Callable[[int], T], otherwise: T) -> T:
         try:
             return question(self.pid)
-        except (OSError, IndexError):
+        except OSError:
             return otherwise
 
     def _psutil(self, question: Callable[[psutil.Process], T], otherwise: T) -> T:

@@ -1,15 +1,22 @@
-"""Reading threads from /proc. Whatever has gone, or may not be read, gives nothing."""
+"""Reads and parses /proc. Whatever has gone, or may not be read, gives an empty answer.
+
+Tab completion uses this module, so it imports neither `re` nor `typing` as it loads.
+"""
 
 import os
-import re
 import time
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from collections import namedtuple
 
-_MAPPING = re.compile(rb"^(\w+)-(\w+) ..x. (\w+) (\S+) (\d+) *(.*)$", re.MULTILINE)
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Iterator
+
+TICK_NS = 10_000_000  # /proc counts in hundredths of a second, whatever the kernel's own rate
+_CODE_MAPPING = rb"(?m)^(\w+)-(\w+) ..x. (\w+) (\S+) (\d+) *(.*)$"
+_LISTENING = "00010000"
 
 
-class Stat(NamedTuple):
+class Stat(namedtuple("Stat", "name state parent group cpu started")):
     name: str
     state: str
     parent: int
@@ -22,7 +29,7 @@ class Stat(NamedTuple):
         return self.state in "ZX"
 
 
-class Mapping(NamedTuple):
+class Mapping(namedtuple("Mapping", "start end offset device inode path")):
     start: int
     end: int
     offset: int
@@ -32,7 +39,7 @@ class Mapping(NamedTuple):
 
 
 def read(path: str, short: bool = False) -> bytes:
-    """`short`: it comes in one piece."""
+    """With `short`, the file is known to come in one read."""
     try:
         file = os.open(path, os.O_RDONLY)
     except OSError:
@@ -47,6 +54,13 @@ def read(path: str, short: bool = False) -> bytes:
         os.close(file)
 
 
+def link(path: str) -> str:
+    try:
+        return os.readlink(path)
+    except OSError:
+        return ""
+
+
 def numbers_in(folder: str) -> list[int]:
     try:
         return [int(name) for name in os.listdir(folder) if name.isdigit()]
@@ -54,32 +68,47 @@ def numbers_in(folder: str) -> list[int]:
         return []
 
 
+def process_ids() -> list[int]:
+    return numbers_in("/proc")
+
+
 def thread_ids(pid: int) -> list[int]:
     return numbers_in(f"/proc/{pid}/task")
 
 
-def stat(pid: int, tid: int) -> Stat | None:
+def parse_stat(data: bytes) -> Stat | None:
     # A name may hold anything, brackets included, so the last bracket ends it.
-    before, _, after = read(f"/proc/{pid}/task/{tid}/stat", short=True).rpartition(b") ")
+    before, _, after = data.rpartition(b") ")
     fields = after.split(None, 20)
     if len(fields) < 20:
         return None
-    return Stat(
-        name=before.partition(b"(")[2].decode(errors="replace"),
-        state=fields[0].decode(),
-        parent=int(fields[1]),
-        group=int(fields[2]),
-        cpu=(int(fields[11]) + int(fields[12])) * 10**9 // os.sysconf("SC_CLK_TCK"),
-        started=int(fields[19]),
-    )
+    name, state = before.partition(b"(")[2].decode(errors="replace"), fields[0].decode()
+    cpu = (int(fields[11]) + int(fields[12])) * TICK_NS
+    return Stat(name, state, int(fields[1]), int(fields[2]), cpu, int(fields[19]))
+
+
+def stat(pid: int, tid: int) -> Stat | None:
+    return parse_stat(read(f"/proc/{pid}/task/{tid}/stat", short=True))
+
+
+def parse_schedstat(data: bytes) -> tuple[int, int, int] | None:
+    """A kernel that keeps no scheduler statistics gives zeros, as does a thread yet to run."""
+    fields = data.split()
+    if len(fields) < 3 or fields == [b"0"] * 3:
+        return None
+    return int(fields[0]), int(fields[1]), int(fields[2])
+
+
+def schedstat(pid: int, tid: int) -> tuple[int, int, int] | None:
+    """A thread's nanoseconds on a CPU, its nanoseconds in a run queue, and its timeslices."""
+    return parse_schedstat(read(f"/proc/{pid}/task/{tid}/schedstat", short=True))
 
 
 def cpu_time(pid: int, tid: int) -> int | None:
     """A thread's CPU time in nanoseconds."""
-    fields = read(f"/proc/{pid}/task/{tid}/schedstat", short=True).split()
-    if fields and fields[0] != b"0":
-        return int(fields[0])
-    found = stat(pid, tid)  # a kernel that keeps no scheduler statistics
+    if (exact := schedstat(pid, tid)) and exact[0]:
+        return exact[0]
+    found = stat(pid, tid)
     return found.cpu if found else None
 
 
@@ -94,7 +123,7 @@ def process_cpu_time(pid: int) -> int | None:
 def status(task: int | str, field: str) -> list[int]:
     """The numbers in one line of a thread's or process's status."""
     line = read(f"/proc/{task}/status").partition(f"\n{field}:".encode())[2].partition(b"\n")[0]
-    return [int(word, 16 if field.startswith("Cap") else 10) for word in line.split()]
+    return [int(word, 16 if field.startswith(("Cap", "SigCgt")) else 10) for word in line.split()]
 
 
 def namespace_ids(pid: int, tid: int) -> list[int] | None:
@@ -103,27 +132,38 @@ def namespace_ids(pid: int, tid: int) -> list[int] | None:
     return ids if ids and all(ids) else None  # they read as 0 while it is being reaped
 
 
-def family(roots: Iterable[int]) -> list[int]:
+def family(roots: "Iterable[int]") -> list[int]:
     """`roots` and every process below them, parents first."""
     children: dict[int, list[int]] = {}
-    for pid in numbers_in("/proc"):
+    members = list(roots)
+    for pid in process_ids() if members else ():
         if pid != os.getpid() and (found := stat(pid, pid)):
             children.setdefault(found.parent, []).append(pid)
-    members = list(roots)
     for pid in members:
         members += children.pop(pid, ())
     return list(dict.fromkeys(members))
 
 
-def live_threads(pid: int) -> Iterator[tuple[int, Stat]]:
+def live_threads(pid: int) -> "Iterator[tuple[int, Stat]]":
     for tid in thread_ids(pid):
         if (found := stat(pid, tid)) and not found.is_dead:
             yield tid, found
 
 
+def thread_names(pid: int) -> dict[int, str]:
+    lines = ((tid, read(f"/proc/{pid}/task/{tid}/comm", short=True)) for tid in thread_ids(pid))
+    return {tid: line[:-1].decode(errors="replace") for tid, line in lines if line}
+
+
 def code_mappings(task: int) -> list[Mapping]:
+    return _parse_code_mappings(read(f"/proc/{task}/maps"))
+
+
+def _parse_code_mappings(data: bytes) -> list[Mapping]:
+    import re
+
     found = []
-    for start, end, offset, device, inode, path in _MAPPING.findall(read(f"/proc/{task}/maps")):
+    for start, end, offset, device, inode, path in re.findall(_CODE_MAPPING, data):
         number = os.makedev(*(int(part, 16) for part in device.split(b":")))
         place = int(start, 16), int(end, 16), int(offset, 16)
         found.append(Mapping(*place, number, int(inode), path.replace(b"\\012", b"\n")))
@@ -144,8 +184,92 @@ def memory(task: int | str, address: int, size: int) -> bytes:
         os.close(file)
 
 
+def may_read_memory(task: int) -> bool:
+    """It takes the same rights as attaching with ptrace."""
+    try:
+        os.close(os.open(f"/proc/{task}/mem", os.O_RDONLY))
+    except OSError:
+        return False
+    return True
+
+
+def memory_owner(pid: int) -> int:
+    """The user ID, which is root's for an undumpable process. Raises OSError once it is gone."""
+    return os.stat(f"/proc/{pid}/mem").st_uid
+
+
+def command_line(pid: int) -> str:
+    """As one string, since a child of Gecko's fork server rewrites its arguments as one."""
+    return read(f"/proc/{pid}/cmdline").replace(b"\0", b" ").decode(errors="replace").strip()
+
+
+def program(pid: int) -> str:
+    """The path by which this process reaches the program that `pid` runs."""
+    path = link(f"/proc/{pid}/exe")
+    return path and f"/proc/{pid}/root{path}"
+
+
 def gecko_process_type(pid: int) -> str:
     """As a profile names it: "tab", "rdd" and so on. "default" for any other process."""
-    # A child of Gecko's fork server rewrites its arguments as one string.
-    words = read(f"/proc/{pid}/cmdline").replace(b"\0", b" ").split()
-    return words[-1].decode(errors="replace") if b"-contentproc" in words else "default"
+    words = command_line(pid).split()
+    return words[-1] if "-contentproc" in words else "default"
+
+
+def gecko_library(pid: int) -> str | None:
+    """The mapped libxul.so, with " (deleted)" if it was replaced. Raises OSError if unreadable."""
+    with open(f"/proc/{pid}/maps", "rb") as maps:
+        lines = [line for line in maps.read().split(b"\n") if b"/libxul.so" in line]
+    paths = (os.fsdecode(each.path) for each in _parse_code_mappings(b"\n".join(lines)))
+    return next((p for p in paths if p.removesuffix(" (deleted)").endswith("/libxul.so")), None)
+
+
+def start_token(pid: int) -> str:
+    """Ticks since boot, which no change of the clock moves, and which boot that was."""
+    if found := stat(pid, pid):
+        return f"{found.started}.{read('/proc/sys/kernel/random/boot_id')[:8].decode()}"
+    return ""
+
+
+def process_of_thread(tid: int) -> int:
+    return (status(tid, "Tgid") or [tid])[0]
+
+
+def inner_pid(pid: int) -> int:
+    return (namespace_ids(pid, pid) or [pid])[-1]
+
+
+def caught_signals(pid: int) -> int:
+    return sum(status(pid, "SigCgt"))
+
+
+def root_folder(pid: int) -> str:
+    """The way into the process's view of the files."""
+    mounts, root = link(f"/proc/{pid}/ns/mnt"), f"/proc/{pid}/root"
+    return root if mounts not in ("", link("/proc/self/ns/mnt")) else link(root) or "/"
+
+
+def open_files(pid: int) -> list[str]:
+    links = (link(f"/proc/{pid}/fd/{number}") for number in numbers_in(f"/proc/{pid}/fd"))
+    return list(filter(None, links))
+
+
+def parse_listening_sockets(text: str) -> dict[str, str]:
+    """The name for each inode in /proc/net/unix. An abstract name begins with "@"."""
+    rows = (line.split(maxsplit=7) for line in text.split("\n"))
+    return {row[6]: row[7] for row in rows if len(row) == 8 and row[3] == _LISTENING}
+
+
+def listening_sockets(pid: int) -> list[str]:
+    """Their names as the process sees them."""
+    held = set(open_files(pid))
+    names = parse_listening_sockets(os.fsdecode(read(f"/proc/{pid}/net/unix")))
+    return [name for inode, name in names.items() if f"socket:[{inode}]" in held]
+
+
+def sysctl(name: str) -> int | None:
+    text = read(f"/proc/sys/{name.replace('.', '/')}")
+    return int(text) if text else None
+
+
+def in_initial_user_namespace() -> bool:
+    return read("/proc/self/uid_map").split() in ([], [b"0", b"0", b"4294967295"])

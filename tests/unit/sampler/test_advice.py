@@ -36,7 +36,7 @@ def machine(monkeypatch):
             raise OSError(errno.EACCES, "Permission denied")
 
         monkeypatch.setattr(events, "open_event", refuse)
-        monkeypatch.setattr(access, "_setting", lambda name: settings.get(name.split(".")[-1]))
+        monkeypatch.setattr(access.procfs, "sysctl", lambda name: settings.get(name.split(".")[-1]))
         monkeypatch.setattr(access, "_has", lambda capability: False)
         monkeypatch.setattr(access, "_is_filtered", lambda: False)
         monkeypatch.setattr(access, "_in_container", lambda: container)

@@ -7,6 +7,7 @@ Its times are the device's wall clock, the one clock that both a shell and Firef
 import re
 import sys
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -19,16 +20,14 @@ from profctl.errors import ProfctlError
 from profctl.formats.spool import records
 from profctl.formats.spool.files import Writer
 from profctl.settings.threads import ThreadFilter
+from profctl.system import procfs
 from profctl.system.locking import locked
 
 SCAN_SECONDS = 0.2
 JOB, PAUSED, LOCK = "job", "paused", "watcher.lock"
 _LIST_PROCESSES_EVERY = 5  # scans; `ps` costs the device more than a scan does
 _GIVE_UP_AFTER = 600.0  # seconds without the device or the app
-_TICK = 10_000_000
 _NEXT_PROCESS = "the next process follows"  # too long to be a thread's name
-_STAT = re.compile(r"^(\d+) \((.{0,15})\) [A-Za-z] ((?:-?\d+ ){19})", re.MULTILINE | re.DOTALL)
-_SCHEDSTAT = re.compile(r"^/proc/\d+/task/(\d+)/schedstat:(\d+) ", re.MULTILINE)
 
 
 class Job(msgspec.Struct):
@@ -57,13 +56,27 @@ def scan(device: Device, pids: list[int]) -> tuple[int, int, list[Reading]]:
     clocks, *sections = text.split(f"{_NEXT_PROCESS}\n")
     if not (match := re.match(r"(\d{19})\s+([\d.]+)", clocks)):
         raise ProfctlError("The device's shell does not tell the time.", "Use Android 8 or later.")
-    readings = []
-    for pid, section in zip(pids, sections, strict=False):
-        exact = {tid: int(cpu) for tid, cpu in _SCHEDSTAT.findall(section)}
-        for tid, name, rest in _STAT.findall(section):
-            user, system, born = (int(rest.split()[index]) * _TICK for index in (10, 11, 18))
-            readings.append(Reading(pid, int(tid), name, born, exact.get(tid) or user + system))
+    readings = [
+        reading
+        for pid, section in zip(pids, sections, strict=False)
+        for reading in _readings(pid, section.encode())
+    ]
     return int(match[1]), round(float(match[2]) * 1e9), readings
+
+
+def _readings(pid: int, listing: bytes) -> Iterator[Reading]:
+    """`listing` has each thread's stat, then each thread's schedstat after its path."""
+    stats, exact, record = {}, {}, b""
+    for line in listing.splitlines(keepends=True):
+        record += line  # a thread's name may hold a line break
+        if record.startswith(b"/proc/"):
+            path, _, numbers = record.partition(b":")
+            exact[int(path.split(b"/")[4])], record = procfs.parse_schedstat(numbers), b""
+        elif stat := procfs.parse_stat(record):
+            stats[int(record.split()[0])], record = stat, b""
+    for tid, stat in stats.items():
+        cpu = (exact.get(tid) or (0,))[0] or stat.cpu
+        yield Reading(pid, tid, stat.name, stat.started * procfs.TICK_NS, cpu)
 
 
 class Watcher:
