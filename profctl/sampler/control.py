@@ -1,14 +1,15 @@
 """Starting and steering the background sampler. Imports on any OS."""
 
+import logging
 import os
-import signal
 import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from profctl.errors import ProfctlError, TimedOut
-from profctl.system.waiting import wait_for
+from profctl.errors import ProfctlError
+from profctl.sampler import channel
+from profctl.system.worker import Worker
 
 if TYPE_CHECKING:
     from profctl.settings.settings import Settings
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 ENGINES = ("perf", "ptrace", "procfs")
 WALKED_MACHINES = ("x86_64", "amd64", "aarch64", "arm64")
 SHORTEST_INTERVAL_MS = {"perf": 0.1, "ptrace": 1.0, "procfs": 10.0}
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -80,8 +82,9 @@ def start(
     if sys.platform != "linux":
         raise ProfctlError("profctl's sampler needs Linux.", "Add --sampler off.")
     from profctl.formats.spool.records import Job
-    from profctl.sampler import channel
 
+    if is_running(folder):
+        raise ProfctlError(f"A sampler already records to {folder}.", "Run `profctl stop` first.")
     job = Job(
         pid=pid,
         engine=engine,
@@ -93,15 +96,15 @@ def start(
         beside_firefox=beside_firefox,
         launching=launching,
     )
-    channel.spawn(folder, job, timeout)
+    worker(folder).start("profctl.sampler.daemon", job, timeout)
+
+
+def worker(folder: Path) -> Worker:
+    return Worker(folder, "sampler")
 
 
 def is_running(folder: Path) -> bool:
-    if sys.platform != "linux":
-        return False
-    from profctl.sampler import channel
-
-    return channel.owner(folder) is not None
+    return worker(folder).is_running()
 
 
 def pause(folder: Path, timeout: float) -> None:
@@ -119,21 +122,12 @@ def flush(folder: Path, timeout: float) -> None:
 
 def stop(folder: Path, timeout: float) -> None:
     """End the sampler, by force if it does not answer. Its spool stays."""
-    if not is_running(folder):
-        return
-    from profctl.sampler import channel
-
-    with channel.process_handle(folder) as sampler:
-        sampler.send(signal.SIGTERM)
-        sampler.send(signal.SIGCONT)
-        if not wait_for(sampler.is_gone, timeout):
-            sampler.send(signal.SIGKILL)
-            if not wait_for(sampler.is_gone, max(timeout, 5)):
-                raise TimedOut("The sampler does not end.", "Run `profctl stop` again.")
+    if worker(folder).process() is None:  # no signal reaches one in another PID namespace
+        _ask(folder, "stop", timeout)
+    worker(folder).stop(timeout)
 
 
 def _ask(folder: Path, request: str, timeout: float) -> None:
     if is_running(folder):
-        from profctl.sampler import channel
-
+        _log.debug("Asking the sampler to %s", request)
         channel.ask(folder, request, timeout)

@@ -1,25 +1,25 @@
-"""The background sampler: `python -m profctl.sampler.daemon FOLDER`, with a Job on stdin."""
+"""The background sampler, which `control.start` runs as a worker."""
 
 import contextlib
 import gc
+import logging
 import os
 import resource
 import select
 import signal
 import socket
-import sys
 import time
 from pathlib import Path
-
-import msgspec
 
 from profctl.errors import ProfctlError
 from profctl.formats.spool.records import Job
 from profctl.sampler import channel, engine
 from profctl.sampler.recorder import Recorder
 from profctl.sampler.tracks import Tracks
+from profctl.system.worker_process import JOB, report_ready, serve
 
 _CHUNK = 500_000_000  # so a kill loses less than a second
+_log = logging.getLogger(__name__)
 
 
 class Daemon:
@@ -30,7 +30,7 @@ class Daemon:
         self._signals, wakeup = os.pipe2(os.O_NONBLOCK)
         signal.set_wakeup_fd(wakeup, warn_on_full_buffer=False)
         signal.signal(signal.SIGTERM, lambda *_: setattr(self, "_stopping", True))
-        self._listener = channel.claim(folder)
+        self._listener = channel.listen(folder)
         self._recorder = Recorder(folder, Tracks(job))
         self._engine = engine.create(self._recorder)
         if not self._recorder.tracks.threads:
@@ -53,14 +53,16 @@ class Daemon:
                 self._engine.let_go()
                 recorder.flush(now)
                 due = now + _CHUNK
-                self._stopping |= not self._folder.exists()  # nobody can stop it any more
+                self._stopping |= not (self._folder / JOB).exists()
         self._write_everything(last=True)
+        _log.debug("Ending, because %s", "it was told to" if self._stopping else "its target has")
 
     def _answer(self) -> None:
         self._engine.let_go()
         with contextlib.suppress(OSError), self._listener.accept()[0] as line:
             line.settimeout(1)
             request = line.recv(16)
+            _log.debug("Asked to %s", request.decode(errors="replace"))
             self._stopping |= request == b"stop"
             if request in (b"pause", b"resume"):
                 self._engine.set_paused(request == b"pause")
@@ -78,32 +80,20 @@ class Daemon:
         return now
 
 
-def main() -> None:
-    folder, job = Path(sys.argv[1]), msgspec.json.decode(sys.stdin.buffer.read(), type=Job)
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGHUP, signal.SIG_IGN)
-    signal.pthread_sigmask(signal.SIG_SETMASK, ())
-    if os.fork():  # leaves its starter no child to reap
-        os._exit(0)
+def _work(folder: Path, job: Job) -> None:
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     with contextlib.suppress(OSError, ValueError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     gc.freeze()
     try:
         daemon = Daemon(folder, job)
-    except ProfctlError as error:
-        os.write(1, msgspec.json.encode((error.cause, error.fix)))
     except OSError as error:
         cause = f"The {job.engine} sampler could not start: {error.strerror or error}."
-        os.write(1, msgspec.json.encode((cause, "`profctl doctor` checks what it needs.")))
-    else:
-        os.write(1, channel.READY)
-        nothing = os.open(os.devnull, os.O_RDWR)
-        os.dup2(nothing, 0)
-        os.dup2(nothing, 1)
-        daemon.run()
-    os._exit(0)  # there is nothing to tidy, and `stop` is waiting
+        raise ProfctlError(cause, "`profctl doctor` checks what it needs.") from error
+    report_ready()
+    daemon.run()
+    os._exit(0)  # freeing the engine takes a while, and `stop` is waiting
 
 
 if __name__ == "__main__":
-    main()
+    serve(Job, _work)

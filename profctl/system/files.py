@@ -27,15 +27,19 @@ def check_output(path: Path, force: bool) -> None:
 
 
 @contextmanager
-def atomic_write(path: Path, force: bool = True) -> Iterator[BinaryIO]:
-    """A file, mode 0600, that appears at `path` only once it is whole."""
+def atomic_write(path: Path, force: bool = True, durable: bool = True) -> Iterator[BinaryIO]:
+    """A file, mode 0600, that appears at `path` only once it is whole.
+
+    A `durable` one is on the disk by then, so that it also survives a power cut.
+    """
     try:
         descriptor, partial = tempfile.mkstemp(prefix=".profctl-", suffix=".part", dir=path.parent)
         try:
             with open(descriptor, "wb") as file:
                 yield file
                 file.flush()
-                os.fsync(descriptor)
+                if durable:
+                    os.fsync(descriptor)
             if force:
                 os.replace(partial, path)
             else:

@@ -3,11 +3,16 @@
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from profctl.errors import TimedOut
 from profctl.system.waiting import wait_for
+
+if sys.platform != "win32":
+    import fcntl
+
+NO_FOLLOW = getattr(os, "O_NOFOLLOW", 0)
 
 
 @contextmanager
@@ -27,13 +32,15 @@ def locked(path: Path, timeout: float) -> Iterator[None]:
 
 
 def is_locked(path: Path) -> bool:
-    try:
-        with locked(path, 0):
-            return False
-    except TimedOut:
-        return True
-    except FileNotFoundError:  # its folder is gone
-        return False
+    """It changes nothing, and two callers do not take each other for the holder."""
+    if sys.platform == "win32":
+        return path.exists()
+    with suppress(FileNotFoundError), open(path, "rb") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+    return False
 
 
 def _take(path: Path) -> tuple[int] | None:
@@ -42,9 +49,7 @@ def _take(path: Path) -> tuple[int] | None:
             return (os.open(path, os.O_CREAT | os.O_EXCL | os.O_RDWR | os.O_TEMPORARY),)
         except (FileExistsError, PermissionError):
             return None
-    import fcntl
-
-    descriptor = os.open(path, os.O_CREAT | os.O_RDWR, 0o600)
+    descriptor = os.open(path, os.O_CREAT | os.O_RDWR | NO_FOLLOW, 0o600)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         if os.path.samestat(os.fstat(descriptor), path.stat()):  # else its last holder removed it

@@ -1,6 +1,8 @@
 """One process, told apart from any later one that gets its PID."""
 
+import logging
 import os
+import signal
 import sys
 import time
 from collections.abc import Callable
@@ -19,6 +21,7 @@ else:
     from profctl.system import other_os as system
 
 T = TypeVar("T")
+_log = logging.getLogger(__name__)
 
 
 class Process(msgspec.Struct, frozen=True, tag="process"):
@@ -70,6 +73,7 @@ class Process(msgspec.Struct, frozen=True, tag="process"):
         try:
             if not self.is_alive():
                 return False
+            _log.debug("Sending %s to process %d", signal.Signals(number).name, self.pid)
             if descriptor is None:
                 os.kill(self.pid, number)
             else:
@@ -80,6 +84,9 @@ class Process(msgspec.Struct, frozen=True, tag="process"):
             if descriptor is not None:
                 os.close(descriptor)
         return True
+
+    def kill(self) -> bool:
+        return self.send(signal.SIGTERM if sys.platform == "win32" else signal.SIGKILL)
 
     def catches(self, number: int) -> bool:
         return bool(system.caught_signals(self.pid) >> (number - 1) & 1)

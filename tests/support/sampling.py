@@ -12,12 +12,12 @@ from typing import NamedTuple
 import psutil
 
 from profctl.formats.gecko import check, clock, files
-from profctl.formats.spool import files as spool
 from profctl.profile.libraries import AddressSpace
 from profctl.remarks import Remarks
-from profctl.sampler import channel, control
+from profctl.sampler import control
 from profctl.settings.settings import Settings
 from profctl.system import procfs
+from profctl.system.worker import crash_line
 from profctl.transform.merge import merge
 from profctl.transform.naming import name_frames
 from support.processes import PROGRAMS, running, until
@@ -76,11 +76,11 @@ def let_run(pid, milliseconds, name=None):
 class Sampler:
     def __init__(self, folder):
         self.folder = folder
-        self.process = psutil.Process(channel.owner(folder))
+        self.process = psutil.Process(control.worker(folder).process().pid)
 
     def finish(self):
         control.stop(self.folder, 30)
-        assert spool.last_words(self.folder) == ""
+        assert crash_line(self.folder) == ""
         return self.read()
 
     def read(self):

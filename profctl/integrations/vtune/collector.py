@@ -1,14 +1,12 @@
 """VTune's custom collector: the Gecko profiler runs from VTune's `start` to its `stop`.
 
-`start` must return at once, and Firefox may not be up yet, so it leaves the work to a process of
-its own: this module, run with the folder in which the two leave each other notes.
+`start` must return at once, and Firefox may not be up yet, so it leaves the work to a worker.
+The two leave each other notes in the worker's folder.
 """
 
 import hashlib
 import os
 import shutil
-import subprocess
-import sys
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -25,11 +23,13 @@ from profctl.system.files import atomic_write
 from profctl.system.folders import private_folder
 from profctl.system.process import Process
 from profctl.system.waiting import wait_for
+from profctl.system.worker import Worker
+from profctl.system.worker_process import JOB, serve
 
 if TYPE_CHECKING:
     from profctl.recording.state import Claim
 
-_ORDER, _OUTCOME, _WORKER, _CANCEL = "order.json", "outcome.json", "worker.json", "cancel"
+_OUTCOME, _CANCEL = "outcome.json", "cancel"
 _PROFILE = "gecko-profile.json.gz"
 
 
@@ -52,11 +52,6 @@ class _Outcome(msgspec.Struct):
         return Claim(Path(self.recording[0]), self.recording[1]) if self.recording else None
 
 
-def _write(path: Path, note: object) -> None:
-    with atomic_write(path) as file:
-        file.write(msgspec.json.encode(note))
-
-
 class Collection:
     """One run of VTune, known by its data folder."""
 
@@ -68,6 +63,7 @@ class Collection:
             raise BadInput("AMPLXE_DATA_DIR does not name a folder.", "VTune sets it; let it call.")
         key = hashlib.sha256(os.fsencode(self.data.resolve())).hexdigest()[:16]
         self._folder = private_folder("state") / f"vtune-1-{key}"  # 1 is the notes' version
+        self._worker = Worker(self._folder, "starter of the Gecko profiler")
 
     def start(self, pid: int | None, flags: Layer) -> None:
         problems: list[BadInput] = []
@@ -86,15 +82,8 @@ class Collection:
                 f"A collection for {self.data} has already begun.",
                 "Stop it first, or choose another result folder.",
             ) from None
-        _write(self._folder / _ORDER, _Order(pid, dict(flags.values), self._timeout))
-        worker = subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__, str(self._folder)],
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,
-        )
-        _write(self._folder / _WORKER, Process.find(worker.pid))
+        order = _Order(pid, dict(flags.values), self._timeout)
+        self._worker.start(__name__, order, timeout=None, cwd=".")  # for the project's presets
 
     def set_paused(self, paused: bool) -> None:
         """A recording that cannot pause is no reason to fail VTune's collection."""
@@ -142,9 +131,7 @@ class Collection:
             raise ProfctlError(
                 f"No collection for {self.data} has begun.", "See what its `start` printed."
             )
-        note = self._folder / _WORKER
-        worker = note.exists() and msgspec.json.decode(note.read_bytes(), type=Process | None)
-        if worker and not wait_for(lambda: not worker.is_alive(), 3 * self._timeout):
+        if not wait_for(lambda: not self._worker.is_running(), 3 * self._timeout):
             raise TimedOut("The Gecko profiler is still starting.", "See `profctl status`.")
         note = self._folder / _OUTCOME
         if not note.exists():
@@ -170,17 +157,19 @@ def _firefox(order: _Order, folder: Path, remarks: Remarks) -> Process:
         ready = (each for each in family if (gecko := as_gecko(each)) and gecko.profile_folder())
         return next(ready, None)
 
-    found = wait_for(lambda: find() or (folder / _CANCEL).exists(), order.timeout)
+    def is_cancelled() -> bool:
+        return (folder / _CANCEL).exists() or not (folder / JOB).exists()
+
+    found = wait_for(lambda: find() or is_cancelled(), order.timeout)
     if isinstance(found, Process):
         return found
     where = f" in or below process {order.pid}" if order.pid else ""
     raise ProfctlError(f"No Firefox appeared{where}.", "Give its PID with --pid.")
 
 
-def _work(folder: Path) -> None:
+def _work(folder: Path, order: _Order) -> None:
     from profctl.recording.start import start
 
-    order = msgspec.json.decode((folder / _ORDER).read_bytes(), type=_Order)
     remarks = Remarks()
     outcome = _Outcome(notes=remarks.notes, warnings=remarks.warnings)
     try:
@@ -193,8 +182,9 @@ def _work(folder: Path) -> None:
         outcome.error = (error.cause, error.fix)
     except Exception as error:  # no one would see a traceback
         outcome.error = (f"{type(error).__name__}: {error}", "See `profctl status`.")
-    _write(folder / _OUTCOME, outcome)
+    with atomic_write(folder / _OUTCOME) as file:
+        file.write(msgspec.json.encode(outcome))
 
 
 if __name__ == "__main__":
-    _work(Path(sys.argv[1]))
+    serve(_Order, _work)

@@ -23,7 +23,7 @@ class SamplerBackend(Backend):
         control.start(self.folder, pid, settings, timeout=timeout, **options)
 
     def activity(self) -> Activity:
-        return Activity(active=self.folder.is_dir() and control.is_running(self.folder))
+        return Activity(active=control.is_running(self.folder))
 
     def set_paused(self, paused: bool) -> None:
         if not self.activity().active:
@@ -31,12 +31,10 @@ class SamplerBackend(Backend):
         (control.pause if paused else control.resume)(self.folder, self.session.timeout)
 
     def snapshot(self) -> None:
-        if self.activity().active:
-            control.flush(self.folder, self.session.timeout)
+        control.flush(self.folder, self.session.timeout)
 
     def halt(self) -> None:
-        if self.folder.is_dir():
-            control.stop(self.folder, self.session.timeout)
+        control.stop(self.folder, self.session.timeout)
 
     release = halt
 

@@ -3,7 +3,6 @@
 import contextlib
 import os
 import shutil
-import signal
 from pathlib import Path
 
 from profctl.errors import BadInput, ProfctlError
@@ -171,7 +170,7 @@ class StartupBackend(DevToolsBackend):
         left = [each for each in all_processes() if self._is_browser_on_throwaway(each)]
         family = [member for each in left for member in (each, *each.descendants())]
         for each in family:
-            each.send(signal.SIGTERM if os.name == "nt" else signal.SIGKILL)
+            each.kill()
         wait_for(lambda: not any(each.is_alive() for each in family), self.session.timeout)
 
     def _is_browser_on_throwaway(self, process: Process) -> bool:

@@ -1,11 +1,10 @@
 """Reads an app's threads from the device's /proc into a sampler spool, in the background.
 
-Run as a module with a FOLDER, it goes on for as long as FOLDER/job exists.
 Its times are the device's wall clock, the one clock that both a shell and Firefox can tell.
 """
 
+import logging
 import re
-import sys
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -21,16 +20,17 @@ from profctl.formats.spool import records
 from profctl.formats.spool.files import Writer
 from profctl.settings.threads import ThreadFilter
 from profctl.system import procfs
-from profctl.system.locking import locked
+from profctl.system.worker_process import JOB, report_ready, serve
 
 SCAN_SECONDS = 0.2
-JOB, PAUSED, LOCK = "job", "paused", "watcher.lock"
+PAUSED = "paused"
 _LIST_PROCESSES_EVERY = 5  # scans; `ps` costs the device more than a scan does
 _GIVE_UP_AFTER = 600.0  # seconds without the device or the app
 _NEXT_PROCESS = "the next process follows"  # too long to be a thread's name
+_log = logging.getLogger(__name__)
 
 
-class Job(msgspec.Struct):
+class WatcherJob(msgspec.Struct):
     app: android.App
     sampling: records.Job
 
@@ -80,7 +80,7 @@ def _readings(pid: int, listing: bytes) -> Iterator[Reading]:
 
 
 class Watcher:
-    def __init__(self, folder: Path, job: Job) -> None:
+    def __init__(self, folder: Path, job: WatcherJob) -> None:
         self._folder, self._job = folder, job
         self._filter = ThreadFilter(job.sampling.threads)
         self._keys = count(1)
@@ -103,6 +103,7 @@ class Watcher:
                 self._record(names, *scan(device, list(names)), paused, last)
                 last_seen = time.monotonic() if names else last_seen
             except ProfctlError as error:
+                _log.debug("The scan failed: %s", error.cause)
                 self._warnings = [f"For a while, the device's threads were not read. {error.cause}"]
             if last or time.monotonic() - last_seen > _GIVE_UP_AFTER:
                 return
@@ -165,10 +166,10 @@ class Watcher:
             self._writer.begin_file(chunk)  # each chunk describes all that it refers to
         else:
             self._writer.append(chunk)
+        if not self._until:
+            report_ready()
         self._until = chunk.end
 
 
 if __name__ == "__main__":
-    watched = Path(sys.argv[1])
-    with locked(watched / LOCK, 5):
-        Watcher(watched, msgspec.json.decode((watched / JOB).read_bytes(), type=Job)).run()
+    serve(WatcherJob, lambda folder, job: Watcher(folder, job).run())

@@ -1,0 +1,142 @@
+"""A background process that outlives the command that started it, known by a private folder.
+
+The folder holds its job, its identity, its log, and a lock that it holds for as long as it works.
+"""
+
+import contextlib
+import logging
+import os
+import re
+import signal
+import struct
+import subprocess
+import sys
+import threading
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from profctl.errors import ProfctlError, TimedOut
+from profctl.system.files import atomic_write
+from profctl.system.locking import NO_FOLLOW, is_locked
+from profctl.system.process import Process
+from profctl.system.waiting import wait_for
+from profctl.system.worker_process import AWAITED, JOB, LOCK, LOG
+
+_IDENTITY = "worker.json"
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Worker:
+    folder: Path
+    name: str  # for messages
+
+    def start(self, module: str, job: object, timeout: float | None, cwd: str = "/") -> None:
+        """Run a module that calls `serve`. With a timeout, wait for its `report_ready`."""
+        with atomic_write(self.folder / JOB, durable=False) as file:
+            file.write(msgspec.json.encode(job))
+        home = Path(__file__).parents[2]
+        paths = [] if home.name.endswith("-packages") else [str(home)]  # a checkout
+        paths += filter(os.path.isabs, os.environ.get("PYTHONPATH", "").split(os.pathsep))
+        flags = [] if timeout is None else [AWAITED]
+        log_flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | NO_FOLLOW
+        with open(os.open(self.folder / LOG, log_flags, 0o600), "wb") as log:
+            child = subprocess.Popen(
+                [sys.executable, "-P", "-Wignore", "-m", module, *flags, self.folder.absolute()],
+                env=os.environ | {"PYTHONPATH": os.pathsep.join(paths)},
+                cwd=cwd,
+                bufsize=0,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL if timeout is None else subprocess.PIPE,
+                stderr=log,
+                start_new_session=True,
+                creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+            )
+        pid = child.pid if timeout is None else self._await_ready(child, timeout)
+        with atomic_write(self.folder / _IDENTITY, durable=False) as file:
+            file.write(msgspec.json.encode(Process.find(pid)))
+        _log.debug("The %s is process %d; its log is %s", self.name, pid, self.folder / LOG)
+
+    def _await_ready(self, child: "subprocess.Popen[bytes]", timeout: float) -> int:
+        assert child.stdout
+        stdout, lines = child.stdout, list[bytes]()
+        # A thread, because Windows cannot wait for a pipe with a limit.
+        reader = threading.Thread(target=lambda: lines.append(stdout.readline()), daemon=True)
+        reader.start()
+        try:
+            reader.join(min(timeout, threading.TIMEOUT_MAX))
+            if not lines:
+                cause = f"The {self.name} did not start in {timeout:g} s."
+                raise TimedOut(cause, "Raise --timeout.")
+        except BaseException:
+            with contextlib.suppress(ProcessLookupError):  # the group is the worker's alone
+                child.kill() if sys.platform == "win32" else os.killpg(child.pid, signal.SIGKILL)
+            raise
+        finally:
+            if sys.platform != "win32":  # there the child is the worker; here it has forked
+                child.wait()
+                reader.join()
+                stdout.close()
+        if not lines[0]:
+            why = crash_line(self.folder) or "it was killed"
+            fix = "Try again, or choose otherwise with --sampler."
+            raise ProfctlError(f"The {self.name} ended as it started: {why}.", fix)
+        answer = msgspec.json.decode(lines[0])
+        if isinstance(answer, int):
+            return answer
+        raise ProfctlError(*answer)
+
+    def process(self) -> Process | None:
+        """None if it has ended, or is in another PID namespace."""
+        with contextlib.suppress(OSError, msgspec.DecodeError):
+            found = msgspec.json.decode((self.folder / _IDENTITY).read_bytes(), type=Process)
+            return found if found.is_alive() else None
+        pid = _old_sampler_pid(self.folder)
+        old = Process.find(pid) if pid else None
+        return old if old and _old_sampler_pid(self.folder) == pid else None
+
+    def is_running(self) -> bool:
+        locks = (LOCK, "watcher.lock")  # the second is version 0.1's device watcher's
+        held = any(is_locked(self.folder / name) for name in locks)
+        return held or self.process() is not None or _old_sampler_pid(self.folder) is not None
+
+    def stop(self, timeout: float) -> None:
+        """End it, by force if it does not answer. What it wrote stays."""
+        process = self.process()
+
+        def has_ended() -> bool:
+            return not (process and process.is_alive()) and not self.is_running()
+
+        (self.folder / JOB).unlink(missing_ok=True)
+        if process and sys.platform != "win32":
+            process.send(signal.SIGTERM)
+            process.send(signal.SIGCONT)
+        if wait_for(has_ended, timeout):
+            return
+        if not (process and process.kill() and wait_for(has_ended, max(timeout, 5))):
+            raise TimedOut(f"The {self.name} does not end.", "Run `profctl stop` again.")
+
+
+def crash_line(folder: Path) -> str:
+    """The last line of the traceback of a worker that crashed, or "" if it did not."""
+    path = folder / LOG
+    with contextlib.suppress(OSError), open(os.open(path, os.O_RDONLY | NO_FOLLOW), "rb") as log:
+        last = log.read().decode(errors="replace").strip().rpartition("\n")[2]
+        return "" if re.match(r"\d{4}-\d\d-\d\d ", last) else last  # logged lines have a date
+    return ""
+
+
+def _old_sampler_pid(folder: Path) -> int | None:
+    """Version 0.1's sampler is known only by its POSIX lock. 0 means another PID namespace."""
+    if sys.platform != "linux" or not (folder / "lock").exists():
+        return None
+    import fcntl
+
+    layout = struct.Struct("hhqqi4x")  # struct flock: type, whence, start, length, pid
+    with contextlib.suppress(FileNotFoundError), open(folder / "lock", "rb") as file:
+        answer = fcntl.fcntl(file, fcntl.F_GETLK, layout.pack(fcntl.F_WRLCK, 0, 0, 0, 0))
+        kind, *_, pid = layout.unpack(answer)
+        return None if kind == fcntl.F_UNLCK else int(pid)
+    return None
