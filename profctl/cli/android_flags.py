@@ -10,7 +10,7 @@ from profctl.remarks import Remarks
 
 if TYPE_CHECKING:
     from profctl.android.apps import App
-    from profctl.recording.state import Target
+    from profctl.recording.backends.base import Target
 
 Device = Annotated[
     str | None, typer.Option(metavar="SERIAL", help="Which Android device, if there are several.")

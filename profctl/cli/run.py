@@ -68,7 +68,8 @@ def command(
         duration, fresh_profile, prefs=parse_prefs(prefs), firefox=firefox, stdout_is_taken=as_json
     )
     if app := android.app(None, timeout):
-        from profctl.recording.start import AppLaunch, prepare, start
+        from profctl.recording.backends.states import AppLaunch
+        from profctl.recording.start import prepare, start
 
         if fresh_profile or prefs or firefox or itt or len(program or ()) > 1:
             raise BadInput(

@@ -7,8 +7,8 @@ from profctl.cli import interruption, output, results
 
 if TYPE_CHECKING:
     from profctl.recording.assembly import Saved, Saving
+    from profctl.recording.backends.base import Target
     from profctl.recording.start import Started
-    from profctl.recording.state import Target
 
 
 def record_until_told(

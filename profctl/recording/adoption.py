@@ -7,11 +7,13 @@ from profctl.errors import ProfctlError
 from profctl.firefox import devtools_server
 from profctl.firefox.gecko import as_gecko
 from profctl.firefox.profiles import user_of
+from profctl.recording.backends.base import Target
 from profctl.recording.backends.registry import BACKENDS
 from profctl.recording.backends.signal import safety as signal_safety
 from profctl.recording.backends.startup import SCRATCH_POINTER, THROWAWAY_PROFILE
+from profctl.recording.backends.states import FirefoxState, StartupState
 from profctl.recording.facts import label_of
-from profctl.recording.state import Recording, State, Target
+from profctl.recording.state import Recording, State
 from profctl.remarks import Remarks
 from profctl.system.owner import read_small_file
 from profctl.system.process import Process
@@ -50,24 +52,24 @@ def why_not_adopted(target: Target) -> ProfctlError | None:
 
 def repair(recording: Recording, remarks: Remarks, timeout: float) -> None:
     """Work out the backends from what is there."""
-    state = recording.state
+    state, states = recording.state, recording.state.backend_states
     remarks.warn(f"The state in {recording.folder} is damaged, so the threads are not filtered.")
     if pointer := read_small_file(recording.folder / SCRATCH_POINTER):
         scratch = Path(pointer)
         if gecko := user_of(scratch / THROWAWAY_PROFILE):  # the folder may be named for a wrapper
             state.target = gecko.process
         state.backends = ["startup"]
-        state.memo = {"scratch": pointer, "throwaway": (scratch / THROWAWAY_PROFILE).exists()}
-        state.memo["has_server"] = (scratch / "socket").exists()
+        throwaway, socket = scratch / THROWAWAY_PROFILE, scratch / "socket"
+        states.startup = StartupState(pointer, throwaway.exists(), has_server=socket.exists())
     elif adopted := adopt(state.target, timeout):
         state.backends, state.label = adopted.state.backends, adopted.state.label
     elif (recording.folder / "firefox.json").exists():
-        state.backends, state.memo = ["signal"], {"collected": True}
+        state.backends, states.firefox.collected = ["signal"], True
     elif isinstance(state.target, Process) and (
         not state.target.is_alive() or as_gecko(state.target)
     ):
         gap = "Firefox's own part, if there was one, is missing; look in its download folder."
-        state.backends, state.memo = ["signal"], {"collected": True, "gap": gap}
+        state.backends, states.firefox = ["signal"], FirefoxState(collected=True, gap=gap)
     state.backends += [name for name in BACKENDS if (recording.folder / name).is_dir()]
     state.phase = "recording"
 

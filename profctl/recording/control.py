@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 from profctl.errors import BadInput, ProfctlError
 from profctl.recording.assembly import Saved, Saving, gather, write
-from profctl.recording.backends.base import Backend
+from profctl.recording.backends.base import Backend, Target
 from profctl.recording.lookup import Wanted, opened
-from profctl.recording.state import Claim, Recording, State, Target
+from profctl.recording.state import Claim, Recording, State
 from profctl.recording.targets import require_running
 from profctl.remarks import Remarks
 from profctl.transform.marks import Mark

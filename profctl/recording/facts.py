@@ -7,8 +7,8 @@ from profctl.errors import ProfctlError
 from profctl.firefox import devtools_server
 from profctl.firefox.gecko import as_gecko
 from profctl.recording.backends.android import device_watcher
+from profctl.recording.backends.base import Target
 from profctl.recording.backends.signal import safety as signal_safety
-from profctl.recording.state import Target
 from profctl.remarks import Remarks
 from profctl.sampler.control import Access, check_access
 from profctl.settings.builds import installed_build, unknown_build, version_build

@@ -25,6 +25,7 @@ from profctl.recording.backends.startup import (
     THROWAWAY_PROFILE,
     StartupBackend,
 )
+from profctl.recording.backends.states import StartupState
 from profctl.recording.facts import label_of
 from profctl.recording.launch_plan import (
     LaunchOptions,
@@ -74,8 +75,8 @@ def launch(
                 child = gate.open(path, [*options.prefix, *arguments], environment)
             except BaseException:
                 gate.close()
-                recording.state.memo["throwaway"] = False  # there is no browser to close
-                recording.state.memo["has_server"] = False
+                startup = recording.state.backend_states.startup
+                startup.throwaway = startup.has_server = False  # there is no browser to close
                 stop.discard(recording, remarks, timeout)
                 raise
             recording.state.target = Process.find(child.pid) or recording.state.target
@@ -106,9 +107,8 @@ def _set_the_stage(
         return program.command, dict(os.environ)
     # A snap sees neither /tmp nor hidden folders.
     scratch = new_server_folder(os.path.expanduser("~/snap/firefox/common") * program.is_snap)
-    recording.state.memo.update(
-        scratch=str(scratch), throwaway=options.fresh_profile, has_server=planned.has_server
-    )
+    startup = StartupState(str(scratch), options.fresh_profile, planned.has_server)
+    recording.state.backend_states.startup = startup
     recording.save()
     (recording.folder / SCRATCH_POINTER).write_bytes(os.fsencode(scratch))
     arguments = list(program.command)
@@ -133,6 +133,10 @@ class Launch:
     remarks: Remarks
     timeout: float
     firefox: Process | None = None  # once it has opened its profile; a wrapper may come between
+
+    @property
+    def _startup(self) -> StartupState:
+        return self.recording.state.backend_states.startup
 
     def backend(self) -> StartupBackend:
         backend = self.recording.backend(StartupBackend.name, self.remarks, self.timeout)
@@ -181,7 +185,7 @@ class Launch:
 
     def family(self) -> list[Process]:
         """Also those that a wrapper put in the background, or in a session of their own."""
-        scratch = self.recording.state.memo.get("scratch")
+        scratch = self._startup.scratch
         started = filter(None, map(Process.find, set(psutil.pids()) - self.earlier_pids))
 
         def is_ours(process: Process) -> bool:
@@ -209,20 +213,18 @@ class Launch:
         self.recording.state.not_honoured.append(sentence)
 
     def _check_profile(self, firefox: Process) -> None:
-        memo = self.recording.state.memo
-        if memo["throwaway"] and not self.backend().is_on_throwaway(firefox):
-            memo.update(throwaway=False, has_server=False)
+        if self._startup.throwaway and not self.backend().is_on_throwaway(firefox):
+            self._startup.throwaway = self._startup.has_server = False
             self._not_honoured(
                 f"{self.program} did not pass profctl's flags on, so Firefox is not on a "
                 "throwaway profile, and will be left running."
             )
 
     def _start_late(self) -> None:
-        state = self.recording.state
         sentence = f"{self.program} dropped the environment, so Firefox did not record its launch."
         self._not_honoured(sentence)
-        state.memo["variables_dropped"] = True
-        if state.memo["has_server"]:
+        self._startup.variables_dropped = True
+        if self._startup.has_server:
             with contextlib.suppress(ProfctlError):
                 self.backend().start(self.planned.plan.settings)
 
@@ -230,21 +232,22 @@ class Launch:
         if successors := [
             each for each in self.family() if "XRE_PROFILE_PATH" in each.environment()
         ]:
-            pid, closes = successors[0].pid, self.recording.state.memo["throwaway"]
+            pid, closes = successors[0].pid, self._startup.throwaway
             after = "" if closes else f" The new one records too; `profctl stop {pid}` saves that."
             self.remarks.warn(f"Firefox restarted, and this recording ends there.{after}")
 
     def _explain_early_exit(self) -> None:
         """No Firefox was seen to open a profile."""
-        memo, arguments = self.recording.state.memo, self.program.command[1:]
+        arguments = self.program.command[1:]
         only_prints = any(option_value(arguments, flag) is not None for flag in _PRINTING_FLAGS)
-        running = [] if memo["throwaway"] or only_prints else running_geckos()
+        running = [] if self._startup.throwaway or only_prints else running_geckos()
         with opened(self.recording.claim, self.remarks, self.timeout) as recording:
             if self.child.wait() == 0 and running:
                 stop.discard(recording, self.remarks, self.timeout)
                 other = running[0].process.pid
                 raise handed_over(f"{self.program} exited while PID {other} runs", "probably ")
-            if not Path(memo["scratch"], SHUTDOWN_FILE).exists():
+            if not Path(self._startup.scratch, SHUTDOWN_FILE).exists():
                 gap = f"{self.program} ended before a Firefox opened its profile."
-                recording.state.memo.update(collected=True, gap=gap)
+                firefox = recording.state.backend_states.firefox
+                firefox.collected, firefox.gap = True, gap
                 recording.save()

@@ -9,8 +9,9 @@ from profctl.android.apps import App, find_app
 from profctl.errors import BadInput, ProfctlError
 from profctl.firefox.gecko import running_geckos
 from profctl.recording import adoption
+from profctl.recording.backends.base import Target
 from profctl.recording.facts import label_of
-from profctl.recording.state import Claim, Recording, Target, all_recordings, exclusive, folder_for
+from profctl.recording.state import Claim, Recording, all_recordings, exclusive, folder_for
 from profctl.recording.targets import find_target, gecko_parent
 from profctl.remarks import Remarks
 from profctl.system.process import Process

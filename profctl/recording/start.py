@@ -7,12 +7,14 @@ from profctl.android.apps import App
 from profctl.errors import ProfctlError
 from profctl.recording import adoption, unmatched
 from profctl.recording.assembly import NothingRecorded, Saving
+from profctl.recording.backends.base import Target
 from profctl.recording.backends.devtools import Unreachable, already_recording
 from profctl.recording.backends.firefox import differences
 from profctl.recording.backends.startup import variables
+from profctl.recording.backends.states import AppLaunch, SamplerState
 from profctl.recording.facts import build_of, survey, survey_android
 from profctl.recording.plan import Plan, make_plan
-from profctl.recording.state import Claim, Recording, State, Target, exclusive, folder_for
+from profctl.recording.state import Claim, Recording, State, exclusive, folder_for
 from profctl.recording.stop import discard, finish
 from profctl.recording.targets import require_running
 from profctl.remarks import Remarks
@@ -25,13 +27,6 @@ class Started:
     plan: Plan
     claim: Claim
     configuration: dict[str, Any] | None  # read back from Firefox, where it can be
-
-
-@dataclass(frozen=True)
-class AppLaunch:
-    """An Android app is launched anew, and records from its start."""
-
-    url: str | None = None
 
 
 def prepare(
@@ -83,7 +78,7 @@ def _make_way(earlier: Recording | None, restart: bool, remarks: Remarks, timeou
     elif not restart:
         error = already_recording()
         raise ProfctlError(f"{earlier.state.label} is already being recorded.", error.fix)
-    elif earlier.state.memo.get("throwaway"):
+    elif earlier.state.backend_states.startup.throwaway:
         raise ProfctlError(
             "This Firefox is on a throwaway profile, and closes when its recording ends.",
             "End that `profctl run`, and launch it again with the new settings.",
@@ -98,21 +93,18 @@ def _make_way(earlier: Recording | None, restart: bool, remarks: Remarks, timeou
 
 
 def new_recording(target: Target, plan: Plan) -> Recording:
-    sampler = {
-        "engine": plan.engine,
-        "gecko": plan.facts.is_gecko,
-        "beside_firefox": plan.firefox is not None,
-        "launching": plan.facts.launching,
-    }
+    facts = plan.facts
     state = State(
         target,
-        plan.facts.label,
+        facts.label,
         plan.backends,
         plan.settings.model_dump(mode="json"),
         list(plan.not_honoured),
         threads_typed=plan.resolved.threads_typed,
-        memo={"sampler": sampler, "configuration": plan.configuration},
     )
+    states = state.backend_states
+    states.firefox.configuration = plan.configuration
+    states.sampler = SamplerState(plan.engine, facts.is_gecko, bool(plan.firefox), facts.launching)
     recording = Recording.new(state)
     try:
         recording.save()
@@ -133,9 +125,10 @@ def _begin(
     plan.announce(remarks, strict)
     # An app's binary cannot be asked for its table, so features go by name.
     assumed = replace(plan.facts.build, source="assumed")
-    launch_notes = launch and {"variables": variables(plan.settings, assumed), "url": launch.url}
+    launch = launch and AppLaunch(launch.url, variables(plan.settings, assumed))
     recording = new_recording(target, plan)
-    recording.state.memo["launch"] = launch_notes
+    states = recording.state.backend_states
+    states.adb.launch = launch
     try:
         firefox = recording.backend(plan.firefox, remarks, timeout) if plan.firefox else None
         if firefox:
@@ -147,10 +140,10 @@ def _begin(
         if strict and plan.not_honoured:  # what only starting could show
             for backend in recording.backends(remarks, timeout):
                 backend.halt()
-            recording.state.memo["start_sent"] = None
+            states.firefox.start_sent = None
         plan.announce(remarks, strict)
     except (ProfctlError, OSError, KeyboardInterrupt):
-        if not (recording.state.memo.get("start_sent") and target.is_alive()):
+        if not (states.firefox.start_sent and target.is_alive()):
             discard(recording, remarks, timeout)
         raise
     recording.state.phase, recording.state.not_honoured = "recording", plan.not_honoured

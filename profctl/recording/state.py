@@ -11,10 +11,10 @@ from typing import Any, Literal
 
 import msgspec
 
-from profctl.android.apps import App
 from profctl.errors import ProfctlError
-from profctl.recording.backends.base import Backend, Session
+from profctl.recording.backends.base import Backend, Session, Target
 from profctl.recording.backends.registry import BACKENDS
+from profctl.recording.backends.states import BackendStates
 from profctl.remarks import Remarks
 from profctl.settings.settings import Settings
 from profctl.system.files import atomic_write
@@ -23,9 +23,7 @@ from profctl.system.locking import locked
 from profctl.system.process import Process
 from profctl.transform.marks import Mark
 
-FORMAT_VERSION = 1
-
-Target = Process | App
+FORMAT_VERSION = 2
 
 
 class State(msgspec.Struct):
@@ -40,8 +38,17 @@ class State(msgspec.Struct):
     paused: bool = False
     has_marks: bool = False
     marks: list[Mark] = []  # those that no backend could place
-    memo: dict[str, Any] = {}  # the backends' own notes
+    backend_states: BackendStates = msgspec.field(default_factory=BackendStates)
+    saved_as: str = ""
     version: int = FORMAT_VERSION
+
+
+def _from_version_1(data: dict[str, Any]) -> dict[str, Any]:
+    """Its backends shared one `memo`. Each struct now takes its own keys and ignores the rest."""
+    memo = dict(data.get("memo", {}))
+    states = dict.fromkeys(BackendStates.__struct_fields__, memo)
+    states["sampler"] = memo.get("sampler", {})
+    return data | {"backend_states": states, "saved_as": memo.get("saved_as", ""), "version": 2}
 
 
 def _recordings_folder() -> Path:
@@ -86,7 +93,7 @@ class Recording:
                     f"The recording in {folder} was made by a newer profctl.",
                     "Use that version to stop it.",
                 )
-            state = msgspec.convert(data, State)
+            state = msgspec.convert(_from_version_1(data) if data["version"] == 1 else data, State)
             if state.settings is not None:
                 Settings.model_validate(state.settings)
             if BACKENDS.keys() >= set(state.backends):
@@ -123,13 +130,8 @@ class Recording:
 
     def backend(self, name: str, remarks: Remarks, timeout: float) -> Backend:
         state = self.state
-        session = Session(state.target, self.folder, self.settings, remarks, timeout)
-        session.started_at, session.memo, session.save_memo = (
-            state.started_at,
-            state.memo,
-            self.save,
-        )
-        return BACKENDS[name](session)
+        own = state.started_at, state.backend_states, self.save
+        return BACKENDS[name](Session(state.target, self.folder, remarks, timeout, *own))
 
     def backends(self, remarks: Remarks, timeout: float) -> list[Backend]:
         return [self.backend(name, remarks, timeout) for name in self.state.backends]

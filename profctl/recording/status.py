@@ -6,8 +6,9 @@ from typing import Any
 from profctl.errors import ProfctlError
 from profctl.firefox.gecko import running_geckos
 from profctl.recording import adoption
+from profctl.recording.backends.base import Target
 from profctl.recording.lookup import recordings_of
-from profctl.recording.state import Recording, Target, all_recordings
+from profctl.recording.state import Recording, all_recordings
 from profctl.recording.targets import find_target
 from profctl.remarks import Remarks
 
@@ -53,7 +54,7 @@ def _describe(recording: Recording, remarks: Remarks, timeout: float) -> dict[st
         "seconds": round(time.time() - state.started_at, 1) if is_ours else None,
         "backends": state.backends,
         "active": active,
-        "sampler": state.memo.get("sampler", {}).get("engine") if "sampler" in active else None,
+        "sampler": state.backend_states.sampler.engine if "sampler" in active else None,
         "settings": state.settings,
         "configuration": configuration,
         "not_honoured": state.not_honoured,

@@ -28,7 +28,7 @@ def finish(recording: Recording, saving: Saving, remarks: Remarks, timeout: floa
     state = recording.state
     if state.phase == "saved":
         discard(recording, remarks, timeout)
-        raise NotRecording(f"That recording was already saved as {state.memo['saved_as']}.")
+        raise NotRecording(f"That recording was already saved as {state.saved_as}.")
     if recording.is_adopted:
         remarks.note("profctl did not begin this recording, so it is saved unfiltered.")
     _require_answers(recording)
@@ -52,7 +52,7 @@ def finish(recording: Recording, saving: Saving, remarks: Remarks, timeout: floa
         kept = f"The recording is kept in {recording.folder}"
         again = "" if "profctl stop" in error.fix else ", and `profctl stop` can be run again"
         raise ProfctlError(error.cause, f"{error.fix} {kept}{again}.") from error
-    state.phase, state.memo["saved_as"] = "saved", str(saved.path.absolute())
+    state.phase, state.saved_as = "saved", str(saved.path.absolute())
     with suppress(ProfctlError):
         recording.save()
     discard(recording, remarks, timeout)
@@ -62,7 +62,7 @@ def finish(recording: Recording, saving: Saving, remarks: Remarks, timeout: floa
 def _require_answers(recording: Recording) -> None:
     """The sampler needs nothing from a frozen target, but Firefox has to save its own part."""
     state = recording.state
-    if state.backends != ["sampler"] and not state.memo.get("collected"):
+    if state.backends != ["sampler"] and not state.backend_states.firefox.collected:
         require_running(state.target)
 
 

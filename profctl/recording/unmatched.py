@@ -18,7 +18,7 @@ def remark_at_start(recording: Recording, remarks: Remarks) -> None:
     state, target = recording.state, recording.state.target
     settings = recording.settings if state.threads_typed else None
     if settings and "sampler" in state.backends and isinstance(target, Process):
-        main = [MAIN_THREAD] * state.memo["sampler"]["gecko"]
+        main = [MAIN_THREAD] * state.backend_states.sampler.gecko
         threads = {
             (name, process.inner_pid())
             for process in (target, *target.descendants())
@@ -57,7 +57,7 @@ def remark_on_unmatched(
 
 def _about_startup_thread(name: str, state: State | None) -> str:
     target = state.target if state else None
-    if state and state.memo.get("sampler", {}).get("launching"):
+    if state and state.backend_states.sampler.launching:
         return f"{name} was not seen. It can begin a minute after launch, so record for longer."
     is_young = isinstance(target, Process) and target.is_alive() and target.age() < _STARTUP_SECONDS
     doubt = " (or, this soon after launch, has yet to begin)" if is_young else ""

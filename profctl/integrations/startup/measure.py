@@ -195,7 +195,7 @@ class _Run:
             options = replace(options, log=log)
             launched = launch(experiment.command, flags, options, remarks, experiment.timeout)
         try:
-            self._scratch = Path(launched.recording.state.memo["scratch"])
+            self._scratch = Path(launched.recording.state.backend_states.startup.scratch)
             yield launched
         except BaseException:
             _end_family(launched)
@@ -204,7 +204,9 @@ class _Run:
                 opened(launched.recording.claim, remarks, experiment.timeout) as recording,
             ):
                 stop.discard(recording, remarks, experiment.timeout)
-            shutil.rmtree(launched.recording.state.memo["scratch"], ignore_errors=True)
+            shutil.rmtree(
+                launched.recording.state.backend_states.startup.scratch, ignore_errors=True
+            )
             raise
         finally:
             for note in remarks.notes:
@@ -226,7 +228,7 @@ class _Run:
 
 def _end_family(launched: Launch) -> None:
     """Whatever is left of the launch. A tracer goes last, and by itself, so its log is whole."""
-    if not launched.recording.state.memo["throwaway"]:
+    if not launched.recording.state.backend_states.startup.throwaway:
         return  # a wrapper opened another profile, which may be the user's own
     number = signal.SIGTERM if os.name == "nt" else signal.SIGKILL
 

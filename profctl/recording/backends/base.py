@@ -6,30 +6,39 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
 
+from profctl.android.apps import App
 from profctl.formats.gecko.document import Profile
 from profctl.profile.provenance import Provenance
+from profctl.recording.backends.states import BackendStates
 from profctl.remarks import Remarks
 from profctl.settings.catalogue import Build
 from profctl.settings.settings import Settings
+from profctl.system.process import Process
+
+Target = Process | App
 
 
 @dataclass
 class Session:
     """What a backend is given, by each command anew."""
 
-    target: Any  # of the kind that the backend records
+    target: Target
     folder: Path  # private, and kept until the recording is saved
-    settings: Settings | None  # None for a recording that something else began
     remarks: Remarks
     timeout: float
-    started_at: float = 0.0
-    memo: dict[str, Any] = field(default_factory=dict)
-    save_memo: Callable[[], None] = lambda: None
+    started_at: float
+    states: BackendStates
+    save: Callable[[], None]  # stores the states, so that a command can carry on after a kill
 
-    def remember(self, **facts: Any) -> None:
-        """Note a step before taking it, so that a later command can carry on after a kill."""
-        self.memo.update(facts)
-        self.save_memo()
+    @property
+    def process(self) -> Process:
+        assert isinstance(self.target, Process)
+        return self.target
+
+    @property
+    def app(self) -> App:
+        assert isinstance(self.target, App)
+        return self.target
 
 
 @dataclass(frozen=True)
@@ -54,7 +63,7 @@ class Backend(ABC):
     name: ClassVar[str]
 
     def __init__(self, session: Session) -> None:
-        self.session = session
+        self.session, self.states = session, session.states
 
     @staticmethod
     def limits(settings: Settings, build: Build) -> list[str]:

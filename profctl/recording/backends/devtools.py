@@ -3,9 +3,9 @@
 import base64
 import binascii
 import contextlib
+import logging
 import time
 from dataclasses import replace
-from typing import Any
 
 from profctl.errors import ProfctlError
 from profctl.firefox import devtools_server
@@ -52,6 +52,7 @@ _FETCH = """async () => {
   const result = await Services.profiler.getProfileDataAsGzippedArrayBuffer();
   return ChromeUtils.base64URLEncode(result.profile ?? result, {pad: true});
 }"""
+_log = logging.getLogger(__name__)
 
 
 class Unreachable(ProfctlError):
@@ -76,10 +77,10 @@ class DevToolsBackend(FirefoxBackend):
         return devtools_server.connect(gecko, self.session.timeout, may_open)
 
     def is_alive(self) -> bool:
-        return bool(self.session.target.is_alive())
+        return self.session.target.is_alive()
 
     def local_gecko(self) -> Gecko | None:
-        return as_gecko(self.session.target) if self.is_alive() else None
+        return as_gecko(self.session.process) if self.is_alive() else None
 
     def _control(self, console: Console, method: str) -> None:
         console.call(_CONTROL, method, self._child_patience)
@@ -95,12 +96,15 @@ class DevToolsBackend(FirefoxBackend):
         except ProfctlError as error:
             raise Unreachable(error.cause, error.fix) from error
         with console:
-            wanted = self.session.memo["configuration"]
+            state = self.states.firefox
+            wanted = state.configuration or {}
             given = wanted | {"threads": with_main_threads(wanted["threads"])}
             self.session.remarks.progress("Waiting for Firefox to begin")
-            self.session.remember(start_sent=time.time())
+            state.start_sent = time.time()
+            self.session.save()
             if not console.call(_START, given, self._child_patience):
-                self.session.remember(start_sent=None)
+                state.start_sent = None
+                self.session.save()
                 raise already_recording()
 
     def activity(self) -> Activity:
@@ -131,21 +135,24 @@ class DevToolsBackend(FirefoxBackend):
             save(kept, self.session.folder / f"exited-{time.time_ns()}.json")
 
     def halt(self) -> None:
-        memo = self.session.memo
-        if not memo.get("stop_sent") and not memo.get("halted"):
+        states = self.states
+        if states.signal.stop_sent:
+            SignalBackend(self.session).halt()
+        elif not states.devtools.halted:
             try:
                 self._halt_over_devtools()
             except ProfctlError as error:
+                _log.debug("Stopping over DevTools failed: %s", error.cause)
                 if not self._survives(error):
                     self.collect_after_exit()
                 # A signal in the middle of gathering would cost the child processes.
-                elif memo.get("gathering") or self.is_collected or not self._can_signal():
+                elif (
+                    states.devtools.gathering or states.firefox.collected or not self._can_signal()
+                ):
                     raise
                 else:  # signals are handled off the main thread, so they reach a hung browser
                     self.session.remarks.warn(f"{error.cause} A signal is used instead.")
                     SignalBackend(self.session).halt()
-        elif memo.get("stop_sent"):
-            SignalBackend(self.session).halt()
 
     def _survives(self, error: ProfctlError) -> bool:
         grace = min(self.session.timeout, self.exit_grace) * isinstance(error, ConsoleError)
@@ -165,26 +172,27 @@ class DevToolsBackend(FirefoxBackend):
             if not _activity(console).active:
                 self.note_early_end("Something else stopped its profiler")
             else:
-                if not self.is_collected:
+                if not self.states.firefox.collected:
                     self._control(console, "Pause")  # or saving would push out the oldest samples
                     self._fetch(console)
-                    self.session.remember(collected=True)
+                    self.note_collected()
                 self._control(console, "StopProfiler")
-            self.session.remember(halted=True)
+            self.states.devtools.halted = True
+            self.session.save()
 
     def collect_after_exit(self) -> None:
         self.note_early_end("It exited")
 
     def note_early_end(self, why: str) -> None:
-        if not self.is_collected:
+        if not self.states.firefox.collected:
             what = "ends at the last capture" if self.part.exists() else "is missing"
-            gap = f"Firefox's own part {what}. {why} before it was saved."
-            self.session.remember(collected=True, gap=gap)
+            self.note_collected(f"Firefox's own part {what}. {why} before it was saved.")
 
     def _fetch(self, console: Console) -> None:
         gecko = self.local_gecko()
-        children = gecko.expected_children() if gecko else []
-        self.session.remember(children=children, gathering=True)
+        self.states.firefox.children = gecko.expected_children() if gecko else []
+        self.states.devtools.gathering = True
+        self.session.save()
         if gecko:  # it has just answered, so its work is this, and a full buffer takes minutes
             console.progress = gecko.process.main_thread_seconds
         self.session.remarks.progress("Firefox is gathering its profile")
@@ -196,7 +204,8 @@ class DevToolsBackend(FirefoxBackend):
                     self.session.remarks.progress(f"Fetching it: {format_bytes(file.tell())}")
             load(candidate, Remarks())
             candidate.replace(self.part)
-            self.session.remember(gathering=False)
+            self.states.devtools.gathering = False
+            self.session.save()
         except (binascii.Error, DamagedProfile) as error:
             raise ConsoleError("sent a damaged profile") from error
         finally:
@@ -205,7 +214,7 @@ class DevToolsBackend(FirefoxBackend):
 
 
 def _activity(console: Console) -> Activity:
-    answer: Any = console.call(_ACTIVITY)
+    answer = console.call(_ACTIVITY)
     match answer:
         case {"active": bool(active), "paused": bool(paused), "configuration": dict() | None}:
             return Activity(active, paused, answer["configuration"])

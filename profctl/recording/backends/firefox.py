@@ -70,17 +70,18 @@ class FirefoxBackend(Backend):
     def part(self) -> Path:
         return self.session.folder / "firefox.json"
 
-    @property
-    def is_collected(self) -> bool:
-        return bool(self.session.memo.get("collected"))
+    def note_collected(self, gap: str | None = None) -> None:
+        state = self.states.firefox
+        state.collected, state.gap = True, state.gap if gap is None else gap
+        self.session.save()
 
     def add_part(self, parts: Parts) -> None:
-        memo, provenance = self.session.memo, parts.provenance
+        state, provenance = self.states.firefox, parts.provenance
         if not self.part.exists():
-            provenance.incomplete.append(memo.get("gap") or "Firefox's own part is missing.")
+            provenance.incomplete.append(state.gap or "Firefox's own part is missing.")
             return
-        if memo.get("gap"):
-            provenance.incomplete.append(memo["gap"])
+        if state.gap:
+            provenance.incomplete.append(state.gap)
         parts.profile = profile = load(self.part, self.session.remarks)
         pids = {thread.pid for thread in profile.all_threads()}
         # Firefox hands over the profile of a child that has exited only once.
@@ -89,8 +90,8 @@ class FirefoxBackend(Backend):
                 if pids.isdisjoint(thread.pid for thread in child.threads):
                     profile.processes.append(child)
         drop_paused_samples(profile)
-        provenance.missing_processes = [pid for pid in memo.get("children", ()) if pid not in pids]
-        wanted, actual = memo.get("configuration"), profile.meta.get("configuration")
+        provenance.missing_processes = [pid for pid in state.children if pid not in pids]
+        wanted, actual = state.configuration, profile.meta.get("configuration")
         if wanted and actual:
             known = provenance.not_honoured
             known += [each for each in differences(wanted, actual) if each not in known]

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from msgspec.structs import asdict
+
 from profctl.errors import ProfctlError
 from profctl.recording.backends.base import Activity, Backend, Parts
 from profctl.sampler import control
@@ -18,9 +20,8 @@ class SamplerBackend(Backend):
     def start(self, settings: Settings) -> None:
         self.session.remarks.progress("Starting the sampler")
         self.folder.mkdir(mode=0o700, exist_ok=True)
-        options = self.session.memo["sampler"]
-        pid, timeout = self.session.target.pid, self.session.timeout
-        control.start(self.folder, pid, settings, timeout=timeout, **options)
+        pid, timeout = self.session.process.pid, self.session.timeout
+        control.start(self.folder, pid, settings, timeout=timeout, **asdict(self.states.sampler))
 
     def activity(self) -> Activity:
         return Activity(active=control.is_running(self.folder))

@@ -66,19 +66,19 @@ class StartupBackend(DevToolsBackend):
 
     @property
     def _scratch(self) -> Path:
-        return Path(self.session.memo["scratch"])
+        return Path(self.states.startup.scratch)
 
     @property
     def _throwaway(self) -> Path:
         return self._scratch / THROWAWAY_PROFILE
 
     def connect(self, may_open: bool = False) -> Console:
-        if not self.session.memo.get("has_server"):
+        if not self.states.startup.has_server:
             raise ProfctlError(
                 "This Firefox has no DevTools server.",
                 "Launch it with --fresh-profile, or see `profctl setup`.",
             )
-        wait_for(self._has_launched, self.session.timeout - self.session.target.age())
+        wait_for(self._has_launched, self.session.timeout - self.session.process.age())
         return super().connect()
 
     def _has_launched(self) -> bool:
@@ -89,20 +89,20 @@ class StartupBackend(DevToolsBackend):
         return False
 
     def activity(self) -> Activity:
-        if self.session.memo.get("has_server"):
+        if self.states.startup.has_server:
             return super().activity()
         return SignalBackend(self.session).activity()
 
     def mark(self, text: str) -> bool:
-        return bool(self.session.memo.get("has_server")) and super().mark(text)
+        return self.states.startup.has_server and super().mark(text)
 
     def halt(self) -> None:
-        memo = self.session.memo
-        if memo.get("has_server") or not self.is_alive():
+        state = self.states.startup
+        if state.has_server or not self.is_alive():
             super().halt()
-        elif memo.get("stop_sent") or self._can_signal():
+        elif self.states.signal.stop_sent or self._can_signal():
             SignalBackend(self.session).halt()
-        elif as_gecko(self.session.target) and not memo.get("variables_dropped"):
+        elif as_gecko(self.session.process) and not state.variables_dropped:
             raise ProfctlError(
                 "This Firefox saves its part only when it quits.",
                 "Quit it, then run `profctl stop`.",
@@ -111,45 +111,45 @@ class StartupBackend(DevToolsBackend):
             self.note_early_end("It had not begun to record")
 
     def collect_after_exit(self) -> None:
-        if self.is_collected:
+        if self.states.firefox.collected:
             return
         shutdown = self._scratch / SHUTDOWN_FILE
         try:
             load(shutdown, Remarks())
         except BadInput as error:
-            self.note_early_end("It was killed, or crashed,")
             if isinstance(error, DamagedProfile):
                 self.session.remarks.warn(f"{error.cause} It is kept.")
-                self.session.remember(keep_scratch=True)
+                self.states.startup.keep_scratch = True
+            self.note_early_end("It was killed, or crashed,")
             return
         with shutdown.open("rb") as source, atomic_write(self.part) as copy:
             shutil.copyfileobj(source, copy)
-        self.session.remember(collected=True, children=[])
+        self.states.firefox.children = []
+        self.note_collected()
 
     def quit(self) -> None:
         """Ask for a clean quit, which is what writes the shutdown file."""
-        process: Process = self.session.target
         self.session.remarks.progress("Closing Firefox")
         with contextlib.suppress(ProfctlError), self.connect() as console:
             console.call(_QUIT)
-        wait_for(lambda: not process.is_alive(), self.session.timeout, self._shutdown_size)
+        wait_for(lambda: not self.is_alive(), self.session.timeout, self._shutdown_size)
 
     def _shutdown_size(self) -> int:
         shutdown = self._scratch / SHUTDOWN_FILE
         return shutdown.stat().st_size if shutdown.exists() else 0
 
     def release(self) -> None:
-        memo = self.session.memo
-        if "scratch" not in memo:
+        state = self.states.startup
+        if not state.scratch:
             return
-        if memo.get("throwaway"):
+        if state.throwaway:
             self._close_throwaway()
-        elif self.is_alive() and memo.get("has_server"):
+        elif self.is_alive() and state.has_server:
             # Or a restart would record again. The socket stays, for the next `start`.
             with contextlib.suppress(ProfctlError), self.connect() as console:
                 console.call(_FORGET_VARIABLES)
             return
-        doomed = self._throwaway if memo.get("keep_scratch") else self._scratch
+        doomed = self._throwaway if state.keep_scratch else self._scratch
         shutil.rmtree(doomed, ignore_errors=True)
 
     def is_on_throwaway(self, process: Process) -> bool:
@@ -165,7 +165,7 @@ class StartupBackend(DevToolsBackend):
 
     def _close_throwaway(self) -> None:
         """Only what is shown to be on that profile: any other may be the user's own."""
-        if self.local_gecko() and self.is_on_throwaway(self.session.target):
+        if self.local_gecko() and self.is_on_throwaway(self.session.process):
             self.quit()
         left = [each for each in all_processes() if self._is_browser_on_throwaway(each)]
         family = [member for each in left for member in (each, *each.descendants())]

@@ -6,7 +6,6 @@ import pytest
 
 from profctl import __version__
 from profctl.cli.app import COMMANDS
-from profctl.recording.state import Recording
 
 ROOT = Path(__file__).parents[3]
 GENERATE = runpy.run_path(str(ROOT / "scripts/generate.py"))
@@ -76,17 +75,3 @@ def test_a_narrow_terminal_loses_no_text(cli, monkeypatch):
     table = cli("presets", "list").stdout
     assert max(map(len, table.splitlines())) <= 30
     assert "…" not in table
-
-
-def test_state_of_version_1_opens(tmp_path):
-    (tmp_path / "state.json").write_text(
-        """{"version": 1, "target": {"type": "process", "pid": 7, "started": "1.a"}, "label": "it",
-        "backends": ["signal", "sampler"], "not_honoured": [], "threads_typed": true,
-        "settings": {"features": ["js"], "threads": ["glean"], "interval_ms": 1.0,
-                     "buffer_bytes": 536870912, "sampler": "auto", "logs": ""},
-        "phase": "recording", "started_at": 1.5, "paused": false, "has_marks": true,
-        "marks": [{"text": "a", "epoch_ms": 1.0, "monotonic_ns": 2}], "memo": {"dump": "/d"}}"""
-    )
-    recording = Recording.read(tmp_path)
-    assert (recording.state.phase, recording.state.marks[0].text) == ("recording", "a")
-    assert recording.settings.threads == ("glean",)

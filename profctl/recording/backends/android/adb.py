@@ -5,10 +5,9 @@ import time
 
 from profctl.android import apps as android
 from profctl.android import geckoview_config
-from profctl.android.adb import Device
 from profctl.errors import ProfctlError
 from profctl.firefox.devtools_console import Console, ConsoleError
-from profctl.recording.backends.base import Activity
+from profctl.recording.backends.base import Activity, Session
 from profctl.recording.backends.devtools import DevToolsBackend
 from profctl.settings.settings import Settings
 from profctl.system.waiting import wait_for
@@ -17,14 +16,9 @@ from profctl.system.waiting import wait_for
 class AdbBackend(DevToolsBackend):
     name = "adb"
 
-    @property
-    def _app(self) -> android.App:
-        app: android.App = self.session.target
-        return app
-
-    @property
-    def _device(self) -> Device:
-        return self._app.device(self.session.timeout)
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
+        self._app, self._device = session.app, session.app.device(session.timeout)
 
     def local_gecko(self) -> None:
         """It is on the device, where profctl sends no signals."""
@@ -33,7 +27,7 @@ class AdbBackend(DevToolsBackend):
         """Raises if the device is unplugged, so that this is never mistaken for an exit."""
         running = android.app_processes(self._device, self._app.package)
         parents = [pid for pid, name in running.items() if name == self._app.package]
-        return any(self.session.memo.get("pid", pid) == pid for pid in parents)
+        return any(self.states.adb.pid in (None, pid) for pid in parents)
 
     def connect(self, may_open: bool = False) -> Console:
         self._app.require_debuggable(self.session.timeout)
@@ -41,8 +35,8 @@ class AdbBackend(DevToolsBackend):
             return Console(port, self.session.timeout)
 
     def start(self, settings: Settings) -> None:
-        if launch := self.session.memo.get("launch"):
-            self._launch(launch["variables"], launch["url"])
+        if launch := self.states.adb.launch:
+            self._launch(launch.variables, launch.url)
         else:
             super().start(settings)
 
@@ -54,7 +48,11 @@ class AdbBackend(DevToolsBackend):
         # Only a debuggable app, or the debug app, reads the file.
         ours = ["set-debug-app", "--persistent", package]
         before = geckoview_config.debug_app(device)
-        self.session.remember(changed=True, debug_app=None if before == ours else before)
+        self.states.adb.changed, self.states.adb.debug_app = (
+            True,
+            None if before == ours else before,
+        )
+        self.session.save()
         geckoview_config.write_config(device, package, variables)
         if before != ours:
             device.shell("am", *ours)
@@ -71,19 +69,21 @@ class AdbBackend(DevToolsBackend):
 
     def confirm(self) -> Activity:
         device, package = self._device, self._app.package
-        if self.session.memo.get("launch"):
+        if self.states.adb.launch:
             self.session.remarks.progress(f"Waiting for {package} to launch")
             wait_for(lambda: package in android.debuggable_packages(device), self.session.timeout)
             self.release()  # the app has read the file by now, or never will
         with self.connect() as console:
-            self.session.remember(pid=console.call("() => Services.appinfo.processID"))
+            self.states.adb.pid = console.call("() => Services.appinfo.processID")
+            self.session.save()
         activity = self.activity()
         if not activity.active:
             raise ProfctlError(
                 f"{self._app} is not recording: it did not read its config file.",
                 "Use `profctl start --android` once it runs.",
             )
-        self.session.remember(start_sent=time.time())
+        self.states.firefox.start_sent = time.time()
+        self.session.save()
         return activity
 
     def halt(self) -> None:
@@ -94,10 +94,11 @@ class AdbBackend(DevToolsBackend):
             raise
 
     def release(self) -> None:
-        memo = self.session.memo
-        if memo.get("changed"):
+        state = self.states.adb
+        if state.changed:
             geckoview_config.restore_config(self._device, self._app.package)
-            if memo["debug_app"]:
-                self._device.shell("am", *memo["debug_app"])
+            if state.debug_app:
+                self._device.shell("am", *state.debug_app)
+            state.changed = False
             with contextlib.suppress(ProfctlError):
-                self.session.remember(changed=False)
+                self.session.save()

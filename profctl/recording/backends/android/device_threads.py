@@ -33,9 +33,9 @@ class DeviceThreadsBackend(SamplerBackend):
             threads=list(settings.threads),
             interval=round(device_watcher.SCAN_SECONDS * 1e9),
             buffer_bytes=settings.buffer_bytes,
-            launching=self.session.memo["sampler"]["launching"],
+            launching=self.states.sampler.launching,
         )
-        job = device_watcher.WatcherJob(self.session.target, sampling)
+        job = device_watcher.WatcherJob(self.session.app, sampling)
         self._watcher.start(device_watcher.__name__, job, self.session.timeout)
 
     def set_paused(self, paused: bool) -> None:

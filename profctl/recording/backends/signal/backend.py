@@ -1,14 +1,16 @@
 """SIGUSR1 starts Firefox's profiler with fixed settings; SIGUSR2 saves and stops it."""
 
+import logging
 import shutil
 import signal
 import time
 from pathlib import Path
+from typing import Literal
 
 from profctl.errors import ProfctlError, TimedOut
 from profctl.firefox.gecko import SAMPLER_THREAD, Gecko, as_gecko
 from profctl.formats.gecko.files import DamagedProfile, load
-from profctl.recording.backends.base import Activity
+from profctl.recording.backends.base import Activity, Session
 from profctl.recording.backends.firefox import FirefoxBackend
 from profctl.recording.backends.signal.download_folder import check_writable, download_folder_of
 from profctl.recording.backends.signal.dump import Dump
@@ -17,8 +19,6 @@ from profctl.remarks import Remarks
 from profctl.settings.catalogue import Build, major_of
 from profctl.settings.settings import Settings
 from profctl.settings.units import format_bytes
-from profctl.system.owner import Owner
-from profctl.system.process import Process
 from profctl.system.waiting import wait_for
 
 _FIRST_TO_WRITE_TWICE = 140
@@ -26,6 +26,7 @@ _FEATURES = frozenset({"js", "stackwalk", "cpu"})
 _INTERVAL_MS, _BUFFER_BYTES = 1.0, 512 << 20
 _LEFT_TO_THE_SAMPLER = frozenset({"unregisteredthreads", "leaf"})
 _NEEDS_DEVTOOLS = "That needs the DevTools backend: see `profctl setup`."
+_log = logging.getLogger(__name__)
 
 
 class SignalBackend(FirefoxBackend):
@@ -49,10 +50,9 @@ class SignalBackend(FirefoxBackend):
             )
         return found
 
-    @property
-    def _process(self) -> Process:
-        process: Process = self.session.target
-        return process
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
+        self._process, self._state = session.process, session.states.signal
 
     def _gecko(self) -> Gecko | None:
         return as_gecko(self._process) if self._process.is_alive() else None
@@ -67,12 +67,18 @@ class SignalBackend(FirefoxBackend):
         if (gecko := self._gecko()) is None:
             raise gone
         self._locate_dump(gecko)
-        self.session.remember(start_sent=time.time())
+        self.states.firefox.start_sent = time.time()
+        self.session.save()
         self._send(gecko, signal.SIGUSR1)
-        self._await_start(gecko, self.session.timeout)
+        self.session.remarks.progress("Waiting for Firefox to begin")
+        wait_for(
+            lambda: gecko.sampler_thread() or not self._process.is_alive(), self.session.timeout
+        )
+        self._state.sampler_thread = gecko.sampler_thread()
+        self.session.save()
         if not self._process.is_alive():
             raise gone
-        if not self.session.memo.get("sampler_thread"):
+        if not self._state.sampler_thread:
             raise TimedOut(
                 f"Firefox was signalled, but has not begun after {self.session.timeout:g} s.",
                 "It may yet: `profctl status` shows that, and `profctl stop` collects it.",
@@ -93,18 +99,11 @@ class SignalBackend(FirefoxBackend):
             pids = ", ".join(map(str, late()))
             self.session.remarks.warn(f"These child processes have not begun yet: {pids}.")
 
-    def _await_start(self, gecko: Gecko, timeout: float) -> None:
-        self.session.remarks.progress("Waiting for Firefox to begin")
-        wait_for(lambda: gecko.sampler_thread() or not self._process.is_alive(), timeout)
-        if thread := gecko.sampler_thread():
-            self.session.remember(sampler_thread=thread)
-
     def activity(self) -> Activity:
-        gecko, memo = self._gecko(), self.session.memo
-        if gecko and memo.get("start_sent") and not memo.get("sampler_thread"):
+        gecko, sent = self._gecko(), self.states.firefox.start_sent
+        if gecko and sent and not self._state.sampler_thread:
             # The command that signalled was cut short, and Firefox takes a while to begin.
-            left = memo["start_sent"] + min(self.session.timeout, 10) - time.time()
-            wait_for(gecko.sampler_thread, left)
+            wait_for(gecko.sampler_thread, sent + min(self.session.timeout, 10) - time.time())
         return Activity(active=bool(gecko and gecko.sampler_thread()))
 
     def set_paused(self, paused: bool) -> None:
@@ -114,10 +113,10 @@ class SignalBackend(FirefoxBackend):
         raise ProfctlError("A signal cannot save and keep recording.", _NEEDS_DEVTOOLS)
 
     def halt(self) -> None:
-        if not self.is_collected:
-            if not self.session.memo.get("stop_sent"):
+        if not self.states.firefox.collected:
+            if not self._state.stop_sent:
                 self._ask_for_dump()
-            if self.session.memo.get("stop_sent"):
+            if self._state.stop_sent:
                 self._collect()
         self._tidy()
 
@@ -128,27 +127,26 @@ class SignalBackend(FirefoxBackend):
         # A folder that is shared with a sandbox can still be reached after Firefox exits.
         shared = path.parent.is_dir() and reached.parent.is_dir()
         shared = shared and path.parent.samefile(reached.parent)
-        self.session.remember(
-            dump=str(path if shared else reached),
-            owner=self._process.owner(),
-            writes_once=0 < major_of(gecko.install.version) < _FIRST_TO_WRITE_TWICE,
-        )
+        state = self._state
+        state.dump, state.owner = str(path if shared else reached), self._process.owner()
+        state.writes_once = 0 < major_of(gecko.install.version) < _FIRST_TO_WRITE_TWICE
+        self.session.save()
+        _log.debug("Firefox will write its profile to %s", state.dump)
 
     @property
     def _dump(self) -> Dump:
-        memo = self.session.memo
-        owner = Owner(*memo["owner"]) if memo["owner"] else None
-        return Dump(Path(memo["dump"]), owner, tag=f"{self.session.started_at * 1000:.0f}")
+        tag = f"{self.session.started_at * 1000:.0f}"
+        return Dump(Path(self._state.dump), self._state.owner, tag)
 
     def _ask_for_dump(self) -> None:
         gecko = self._gecko()
-        if gecko and "dump" not in self.session.memo:
+        if gecko and not self._state.dump:
             self._locate_dump(gecko)
         thread = gecko.sampler_thread() if gecko and self.activity().active else None
         if gecko is None or thread is None:
             self._collect_what_was_left()
             return
-        if self.session.memo.get("sampler_thread") not in (None, thread):
+        if self._state.sampler_thread not in (None, thread):
             self.session.remarks.warn("Something else restarted Firefox's profiler meanwhile.")
         check_writable(self._dump.path.parent, self._dump.owner)
         self._dump.make_way()
@@ -157,10 +155,14 @@ class SignalBackend(FirefoxBackend):
         except ProfctlError:
             self._dump.restore_older()
             raise
-        # A kill between these two lines is repaired by `_collect`.
-        self.session.remember(stop_sent="maybe", ending=thread, children=gecko.expected_children())
+        self._state.ending, self.states.firefox.children = thread, gecko.expected_children()
+        self._note_stop_sent("maybe")  # `_collect` finds out, should this command be killed here
         self._send(gecko, signal.SIGUSR2)
-        self.session.remember(stop_sent="yes")
+        self._note_stop_sent("yes")
+
+    def _note_stop_sent(self, certainty: Literal["maybe", "yes"]) -> None:
+        self._state.stop_sent = certainty
+        self.session.save()
 
     def _check_space(self) -> None:
         """Firefox discards the recording even if it could not write it."""
@@ -177,40 +179,41 @@ class SignalBackend(FirefoxBackend):
         """Firefox is not recording. Someone else's SIGUSR2 may have saved it: that file stays."""
         ended = "Something else stopped its profiler" if self._process.is_alive() else "It exited"
         gap = f"Firefox's own part is missing. {ended} before it was saved."
-        status = self._dump.status(self._dump.path) if "dump" in self.session.memo else None
+        status = self._dump.status(self._dump.path) if self._state.dump else None
         if status and status.st_mtime >= self.session.started_at and not self._take(False):
             self.session.remarks.note(f"Firefox had already saved its part as {self._dump.path}.")
             gap = ""
-        self.session.remember(collected=True, gap=gap, tidied=True)
+        self._state.tidied = True
+        self.note_collected(gap)
 
     def _collect(self) -> None:
-        memo, dump = self.session.memo, self._dump
+        state, dump = self._state, self._dump
 
         def has_ended() -> bool:
             dump.keep_first_write()
-            return (
-                not self._process.is_alive() or memo["ending"] not in self._process.thread_names()
-            )
+            return not self._process.is_alive() or state.ending not in self._process.thread_names()
 
         def progress() -> list[int]:
             sizes = dump.sizes()
             self.session.remarks.progress(f"Firefox is saving: {format_bytes(sum(sizes))}")
             return sizes
 
-        if memo["stop_sent"] == "maybe":
+        if state.stop_sent == "maybe":
             began = wait_for(lambda: dump.versions() or has_ended(), min(self.session.timeout, 5))
             if not began and (gecko := self._gecko()):
                 self._send(gecko, signal.SIGUSR2)
-            self.session.remember(stop_sent="yes")
+            self._note_stop_sent("yes")
         ended = wait_for(has_ended, self.session.timeout, progress)
         damaged = self._take(True)
-        self.session.remember(gap=self._gap(bool(ended), damaged))
+        self.states.firefox.gap = self._gap(bool(ended), damaged)
+        self.session.save()
         if not ended:
             raise TimedOut(
                 f"Firefox's saving has made no progress for {self.session.timeout:g} s.",
                 "When it responds, run `profctl stop` again; it will not be signalled twice.",
             )
-        self.session.remember(collected=True, damaged=[path.name for path in damaged])
+        state.damaged = [path.name for path in damaged]
+        self.note_collected()
 
     def _take(self, with_first_write: bool) -> list[Path]:
         """Copy the best version that is whole. Returns those that are better, but damaged."""
@@ -225,16 +228,14 @@ class SignalBackend(FirefoxBackend):
                 damaged.append(path)
                 continue
             candidate.replace(self.part)
-            self.session.remember(parent_only=not has_children)
+            self._state.parent_only = not has_children
+            self.session.save()
             break
         return damaged
 
     def _gap(self, ended: bool, damaged: list[Path]) -> str:
-        memo = self.session.memo
         # An older Firefox never writes more than the parent; its children are listed as missing.
-        is_all = not memo.get("parent_only", True) or (
-            memo["writes_once"] and ended and not damaged
-        )
+        is_all = not self._state.parent_only or (self._state.writes_once and ended and not damaged)
         if self.part.exists() and is_all:
             return ""
         lost = "holds its parent process only" if self.part.exists() else "is missing"
@@ -243,12 +244,13 @@ class SignalBackend(FirefoxBackend):
         return f"Firefox's own part {lost}. {why}{left}"
 
     def _tidy(self) -> None:
-        memo = self.session.memo
-        if "dump" not in memo:
+        state = self._state
+        if not state.dump:
             return
-        if not memo.get("tidied"):
-            self._dump.clear(keep=[self._dump.path.with_name(n) for n in memo.get("damaged", ())])
-            self.session.remember(tidied=True)  # from here on, that name is the older file's
+        if not state.tidied:
+            self._dump.clear(keep=[self._dump.path.with_name(n) for n in state.damaged])
+            state.tidied = True  # from here on, that name is the older file's
+            self.session.save()
         self._dump.restore_older()
         if self._dump.status(self._dump.older):
             self.session.remarks.note(f"An older file of that name is now {self._dump.older}.")

@@ -1,0 +1,72 @@
+"""What each backend keeps between commands. It saves a step here before it takes the step."""
+
+from typing import Any, Literal
+
+from msgspec import Struct, field
+
+from profctl.system.owner import Owner
+
+
+class FirefoxState(Struct):
+    """Shared by the backends that drive Firefox's profiler, as one may fall back to another."""
+
+    configuration: dict[str, Any] | None = None  # as it was asked for
+    start_sent: float | None = None
+    collected: bool = False  # nothing more is to be had from Firefox
+    gap: str = ""  # a sentence on what its part lacks
+    children: list[int] = []  # the processes that its part should hold
+
+
+class DevToolsState(Struct):
+    gathering: bool = False
+    halted: bool = False
+
+
+class SignalState(Struct):
+    dump: str = ""  # the file that Firefox will write
+    owner: Owner | None = None
+    writes_once: bool = False
+    sampler_thread: int | None = None  # Firefox's own, when it began
+    stop_sent: Literal["maybe", "yes"] | None = None
+    ending: int | None = None  # the thread whose end means that the dump is whole
+    parent_only: bool = True
+    damaged: list[str] = []  # the names of the dumps that are left for the user
+    tidied: bool = False
+
+
+class StartupState(Struct):
+    scratch: str = ""
+    throwaway: bool = False
+    has_server: bool = False
+    variables_dropped: bool = False
+    keep_scratch: bool = False
+
+
+class AppLaunch(Struct, frozen=True):
+    """An Android app is launched anew, and records from its start."""
+
+    url: str | None = None
+    variables: dict[str, str] = {}
+
+
+class AdbState(Struct):
+    launch: AppLaunch | None = None
+    pid: int | None = None
+    changed: bool = False  # the device's config file and debug app are profctl's
+    debug_app: list[str] | None = None  # the arguments for `am` that put the debug app back
+
+
+class SamplerState(Struct):
+    engine: str | None = None
+    gecko: bool = False
+    beside_firefox: bool = False
+    launching: bool = False
+
+
+class BackendStates(Struct):
+    firefox: FirefoxState = field(default_factory=FirefoxState)
+    devtools: DevToolsState = field(default_factory=DevToolsState)
+    signal: SignalState = field(default_factory=SignalState)
+    startup: StartupState = field(default_factory=StartupState)
+    adb: AdbState = field(default_factory=AdbState)
+    sampler: SamplerState = field(default_factory=SamplerState)
