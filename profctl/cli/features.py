@@ -94,8 +94,9 @@ def _print(result: dict[str, Any]) -> None:
         gap=1,
     )
     output.print_line()
-    output.console().print(f"* selected: {', '.join(result['selected']) or 'none'}")
-    output.print_line(f"  bitset:   {result['bitset']} ({result['bitset']:#x})")
+    selected = ("* selected:", ", ".join(result["selected"]) or "none")
+    bitset = ("  bitset:", f"{result['bitset']} ({result['bitset']:#x})")
+    output.print_table(("", ""), [selected, bitset], gap=1)
 
 
 def _explanation(row: dict[str, Any]) -> str:

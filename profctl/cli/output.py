@@ -7,12 +7,16 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
+import typer
+
 from profctl.errors import BadInputs, ProfctlError
 from profctl.remarks import Remarks
 from profctl.text import printable
 
 if TYPE_CHECKING:
-    from rich.console import Console, RenderableType
+    from rich.console import Console
+
+    from profctl.render.layout import Layout
 
 _progress_showing = False
 
@@ -87,37 +91,33 @@ def console() -> "Console":
     return Console(markup=False, emoji=False, highlight=False, color_system=styles)
 
 
+def layout() -> "Layout":
+    """That of stdout."""
+    from profctl.render.layout import Layout
+
+    unicode = (sys.stdout.encoding or "").lower().startswith("utf")
+    return Layout(shutil.get_terminal_size().columns, unicode)
+
+
+def print_lines(lines: Iterable[str]) -> None:
+    """Lines that a layout made. On a terminal, its headings are bold."""
+    from profctl.render.layout import Heading
+
+    clear_progress()
+    plain = not sys.stdout.isatty() or os.environ.get("NO_COLOR") or os.getenv("TERM") == "dumb"
+    for line in lines:
+        if isinstance(line, Heading) and not plain:
+            typer.secho(printable(line), bold=True)
+        else:
+            print_line(line)
+
+
 def print_table(
     headers: Sequence[str],
     rows: Iterable[Sequence[object]],
     right: Sequence[str] = (),
     gap: int = 2,
 ) -> None:
-    screen = console()
-    with screen.capture() as captured:
-        screen.print(table(headers, rows, right, gap))
-    print("\n".join(line.rstrip() for line in captured.get().splitlines()), flush=True)
-
-
-def table(
-    headers: Sequence[str],
-    rows: Iterable[Sequence[object]],
-    right: Sequence[str] = (),
-    gap: int = 2,
-) -> "RenderableType":
-    """A plain table whose cells wrap rather than lose text. `right` names the number columns."""
-    from rich.table import Table
-    from rich.text import Text
-
-    result = Table(
-        box=None,
-        padding=(0, gap, 0, 0),
-        pad_edge=False,
-        header_style="bold",
-        show_header=any(headers),
-    )
-    for header in headers:
-        result.add_column(header, justify="right" if header in right else "left", overflow="fold")
-    for row in rows:
-        result.add_row(*(Text(printable(str(cell))) for cell in row))
-    return result
+    """See `Layout.table`. `right` names the columns of numbers."""
+    header = [">" * (title in right) + title for title in headers]
+    print_lines(layout().table(header, [list(map(str, row)) for row in rows], gap))

@@ -2,8 +2,6 @@
 
 import contextlib
 import json
-import shutil
-import sys
 import time
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -125,10 +123,9 @@ def _result(pid: int, rows: list[_Row], remarks: output.ShownRemarks) -> dict[st
 
 
 def _text(rows: list[_Row], with_history: bool) -> str:
-    from profctl.render.layout import Layout, duration
+    from profctl.render.layout import duration
 
-    unicode = (sys.stdout.encoding or "").lower().startswith("utf")
-    layout = Layout(shutil.get_terminal_size().columns, unicode)
+    layout = output.layout()
     header = [">TID", "*NAME", ">PID", "*PROCESS", "STATE", ">CPU%"]
     cells = [
         [

@@ -1,7 +1,5 @@
 """Shows when the probes fired, the I/O between them, and how that compares with a baseline."""
 
-import shutil
-import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -50,7 +48,7 @@ def _print_waterfall(result: "Result") -> None:
     several = result.runs > 1
     runs = f": the cold run, then the median of {result.runs - 1}" if several else ""
     output.print_line(f"{result.subject}, in ms since its start{runs}")
-    headers = ["Probe", *(("Cold", "Median", "Spread") if several else ("Time", "Step"))]
+    headers = ["Probe", *((">Cold", ">Median", ">Spread") if several else (">Time", ">Step"))]
     rows, spans, previous = [], [], 0.0
     for probe in result.probes:
         time = probe.median_ms
@@ -60,11 +58,12 @@ def _print_waterfall(result: "Result") -> None:
             rows.append([probe.name, _ms(time), "" if time is None else f"{time - previous:+,.1f}"])
         spans.append(None if time is None else (previous, time))
         previous = previous if time is None else time
-    used = sum(max(map(len, column)) + 2 for column in zip(headers, *rows, strict=True))
-    width = min(60, shutil.get_terminal_size().columns - used - 1)
+    layout = output.layout()
+    heading = next(layout.table(headers, rows))  # as wide as the table: it ends right-aligned
+    width = min(60, layout.columns - len(heading) - 3)
     for row, span in zip(rows, spans, strict=True):
         row.append(_bar(*span, previous, width) if span and width > 4 else "")
-    output.print_table([*headers, ""], rows, right=headers[1:])
+    output.print_table([*headers, ""], rows)
     for probe in result.probes:
         if 0 < (absent := probe.times_ms.count(None)) < result.runs:
             output.print_line(f"{probe.name} is missing in {absent} of {result.runs} runs.")
@@ -75,7 +74,7 @@ def _spread(probe: "ProbeTimes") -> str:
 
 
 def _drawn(symbol: str, plain: str) -> str:
-    return symbol if (sys.stdout.encoding or "").lower().startswith("utf") else plain
+    return symbol if output.layout().unicode else plain
 
 
 def _bar(start: float, end: float, whole: float, width: int) -> str:
@@ -139,15 +138,8 @@ def _print_table(
     rest = f" (the longest {len(shown)} of {plural(len(rows), 'row')}; see --limit)"
     output.print_line()
     output.print_line(title + rest * (len(shown) < len(rows)) + ": none" * (not rows))
-    if not shown:
-        return
-    headers = ["Stage", *_TOTALS]
-    cells = [[stage, *_figures(totals)] for _, stage, totals in shown]
-    used = sum(max(map(len, column)) + 1 for column in zip(headers, *cells, strict=True))
-    room = max(12, shutil.get_terminal_size().columns - used)
-    for row, (name, _, _) in zip(cells, shown, strict=True):
-        row.append(name if len(name) <= room else f"...{name[3 - room :]}")
-    output.print_table([*headers, header], cells, right=_TOTALS, gap=1)
+    if cells := [[stage, *_figures(totals), name] for name, stage, totals in shown]:
+        output.print_table(["Stage", *_TOTALS, f"*{header}"], cells, right=_TOTALS, gap=1)
 
 
 def _print_comparison(changes: Sequence["Change"]) -> None:

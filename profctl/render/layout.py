@@ -3,6 +3,7 @@
 import re
 import textwrap
 from collections.abc import Iterator, Sequence
+from itertools import zip_longest
 
 from rich.cells import cell_len, chop_cells, set_cell_size
 
@@ -10,7 +11,6 @@ from profctl.text import printable
 
 _TOKEN = re.compile(r"operator(?:\(\)|[<>=-]+)|->|\w+|.", re.DOTALL)
 _LONGEST = 2000
-_GAP = "  "
 
 
 class Heading(str):
@@ -19,7 +19,9 @@ class Heading(str):
 
 class Layout:
     def __init__(self, width: int, unicode: bool) -> None:
-        self.width = max(width, 60)
+        self.columns = width
+        self.width = max(width, 60)  # for text that is cut, which would say nothing in less
+        self.unicode = unicode
         self._bars, self._ellipsis = (" ▁▂▃▄▅▆▇█", "…") if unicode else (" .:-=+*#@", "~")
 
     def sparkline(self, values: Sequence[float]) -> str:
@@ -36,29 +38,46 @@ class Layout:
         return head + self._ellipsis + tail
 
     def wrap(self, text: str, margin: int) -> Iterator[str]:
-        width = self.width - margin
-        for line in textwrap.wrap(printable(text), width):
-            yield from chop_cells(line, width)  # textwrap takes wide characters for narrow
+        return _wrapped(printable(text), self.width - margin)
 
-    def table(self, header: Sequence[str], rows: Sequence[Sequence[str]]) -> Iterator[str]:
-        """A header that starts with ">" aligns right, and one with "*" gives way when cramped."""
+    def table(
+        self, header: Sequence[str], rows: Sequence[Sequence[str]], gap: int = 2
+    ) -> Iterator[str]:
+        """A title that starts with ">" aligns right, and one with "*" is cut when cramped.
+
+        Without any "*", cells wrap and no text is lost. Without titles, there is no heading.
+        """
+        cut = [index for index, title in enumerate(header) if title.startswith("*")]
+        room, longest = (self.width, _LONGEST) if cut else (self.columns, None)
         titles = [title.lstrip(">*") for title in header]
-        cells = [titles, *([printable(cell[:_LONGEST]) for cell in row] for row in rows)]
-        widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
-        flexible = [index for index, title in enumerate(header) if title.startswith("*")]
-        widths = [min(width, self.width) for width in widths]
-        for _ in range(sum(widths) + len(_GAP) * (len(widths) - 1) - self.width):
-            # The first flexible column holds the name, and keeps twice the others' room.
-            widest = max(flexible, key=lambda i: widths[i] / (2 if i == flexible[0] else 1))
-            widths[widest] = max(4, widths[widest] - 1)
-        for number, row in enumerate(cells):
-            fitted = []
-            for title, cell, width in zip(header, row, widths, strict=True):
-                text = self.cut(cell, width)
-                padding = " " * (width - cell_len(text))
-                fitted.append(padding + text if title.startswith(">") else text + padding)
-            line = _GAP.join(fitted).rstrip()
-            yield line if number else Heading(line)
+        cells = [titles, *([printable(cell[:longest]) for cell in row] for row in rows)]
+        widths = [min(room, max(map(cell_len, column))) for column in zip(*cells, strict=True)]
+        for _ in range(sum(widths) + gap * (len(widths) - 1) - room):
+            # The first column that is cut holds the name, and keeps twice the others' room.
+            widest = max(cut or range(len(widths)), key=lambda i: widths[i] / (1 + (i in cut[:1])))
+            widths[widest] = max(4 if cut else 2, widths[widest] - 1)
+        for row in cells if any(titles) else cells[1:]:
+            pieces = [
+                [self.cut(cell, width)] if cut else list(_wrapped(cell, width))
+                for cell, width in zip(row, widths, strict=True)
+            ]
+            for texts in zip_longest(*pieces, fillvalue=""):
+                line = (" " * gap).join(map(_padded, texts, widths, header)).rstrip()
+                yield Heading(line) if row is titles else line
+
+
+def _wrapped(text: str, width: int) -> Iterator[str]:
+    lines = (
+        [text] if cell_len(text) <= width else textwrap.wrap(text, width, break_on_hyphens=False)
+    )
+    for line in lines:
+        # textwrap takes wide characters for narrow ones.
+        yield from [line] if cell_len(line) <= width else chop_cells(line, width)
+
+
+def _padded(text: str, width: int, title: str) -> str:
+    padding = " " * (width - cell_len(text))
+    return padding + text if title.startswith(">") else text + padding
 
 
 def duration(ms: float) -> str:
