@@ -2,6 +2,7 @@
 
 import gzip
 import http.client
+import logging
 import time
 import urllib.error
 import urllib.request
@@ -18,9 +19,9 @@ from profctl.remarks import Remarks
 from profctl.settings.units import format_bytes
 
 ATTEMPTS = 3
-_FIRST_PAUSE = 0.25
 _GIVE_UP_AFTER = 2  # libraries in a row, for a server that answers but keeps failing
 _HEADERS = {"User-Agent": f"profctl/{__version__}", "Accept-Encoding": "gzip"}
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -72,8 +73,17 @@ class Downloader:
         url = server.file_url(library)
         if url is None or self._failures[server] >= _GIVE_UP_AFTER:
             return False
+        import tenacity
+
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception(lambda e: isinstance(e, _Failed) and e.retry),
+            stop=tenacity.stop_after_attempt(ATTEMPTS),
+            wait=tenacity.wait_exponential(multiplier=0.25, exp_base=4),
+            before_sleep=tenacity.before_sleep_log(_log, logging.DEBUG),
+            reraise=True,
+        )
         try:
-            found = self._with_retries(url, library.name, target, max_bytes)
+            found = retrying(self._download, url, library.name, target, max_bytes)
         except _Failed as failure:
             self._failures[server] += _GIVE_UP_AFTER if failure.unreachable else failure.retry
             rest = "; not asking it again" if self._failures[server] >= _GIVE_UP_AFTER else ""
@@ -82,19 +92,9 @@ class Downloader:
         self._failures[server] = 0
         return found
 
-    def _with_retries(self, url: str, name: str, target: Path, max_bytes: int) -> bool:
-        for attempt in range(1, ATTEMPTS):
-            try:
-                return self._download(url, name, target, max_bytes)
-            except _Failed as failure:
-                if not failure.retry:
-                    raise
-                self._remarks.progress(f"Trying {name} again: {failure}")
-                time.sleep(_FIRST_PAUSE * attempt**2)
-        return self._download(url, name, target, max_bytes)
-
     def _download(self, url: str, name: str, target: Path, max_bytes: int) -> bool:
         self._remarks.progress(f"Asking for symbols: {name}")
+        _log.debug("GET %s", url)
         request = urllib.request.Request(url, headers=_HEADERS)
         try:
             with urllib.request.urlopen(request, timeout=self._timeout) as response:

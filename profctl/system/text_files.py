@@ -1,23 +1,21 @@
 """Text files as people really save them."""
 
-import codecs
 from pathlib import Path
 from typing import Any
 
 from profctl.errors import BadInput
 
-_BYTE_ORDER_MARKS = {codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
-
 
 def read_text(path: Path) -> str:
     """UTF-8, or UTF-16 with its mark as Windows writes it, with any line ending."""
+    import webencodings
+
     try:
-        data = path.read_bytes()
-        text = data.decode(_BYTE_ORDER_MARKS.get(data[:2], "utf-8-sig"))
+        text, _ = webencodings.decode(path.read_bytes(), "utf-8", "strict")
     except OSError as error:
         raise BadInput(f"Cannot read {path}: {error.strerror}.", "Check the file.") from error
     except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
+        line = error.object.count(b"\n", 0, error.start) + 1
         raise BadInput(f"{path}: line {line} is not UTF-8.", "Save it as UTF-8.") from error
     if "\0" in text:
         raise BadInput(f"{path} is not UTF-8 text.", "Save it as UTF-8.")

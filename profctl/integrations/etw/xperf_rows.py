@@ -11,12 +11,15 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+import webencodings
+
 from profctl.errors import BadInput
 
 _BEGIN, _END = "beginheader", "endheader"
 _START = re.compile(rf'^[ \t"]*{_BEGIN}\b', re.IGNORECASE | re.MULTILINE)
-_KIND = re.compile(r'[ "]*([^,;\t"]*)')
+_KIND = re.compile(r'[\ufeff "]*([^,;\t"]*)')
 _PROCESS = re.compile(r"(.*?) *\( *(-?\d+)\)")
+_AS_CP1252 = "profctl-cp1252"  # how xperf writes the bytes that are not UTF-8
 _LONGEST_LINE = 1 << 17
 _DUMP_AGAIN = "Dump the trace again with `xperf -i TRACE.etl -o DUMP.csv`, and leave it unedited."
 
@@ -53,17 +56,22 @@ class Row:
         return BadInput(cause, _DUMP_AGAIN)
 
 
-def _encoding(head: bytes) -> str:
-    return "utf-16" if head[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig"
+def _as_cp1252(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeDecodeError)
+    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
+
+
+codecs.register_error(_AS_CP1252, _as_cp1252)
+
+
+def _head(path: Path) -> tuple[str, webencodings.Encoding]:
+    with path.open("rb") as file:
+        return webencodings.decode(file.read(1 << 14), "utf-8")
 
 
 def is_dump(path: Path) -> bool:
     """A pipe is never one: it could not be read a second time."""
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        head = file.read(1 << 14)
-    return bool(_START.search(head.decode(_encoding(head), "replace").replace("\r", "\n")))
+    return path.is_file() and bool(_START.search(_head(path)[0].replace("\r", "\n")))
 
 
 class Dump:
@@ -96,10 +104,7 @@ class Dump:
                 yield Row(found, dict(zip(columns[found], cells, strict=False)), place)
 
     def _lines(self) -> Iterator[tuple[int, str]]:
-        with self.path.open("rb") as file:
-            encoding = _encoding(file.read(2))
-        errors = "replace" if encoding == "utf-16" else "surrogateescape"
-        with self.path.open(encoding=encoding, errors=errors) as text:
+        with self.path.open(encoding=_head(self.path)[1].name, errors=_AS_CP1252) as text:
             yield from enumerate(iter(lambda: text.readline(_LONGEST_LINE), ""), start=1)
 
     def _header(self, lines: Iterator[tuple[int, str]]) -> tuple[dict[str, list[str]], str]:
@@ -122,11 +127,6 @@ def _kind(line: str) -> str:
 
 
 def _cells(line: str, delimiter: str) -> list[str]:
-    if not line.isascii():
-        try:
-            line.encode()
-        except UnicodeEncodeError:  # it was not UTF-8, but as xperf writes it
-            line = line.encode(errors="surrogateescape").decode("cp1252", "replace")
     reader = csv.reader([line.rstrip("\n\x1a")], delimiter=delimiter, skipinitialspace=True)
     cells: list[str] = []
     for cell in next(reader):

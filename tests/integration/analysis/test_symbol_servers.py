@@ -155,3 +155,12 @@ def test_names_in_a_profile_cannot_leave_the_cache_or_the_servers_folder(library
 def test_a_bad_url_is_bad_input(symbolicate):
     result = profctl("symbolicate", "profile.json", "--symbol-server", "symbols", expect=2)
     assert "not the URL" in result.stderr
+
+
+def test_the_proxy_variables_are_honoured(symbolicate, files, monkeypatch):
+    with serving({}) as origin, serving({origin.url + k: v for k, v in files.items()}) as proxy:
+        for name in ("no_proxy", "NO_PROXY"):
+            monkeypatch.delenv(name, raising=False)
+        monkeypatch.setenv("http_proxy", proxy.url)
+        assert symbolicate("--symbol-server", origin.url)["named"] == 2
+    assert (len(proxy.requests), origin.requests) == (1, [])

@@ -140,3 +140,15 @@ def test_other_programs_rows_are_not_kept(cli):
         assert tracemalloc.get_traced_memory()[1] < Path(path).stat().st_size / 4
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+def test_each_byte_order_mark_is_honoured(cli, encoding):
+    clean = cli("probes", dumped(), "--json").json
+    assert cli("probes", dumped(f"\ufeff{DUMP}", encoding), "--json").json == clean
+
+
+def test_damaged_utf_16_still_opens(cli):
+    clean = cli("probes", dumped(), "--json").json
+    Path("dump.csv").write_bytes(f"{DUMP}\ud800\n".encode("utf-16", "surrogatepass") + b"x")
+    assert cli("probes", "dump.csv", "--json").json == clean
