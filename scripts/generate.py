@@ -108,7 +108,8 @@ def reference():
         lines += [f"## {' '.join([path, *arguments])}", "", " ".join(text.split()), ""]
         if examples := [each.strip() for each in examples.splitlines()[2:] if each.strip()]:
             lines += ["```", *examples, "```", ""]
-        if flags := [each for each in command.params if is_option(each) and not each.hidden]:
+        shown = [each for each in command.params if is_option(each) and not each.hidden]
+        if flags := [each for each in shown if each.name != "verbose"]:  # the page's head has it
             lines += ["| flag | meaning |", "|---|---|"]
             for each in flags:
                 usage = (

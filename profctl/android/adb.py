@@ -1,6 +1,7 @@
 """An Android device, through the real `adb`."""
 
 import contextlib
+import logging
 import os
 import shlex
 import shutil
@@ -10,6 +11,8 @@ from dataclasses import dataclass
 
 from profctl.errors import BadInput, ProfctlError, TimedOut
 from profctl.text import did_you_mean
+
+_log = logging.getLogger(__name__)
 
 
 class DeviceUnreachable(ProfctlError):
@@ -104,6 +107,7 @@ class Device:
 
     def shell(self, *words: str) -> str:
         """One command. adb joins its arguments for the device's shell, so they are quoted."""
+        _log.debug("adb shell %s", shlex.join(words))
         return self.script(shlex.join(words))
 
     def script(self, text: str, stdin: bytes = b"") -> str:

@@ -23,6 +23,20 @@ COMMANDS = (
 _STYLE: dict[str, Any] = {"add_completion": False, "rich_markup_mode": None}
 
 
+def _be_verbose(context: typer.Context, wanted: bool) -> None:
+    if wanted:
+        from profctl.cli.verbose import debug_lines
+
+        context.find_root().with_resource(debug_lines())
+
+
+def _add_option(command: Any, option: Any) -> None:
+    """To a command and to all below it."""
+    command.params.append(option)
+    for child in getattr(command, "commands", {}).values():
+        _add_option(child, option)
+
+
 class _LazyGroup(TyperGroup):
     def list_commands(self, ctx: Any) -> list[str]:
         return list(COMMANDS)
@@ -40,7 +54,9 @@ class _LazyGroup(TyperGroup):
         else:
             settings = getattr(module, "CONTEXT_SETTINGS", None)
             holder.command(cmd_name, context_settings=settings)(module.command)
-        return typer.main.get_group(holder).commands[cmd_name]
+        command = typer.main.get_group(holder).commands[cmd_name]
+        _add_option(command, next(each for each in self.params if each.name == "verbose"))
+        return command
 
 
 app = typer.Typer(
@@ -52,6 +68,12 @@ app = typer.Typer(
 def _root(
     context: typer.Context,
     version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+    verbose: Annotated[
+        bool,
+        typer.Option(
+            "--verbose", "-v", callback=_be_verbose, expose_value=False, help="Print debug lines."
+        ),
+    ] = False,
 ) -> None:
     """Control Firefox's Gecko Profiler, and record the threads that it cannot see.
 

@@ -1,6 +1,7 @@
 """Firefox's DevTools protocol, as far as running JavaScript in the parent process."""
 
 import json
+import logging
 import socket
 import time
 from collections.abc import Callable, Iterator
@@ -14,6 +15,7 @@ _MOST_TIMEOUTS = 20
 _WRAPPER = """(async () => {
   try { return "=" + await (%s)(...JSON.parse(%s)); } catch (error) { return "!" + error; }
 })()"""
+_log = logging.getLogger(__name__)
 
 
 class ConsoleError(ProfctlError):
@@ -31,6 +33,7 @@ class Console:
         # Seconds of work done. A wait goes on while they mount up, though not for ever.
         self.progress: Callable[[], float] = float
         self._received = bytearray()
+        _log.debug("Connecting to DevTools at %s", address)
         self._socket = _connect(address, timeout)
         try:
             self._await("root", "applicationType")
@@ -54,6 +57,7 @@ class Console:
 
     def call(self, function: str, *arguments: object) -> Any:
         """What a JavaScript function returns. The arguments reach it as data, never as code."""
+        _log.debug("DevTools call with %s: %.160s", arguments, " ".join(function.split()))
         as_json = f"async (...all) => JSON.stringify(await ({function})(...all) ?? null)"
         try:
             return json.loads("".join(self.stream(as_json, *arguments)))

@@ -1,6 +1,7 @@
 """Launching a program and recording it from its first instruction."""
 
 import contextlib
+import logging
 import os
 import subprocess
 import sys
@@ -44,6 +45,7 @@ from profctl.system.process import Process
 from profctl.system.waiting import wait_for
 
 _PRINTING_FLAGS = ("version", "v", "full-version", "help", "h")
+_log = logging.getLogger(__name__)
 
 
 def dry_run(
@@ -72,6 +74,7 @@ def launch(
                 arguments, environment = _set_the_stage(program, planned, options, recording)
                 start_sampler(recording, planned.plan, remarks, timeout)
                 path = locate(options.prefix[0]) if options.prefix else program.path
+                _log.debug("Launching %s with %s", arguments, planned.variables)
                 child = gate.open(path, [*options.prefix, *arguments], environment)
             except BaseException:
                 gate.close()
@@ -135,7 +138,7 @@ class Launch:
     firefox: Process | None = None  # once it has opened its profile; a wrapper may come between
 
     @property
-    def _startup(self) -> StartupState:
+    def startup(self) -> StartupState:
         return self.recording.state.backend_states.startup
 
     def backend(self) -> StartupBackend:
@@ -185,7 +188,7 @@ class Launch:
 
     def family(self) -> list[Process]:
         """Also those that a wrapper put in the background, or in a session of their own."""
-        scratch = self._startup.scratch
+        scratch = self.startup.scratch
         started = filter(None, map(Process.find, set(psutil.pids()) - self.earlier_pids))
 
         def is_ours(process: Process) -> bool:
@@ -213,8 +216,8 @@ class Launch:
         self.recording.state.not_honoured.append(sentence)
 
     def _check_profile(self, firefox: Process) -> None:
-        if self._startup.throwaway and not self.backend().is_on_throwaway(firefox):
-            self._startup.throwaway = self._startup.has_server = False
+        if self.startup.throwaway and not self.backend().is_on_throwaway(firefox):
+            self.startup.throwaway = self.startup.has_server = False
             self._not_honoured(
                 f"{self.program} did not pass profctl's flags on, so Firefox is not on a "
                 "throwaway profile, and will be left running."
@@ -223,8 +226,8 @@ class Launch:
     def _start_late(self) -> None:
         sentence = f"{self.program} dropped the environment, so Firefox did not record its launch."
         self._not_honoured(sentence)
-        self._startup.variables_dropped = True
-        if self._startup.has_server:
+        self.startup.variables_dropped = True
+        if self.startup.has_server:
             with contextlib.suppress(ProfctlError):
                 self.backend().start(self.planned.plan.settings)
 
@@ -232,7 +235,7 @@ class Launch:
         if successors := [
             each for each in self.family() if "XRE_PROFILE_PATH" in each.environment()
         ]:
-            pid, closes = successors[0].pid, self._startup.throwaway
+            pid, closes = successors[0].pid, self.startup.throwaway
             after = "" if closes else f" The new one records too; `profctl stop {pid}` saves that."
             self.remarks.warn(f"Firefox restarted, and this recording ends there.{after}")
 
@@ -240,13 +243,13 @@ class Launch:
         """No Firefox was seen to open a profile."""
         arguments = self.program.command[1:]
         only_prints = any(option_value(arguments, flag) is not None for flag in _PRINTING_FLAGS)
-        running = [] if self._startup.throwaway or only_prints else running_geckos()
+        running = [] if self.startup.throwaway or only_prints else running_geckos()
         with opened(self.recording.claim, self.remarks, self.timeout) as recording:
             if self.child.wait() == 0 and running:
                 stop.discard(recording, self.remarks, self.timeout)
                 other = running[0].process.pid
                 raise handed_over(f"{self.program} exited while PID {other} runs", "probably ")
-            if not Path(self._startup.scratch, SHUTDOWN_FILE).exists():
+            if not Path(self.startup.scratch, SHUTDOWN_FILE).exists():
                 gap = f"{self.program} ended before a Firefox opened its profile."
                 firefox = recording.state.backend_states.firefox
                 firefox.collected, firefox.gap = True, gap

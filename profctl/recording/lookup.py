@@ -1,5 +1,6 @@
 """Which recording a command is about."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,6 +19,7 @@ from profctl.system.process import Process
 
 # A PID, a target, a recording that the caller began, or None for the only one.
 Wanted = int | Target | Claim | None
+_log = logging.getLogger(__name__)
 
 
 class NotRecording(ProfctlError):
@@ -100,6 +102,7 @@ def opened(wanted: Wanted, remarks: Remarks, timeout: float) -> Iterator[Recordi
                 "Another profctl ended this recording, so this one saves nothing.",
                 "That command printed where it saved it.",
             )
+        _log.debug("Opened %s in phase %s", recording.folder, recording.state.phase)
         if recording.state.phase == "damaged":
             adoption.repair(recording, remarks, timeout)
         try:

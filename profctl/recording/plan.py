@@ -1,5 +1,6 @@
 """Who will record what: a pure function of the settings and the facts."""
 
+import logging
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -13,6 +14,8 @@ from profctl.settings.catalogue import catalogue
 from profctl.settings.resolve import Resolved
 from profctl.settings.settings import Settings
 from profctl.settings.threads import known_threads
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -54,6 +57,11 @@ def make_plan(resolved: Resolved, facts: Facts) -> Plan:
     plan = Plan(facts, resolved)
     _choose_firefox_backend(plan)
     _choose_engine(plan)
+    for name, obstacle in facts.obstacles.items():
+        _log.debug("The %s backend: %s", name, obstacle or "usable")
+    for access in facts.engines:
+        _log.debug("The %s engine: %s", access.engine, "usable" if access.allowed else access.cause)
+    _log.debug("Chose backends %s and engine %s for %s", plan.backends, plan.engine, facts.label)
     if plan.firefox:
         plan.not_honoured[:0] = BACKENDS[plan.firefox].limits(plan.settings, facts.build)
     elif plan.engine:

@@ -1,5 +1,6 @@
 """Ending a recording. No failure deletes recorded data, and every step can be repeated."""
 
+import logging
 import os
 from contextlib import suppress
 from dataclasses import replace
@@ -10,6 +11,8 @@ from profctl.recording.lookup import NotRecording, Wanted, opened
 from profctl.recording.state import Claim, Recording
 from profctl.recording.targets import require_running
 from profctl.remarks import Remarks
+
+_log = logging.getLogger(__name__)
 
 
 def stop(wanted: Wanted, saving: Saving, remarks: Remarks, timeout: float) -> Saved:
@@ -37,6 +40,7 @@ def finish(recording: Recording, saving: Saving, remarks: Remarks, timeout: floa
     try:
         recording.save()
         failure = _halt(recording, remarks, timeout)
+        _log.debug("Gathering the parts in %s", recording.folder)
         parts, unread = gather(recording, recording.backends(remarks, timeout), remarks)
         if failure := failure or unread:
             parts.provenance.incomplete = parts.provenance.incomplete or [failure.cause]
@@ -53,6 +57,7 @@ def finish(recording: Recording, saving: Saving, remarks: Remarks, timeout: floa
         again = "" if "profctl stop" in error.fix else ", and `profctl stop` can be run again"
         raise ProfctlError(error.cause, f"{error.fix} {kept}{again}.") from error
     state.phase, state.saved_as = "saved", str(saved.path.absolute())
+    _log.debug("Saved %s", state.saved_as)
     with suppress(ProfctlError):
         recording.save()
     discard(recording, remarks, timeout)
@@ -70,6 +75,7 @@ def _halt(recording: Recording, remarks: Remarks, timeout: float) -> ProfctlErro
     """The sampler first, since it is quick and would otherwise record Firefox saving."""
     failure = None
     for backend in reversed(recording.backends(remarks, timeout)):
+        _log.debug("Halting the %s backend", backend.name)
         try:
             backend.halt()
         except ProfctlError as error:
@@ -85,10 +91,12 @@ def discard(recording: Recording, remarks: Remarks, timeout: float) -> None:
     """Only for a recording that is saved, or that holds nothing."""
     released = True
     for backend in recording.backends(remarks, timeout):
+        _log.debug("Releasing the %s backend", backend.name)
         try:
             backend.release()
         except ProfctlError as error:
             remarks.warn(f"{error} Then `profctl stop` puts back what profctl changed.")
             released = False
     if released:
+        _log.debug("Removing %s", recording.folder)
         recording.remove()

@@ -4,6 +4,7 @@ Windows has one kernel session, which other tools use too. A file in profctl's f
 each session that profctl began, and no other is ever stopped.
 """
 
+import logging
 import os
 import re
 import shutil
@@ -25,6 +26,7 @@ from profctl.system.waiting import wait_for
 _SESSION = "profctl"
 _STOPS = {"user": ["-stop", _SESSION], "kernel": ["-stop"]}
 _TOOLKIT = r"%ProgramFiles(x86)%\Windows Kits\10\Windows Performance Toolkit"
+_log = logging.getLogger(__name__)
 
 # By error code, since Windows translates the text.
 _NOT_RUNNING = 0x1069
@@ -193,6 +195,7 @@ class Xperf:
                 return (growing or log).stat().st_size
             return 0
 
+        _log.debug("Running xperf with %s", arguments)
         with log.open("wb") as sink:
             child = subprocess.Popen(
                 [self.program, *arguments], stdin=subprocess.DEVNULL, stdout=sink, stderr=sink

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import signal
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -194,8 +193,8 @@ class _Run:
         with self._log.open("w") as log:
             options = replace(options, log=log)
             launched = launch(experiment.command, flags, options, remarks, experiment.timeout)
+        self._scratch = Path(launched.startup.scratch)
         try:
-            self._scratch = Path(launched.recording.state.backend_states.startup.scratch)
             yield launched
         except BaseException:
             _end_family(launched)
@@ -204,9 +203,7 @@ class _Run:
                 opened(launched.recording.claim, remarks, experiment.timeout) as recording,
             ):
                 stop.discard(recording, remarks, experiment.timeout)
-            shutil.rmtree(
-                launched.recording.state.backend_states.startup.scratch, ignore_errors=True
-            )
+            shutil.rmtree(launched.startup.scratch, ignore_errors=True)
             raise
         finally:
             for note in remarks.notes:
@@ -228,20 +225,19 @@ class _Run:
 
 def _end_family(launched: Launch) -> None:
     """Whatever is left of the launch. A tracer goes last, and by itself, so its log is whole."""
-    if not launched.recording.state.backend_states.startup.throwaway:
+    if not launched.startup.throwaway:
         return  # a wrapper opened another profile, which may be the user's own
-    number = signal.SIGTERM if os.name == "nt" else signal.SIGKILL
 
     def is_over(spared: int | None) -> bool:
         launched.child.poll()
         family = launched.family()
         for process in family:
             if process.pid != spared:
-                process.send(number)
+                process.kill()
         return not family
 
     if launched.firefox:  # a wrapper such as xvfb-run then gets a moment to clean up
-        launched.firefox.send(number)
+        launched.firefox.kill()
         wait_for(lambda: launched.child.poll() is not None, _GRACE)
     if not wait_for(lambda: is_over(launched.child.pid), _GRACE):
         wait_for(lambda: is_over(None), launched.timeout)

@@ -196,6 +196,7 @@ class DevToolsBackend(FirefoxBackend):
         if gecko:  # it has just answered, so its work is this, and a full buffer takes minutes
             console.progress = gecko.process.main_thread_seconds
         self.session.remarks.progress("Firefox is gathering its profile")
+        _log.debug("Fetching the profile over DevTools")
         candidate = self.part.with_suffix(".new")
         try:
             with atomic_write(candidate) as file:
