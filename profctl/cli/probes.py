@@ -10,7 +10,7 @@ from profctl.cli import options, output, waterfall
 from profctl.errors import BadInput
 
 if TYPE_CHECKING:
-    from profctl.integrations.startup.timeline import Timeline
+    from profctl.integrations.startup.timeline import LaunchTimeline
     from profctl.remarks import Remarks
     from profctl.settings.probes import Probe
 
@@ -57,7 +57,7 @@ def command(
 
 def _read(
     file: Path, probes: "list[Probe]", with_io: bool, pid: int | None, remarks: "Remarks"
-) -> "Timeline":
+) -> "LaunchTimeline":
     from profctl.formats.gecko.files import DamagedProfile, load
     from profctl.integrations.etw.xperf_dump import read_dump
     from profctl.integrations.etw.xperf_rows import is_dump

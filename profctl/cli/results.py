@@ -11,7 +11,7 @@ from profctl.text import plural
 if TYPE_CHECKING:
     from profctl.recording.assembly import Saved
     from profctl.recording.plan import Plan
-    from profctl.recording.state import State
+    from profctl.recording.state import RecordingState
 
 
 def setting_rows(settings: dict[str, Any]) -> list[tuple[str, str]]:
@@ -98,7 +98,7 @@ def print_saved(
 
 
 def print_step(
-    done: str, state: "State", remarks: output.ShownRemarks, as_json: bool, **more: Any
+    done: str, state: "RecordingState", remarks: output.ShownRemarks, as_json: bool, **more: Any
 ) -> None:
     if as_json:
         result = {"pid": state.target.pid, "target": state.label, "paused": state.paused}

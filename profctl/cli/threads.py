@@ -70,9 +70,9 @@ def _looks(
     from profctl.recording.unmatched import remark_on_unmatched
     from profctl.sampler.threads import list_threads, recorded_with
     from profctl.settings.settings import Settings
-    from profctl.system.process import Process
+    from profctl.system.process import OsProcess
 
-    process = Process.find(pid)
+    process = OsProcess.find(pid)
     then, threads = time.monotonic(), list_threads(pid, patterns)
     names = {(name, each.pid) for each in threads for name in (each.name, each.os_name)}
     remark_on_unmatched(

@@ -22,24 +22,24 @@ _ROW = re.compile(r'^\s+([-xDdSs])\s+(\d+): "(\w+)" \((.*)\)\s*$', re.MULTILINE)
 _UNAVAILABLE_FLAGS = "xds"
 
 
-class Row(msgspec.Struct):
+class FeatureRow(msgspec.Struct):
     bit: int
     available: bool
     summary: str
 
 
-def parse_table(help_text: str) -> dict[str, Row]:
+def parse_table(help_text: str) -> dict[str, FeatureRow]:
     return {
-        name: Row(int(value).bit_length() - 1, flag not in _UNAVAILABLE_FLAGS, summary)
+        name: FeatureRow(int(value).bit_length() - 1, flag not in _UNAVAILABLE_FLAGS, summary)
         for flag, value, name, summary in _ROW.findall(help_text)
         if int(value).bit_count() == 1
     }
 
 
-def feature_table(install: Install, owner: Owner | None, may_run: bool) -> dict[str, Row]:
+def feature_table(install: Install, owner: Owner | None, may_run: bool) -> dict[str, FeatureRow]:
     """Empty if it is not cached and the binary may not be run, or does not answer."""
     with contextlib.suppress(OSError, ProfctlError, msgspec.DecodeError):
-        return msgspec.json.decode(_cache_file(install).read_bytes(), type=dict[str, Row])
+        return msgspec.json.decode(_cache_file(install).read_bytes(), type=dict[str, FeatureRow])
     table = parse_table(_ask(install, owner)) if may_run else {}
     if table:
         with contextlib.suppress(ProfctlError), atomic_write(_cache_file(install)) as file:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from profctl.firefox.install import Install, describe_folder, ini_value
 from profctl.system.owner import read_small_file
-from profctl.system.process import Process, all_processes
+from profctl.system.process import OsProcess, all_processes
 
 SAMPLER_THREAD = "SamplerThread"
 _CHILD_FLAG = "-contentproc"
@@ -23,11 +23,11 @@ def option_value(arguments: list[str], name: str) -> str | None:
     return None
 
 
-def _words(process: Process) -> list[str]:
+def _words(process: OsProcess) -> list[str]:
     return " ".join(process.arguments()).split()  # a forked child has them all in one
 
 
-def is_gecko_child(process: Process) -> bool:
+def is_gecko_child(process: OsProcess) -> bool:
     return _CHILD_FLAG in _words(process)[:8] and process.gecko_library() is not None
 
 
@@ -35,7 +35,7 @@ def is_gecko_child(process: Process) -> bool:
 class Gecko:
     """A process that is shown to be a Gecko parent."""
 
-    process: Process
+    process: OsProcess
     install: Install  # with the version and build id that are running
     binary_is_current: bool  # False after an update, or in another mount namespace
 
@@ -50,7 +50,7 @@ class Gecko:
         threads = self.process.thread_names().items()
         return next((tid for tid, name in threads if name == SAMPLER_THREAD), None)
 
-    def profiled_children(self) -> list[Process]:
+    def profiled_children(self) -> list[OsProcess]:
         """Those that take part in profiling, which the fork server and helpers do not."""
         descendants = self.process.descendants()
         return [each for each in descendants if "ProfilerChild" in each.thread_names().values()]
@@ -69,7 +69,7 @@ class Gecko:
         return "container" if apart else None
 
 
-def as_gecko(process: Process) -> Gecko | None:
+def as_gecko(process: OsProcess) -> Gecko | None:
     library = process.gecko_library()
     if library is None or is_gecko_child(process) or _is_fresh_fork(process):
         return None
@@ -88,7 +88,7 @@ def running_geckos() -> list[Gecko]:
     return [gecko for process in all_processes() if (gecko := as_gecko(process))]
 
 
-def _is_fresh_fork(process: Process) -> bool:
+def _is_fresh_fork(process: OsProcess) -> bool:
     """Between fork and exec, a child looks just like its parent."""
     parent = process.parent()
     if parent is None or len(process.thread_names()) != 1:
@@ -96,12 +96,12 @@ def _is_fresh_fork(process: Process) -> bool:
     return parent.arguments() == process.arguments() and parent.gecko_library() is not None
 
 
-def _running_build_id(process: Process) -> str | None:
+def _running_build_id(process: OsProcess) -> str | None:
     children = (child for child in process.descendants() if child.parent() == process)
     return next(filter(None, (option_value(_words(c), "parentbuildid") for c in children)), None)
 
 
-def _as_launched(process: Process, binary: Path) -> Install:
+def _as_launched(process: OsProcess, binary: Path) -> Install:
     """The files on disk are another build's, but each launch notes its own in the profile."""
     folder = _profile_folder(process)
     noted = read_small_file(folder / "compatibility.ini", process.owner()) if folder else ""
@@ -109,7 +109,7 @@ def _as_launched(process: Process, binary: Path) -> Install:
     return Install(binary, "Firefox", version, build_ids.partition("/")[0])
 
 
-def _profile_folder(process: Process) -> Path | None:
+def _profile_folder(process: OsProcess) -> Path | None:
     locks = [Path(path) for path in process.open_files() if path.endswith(_PROFILE_LOCKS)]
     # Some builds hold a second lock, in their install folder.
     folders = [process.reach(lock.parent) for lock in locks]

@@ -13,15 +13,15 @@ from profctl.recording.backends.signal import safety as signal_safety
 from profctl.recording.backends.startup import SCRATCH_POINTER, THROWAWAY_PROFILE
 from profctl.recording.backends.states import FirefoxState, StartupState
 from profctl.recording.facts import label_of
-from profctl.recording.state import Recording, State
+from profctl.recording.state import RecordingState, StoredRecording
 from profctl.remarks import Remarks
 from profctl.system.owner import read_small_file
-from profctl.system.process import Process
+from profctl.system.process import OsProcess
 
 
-def adopt(target: Target, timeout: float) -> Recording | None:
+def adopt(target: Target, timeout: float) -> StoredRecording | None:
     """What Firefox's profiler is recording now, if anything. Changes nothing."""
-    recording = Recording.new(State(target, label_of(target), phase="recording"))
+    recording = StoredRecording.new(RecordingState(target, label_of(target), phase="recording"))
     recording.is_adopted = True
     if isinstance(target, App):
         recording.state.backends = ["adb"]
@@ -42,7 +42,7 @@ def adopt(target: Target, timeout: float) -> Recording | None:
 
 
 def why_not_adopted(target: Target) -> ProfctlError | None:
-    gecko = as_gecko(target) if isinstance(target, Process) else None
+    gecko = as_gecko(target) if isinstance(target, OsProcess) else None
     obstacle = signal_safety.obstacle(gecko) if gecko and gecko.sampler_thread() else None
     return obstacle and ProfctlError(
         f"{gecko} is recording, but profctl cannot collect that. {obstacle.cause}",
@@ -50,7 +50,7 @@ def why_not_adopted(target: Target) -> ProfctlError | None:
     )
 
 
-def repair(recording: Recording, remarks: Remarks, timeout: float) -> None:
+def repair(recording: StoredRecording, remarks: Remarks, timeout: float) -> None:
     """Work out the backends from what is there."""
     state, states = recording.state, recording.state.backend_states
     remarks.warn(f"The state in {recording.folder} is damaged, so the threads are not filtered.")
@@ -65,7 +65,7 @@ def repair(recording: Recording, remarks: Remarks, timeout: float) -> None:
         state.backends, state.label = adopted.state.backends, adopted.state.label
     elif (recording.folder / "firefox.json").exists():
         state.backends, states.firefox.collected = ["signal"], True
-    elif isinstance(state.target, Process) and (
+    elif isinstance(state.target, OsProcess) and (
         not state.target.is_alive() or as_gecko(state.target)
     ):
         gap = "Firefox's own part, if there was one, is missing; look in its download folder."
@@ -74,14 +74,14 @@ def repair(recording: Recording, remarks: Remarks, timeout: float) -> None:
     state.phase = "recording"
 
 
-def is_active(recording: Recording, timeout: float) -> bool:
+def is_active(recording: StoredRecording, timeout: float) -> bool:
     """When in doubt, yes."""
     try:
-        return any(each.activity().active for each in recording.backends(Remarks(), timeout))
+        return any(each.status().active for each in recording.backends(Remarks(), timeout))
     except ProfctlError:
         return True
 
 
-def never_began(recording: Recording, timeout: float) -> bool:
+def never_began(recording: StoredRecording, timeout: float) -> bool:
     """Whether this is only what a killed `start` left."""
     return recording.state.phase == "starting" and not is_active(recording, timeout)

@@ -12,10 +12,10 @@ from profctl.formats.gecko.document import Profile
 from profctl.profile import provenance
 from profctl.recording import unmatched
 from profctl.recording.backends.base import Backend, Parts
-from profctl.recording.state import Recording
+from profctl.recording.state import StoredRecording
 from profctl.remarks import Remarks
 from profctl.system.files import check_output
-from profctl.system.process import Process
+from profctl.system.process import OsProcess
 from profctl.text import plural
 from profctl.transform.marks import add_marks
 from profctl.transform.selection import keep_matching
@@ -69,7 +69,7 @@ def unused_name(path: Path, label: str = "") -> Path:
 
 
 def gather(
-    recording: Recording, backends: list[Backend], remarks: Remarks
+    recording: StoredRecording, backends: list[Backend], remarks: Remarks
 ) -> tuple[Parts, ProfctlError | None]:
     """Also returns the failure of a part that could not be added, whose data must be kept."""
     state = recording.state
@@ -96,7 +96,11 @@ def gather(
 
 
 def write(
-    recording: Recording, parts: Parts, saving: Saving, remarks: Remarks, provisional: bool = False
+    recording: StoredRecording,
+    parts: Parts,
+    saving: Saving,
+    remarks: Remarks,
+    provisional: bool = False,
 ) -> Saved:
     """A provisional file gets a name of its own, so that the whole one can follow."""
     state, profile, notes = recording.state, parts.profile, parts.provenance
@@ -121,7 +125,7 @@ def write(
     return Saved(path, not notes.incomplete, notes.backends, notes.not_honoured, threads)
 
 
-def _filter(recording: Recording, parts: Parts, profile: Profile, remarks: Remarks) -> None:
+def _filter(recording: StoredRecording, parts: Parts, profile: Profile, remarks: Remarks) -> None:
     state, settings = recording.state, recording.settings
     if settings is None:
         return
@@ -143,12 +147,14 @@ def _warn(notes: provenance.Provenance, remarks: Remarks) -> None:
         remarks.warn("The sampler's buffer filled, so its oldest samples are gone; see --buffer.")
 
 
-def _name_frames(recording: Recording, profile: Profile, saving: Saving, remarks: Remarks) -> None:
+def _name_frames(
+    recording: StoredRecording, profile: Profile, saving: Saving, remarks: Remarks
+) -> None:
     from profctl.transform.naming import name_frames
 
     remarks.progress("Naming functions")
     target = recording.state.target
-    roots = [target.reach("/")] if isinstance(target, Process) and target.is_alive() else []
+    roots = [target.reach("/")] if isinstance(target, OsProcess) and target.is_alive() else []
     try:
         name_frames(profile, remarks, saving.symbol_dirs, [r for r in roots if r != Path("/")])
     except Exception as error:  # addresses are better than no file

@@ -7,14 +7,14 @@ from profctl.errors import BadInput, ProfctlError
 from profctl.recording.assembly import Saved, Saving, gather, write
 from profctl.recording.backends.base import Backend, Target
 from profctl.recording.lookup import Wanted, opened
-from profctl.recording.state import Claim, Recording, State
+from profctl.recording.state import Claim, RecordingState, StoredRecording
 from profctl.recording.targets import require_running
 from profctl.remarks import Remarks
 from profctl.transform.marks import Mark
 
 
 def _on_each(
-    recording: Recording, step: Callable[[Backend], None], remarks: Remarks, timeout: float
+    recording: StoredRecording, step: Callable[[Backend], None], remarks: Remarks, timeout: float
 ) -> None:
     """If the first backend fails, nothing has changed. A later one's failure is a warning."""
     _require_recording(recording.state)
@@ -29,12 +29,12 @@ def _on_each(
             remarks.warn(error.cause)
 
 
-def _require_recording(state: State) -> None:
+def _require_recording(state: RecordingState) -> None:
     if state.phase in ("stopping", "saved") or not state.target.is_alive():
         raise ProfctlError(f"The recording of {state.label} has ended.", "`profctl stop` saves it.")
 
 
-def set_paused(wanted: Wanted, paused: bool, remarks: Remarks, timeout: float) -> State:
+def set_paused(wanted: Wanted, paused: bool, remarks: Remarks, timeout: float) -> RecordingState:
     with opened(wanted, remarks, timeout) as recording:
         _on_each(recording, lambda backend: backend.set_paused(paused), remarks, timeout)
         recording.state.paused = paused
@@ -42,7 +42,7 @@ def set_paused(wanted: Wanted, paused: bool, remarks: Remarks, timeout: float) -
         return recording.state
 
 
-def mark(wanted: Wanted, text: str, remarks: Remarks, timeout: float) -> State:
+def mark(wanted: Wanted, text: str, remarks: Remarks, timeout: float) -> RecordingState:
     now = Mark.now(text.encode(errors="replace").decode())
     if not text.strip():
         raise BadInput("The mark has no text.", 'Write, say, `profctl mark "clicked login"`.')

@@ -15,7 +15,7 @@ from profctl.sampler.control import check_access
 from profctl.settings import config
 from profctl.system.folders import private_folder
 from profctl.system.gate import Gate
-from profctl.system.process import Process
+from profctl.system.process import OsProcess
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ def _failed(name: str, error: ProfctlError) -> Check:
     return Check(name, False, error.cause, error.fix)
 
 
-def examine(process: Process | None, timeout: float) -> list[Check]:
+def examine(process: OsProcess | None, timeout: float) -> list[Check]:
     """Without a process, only what does not depend on one."""
     gecko = as_gecko(process) if process else None
     checks = [] if gecko is None else [_devtools(gecko, timeout), *_signals(gecko), _sandbox(gecko)]

@@ -14,7 +14,7 @@ from profctl.sampler.control import Access, check_access
 from profctl.settings.builds import installed_build, unknown_build, version_build
 from profctl.settings.catalogue import Build, catalogue_versions, major_of
 from profctl.settings.platforms import parse_platform
-from profctl.system.process import Process
+from profctl.system.process import OsProcess
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ def label_of(target: Target) -> str:
     return f"{as_gecko(target) or target.name() or 'process'} (PID {target.pid})"
 
 
-def survey(process: Process, build: Build, force_devtools: bool = False) -> Facts:
+def survey(process: OsProcess, build: Build, force_devtools: bool = False) -> Facts:
     gecko = as_gecko(process)
     obstacles = {}
     if gecko:

@@ -37,11 +37,11 @@ from profctl.recording.launch_plan import (
 )
 from profctl.recording.lookup import opened
 from profctl.recording.start import new_recording, start_sampler
-from profctl.recording.state import Recording, exclusive
+from profctl.recording.state import StoredRecording, exclusive
 from profctl.remarks import Remarks
 from profctl.settings.layers import Layer
 from profctl.system.gate import Gate
-from profctl.system.process import Process
+from profctl.system.process import OsProcess
 from profctl.system.waiting import wait_for
 
 _PRINTING_FLAGS = ("version", "v", "full-version", "help", "h")
@@ -82,14 +82,14 @@ def launch(
                 startup.throwaway = startup.has_server = False  # there is no browser to close
                 stop.discard(recording, remarks, timeout)
                 raise
-            recording.state.target = Process.find(child.pid) or recording.state.target
+            recording.state.target = OsProcess.find(child.pid) or recording.state.target
             recording.state.phase = "recording"
             recording.save()
     return Launch(program, planned, recording, child, earlier_pids, remarks, timeout)
 
 
-def _process(pid: int) -> Process:
-    if process := Process.find(pid):
+def _process(pid: int) -> OsProcess:
+    if process := OsProcess.find(pid):
         return process
     raise ProfctlError("The launcher ended before it could run the program.", "Try again.")
 
@@ -104,7 +104,7 @@ def _streams(program: Program, options: LaunchOptions) -> dict[str, Any]:
 
 
 def _set_the_stage(
-    program: Program, planned: LaunchPlan, options: LaunchOptions, recording: Recording
+    program: Program, planned: LaunchPlan, options: LaunchOptions, recording: StoredRecording
 ) -> tuple[list[str], dict[str, str]]:
     if not program.is_firefox:
         return program.command, dict(os.environ)
@@ -130,12 +130,12 @@ def _set_the_stage(
 class Launch:
     program: Program
     planned: LaunchPlan
-    recording: Recording
+    recording: StoredRecording
     child: "subprocess.Popen[bytes]"
     earlier_pids: set[int]
     remarks: Remarks
     timeout: float
-    firefox: Process | None = None  # once it has opened its profile; a wrapper may come between
+    firefox: OsProcess | None = None  # once it has opened its profile; a wrapper may come between
 
     @property
     def startup(self) -> StartupState:
@@ -186,12 +186,12 @@ class Launch:
             self.remarks.note(f"{self.program} exited with status {self.child.returncode}.")
         return saved
 
-    def family(self) -> list[Process]:
+    def family(self) -> list[OsProcess]:
         """Also those that a wrapper put in the background, or in a session of their own."""
         scratch = self.startup.scratch
-        started = filter(None, map(Process.find, set(psutil.pids()) - self.earlier_pids))
+        started = filter(None, map(OsProcess.find, set(psutil.pids()) - self.earlier_pids))
 
-        def is_ours(process: Process) -> bool:
+        def is_ours(process: OsProcess) -> bool:
             with contextlib.suppress(OSError, AttributeError):
                 if os.getsid(process.pid) == self.child.pid:
                     return True
@@ -200,7 +200,7 @@ class Launch:
 
         return sorted(filter(is_ours, started), key=lambda process: process.pid)
 
-    def _settle_on(self, firefox: Process) -> None:
+    def _settle_on(self, firefox: OsProcess) -> None:
         self.firefox = firefox
         with opened(self.recording.claim, self.remarks, self.timeout) as self.recording:
             state = self.recording.state
@@ -215,7 +215,7 @@ class Launch:
         self.remarks.warn(sentence)
         self.recording.state.not_honoured.append(sentence)
 
-    def _check_profile(self, firefox: Process) -> None:
+    def _check_profile(self, firefox: OsProcess) -> None:
         if self.startup.throwaway and not self.backend().is_on_throwaway(firefox):
             self.startup.throwaway = self.startup.has_server = False
             self._not_honoured(

@@ -12,10 +12,10 @@ from profctl.firefox.gecko import running_geckos
 from profctl.recording import adoption
 from profctl.recording.backends.base import Target
 from profctl.recording.facts import label_of
-from profctl.recording.state import Claim, Recording, all_recordings, exclusive, folder_for
+from profctl.recording.state import Claim, StoredRecording, all_recordings, exclusive, folder_for
 from profctl.recording.targets import find_target, gecko_parent
 from profctl.remarks import Remarks
-from profctl.system.process import Process
+from profctl.system.process import OsProcess
 
 # A PID, a target, a recording that the caller began, or None for the only one.
 Wanted = int | Target | Claim | None
@@ -28,9 +28,9 @@ class NotRecording(ProfctlError):
         super().__init__(cause, fix or usual)
 
 
-def recordings_of(pid: int) -> list[Recording]:
+def recordings_of(pid: int) -> list[StoredRecording]:
     """That of the process which has the PID now comes first, then those of earlier ones."""
-    process = Process.find(pid)
+    process = OsProcess.find(pid)
     live = process and (gecko_parent(process) or process)
     found = [
         each
@@ -71,7 +71,7 @@ def _locate(wanted: Wanted, remarks: Remarks) -> tuple[Path, Target | None]:
     return folder_for(wanted), wanted
 
 
-def _only_recording(remarks: Remarks) -> Recording | None:
+def _only_recording(remarks: Remarks) -> StoredRecording | None:
     """What an exited process left does not get in the way of a live one."""
     found = all_recordings()
     live = [each for each in found if each.state.target.is_alive()]
@@ -86,7 +86,7 @@ def _only_recording(remarks: Remarks) -> Recording | None:
 
 
 @contextmanager
-def opened(wanted: Wanted, remarks: Remarks, timeout: float) -> Iterator[Recording]:
+def opened(wanted: Wanted, remarks: Remarks, timeout: float) -> Iterator[StoredRecording]:
     """The recording, locked. It may be one that something else began."""
     folder, target = _locate(wanted, remarks)
     with exclusive(folder, timeout) as recording:

@@ -14,7 +14,7 @@ from profctl.recording.backends.startup import variables
 from profctl.recording.backends.states import AppLaunch, SamplerState
 from profctl.recording.facts import build_of, survey, survey_android
 from profctl.recording.plan import Plan, make_plan
-from profctl.recording.state import Claim, Recording, State, exclusive, folder_for
+from profctl.recording.state import Claim, RecordingState, StoredRecording, exclusive, folder_for
 from profctl.recording.stop import discard, finish
 from profctl.recording.targets import require_running
 from profctl.remarks import Remarks
@@ -67,7 +67,9 @@ def start(
     return started
 
 
-def _make_way(earlier: Recording | None, restart: bool, remarks: Remarks, timeout: float) -> None:
+def _make_way(
+    earlier: StoredRecording | None, restart: bool, remarks: Remarks, timeout: float
+) -> None:
     if earlier is None:
         return
     if earlier.state.phase == "saved" or adoption.never_began(earlier, timeout):
@@ -92,9 +94,9 @@ def _make_way(earlier: Recording | None, restart: bool, remarks: Remarks, timeou
             remarks.note(error.cause)
 
 
-def new_recording(target: Target, plan: Plan) -> Recording:
+def new_recording(target: Target, plan: Plan) -> StoredRecording:
     facts = plan.facts
-    state = State(
+    state = RecordingState(
         target,
         facts.label,
         plan.backends,
@@ -105,7 +107,7 @@ def new_recording(target: Target, plan: Plan) -> Recording:
     states = state.backend_states
     states.firefox.configuration = plan.configuration
     states.sampler = SamplerState(plan.engine, facts.is_gecko, bool(plan.firefox), facts.launching)
-    recording = Recording.new(state)
+    recording = StoredRecording.new(state)
     try:
         recording.save()
     except (OSError, ProfctlError):
@@ -152,7 +154,7 @@ def _begin(
     return Started(plan, recording.claim, configuration)
 
 
-def start_sampler(recording: Recording, plan: Plan, remarks: Remarks, timeout: float) -> None:
+def start_sampler(recording: StoredRecording, plan: Plan, remarks: Remarks, timeout: float) -> None:
     """Its failure never costs Firefox's part."""
     if not plan.engine:
         return

@@ -20,13 +20,13 @@ from profctl.settings.settings import Settings
 from profctl.system.files import atomic_write
 from profctl.system.folders import private_folder
 from profctl.system.locking import locked
-from profctl.system.process import Process
+from profctl.system.process import OsProcess
 from profctl.transform.marks import Mark
 
 FORMAT_VERSION = 2
 
 
-class State(msgspec.Struct):
+class RecordingState(msgspec.Struct):
     target: Target
     label: str
     backends: list[str] = []  # Firefox's first
@@ -64,27 +64,27 @@ class Claim:
     folder: Path
     started_at: float
 
-    def holds(self, recording: "Recording | None") -> bool:
+    def holds(self, recording: "StoredRecording | None") -> bool:
         state = recording.state if recording else None
         return bool(state and (state.started_at == self.started_at or state.phase == "damaged"))
 
     def is_current(self) -> bool:
-        return self.holds(Recording.read(self.folder))
+        return self.holds(StoredRecording.read(self.folder))
 
 
 @dataclass
-class Recording:
+class StoredRecording:
     folder: Path
-    state: State
+    state: RecordingState
     is_adopted: bool = False  # something else's, and not on disk before this command
 
     @classmethod
-    def new(cls, state: State) -> "Recording":
+    def new(cls, state: RecordingState) -> "StoredRecording":
         """Not on disk until it is saved."""
         return cls(folder_for(state.target), state)
 
     @classmethod
-    def read(cls, folder: Path) -> "Recording | None":
+    def read(cls, folder: Path) -> "StoredRecording | None":
         """A damaged state is rebuilt from the folder's name, so that its data can be saved."""
         try:
             data = json.loads((folder / "state.json").read_bytes())
@@ -93,7 +93,9 @@ class Recording:
                     f"The recording in {folder} was made by a newer profctl.",
                     "Use that version to stop it.",
                 )
-            state = msgspec.convert(_from_version_1(data) if data["version"] == 1 else data, State)
+            state = msgspec.convert(
+                _from_version_1(data) if data["version"] == 1 else data, RecordingState
+            )
             if state.settings is not None:
                 Settings.model_validate(state.settings)
             if BACKENDS.keys() >= set(state.backends):
@@ -104,10 +106,10 @@ class Recording:
         try:
             # The folder is made first, and a start that got no further recorded nothing.
             oldest = min(each.stat().st_mtime for each in folder.glob("[!.]*"))
-            target = Process(int(pid), started)
+            target = OsProcess(int(pid), started)
         except (OSError, ValueError):
             return None
-        return cls(folder, State(target, f"PID {pid}", phase="damaged", started_at=oldest))
+        return cls(folder, RecordingState(target, f"PID {pid}", phase="damaged", started_at=oldest))
 
     @property
     def claim(self) -> Claim:
@@ -137,10 +139,10 @@ class Recording:
         return [self.backend(name, remarks, timeout) for name in self.state.backends]
 
 
-def all_recordings() -> list[Recording]:
+def all_recordings() -> list[StoredRecording]:
     """The oldest first."""
     folders = [each for each in _recordings_folder().iterdir() if each.is_dir()]
-    found = [recording for folder in folders if (recording := Recording.read(folder))]
+    found = [recording for folder in folders if (recording := StoredRecording.read(folder))]
     return sorted(found, key=lambda recording: recording.state.started_at)
 
 
@@ -151,7 +153,7 @@ def folder_for(target: Target) -> Path:
 
 
 @contextmanager
-def exclusive(folder: Path, timeout: float) -> Iterator[Recording | None]:
+def exclusive(folder: Path, timeout: float) -> Iterator[StoredRecording | None]:
     """What is in `folder`, with no other profctl working on it."""
     with locked(folder.with_name(f"{folder.name}.lock"), timeout):
-        yield Recording.read(folder)
+        yield StoredRecording.read(folder)

@@ -8,7 +8,7 @@ from profctl.firefox.gecko import running_geckos
 from profctl.recording import adoption
 from profctl.recording.backends.base import Target
 from profctl.recording.lookup import recordings_of
-from profctl.recording.state import Recording, all_recordings
+from profctl.recording.state import StoredRecording, all_recordings
 from profctl.recording.targets import find_target
 from profctl.remarks import Remarks
 
@@ -25,20 +25,20 @@ def statuses(wanted: int | Target | None, remarks: Remarks, timeout: float) -> l
     return [_describe(each, remarks, timeout) for each in found if each.state.phase != "saved"]
 
 
-def _describe(recording: Recording, remarks: Remarks, timeout: float) -> dict[str, Any]:
+def _describe(recording: StoredRecording, remarks: Remarks, timeout: float) -> dict[str, Any]:
     state = recording.state
     active: dict[str, bool | None] = {}
     paused, configuration = state.paused, None
     for backend in recording.backends(remarks, timeout):
         try:
-            activity = backend.activity()
+            status = backend.status()
         except ProfctlError as error:
             remarks.warn(error.cause)
             active[backend.name] = None
             continue
-        active[backend.name] = activity.active
-        paused = paused if activity.paused is None else activity.paused
-        configuration = configuration or activity.configuration
+        active[backend.name] = status.active
+        paused = paused if status.paused is None else status.paused
+        configuration = configuration or status.configuration
     if state.phase != "recording":
         condition: str = state.phase
     elif all(each is False for each in active.values()):

@@ -8,7 +8,7 @@ from dataclasses import replace
 from profctl.errors import ProfctlError
 from profctl.recording.assembly import NothingRecorded, Saved, Saving, gather, unused_name, write
 from profctl.recording.lookup import NotRecording, Wanted, opened
-from profctl.recording.state import Claim, Recording
+from profctl.recording.state import Claim, StoredRecording
 from profctl.recording.targets import require_running
 from profctl.remarks import Remarks
 
@@ -26,7 +26,7 @@ def stop(wanted: Wanted, saving: Saving, remarks: Remarks, timeout: float) -> Sa
         return finish(recording, saving, remarks, timeout)
 
 
-def finish(recording: Recording, saving: Saving, remarks: Remarks, timeout: float) -> Saved:
+def finish(recording: StoredRecording, saving: Saving, remarks: Remarks, timeout: float) -> Saved:
     """The caller holds the lock."""
     state = recording.state
     if state.phase == "saved":
@@ -64,14 +64,14 @@ def finish(recording: Recording, saving: Saving, remarks: Remarks, timeout: floa
     return saved
 
 
-def _require_answers(recording: Recording) -> None:
+def _require_answers(recording: StoredRecording) -> None:
     """The sampler needs nothing from a frozen target, but Firefox has to save its own part."""
     state = recording.state
     if state.backends != ["sampler"] and not state.backend_states.firefox.collected:
         require_running(state.target)
 
 
-def _halt(recording: Recording, remarks: Remarks, timeout: float) -> ProfctlError | None:
+def _halt(recording: StoredRecording, remarks: Remarks, timeout: float) -> ProfctlError | None:
     """The sampler first, since it is quick and would otherwise record Firefox saving."""
     failure = None
     for backend in reversed(recording.backends(remarks, timeout)):
@@ -87,7 +87,7 @@ def _halt(recording: Recording, remarks: Remarks, timeout: float) -> ProfctlErro
     return failure
 
 
-def discard(recording: Recording, remarks: Remarks, timeout: float) -> None:
+def discard(recording: StoredRecording, remarks: Remarks, timeout: float) -> None:
     """Only for a recording that is saved, or that holds nothing."""
     released = True
     for backend in recording.backends(remarks, timeout):

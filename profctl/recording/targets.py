@@ -6,16 +6,16 @@ from profctl.errors import BadInput, ProfctlError
 from profctl.firefox.gecko import as_gecko, is_gecko_child, running_geckos
 from profctl.firefox.install import install_behind
 from profctl.remarks import Remarks
-from profctl.system.process import Process
+from profctl.system.process import OsProcess
 from profctl.system.waiting import wait_for
 
 _LOADS_WITHIN = 5.0  # seconds from launch until Firefox's library is mapped, on a loaded machine
 
 
-def find_target(pid: int | None, remarks: Remarks) -> Process:
+def find_target(pid: int | None, remarks: Remarks) -> OsProcess:
     if pid is None:
         return _only_firefox()
-    process = Process.find(pid)
+    process = OsProcess.find(pid)
     if process is None:
         raise BadInput(f"There is no process {pid}.", "`profctl ps` lists the running Firefoxes.")
     if not process.is_readable():
@@ -35,7 +35,7 @@ def find_target(pid: int | None, remarks: Remarks) -> Process:
     return process
 
 
-def gecko_parent(process: Process) -> Process | None:
+def gecko_parent(process: OsProcess) -> OsProcess | None:
     """Of a Firefox child process."""
     ancestor = process.parent() if is_gecko_child(process) else None
     while ancestor and not as_gecko(ancestor):
@@ -43,14 +43,14 @@ def gecko_parent(process: Process) -> Process | None:
     return ancestor
 
 
-def _await_launch(process: Process) -> None:
+def _await_launch(process: OsProcess) -> None:
     """For `firefox & profctl start $!`."""
     left = _LOADS_WITHIN - process.age()
     if left > 0 and process.program() and install_behind(Path(process.program())):
         wait_for(lambda: as_gecko(process) or not process.is_alive(), left)
 
 
-def _only_firefox() -> Process:
+def _only_firefox() -> OsProcess:
     geckos = running_geckos()
     if not geckos:
         raise ProfctlError(
@@ -64,7 +64,7 @@ def _only_firefox() -> Process:
 
 
 def require_running(process: object) -> None:
-    if isinstance(process, Process) and process.is_alive() and process.is_frozen():
+    if isinstance(process, OsProcess) and process.is_alive() and process.is_frozen():
         raise ProfctlError(
             f"Process {process.pid} is frozen by SIGSTOP, so nothing was changed.",
             f"Let it go on with `kill -CONT {process.pid}`, then try again.",

@@ -3,21 +3,21 @@
 from collections.abc import Collection, Iterable
 
 from profctl.android.apps import App
-from profctl.recording.state import Recording, State
+from profctl.recording.state import RecordingState, StoredRecording
 from profctl.remarks import Remarks
 from profctl.settings.settings import Settings
 from profctl.settings.threads import MAIN_THREAD, ThreadFilter, known_threads
-from profctl.system.process import Process
+from profctl.system.process import OsProcess
 from profctl.text import nearest
 
 _STARTUP_SECONDS = 120  # Glean's part of startup can come a minute after launch
 
 
-def remark_at_start(recording: Recording, remarks: Remarks) -> None:
+def remark_at_start(recording: StoredRecording, remarks: Remarks) -> None:
     """While a typo costs nothing yet."""
     state, target = recording.state, recording.state.target
     settings = recording.settings if state.threads_typed else None
-    if settings and "sampler" in state.backends and isinstance(target, Process):
+    if settings and "sampler" in state.backends and isinstance(target, OsProcess):
         main = [MAIN_THREAD] * state.backend_states.sampler.gecko
         threads = {
             (name, process.inner_pid())
@@ -33,7 +33,7 @@ def remark_on_unmatched(
     other_names: Iterable[str],
     remarks: Remarks,
     when: str = "",
-    state: State | None = None,
+    state: RecordingState | None = None,
 ) -> None:
     """`threads` has each name, maybe cut by the kernel, with its PID."""
     patterns = settings.threads
@@ -55,11 +55,13 @@ def remark_on_unmatched(
         remarks.warn(f"No thread matches '{pattern}'{when}. {hint}")
 
 
-def _about_startup_thread(name: str, state: State | None) -> str:
+def _about_startup_thread(name: str, state: RecordingState | None) -> str:
     target = state.target if state else None
     if state and state.backend_states.sampler.launching:
         return f"{name} was not seen. It can begin a minute after launch, so record for longer."
-    is_young = isinstance(target, Process) and target.is_alive() and target.age() < _STARTUP_SECONDS
+    is_young = (
+        isinstance(target, OsProcess) and target.is_alive() and target.age() < _STARTUP_SECONDS
+    )
     doubt = " (or, this soon after launch, has yet to begin)" if is_young else ""
     program = f"--android {target.package}" if isinstance(target, App) else "-- firefox"
     return (

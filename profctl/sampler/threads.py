@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from profctl.errors import ProfctlError
 from profctl.settings.threads import MAIN_THREAD, ThreadFilter
 from profctl.system import procfs
-from profctl.system.process import Process
+from profctl.system.process import OsProcess
 
 _STATES = {"R": "running", "S": "sleeping", "D": "disk", "T": "stopped", "t": "traced"}
 
@@ -31,7 +31,7 @@ def list_threads(pid: int, patterns: Sequence[str] = ()) -> list[OsThread]:
     """Busiest first. `patterns` may hold full names that profctl does not know."""
     if sys.platform != "linux":
         raise ProfctlError("Listing threads needs Linux.", "Use this system's own process viewer.")
-    target = Process.find(pid)
+    target = OsProcess.find(pid)
     is_gecko = target is not None and target.gecko_library() is not None
     full_name = ThreadFilter(patterns).full_name
     found = []

@@ -24,14 +24,14 @@ T = TypeVar("T")
 _log = logging.getLogger(__name__)
 
 
-class Process(msgspec.Struct, frozen=True, tag="process"):
+class OsProcess(msgspec.Struct, frozen=True, tag="process"):
     """Questions about a process that is gone, or closed to us, get an empty answer."""
 
     pid: int
     started: str
 
     @classmethod
-    def find(cls, pid: int) -> "Process | None":
+    def find(cls, pid: int) -> "OsProcess | None":
         """The live process with this id, or the one that has a thread with it."""
         try:
             pid = system.process_of_thread(pid)
@@ -122,13 +122,13 @@ class Process(msgspec.Struct, frozen=True, tag="process"):
             return None
         return self._psutil(lambda each: Owner(each.uids().real, each.gids().real), None)
 
-    def parent(self) -> "Process | None":
+    def parent(self) -> "OsProcess | None":
         pid = self._psutil(psutil.Process.ppid, 0)
-        return Process.find(pid) if pid else None
+        return OsProcess.find(pid) if pid else None
 
-    def descendants(self) -> list["Process"]:
+    def descendants(self) -> list["OsProcess"]:
         children = self._psutil(lambda each: each.children(recursive=True), None)
-        return [found for child in children or () if (found := Process.find(child.pid))]
+        return [found for child in children or () if (found := OsProcess.find(child.pid))]
 
     def inner_pid(self) -> int:
         """Its PID as it knows it, inside its own PID namespace."""
@@ -168,5 +168,5 @@ class Process(msgspec.Struct, frozen=True, tag="process"):
             return otherwise
 
 
-def all_processes() -> list[Process]:
-    return [found for pid in psutil.pids() if pid and (found := Process.find(pid))]
+def all_processes() -> list[OsProcess]:
+    return [found for pid in psutil.pids() if pid and (found := OsProcess.find(pid))]

@@ -20,7 +20,7 @@ import msgspec
 from profctl.errors import ProfctlError, TimedOut
 from profctl.system.files import atomic_write
 from profctl.system.locking import NO_FOLLOW, is_locked
-from profctl.system.process import Process
+from profctl.system.process import OsProcess
 from profctl.system.waiting import wait_for
 from profctl.system.worker_process import AWAITED, JOB, LOCK, LOG
 
@@ -56,7 +56,7 @@ class Worker:
             )
         pid = child.pid if timeout is None else self._await_ready(child, timeout)
         with atomic_write(self.folder / _IDENTITY, durable=False) as file:
-            file.write(msgspec.json.encode(Process.find(pid)))
+            file.write(msgspec.json.encode(OsProcess.find(pid)))
         _log.debug("The %s is process %d; its log is %s", self.name, pid, self.folder / LOG)
 
     def _await_ready(self, child: "subprocess.Popen[bytes]", timeout: float) -> int:
@@ -88,13 +88,13 @@ class Worker:
             return answer
         raise ProfctlError(*answer)
 
-    def process(self) -> Process | None:
+    def process(self) -> OsProcess | None:
         """None if it has ended, or is in another PID namespace."""
         with contextlib.suppress(OSError, msgspec.DecodeError):
-            found = msgspec.json.decode((self.folder / _IDENTITY).read_bytes(), type=Process)
+            found = msgspec.json.decode((self.folder / _IDENTITY).read_bytes(), type=OsProcess)
             return found if found.is_alive() else None
         pid = _old_sampler_pid(self.folder)
-        old = Process.find(pid) if pid else None
+        old = OsProcess.find(pid) if pid else None
         return old if old and _old_sampler_pid(self.folder) == pid else None
 
     def is_running(self) -> bool:

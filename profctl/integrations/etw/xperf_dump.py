@@ -7,8 +7,8 @@ from pathlib import Path
 
 from profctl.errors import BadInput
 from profctl.integrations.etw.manifests import class_name
-from profctl.integrations.etw.xperf_rows import Dump, Row
-from profctl.integrations.startup.timeline import FileIo, Operation, Timeline
+from profctl.integrations.etw.xperf_rows import XperfDump, XperfRow
+from profctl.integrations.startup.timeline import FileIo, LaunchTimeline, Operation
 from profctl.remarks import Remarks
 from profctl.settings.config import BUILT_IN
 from profctl.settings.probes import TOPIC_MARKER, TRACELOGGING, Probe, providers
@@ -29,7 +29,7 @@ _LOST = re.compile(r"(?:Events|Buffers) lost: *[1-9]\d*", re.IGNORECASE)
 class _Survey:
     """Every process, and the probes that each fired."""
 
-    def __init__(self, dump: Dump, probes: Sequence[Probe]) -> None:
+    def __init__(self, dump: XperfDump, probes: Sequence[Probe]) -> None:
         self.processes: dict[int, tuple[str, int]] = {}  # name and parent
         self.started: dict[int, float] = {}
         self.fired: dict[int, dict[str, float]] = {}
@@ -53,7 +53,7 @@ class _Survey:
         is_classic = kind.endswith("event/classic") or kind.partition("/")[0] in self._classes
         return is_classic or kind in _PROCESS_STARTS or kind.startswith(self._markers)
 
-    def _fired_by(self, row: Row) -> list[Probe]:
+    def _fired_by(self, row: XperfRow) -> list[Probe]:
         if named := self._classes.get(row.kind.partition("/")[0]):
             return [named]
         if not row.kind.startswith(self._markers):
@@ -76,8 +76,8 @@ class _Survey:
 
 def read_dump(
     path: Path, probes: Sequence[Probe], with_io: bool, pid: int | None, remarks: Remarks
-) -> Timeline:
-    dump = Dump(path)
+) -> LaunchTimeline:
+    dump = XperfDump(path)
     remarks.progress("Reading the dump")
     survey = _Survey(dump, probes)
     pid = _choose(survey, pid, path, remarks)
@@ -96,7 +96,7 @@ def read_dump(
     if dump.is_cut_short:
         remarks.warn(f"{path} breaks off in the middle of a line; what came after is missing.")
     since_zero = {name: time - zero for name, time in fired.items()}
-    return Timeline(since_zero, zero, "xperf" if io else None, io)
+    return LaunchTimeline(since_zero, zero, "xperf" if io else None, io)
 
 
 def _choose(survey: _Survey, pid: int | None, path: Path, remarks: Remarks) -> int:
@@ -120,7 +120,7 @@ def _choose(survey: _Survey, pid: int | None, path: Path, remarks: Remarks) -> i
     return chosen
 
 
-def _file_io(dump: Dump, browser: int, zero: float) -> list[FileIo]:
+def _file_io(dump: XperfDump, browser: int, zero: float) -> list[FileIo]:
     family = {browser}
     main_tids: dict[int, int] = {}
     names: dict[int, str] = {}
@@ -156,7 +156,7 @@ def _file_io(dump: Dump, browser: int, zero: float) -> list[FileIo]:
     return [event for event in events if event.count]
 
 
-def _complete(event: FileIo, end: Row) -> None:
+def _complete(event: FileIo, end: XperfRow) -> None:
     """The request said how much was asked for; its end says how much was moved."""
     status = end.number("status")
     event.duration_ms = end.number("elapsedtime") / 1000

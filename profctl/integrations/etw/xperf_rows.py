@@ -25,7 +25,7 @@ _DUMP_AGAIN = "Dump the trace again with `xperf -i TRACE.etl -o DUMP.csv`, and l
 
 
 @dataclass
-class Row:
+class XperfRow:
     kind: str  # in lower case, like the columns' names
     cells: dict[str, str]
     place: str
@@ -74,13 +74,13 @@ def is_dump(path: Path) -> bool:
     return path.is_file() and bool(_START.search(_head(path)[0].replace("\r", "\n")))
 
 
-class Dump:
+class XperfDump:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.summary = ""  # the line on the system and on what was lost
         self.is_cut_short = False
 
-    def rows(self, is_wanted: Callable[[str], bool]) -> Iterator[Row]:
+    def rows(self, is_wanted: Callable[[str], bool]) -> Iterator[XperfRow]:
         """Those of the wanted kinds. The others cost no more than a look at their first cell."""
         lines = self._lines()
         columns, delimiter = self._header(lines)
@@ -101,7 +101,7 @@ class Dump:
             if not line.endswith("\n") and len(line) < _LONGEST_LINE:
                 self.is_cut_short = len(cells) < len(columns[found]) or line.count('"') % 2 == 1
             if not self.is_cut_short:
-                yield Row(found, dict(zip(columns[found], cells, strict=False)), place)
+                yield XperfRow(found, dict(zip(columns[found], cells, strict=False)), place)
 
     def _lines(self) -> Iterator[tuple[int, str]]:
         with self.path.open(encoding=_head(self.path)[1].name, errors=_AS_CP1252) as text:

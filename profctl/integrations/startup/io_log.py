@@ -5,7 +5,7 @@ from typing import TypeVar
 
 import msgspec
 
-from profctl.integrations.startup.timeline import FileIo, IoSource, Timeline
+from profctl.integrations.startup.timeline import FileIo, IoSource, LaunchTimeline
 from profctl.settings.probes import Probe
 
 FIRST_STAGE = "startup"
@@ -75,7 +75,7 @@ class IoLog(msgspec.Struct):
 G = TypeVar("G", bound=Group)
 
 
-def make_log(timeline: Timeline, probes: Sequence[Probe]) -> IoLog | None:
+def make_log(timeline: LaunchTimeline, probes: Sequence[Probe]) -> IoLog | None:
     if timeline.io_source is None:
         return None
     order = [FIRST_STAGE, *(probe.begins for probe in probes if probe.begins)]
@@ -99,7 +99,7 @@ def make_log(timeline: Timeline, probes: Sequence[Probe]) -> IoLog | None:
 
 
 def _entries(
-    timeline: Timeline, probes: Sequence[Probe], order: list[str]
+    timeline: LaunchTimeline, probes: Sequence[Probe], order: list[str]
 ) -> list[ProbeEntry | IoEntry]:
     """A thread's like calls in quick succession become one entry, but never across a probe."""
     moments: list[tuple[float, Probe | FileIo]] = [

@@ -24,7 +24,12 @@ from profctl.formats.gecko.document import Profile
 from profctl.integrations.startup import strace
 from profctl.integrations.startup.end_of_launch import EndedEarly, await_end_of_launch
 from profctl.integrations.startup.result import Result, summarise
-from profctl.integrations.startup.timeline import IoSource, Timeline, from_profile, main_threads
+from profctl.integrations.startup.timeline import (
+    IoSource,
+    LaunchTimeline,
+    from_profile,
+    main_threads,
+)
 from profctl.recording import stop
 from profctl.recording.assembly import Saving
 from profctl.recording.backends.startup import SHUTDOWN_FILE, THROWAWAY_PROFILE
@@ -163,7 +168,7 @@ class _Run:
             launched.finish(Saving(self._saved, force=True, symbols=False))
         return files.load(self._saved, self._remarks)
 
-    def timeline(self, profile: Profile, probes: Sequence[Probe], with_io: bool) -> Timeline:
+    def timeline(self, profile: Profile, probes: Sequence[Probe], with_io: bool) -> LaunchTimeline:
         with_markers = with_io and self._source == "markers"
         timeline = from_profile(profile, probes, with_markers, self._remarks)
         if with_io and self._source == "strace":

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import msgspec
 
 from profctl.integrations.startup.io_log import IoLog, make_log
-from profctl.integrations.startup.timeline import Timeline
+from profctl.integrations.startup.timeline import LaunchTimeline
 from profctl.settings.probes import Probe
 
 FORMAT = "profctl-startup"
@@ -38,7 +38,7 @@ class Result(msgspec.Struct, kw_only=True):
     io: IoLog | None  # of the last run
 
 
-def summarise(subject: str, runs: Sequence[Timeline], probes: Sequence[Probe]) -> Result:
+def summarise(subject: str, runs: Sequence[LaunchTimeline], probes: Sequence[Probe]) -> Result:
     rows = [_times(probe, [run.probes.get(probe.name) for run in runs]) for probe in probes]
     rows.sort(key=lambda row: (row.missing, row.median_ms or row.cold_ms or 0.0))
     last = runs[-1]

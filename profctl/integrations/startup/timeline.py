@@ -38,7 +38,7 @@ class FileIo(msgspec.Struct, gc=False):
 
 
 @dataclass
-class Timeline:
+class LaunchTimeline:
     """Times count from `zero_ms` on the source's own clock."""
 
     probes: dict[str, float]  # those that fired
@@ -49,7 +49,7 @@ class Timeline:
 
 def from_profile(
     profile: Profile, probes: Sequence[Probe], with_io: bool, remarks: Remarks
-) -> Timeline:
+) -> LaunchTimeline:
     """Zero is the start of the recording: a launcher may have held the process before that."""
     zero = recorded_span(profile)[0] or 0.0
     for sentence in provenance.read(profile).incomplete:
@@ -59,7 +59,7 @@ def from_profile(
         remarks.warn("The profile's buffer filled, so the earliest probes may be lost.")
     fired = {name: marker.start - zero for name, marker in markers.items()}
     io = list(_io_markers(profile, zero)) if with_io else []
-    return Timeline(fired, zero, "markers" if io else None, io)
+    return LaunchTimeline(fired, zero, "markers" if io else None, io)
 
 
 def main_threads(profile: Profile) -> set[int]:

@@ -21,7 +21,7 @@ from profctl.settings.layers import Layer, flag_layer
 from profctl.settings.probes import probe_table
 from profctl.system.files import atomic_write
 from profctl.system.folders import private_folder
-from profctl.system.process import Process
+from profctl.system.process import OsProcess
 from profctl.system.waiting import wait_for
 from profctl.system.worker import Worker
 from profctl.system.worker_process import JOB, serve
@@ -73,7 +73,7 @@ class Collection:
         probe_table()
         if pid is None and (named := self._environment.get("AMPLXE_COLLECT_PID", "")).isdecimal():
             pid = int(named) or None
-        if pid and (pid >= 2**31 or not Process.find(pid)):
+        if pid and (pid >= 2**31 or not OsProcess.find(pid)):
             raise BadInput(f"There is no process {pid}.", "`profctl ps` lists the Firefoxes.")
         try:
             self._folder.mkdir()
@@ -144,15 +144,15 @@ class Collection:
         return outcome
 
 
-def _firefox(order: _Order, folder: Path, remarks: Remarks) -> Process:
+def _firefox(order: _Order, folder: Path, remarks: Remarks) -> OsProcess:
     """With a PID, only that process or one below it, since VTune may have launched a wrapper."""
     from profctl.recording.targets import find_target, gecko_parent
 
-    def find() -> Process | None:
+    def find() -> OsProcess | None:
         if order.pid is None:
             is_up = any(gecko.profile_folder() for gecko in running_geckos())
             return find_target(None, remarks) if is_up else None
-        root = Process.find(order.pid)
+        root = OsProcess.find(order.pid)
         family = [gecko_parent(root) or root, *root.descendants()] if root else []
         ready = (each for each in family if (gecko := as_gecko(each)) and gecko.profile_folder())
         return next(ready, None)
@@ -161,7 +161,7 @@ def _firefox(order: _Order, folder: Path, remarks: Remarks) -> Process:
         return (folder / _CANCEL).exists() or not (folder / JOB).exists()
 
     found = wait_for(lambda: find() or is_cancelled(), order.timeout)
-    if isinstance(found, Process):
+    if isinstance(found, OsProcess):
         return found
     where = f" in or below process {order.pid}" if order.pid else ""
     raise ProfctlError(f"No Firefox appeared{where}.", "Give its PID with --pid.")

@@ -13,9 +13,9 @@ from profctl.recording.backends.states import BackendStates
 from profctl.remarks import Remarks
 from profctl.settings.catalogue import Build
 from profctl.settings.settings import Settings
-from profctl.system.process import Process
+from profctl.system.process import OsProcess
 
-Target = Process | App
+Target = OsProcess | App
 
 
 @dataclass
@@ -31,8 +31,8 @@ class Session:
     save: Callable[[], None]  # stores the states, so that a command can carry on after a kill
 
     @property
-    def process(self) -> Process:
-        assert isinstance(self.target, Process)
+    def process(self) -> OsProcess:
+        assert isinstance(self.target, OsProcess)
         return self.target
 
     @property
@@ -42,7 +42,7 @@ class Session:
 
 
 @dataclass(frozen=True)
-class Activity:
+class BackendStatus:
     """What a backend finds that its recorder is really doing."""
 
     active: bool
@@ -74,12 +74,12 @@ class Backend(ABC):
     def start(self, settings: Settings) -> None:
         """Begin to record."""
 
-    def confirm(self) -> Activity:
+    def confirm(self) -> BackendStatus:
         """The last step of starting, taken once the other backends run too."""
-        return self.activity()
+        return self.status()
 
     @abstractmethod
-    def activity(self) -> Activity: ...
+    def status(self) -> BackendStatus: ...
 
     @abstractmethod
     def set_paused(self, paused: bool) -> None: ...

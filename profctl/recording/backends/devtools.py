@@ -12,7 +12,7 @@ from profctl.firefox import devtools_server
 from profctl.firefox.devtools_console import Console, ConsoleError
 from profctl.firefox.gecko import Gecko, as_gecko
 from profctl.formats.gecko.files import DamagedProfile, load, save
-from profctl.recording.backends.base import Activity
+from profctl.recording.backends.base import BackendStatus
 from profctl.recording.backends.firefox import FirefoxBackend, with_main_threads
 from profctl.recording.backends.signal import safety as signal_safety
 from profctl.recording.backends.signal.backend import SignalBackend
@@ -22,7 +22,7 @@ from profctl.settings.units import format_bytes
 from profctl.system.files import atomic_write
 from profctl.system.waiting import wait_for
 
-_ACTIVITY = """() => ({
+_STATUS = """() => ({
   active: Services.profiler.IsActive(),
   paused: Services.profiler.IsPaused(),
   configuration: Services.profiler.IsActive() ? Services.profiler.activeConfiguration : null,
@@ -107,14 +107,14 @@ class DevToolsBackend(FirefoxBackend):
                 self.session.save()
                 raise already_recording()
 
-    def activity(self) -> Activity:
+    def status(self) -> BackendStatus:
         if not self.is_alive():
-            return Activity(active=False)
+            return BackendStatus(active=False)
         gecko = self.local_gecko()
         if gecko and not devtools_server.existing_servers(gecko):  # a look must not open one
-            return Activity(active=bool(gecko.sampler_thread()))
+            return BackendStatus(active=bool(gecko.sampler_thread()))
         with self.connect() as console:
-            return _activity(console)
+            return _status(console)
 
     def set_paused(self, paused: bool) -> None:
         with self.connect(may_open=True) as console:
@@ -169,7 +169,7 @@ class DevToolsBackend(FirefoxBackend):
             self.collect_after_exit()
             return
         with self.connect(may_open=True) as console:
-            if not _activity(console).active:
+            if not _status(console).active:
                 self.note_early_end("Something else stopped its profiler")
             else:
                 if not self.states.firefox.collected:
@@ -214,16 +214,16 @@ class DevToolsBackend(FirefoxBackend):
                 candidate.unlink()
 
 
-def _activity(console: Console) -> Activity:
-    answer = console.call(_ACTIVITY)
+def _status(console: Console) -> BackendStatus:
+    answer = console.call(_STATUS)
     match answer:
         case {"active": bool(active), "paused": bool(paused), "configuration": dict() | None}:
-            return Activity(active, paused, answer["configuration"])
+            return BackendStatus(active, paused, answer["configuration"])
     raise ConsoleError("did not say what the profiler is doing")
 
 
 def _require_active(console: Console) -> None:
-    if not _activity(console).active:
+    if not _status(console).active:
         raise ProfctlError(
             "Something else stopped Firefox's profiler.", "`profctl stop` saves what is left."
         )

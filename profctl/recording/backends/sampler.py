@@ -5,7 +5,7 @@ from pathlib import Path
 from msgspec.structs import asdict
 
 from profctl.errors import ProfctlError
-from profctl.recording.backends.base import Activity, Backend, Parts
+from profctl.recording.backends.base import Backend, BackendStatus, Parts
 from profctl.sampler import control
 from profctl.settings.settings import Settings
 
@@ -23,11 +23,11 @@ class SamplerBackend(Backend):
         pid, timeout = self.session.process.pid, self.session.timeout
         control.start(self.folder, pid, settings, timeout=timeout, **asdict(self.states.sampler))
 
-    def activity(self) -> Activity:
-        return Activity(active=control.is_running(self.folder))
+    def status(self) -> BackendStatus:
+        return BackendStatus(active=control.is_running(self.folder))
 
     def set_paused(self, paused: bool) -> None:
-        if not self.activity().active:
+        if not self.status().active:
             raise ProfctlError("The sampler has ended.", "`profctl stop` saves what it recorded.")
         (control.pause if paused else control.resume)(self.folder, self.session.timeout)
 

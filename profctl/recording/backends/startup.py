@@ -10,7 +10,7 @@ from profctl.firefox import devtools_server
 from profctl.firefox.devtools_console import Console
 from profctl.firefox.gecko import as_gecko, option_value
 from profctl.formats.gecko.files import DamagedProfile, load
-from profctl.recording.backends.base import Activity
+from profctl.recording.backends.base import BackendStatus
 from profctl.recording.backends.devtools import DevToolsBackend
 from profctl.recording.backends.firefox import configuration, with_main_threads
 from profctl.recording.backends.signal.backend import SignalBackend
@@ -18,7 +18,7 @@ from profctl.remarks import Remarks
 from profctl.settings.catalogue import Build
 from profctl.settings.settings import Settings
 from profctl.system.files import atomic_write
-from profctl.system.process import Process, all_processes
+from profctl.system.process import OsProcess, all_processes
 from profctl.system.waiting import wait_for
 
 SCRATCH_POINTER = "scratch"  # in the recording's folder, should its state be damaged
@@ -88,10 +88,10 @@ class StartupBackend(DevToolsBackend):
         self.session.remarks.progress("Waiting for Firefox to finish launching")
         return False
 
-    def activity(self) -> Activity:
+    def status(self) -> BackendStatus:
         if self.states.startup.has_server:
-            return super().activity()
-        return SignalBackend(self.session).activity()
+            return super().status()
+        return SignalBackend(self.session).status()
 
     def mark(self, text: str) -> bool:
         return self.states.startup.has_server and super().mark(text)
@@ -152,7 +152,7 @@ class StartupBackend(DevToolsBackend):
         doomed = self._throwaway if state.keep_scratch else self._scratch
         shutil.rmtree(doomed, ignore_errors=True)
 
-    def is_on_throwaway(self, process: Process) -> bool:
+    def is_on_throwaway(self, process: OsProcess) -> bool:
         """A Firefox that restarts itself names its profile in the environment."""
         gecko = as_gecko(process)
         named = (
@@ -173,7 +173,7 @@ class StartupBackend(DevToolsBackend):
             each.kill()
         wait_for(lambda: not any(each.is_alive() for each in family), self.session.timeout)
 
-    def _is_browser_on_throwaway(self, process: Process) -> bool:
+    def _is_browser_on_throwaway(self, process: OsProcess) -> bool:
         if process == self.session.target or "XRE_PROFILE_PATH" in process.environment():
             return self.is_on_throwaway(process)
         return bool(as_gecko(process)) and self.is_on_throwaway(process)

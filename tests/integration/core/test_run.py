@@ -12,7 +12,7 @@ import pytest
 
 from profctl.errors import ProfctlError
 from profctl.firefox.devtools_console import Console
-from profctl.system.process import Process
+from profctl.system.process import OsProcess
 from support.firefox import (
     BUSY_PAGE,
     DEVTOOLS_PREFS,
@@ -74,7 +74,7 @@ def result_of(run, status=0):
 
 
 def quit_cleanly(firefox, how="Ci.nsIAppStartup.eForceQuit"):
-    process = Process.find(firefox.pid)
+    process = OsProcess.find(firefox.pid)
     (socket,) = until(process.listening_sockets, "its server")
     with contextlib.suppress(ProfctlError), Console(socket, 60) as console:
         console.call(f"() => Services.startup.quit({how})")
@@ -184,7 +184,7 @@ def test_the_users_own_browser_is_left_running_and_untouched(home, prefs):
         until(lambda: any("file://" in c.name() for c in firefox.children(True)), "the page")
         saved = press_ctrl_c(run)
     assert not is_gone(firefox)
-    assert "SamplerThread" not in Process.find(firefox.pid).thread_names().values()
+    assert "SamplerThread" not in OsProcess.find(firefox.pid).thread_names().values()
     assert "left running" in saved["notes"][-1]
     assert (saved["complete"], SavedProfile(saved["path"]).meta["interval"]) == (True, 3)
     assert (home / "own/user.js").read_bytes() == user_js

@@ -4,7 +4,7 @@ import pytest
 
 from profctl.errors import ProfctlError
 from profctl.recording.backends import states
-from profctl.recording.state import Recording
+from profctl.recording.state import StoredRecording
 from profctl.system.owner import Owner
 
 VERSION_1 = json.loads(
@@ -23,7 +23,7 @@ def read(tmp_path):
         folder = tmp_path / "7-1.a"
         folder.mkdir(exist_ok=True)
         (folder / "state.json").write_text(json.dumps(VERSION_1 | changes))
-        return Recording.read(folder)
+        return StoredRecording.read(folder)
 
     return read
 
@@ -66,7 +66,7 @@ def test_each_note_of_version_1_goes_to_its_backend_and_is_saved_again(read, bac
     recording.save()
     saved = json.loads((recording.folder / "state.json").read_text())
     assert (saved["version"], "memo" in saved) == (2, False)
-    assert Recording.read(recording.folder) == recording
+    assert StoredRecording.read(recording.folder) == recording
 
 
 def test_the_nested_notes_of_version_1(read):

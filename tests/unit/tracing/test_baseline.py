@@ -7,7 +7,7 @@ import pytest
 from profctl.errors import BadInput
 from profctl.integrations.startup.baseline import Threshold, compare, load_baseline
 from profctl.integrations.startup.result import summarise
-from profctl.integrations.startup.timeline import Timeline
+from profctl.integrations.startup.timeline import LaunchTimeline
 from profctl.remarks import Remarks
 from profctl.settings.probes import probe_table
 
@@ -16,7 +16,7 @@ PROBES = probe_table()
 
 def result(*runs):
     """Each run is the time of `main`, or the times of several probes."""
-    timelines = [Timeline(run if isinstance(run, dict) else {"main": run}) for run in runs]
+    timelines = [LaunchTimeline(run if isinstance(run, dict) else {"main": run}) for run in runs]
     return summarise("Firefox", timelines, PROBES)
 
 

@@ -7,7 +7,7 @@ from profctl.android import apps as android
 from profctl.android import geckoview_config
 from profctl.errors import ProfctlError
 from profctl.firefox.devtools_console import Console, ConsoleError
-from profctl.recording.backends.base import Activity, Session
+from profctl.recording.backends.base import BackendStatus, Session
 from profctl.recording.backends.devtools import DevToolsBackend
 from profctl.settings.settings import Settings
 from profctl.system.waiting import wait_for
@@ -61,13 +61,13 @@ class AdbBackend(DevToolsBackend):
             raise ProfctlError(f"Android did not launch {package}: {answer}", "Check the URL.")
 
     def _main(self) -> list[str]:
-        question = ("resolve-activity", "--brief", "-c", "android.intent.category.LAUNCHER")
+        question = ("resolve-status", "--brief", "-c", "android.intent.category.LAUNCHER")
         answer = self._device.shell("cmd", "package", *question, self._app.package).split()
         if not answer or "/" not in answer[-1]:
-            raise ProfctlError(f"{self._app} has no launcher activity.", "Give a URL after `--`.")
+            raise ProfctlError(f"{self._app} has no launcher status.", "Give a URL after `--`.")
         return ["-n", answer[-1]]
 
-    def confirm(self) -> Activity:
+    def confirm(self) -> BackendStatus:
         device, package = self._device, self._app.package
         if self.states.adb.launch:
             self.session.remarks.progress(f"Waiting for {package} to launch")
@@ -76,15 +76,15 @@ class AdbBackend(DevToolsBackend):
         with self.connect() as console:
             self.states.adb.pid = console.call("() => Services.appinfo.processID")
             self.session.save()
-        activity = self.activity()
-        if not activity.active:
+        status = self.status()
+        if not status.active:
             raise ProfctlError(
                 f"{self._app} is not recording: it did not read its config file.",
                 "Use `profctl start --android` once it runs.",
             )
         self.states.firefox.start_sent = time.time()
         self.session.save()
-        return activity
+        return status
 
     def halt(self) -> None:
         try:

@@ -10,10 +10,10 @@ from typing import Literal
 from profctl.errors import ProfctlError, TimedOut
 from profctl.firefox.gecko import SAMPLER_THREAD, Gecko, as_gecko
 from profctl.formats.gecko.files import DamagedProfile, load
-from profctl.recording.backends.base import Activity, Session
+from profctl.recording.backends.base import BackendStatus, Session
 from profctl.recording.backends.firefox import FirefoxBackend
 from profctl.recording.backends.signal.download_folder import check_writable, download_folder_of
-from profctl.recording.backends.signal.dump import Dump
+from profctl.recording.backends.signal.dump import SignalDump
 from profctl.recording.backends.signal.safety import FIRST_VERSION, handler_obstacle
 from profctl.remarks import Remarks
 from profctl.settings.catalogue import Build, major_of
@@ -99,12 +99,12 @@ class SignalBackend(FirefoxBackend):
             pids = ", ".join(map(str, late()))
             self.session.remarks.warn(f"These child processes have not begun yet: {pids}.")
 
-    def activity(self) -> Activity:
+    def status(self) -> BackendStatus:
         gecko, sent = self._gecko(), self.states.firefox.start_sent
         if gecko and sent and not self._state.sampler_thread:
             # The command that signalled was cut short, and Firefox takes a while to begin.
             wait_for(gecko.sampler_thread, sent + min(self.session.timeout, 10) - time.time())
-        return Activity(active=bool(gecko and gecko.sampler_thread()))
+        return BackendStatus(active=bool(gecko and gecko.sampler_thread()))
 
     def set_paused(self, paused: bool) -> None:
         raise ProfctlError("A signal cannot pause or resume Firefox's profiler.", _NEEDS_DEVTOOLS)
@@ -134,15 +134,15 @@ class SignalBackend(FirefoxBackend):
         _log.debug("Firefox will write its profile to %s", state.dump)
 
     @property
-    def _dump(self) -> Dump:
+    def _dump(self) -> SignalDump:
         tag = f"{self.session.started_at * 1000:.0f}"
-        return Dump(Path(self._state.dump), self._state.owner, tag)
+        return SignalDump(Path(self._state.dump), self._state.owner, tag)
 
     def _ask_for_dump(self) -> None:
         gecko = self._gecko()
         if gecko and not self._state.dump:
             self._locate_dump(gecko)
-        thread = gecko.sampler_thread() if gecko and self.activity().active else None
+        thread = gecko.sampler_thread() if gecko and self.status().active else None
         if gecko is None or thread is None:
             self._collect_what_was_left()
             return

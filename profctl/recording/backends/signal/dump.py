@@ -12,7 +12,7 @@ from profctl.system.owner import Owner, acting_as
 
 
 @dataclass(frozen=True)
-class Dump:
+class SignalDump:
     """Firefox writes the parent alone, then truncates the file and writes every process."""
 
     path: Path
