@@ -1,12 +1,14 @@
-"""--android and --device."""
+"""The flags that name a target or a recording."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from profctl.cli import options
 from profctl.errors import BadInput
 from profctl.remarks import Remarks
+from profctl.system.waiting import DEFAULT_TIMEOUT
 
 if TYPE_CHECKING:
     from profctl.android.apps import App
@@ -39,3 +41,14 @@ class AndroidFlags:
         from profctl.recording.targets import find_target
 
         return self.app(pid, timeout) or find_target(pid, remarks)
+
+
+@dataclass(frozen=True)
+class RecordingFlags(AndroidFlags):
+    """Which recording a command is about, and how long to wait for it."""
+
+    pid: options.Pid = None
+    timeout: options.Timeout = DEFAULT_TIMEOUT
+
+    def wanted(self) -> "App | int | None":
+        return self.app(self.pid, self.timeout) or self.pid

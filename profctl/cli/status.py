@@ -1,9 +1,8 @@
 """profctl status"""
 
 from profctl.cli import options, output, results
-from profctl.cli.android_flags import AndroidFlags
+from profctl.cli.android_flags import RecordingFlags
 from profctl.cli.groups import expand_groups
-from profctl.system.waiting import DEFAULT_TIMEOUT
 
 _CONDITIONS = {
     "recording": "recording",
@@ -16,13 +15,7 @@ _CONDITIONS = {
 
 
 @expand_groups
-def command(
-    *,
-    pid: options.Pid = None,
-    android: AndroidFlags,
-    timeout: options.Timeout = DEFAULT_TIMEOUT,
-    as_json: options.Json = False,
-) -> None:
+def command(*, which: RecordingFlags, as_json: options.Json = False) -> None:
     """Show what is being recorded, and how.
 
     \b
@@ -33,8 +26,8 @@ def command(
     from profctl.recording.status import statuses
 
     remarks = output.ShownRemarks()
-    wanted = android.app(pid, timeout) or pid
-    found = statuses(wanted, remarks, timeout)
+    wanted = which.wanted()
+    found = statuses(wanted, remarks, which.timeout)
     if as_json:
         output.print_json({"recordings": found} | remarks.as_json())
         return

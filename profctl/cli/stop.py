@@ -1,20 +1,12 @@
 """profctl stop"""
 
 from profctl.cli import options, output, results
-from profctl.cli.android_flags import AndroidFlags
+from profctl.cli.android_flags import RecordingFlags
 from profctl.cli.groups import SaveFlags, expand_groups
-from profctl.system.waiting import DEFAULT_TIMEOUT
 
 
 @expand_groups
-def command(
-    *,
-    pid: options.Pid = None,
-    save: SaveFlags,
-    android: AndroidFlags,
-    timeout: options.Timeout = DEFAULT_TIMEOUT,
-    as_json: options.Json = False,
-) -> None:
+def command(*, save: SaveFlags, which: RecordingFlags, as_json: options.Json = False) -> None:
     """Stop recording, and save the profile.
 
     It also saves a recording that something else began. After a failure it can be run again.
@@ -27,5 +19,5 @@ def command(
     from profctl.recording.stop import stop
 
     remarks = output.ShownRemarks()
-    wanted = android.app(pid, timeout) or pid
-    results.print_saved(stop(wanted, save.saving(), remarks, timeout), save, remarks, as_json)
+    saved = stop(which.wanted(), save.saving(), remarks, which.timeout)
+    results.print_saved(saved, save, remarks, as_json)

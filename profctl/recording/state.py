@@ -93,9 +93,8 @@ class StoredRecording:
                     f"The recording in {folder} was made by a newer profctl.",
                     "Use that version to stop it.",
                 )
-            state = msgspec.convert(
-                _from_version_1(data) if data["version"] == 1 else data, RecordingState
-            )
+            data = _from_version_1(data) if data["version"] == 1 else data
+            state = msgspec.convert(data, RecordingState)
             if state.settings is not None:
                 Settings.model_validate(state.settings)
             if BACKENDS.keys() >= set(state.backends):
