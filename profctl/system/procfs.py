@@ -1,22 +1,38 @@
 """Reads and parses /proc. Whatever has gone, or may not be read, gives an empty answer.
 
-Tab completion uses this module, so it imports neither `re` nor `typing` as it loads.
+Tab completion uses this module, so it imports no `re`, `typing` or `collections` as it loads.
 """
 
 import os
 import time
-from collections import namedtuple
+from _operator import itemgetter
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator
+    from typing import NamedTuple
+else:
+
+    class NamedTuple(tuple):
+        """Made from values in order. Importing the real one would slow Tab by a tenth."""
+
+        def __init_subclass__(cls):
+            for index, name in enumerate(cls.__annotations__):
+                setattr(cls, name, property(itemgetter(index)))
+
+        def __new__(cls, *values):
+            return tuple.__new__(cls, values)
+
+        def _replace(self, **changes):
+            return type(self)(*map(changes.get, type(self).__annotations__, self))
+
 
 TICK_NS = 10_000_000  # /proc counts in hundredths of a second, whatever the kernel's own rate
 _CODE_MAPPING = rb"(?m)^(\w+)-(\w+) ..x. (\w+) (\S+) (\d+) *(.*)$"
 _LISTENING = "00010000"
 
 
-class Stat(namedtuple("Stat", "name state parent group cpu started")):
+class Stat(NamedTuple):
     name: str
     state: str
     parent: int
@@ -29,7 +45,7 @@ class Stat(namedtuple("Stat", "name state parent group cpu started")):
         return self.state in "ZX"
 
 
-class Mapping(namedtuple("Mapping", "start end offset device inode path")):
+class Mapping(NamedTuple):
     start: int
     end: int
     offset: int

@@ -134,7 +134,7 @@ def test_a_launch(release):
             until(Path(state["memo"]["scratch"], "socket").exists, "its DevTools server")
             steer_and_stop(["startup", "sampler"])
             assert is_gone(firefox) and not Path(state["memo"]["scratch"]).exists()
-            run.wait(60)
+            assert run.wait(60) == 1  # it leaves a newer state alone
         finally:
             if not is_gone(firefox):
                 firefox.kill()

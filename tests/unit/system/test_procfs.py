@@ -66,4 +66,4 @@ def test_tab_imports_nothing_heavy():
         print(*set(sys.modules) - before)"""
     imported = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "profctl.system.procfs" in imported
-    assert not {"re", "typing", "logging", "pathlib", "psutil"} & set(imported)
+    assert not {"re", "typing", "collections", "logging", "pathlib", "psutil"} & set(imported)
