@@ -17,7 +17,7 @@ import pytest
 
 from profctl.cli import app
 from profctl.recording import start  # noqa: F401  (imported once here, not after each fork)
-from profctl.sampler import merge  # noqa: F401
+from profctl.transform import merge  # noqa: F401
 from support.firefox import launch
 from support.processes import PROFCTL, PROGRAMS, is_gone, profctl, profctl_json, running, until
 from support.saved import SavedProfile, leftovers
