@@ -61,10 +61,10 @@ class AdbBackend(DevToolsBackend):
             raise ProfctlError(f"Android did not launch {package}: {answer}", "Check the URL.")
 
     def _main(self) -> list[str]:
-        question = ("resolve-status", "--brief", "-c", "android.intent.category.LAUNCHER")
+        question = ("resolve-activity", "--brief", "-c", "android.intent.category.LAUNCHER")
         answer = self._device.shell("cmd", "package", *question, self._app.package).split()
         if not answer or "/" not in answer[-1]:
-            raise ProfctlError(f"{self._app} has no launcher status.", "Give a URL after `--`.")
+            raise ProfctlError(f"{self._app} has no launcher activity.", "Give a URL after `--`.")
         return ["-n", answer[-1]]
 
     def confirm(self) -> BackendStatus:
