@@ -29,15 +29,17 @@ INTERVAL_MS = 0.25  # fills 500 MB in a minute or two
 MERGE = """
 import sys
 from pathlib import Path
-from profctl.formats.gecko import files
+from profctl.formats import files
 from profctl.remarks import Remarks
+from profctl.symbols.resolver import Resolver
 from profctl.transform.merge import merge
 from profctl.transform.naming import name_frames
 
 folder = Path(sys.argv[1])
-profile = merge(folder / "spool", files.load(folder / "firefox.json", Remarks())).profile
-assert any(thread.from_sampler for thread in profile.all_threads())
-name_frames(profile, Remarks())
+firefox = files.load(folder / "firefox.json", Remarks())
+profile = merge(firefox, files.load(folder / "spool", Remarks(), "spool"))
+assert any(thread.engine for thread in profile.threads)
+name_frames(profile, Resolver(Remarks()))
 files.save(profile, folder / "merged.json.gz", force=True)
 """
 
@@ -111,9 +113,9 @@ def measure(folder, size, rounds):
     print(f"{size:.0f} MB: profiler-cli {theirs:.2f} s")
     for name, (seconds, peak) in results.items():
         print(f"  {name:6} {seconds:6.2f} s, peak {peak:.0f} MB (target: below {bound:.0f})")
-    ratio = results["report"][0] / theirs
-    print(f"  report / profiler-cli: {ratio:.2f} (target: at most 0.50)")
-    misses = (ratio > 0.5) + sum(peak >= bound for _, peak in results.values())
+    ratio, target = results["report"][0] / theirs, 0.3 if size < 450 else 0.2
+    print(f"  report / profiler-cli: {ratio:.2f} (target: at most {target})")
+    misses = (ratio > target) + sum(peak >= bound for _, peak in results.values())
     return {name: seconds / size for name, (seconds, _) in results.items()}, misses
 
 

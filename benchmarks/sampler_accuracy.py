@@ -8,17 +8,14 @@ Exits 1 if a target is missed.
 import statistics
 import sys
 import time
-from pathlib import Path
 
 from sampler_cost import run_all
 
-from profctl.formats.gecko import files
-from profctl.remarks import Remarks
 from profctl.sampler import control
-from profctl.transform.merge import merge
 from support import sampling
 from support.firefox import launch
 from support.processes import PROGRAMS, profctl, running
+from support.profiles import as_document
 from support.sampling import calls, reaches_root, share, target, tell, track, tracks
 
 
@@ -73,7 +70,7 @@ def firefox(seconds):
         with launch(version) as browser, sampling.sampling(browser.pid, "*") as sampler:
             time.sleep(seconds / 2)
             control.stop(sampler.folder, 30)
-            found = tracks(merge(sampler.folder, None))
+            found = tracks(sampling.merged(sampler.folder))
         native = sampling.outside_jit(found)
         whole = share([sample for each in found for sample in each.running], reaches_root)
         part = share(native, reaches_root)
@@ -91,7 +88,7 @@ def clock(seconds):
                 time.sleep(seconds / 2)
                 profctl("stop", browser.pid, "-o", "firefox.json", "--force")
                 control.stop(sampler.folder, 30)
-                profile = files.load(Path("firefox.json"), Remarks())
+                profile = as_document("firefox.json")
                 gaps = sorted(map(abs, sampling.clock_gaps(profile, sampler.folder)))
         median = statistics.median(gaps)
         results.append(

@@ -20,8 +20,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 
-from profctl.formats.gecko import files
-from profctl.profile import provenance
+from profctl.formats import files
 from profctl.remarks import Remarks
 from profctl.system import procfs
 from support.firefox import machine_to_itself
@@ -116,8 +115,8 @@ def loaded(seconds):
     with target("busy", cores) as child, under_profctl(child.pid):
         time.sleep(seconds)
     profile = files.load(Path("profile.json.gz"), Remarks())
-    lost = provenance.read(profile).lost_samples
-    taken = sum(len(each.running) for each in tracks(profile, "busy"))
+    lost = profile.provenance.lost_samples
+    taken = sum(len(each.running) for each in tracks("profile.json.gz", "busy"))
     return f"{lost} samples lost and {taken:,} taken, with {cores} busy cores", lost == 0
 
 

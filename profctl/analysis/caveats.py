@@ -1,46 +1,62 @@
 """Every reason not to trust a profile: what profctl noted in it, and what shows in any profile."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
 
-import msgspec
-
-from profctl.analysis.results import Caveat, ThreadReport
-from profctl.analysis.window import Window, paused_ranges
-from profctl.formats.gecko.clock import kept_since, offset_ms, recorded_span
-from profctl.formats.gecko.document import Profile
-from profctl.formats.gecko.files import NEWEST_VERSION
-from profctl.formats.gecko.tables import first_and_last_sample
-from profctl.profile import provenance
+from profctl.analysis.results import ThreadReport
+from profctl.profile import stacks
+from profctl.profile.model import Caveat, Profile
+from profctl.profile.provenance import Provenance
 from profctl.text import plural
 
-# Without a wrap, a process's oldest data is some milliseconds younger than its profiler.
-_LEAST_LOSS_MS = 1000
-_LEAST_STARVATION = 2
-_LEAST_UNNAMED_SHARE = 0.05
+_LEAST_SHARE = 0.05  # of time without a stack or a name
+_LEAST_STACKLESS_MS = 10  # in one thread, if it is too little to show among all of them
+_LEAST_BUSY_MS, _LEAST_SLOWDOWN = 1000, 2
+
+# For each label: the caveat's kind, the states that its share is of, and what to say.
+_STACKLESS = {
+    stacks.KERNEL: (
+        "kernel_time",
+        ("running",),
+        "the CPU time{} was in the kernel, where an ordinary user gets no stacks. "
+        "Record with sudo, or with --sampler ptrace.",
+    ),
+    stacks.UNSEEN_RUNNING: (
+        "unsampled_cpu",
+        ("running",),
+        "the CPU time{} has no stack: it fell between samples, or none were taken. "
+        "Try a shorter --interval, and see `profctl doctor`.",
+    ),
+    stacks.UNSEEN_RUNNABLE: (
+        "unsampled_runnable",
+        ("running", "runnable"),
+        "the active time{} was spent waiting for a CPU, with no stack. "
+        "Record on a quieter machine.",
+    ),
+    stacks.UNSEEN_WAIT: (
+        "unseen_waits",
+        ("running", "runnable", "blocked", "idle"),
+        "the time{} is waits that have no stack, so blocked or idle is a guess. "
+        "The perf and ptrace samplers see most waits; see `profctl doctor`.",
+    ),
+    stacks.NO_SAMPLES: (
+        "gaps",
+        ("running", "runnable", "blocked", "idle", "unknown"),
+        "the time{} has no samples, so its state is unknown. "
+        "Record with profctl, fewer threads or a quieter machine.",
+    ),
+}
 
 
-class _GatheringLog(msgspec.Struct):
-    events: list[list[Any]] = []
-
-
-class _Buffer(msgspec.Struct):
-    updates: list[tuple[Any, Any, int]] = []  # pid, time, chunks filled or (below zero) dropped
-
-
-class _ProfilingLog(msgspec.Struct, rename="camel"):
-    buffer_global_controller: _Buffer = msgspec.field(default_factory=_Buffer)
-
-
-def of_recording(profile: Profile, window: Window) -> Iterator[Caveat]:
-    noted = provenance.read(profile)
+def of_recording(profile: Profile) -> Iterator[Caveat]:
+    noted, window = profile.provenance or Provenance(), profile.window
     for text in noted.incomplete:
         yield Caveat("incomplete", text)
-    if lost := _lost_to_wrap(profile):
+    if profile.lost_ms:
         yield Caveat(
             "buffer_wrapped",
-            f"Firefox's buffer wrapped: up to {lost / 1000:.1f} s at the start are gone. "
-            "Record with a larger --buffer, or fewer threads.",
+            f"Firefox's buffer wrapped: up to {profile.lost_ms / 1000:.1f} s at the start are "
+            "gone. Record with a larger --buffer, or fewer threads.",
         )
     if noted.sampler_wrapped:
         yield Caveat(
@@ -48,95 +64,69 @@ def of_recording(profile: Profile, window: Window) -> Iterator[Caveat]:
             "The sampler's buffer wrapped: its oldest samples are gone. "
             "Record with a larger --buffer.",
         )
-    if missing := sorted({*noted.missing_processes, *_unanswered(profile)}):
+    if missing := sorted({*noted.missing_processes, *profile.unanswered}):
         yield Caveat(
             "missing_processes",
             f"{plural(len(missing), 'child process')} gave no profile: "
             f"pid {', '.join(map(str, missing))}.",
         )
-    elif _is_parent_alone(profile):
-        yield Caveat(
-            "missing_processes",
-            "Only the parent process is here: Firefox saved it before gathering its children.",
-        )
     if noted.lost_samples:
         yield Caveat("lost_samples", f"The sampler lost {plural(noted.lost_samples, 'sample')}.")
     for text in noted.not_honoured:
         yield Caveat("not_honoured", f"Not honoured: {text}")
-    paused = sum(
-        max(0, min(end, window.end) - max(start, window.start))
-        for start, end in paused_ranges(profile)
-        if end < window.end
-    )
+    # The last pause has no end: Firefox pauses to save.
+    paused = sum(p.overlap(window) for p in profile.processes[0].pauses if p.end < float("inf"))
     if paused >= max(100, window.duration / 100):
-        yield Caveat("paused", f"Firefox took no samples for {paused / 1000:.1f} s of this time.")
-    if profile.meta.get("version", 0) > NEWEST_VERSION:
-        yield Caveat("newer_format", "The format is newer than profctl, and may be misread.")
+        yield Caveat("paused", f"The recording was paused for {paused / 1000:.1f} s of this time.")
+    yield from profile.caveats
 
 
-def of_sampling(interval_ms: float, achieved_ms: float) -> Iterator[Caveat]:
-    if achieved_ms > interval_ms * _LEAST_STARVATION:
+def of_spacing(interval_ms: float, spacings: Sequence[tuple[float, int]]) -> Iterator[Caveat]:
+    """`spacings` has each thread's mean time between samples, and how many it has."""
+    achieved = sum(ms * count for ms, count in spacings) / (sum(n for _, n in spacings) or 1)
+    if achieved > interval_ms * _LEAST_SLOWDOWN:
         yield Caveat(
             "lost_samples",
-            f"Firefox took a sample every {achieved_ms:.1f} ms, not every {interval_ms:g} ms; "
+            f"Firefox took a sample every {achieved:.1f} ms, not every {interval_ms:g} ms; "
             "short calls may be missed.",
         )
 
 
 def of_load(threads: Sequence[ThreadReport]) -> Iterator[Caveat]:
-    measured = [t for t in threads if t.cpu_ms is not None and t.source == "firefox"]
-    running, cpu = sum(t.running_ms for t in measured), sum(t.cpu_ms or 0 for t in measured)
-    if running > max(_LEAST_LOSS_MS, cpu * _LEAST_STARVATION):
+    active, cpu = sum(t.running_ms for t in threads), sum(t.states_ms["running"] for t in threads)
+    if active > max(_LEAST_BUSY_MS, cpu * _LEAST_SLOWDOWN):
         yield Caveat(
             "busy_machine",
-            f"The machine was busy: running threads had a CPU {cpu / running:.0%} of the time, "
+            f"The machine was busy: running threads had a CPU {cpu / active:.0%} of the time, "
             "so functions look slower than they are.",
         )
 
 
-def of_symbols(unnamed_ms: Mapping[str, float], running_ms: float) -> Iterator[Caveat]:
+def of_stackless_time(threads: Sequence[ThreadReport]) -> Iterator[Caveat]:
+    """Over all threads, or else in threads that were asked for by name, however small."""
+    groups: dict[str, list[ThreadReport]] = defaultdict(list, {"": list(threads)})
+    for thread in threads:
+        if thread.source == "sampler":
+            groups[f" of {thread.name}"].append(thread)
+    for label, (kind, states, text) in _STACKLESS.items():
+        found = []
+        for name, group in groups.items():
+            ms = sum(thread.stackless_ms.get(label.name, 0) for thread in group)
+            whole = sum(thread.states_ms[state] for thread in group for state in states)
+            if ms >= _LEAST_SHARE * whole > 0 and (not name or ms >= _LEAST_STACKLESS_MS):
+                found.append((not name, ms, min(1, ms / whole), name))
+        if found:
+            *_, share, name = max(found)
+            yield Caveat(kind, f"{label.name}: {share:.0%} of {text.format(name)}")
+
+
+def of_symbols(unnamed_ms: Mapping[str, float], counted_ms: float) -> Iterator[Caveat]:
     """`unnamed_ms` is the self time without a function name, by library."""
-    share = sum(unnamed_ms.values()) / (running_ms or 1)
-    if share >= _LEAST_UNNAMED_SHARE:
+    share = sum(unnamed_ms.values()) / (counted_ms or 1)
+    if share >= _LEAST_SHARE:
         worst = max(unnamed_ms, key=unnamed_ms.__getitem__)
         yield Caveat(
             "unresolved_symbols",
             f"{share:.0%} of the time has no function name, most of it in {worst}. "
             "`profctl symbolicate` fetches names.",
         )
-
-
-def _lost_to_wrap(profile: Profile) -> float:
-    """Milliseconds, in the process that lost the most."""
-    begun = recorded_span(profile)[0] or 0
-    kept = [begun]
-    for process in profile.walk():
-        started, since = recorded_span(process)[0], kept_since(process)
-        if started is not None and since is not None and since - started > _LEAST_LOSS_MS:
-            kept.append(since + offset_ms(profile, process))
-    # The sampler's threads may reach back further, and then only Firefox's log tells.
-    logs = (profile.optional("profilingLog", dict[str, _ProfilingLog]) or {}).values()
-    if any(chunks < 0 for log in logs for _, _, chunks in log.buffer_global_controller.updates):
-        threads = (thread for thread in profile.threads if not thread.from_sampler)
-        times = [row.time for thread in threads for row in first_and_last_sample(thread)]
-        kept.append(min(times, default=begun))
-    return max(kept) - begun
-
-
-def _unanswered(profile: Profile) -> set[int]:
-    """The children that Firefox's own log shows it asking, and not hearing from."""
-    asked, answered = set(), set()
-    for log in (profile.optional("profileGatheringLog", dict[str, _GatheringLog]) or {}).values():
-        for event in log.events:
-            match event:
-                case [_, "Waiting for pending profile, pid:", int(pid)]:
-                    asked.add(pid)
-                case [_, "Got profile from pid, with size:", int(pid), size] if size:
-                    answered.add(pid)
-    return asked - answered - {thread.pid for thread in profile.all_threads()}
-
-
-def _is_parent_alone(profile: Profile) -> bool:
-    """profctl drops children on purpose, for --threads, and notes itself any that it missed."""
-    gathered = profile.processes or "profileGatheringLog" in profile.other
-    return not gathered and "profctl" not in profile.meta and profile.meta.get("processType") == 0

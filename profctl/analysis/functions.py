@@ -1,79 +1,90 @@
 """The hottest functions, in each thread and over all of them."""
 
 from collections import defaultdict
-from heapq import nlargest
 
-from profctl.analysis.call_tree import CallTree
+import numpy as np
+
 from profctl.analysis.results import HotFunction, UnnamedTime
-from profctl.analysis.tally import Tally
-from profctl.analysis.track import Track
-from profctl.formats.gecko.locations import ROOT, Function
+from profctl.analysis.sums import Sums
+from profctl.analysis.tally import MS, SAMPLES, Tally
+from profctl.profile.samples import State
+from profctl.profile.stacks import ROOT, STACKLESS, Function
 
 _PASSED_ON = 0.9  # a function that gives this much to one callee is only a way there
-_EVERY_SCRIPT = Function("js::RunScript", "label")
+_EVERY_SCRIPT = Function("js::RunScript")
+
+
+def by_self(sums: Sums, has_cpu: bool, limit: int | None) -> list[HotFunction]:
+    found = np.flatnonzero(sums.own[MS] + sums.own[SAMPLES])
+    ranked = found[np.lexsort((-sums.total[MS, found], -sums.own[MS, found].round(6)))]
+    return [_row(sums, index, has_cpu) for index in ranked[:limit]]
+
+
+def _row(sums: Sums, index: int, has_cpu: bool) -> HotFunction:
+    ms, cpu, samples = np.array([sums.own[:, index], sums.total[:, index]]).T.round(3).tolist()
+    function = sums.functions[index]
+    figures = *ms, *map(round, samples), *(cpu if has_cpu else (None, None)), function in STACKLESS
+    return HotFunction(*function, *figures)
 
 
 class HotFunctions:
+    """Adds up the threads."""
+
     def __init__(self) -> None:
-        self.all_ms = 0.0
-        self._all: dict[Function, HotFunction] = {}
-        self._calls_ms: dict[tuple[Function, Function], float] = defaultdict(float)
-        self._unnamed_ms: dict[Function, float] = defaultdict(float)
-        self._on_every_path = {ROOT, _EVERY_SCRIPT}
+        self._ids: dict[Function, int] = {ROOT: 0}
+        none = np.zeros(0, int)
+        self._threads: list[tuple[np.ndarray, ...]] = [(none, np.zeros((7, 0)), none, none, none)]
+        self._has_cpu = False
+        self._on_every_path = {ROOT, _EVERY_SCRIPT, *STACKLESS}
 
-    def add(
-        self, track: Track, tally: Tally, calls: CallTree, limit: int | None
-    ) -> list[HotFunction]:
-        """Returns this thread's own ranking by self time."""
-        sums, sample_ms = calls.by_function(), tally.sample_ms
-        self.all_ms += sum(calls.weights.values()) * sample_ms
-        for call, samples in sums.calls.items():
-            self._calls_ms[call] += samples * sample_ms
-        for caller, samples in sums.unnamed.items():
-            self._unnamed_ms[caller] += samples * sample_ms
-        if tally.waiting:  # the stack on which a thread idles is its event loop
-            usual = max(tally.waiting, key=tally.waiting.__getitem__)
-            if track.stacks.is_idle(usual):
-                self._on_every_path.update(f for f in track.stacks.upward(usual) if f.kind != "js")
+    def add(self, sums: Sums, tally: Tally) -> None:
+        used = np.flatnonzero(sums.total[MS] + sums.total[SAMPLES] + sums.unnamed_ms)
+        ids = np.zeros(len(sums.functions), int)
+        ids[used] = [self._ids.setdefault(sums.functions[i], len(self._ids)) for i in used.tolist()]
+        callers, callees, ms = sums.calls
+        figures = np.vstack((sums.own, sums.total, sums.unnamed_ms))[:, used]
+        self._threads.append((ids[used], figures, ids[callers], ids[callees], ms))
+        self._has_cpu |= tally.has_cpu
+        if idle := tally.by_stack(State.IDLE):  # where a thread mostly idles is its event loop
+            loop = tally.stacks.upward(max(idle, key=idle.__getitem__))
+            self._on_every_path.update(function for function in loop if function.kind != "js")
 
-        def count(function: Function, figures: HotFunction) -> HotFunction:
-            own, total = sums.own.get(function, 0), sums.total[function]
-            figures.self_samples += int(own)
-            figures.total_samples += int(total)
-            figures.self_ms = round(figures.self_ms + own * sample_ms, 3)
-            figures.total_ms = round(figures.total_ms + total * sample_ms, 3)
-            return figures
+    def sums(self) -> Sums:
+        ids, figures, callers, callees, ms = map(np.hstack, zip(*self._threads, strict=True))
+        added = np.array([np.bincount(ids, row, len(self._ids)) for row in figures], float)
+        return Sums(list(self._ids), added[:3], added[3:6], added[6], (callers, callees, ms))
 
-        for function in sums.total:
-            if function.kind != "address" or function in sums.own:
-                self._all[function] = count(
-                    function, self._all.get(function) or HotFunction(*function)
-                )
-        ranked = nlargest(limit or len(sums.own), sums.own, lambda f: (sums.own[f], sums.total[f]))
-        return [count(function, HotFunction(*function)) for function in ranked]
+    def by_self(self, sums: Sums, limit: int | None) -> list[HotFunction]:
+        return by_self(sums, self._has_cpu, limit)
 
-    def by_self(self, limit: int | None) -> list[HotFunction]:
-        with_self = [figures for figures in self._all.values() if figures.self_samples]
-        return nlargest(limit or len(with_self), with_self, lambda f: (f.self_ms, f.total_ms))
-
-    def by_total(self, limit: int | None) -> list[HotFunction]:
+    def by_total(self, sums: Sums, limit: int | None) -> list[HotFunction]:
         """Without the native frames and labels that would fill the list and say nothing."""
-        dull = self._on_every_path | {
-            caller
-            for (caller, _), ms in self._calls_ms.items()
-            if caller.kind != "js" and caller in self._all
-            if ms >= _PASSED_ON * self._all[caller].total_ms
-        }
-        telling = [f for key, f in self._all.items() if key.kind != "address" and key not in dull]
-        return nlargest(limit or len(telling), telling, lambda figures: figures.total_ms)
+        callers, callees, ms = sums.calls
+        calls, which = np.unique(callers * len(sums.functions) + callees, return_inverse=True)
+        to_one_callee = np.zeros(len(sums.functions))
+        np.maximum.at(to_one_callee, calls // len(sums.functions), np.bincount(which, ms))
+        passes_on = (to_one_callee >= _PASSED_ON * sums.total[MS]).tolist()
+        ranked = [
+            index
+            for index in np.argsort(-sums.total[MS].round(6), kind="stable").tolist()
+            if (function := sums.functions[index]).kind != "address"
+            if function not in self._on_every_path
+            if function.kind == "js" or not passes_on[index]
+        ]
+        return [_row(sums, index, self._has_cpu) for index in ranked[:limit]]
 
-    def unnamed_by_caller(self, limit: int | None) -> list[UnnamedTime]:
-        ranked = sorted(self._unnamed_ms.items(), key=lambda entry: -entry[1])
-        return [UnnamedTime(*caller, round(ms, 3)) for caller, ms in ranked[:limit]]
 
-    def unnamed_by_library(self) -> dict[str, float]:
-        by_library: dict[str, float] = defaultdict(float)
-        for function, figures in self._all.items():
-            if function.kind == "address" and function.origin:
-                by_library[function.origin] += figures.self_ms
-        return by_library
+def unnamed_by_caller(sums: Sums, limit: int | None) -> list[UnnamedTime]:
+    ranked = np.argsort(-sums.unnamed_ms, kind="stable")[: np.count_nonzero(sums.unnamed_ms)]
+    return [
+        UnnamedTime(*sums.functions[i], round(float(sums.unnamed_ms[i]), 3))
+        for i in map(int, ranked[:limit])
+    ]
+
+
+def unnamed_by_library(sums: Sums) -> dict[str, float]:
+    by_library: dict[str, float] = defaultdict(float)
+    for function, ms in zip(sums.functions, sums.own[MS].tolist(), strict=True):
+        if function.kind == "address" and function.origin:
+            by_library[function.origin] += ms
+    return by_library

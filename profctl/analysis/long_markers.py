@@ -3,53 +3,43 @@
 from collections import Counter
 
 from profctl.analysis.results import LongMarker
-from profctl.analysis.track import Track
-from profctl.analysis.window import Window
-from profctl.formats.gecko.markers import Marker
+from profctl.profile.model import Marker, Profile
 
 # These span time in which nothing is being done, or repeat the timeline.
-_DULL_CATEGORIES = ("Idle", "Timer")
-_DULL_NAMES = ("Awake", "Running", "PollWrapper")
+_IGNORED_CATEGORIES = ("Idle", "Timer")
+_IGNORED_NAMES = ("Awake", "Running", "PollWrapper")
 _DETAIL_FIELDS = ("name", "eventType", "URI", "filename", "label")
 
 
-class LongMarkers:
-    def __init__(self) -> None:
-        self._longest: dict[str, tuple[float, Marker, str]] = {}
-        self._counts: Counter[str] = Counter()
-
-    def add(self, track: Track) -> None:
-        longest, counts, thread = self._longest, self._counts, track.thread.name
-        start, end = track.window.start, track.window.end
-        for marker in track.markers():
-            if marker.is_interval and marker.category not in _DULL_CATEGORIES:
-                name = marker.name
+def long_markers(profile: Profile, limit: int | None) -> list[LongMarker]:
+    longest: dict[str, tuple[float, Marker]] = {}
+    counts, (start, end) = Counter[str](), profile.window
+    for thread in profile.threads:
+        for marker in profile.markers(thread, _is_of_interest):
+            if marker.category not in _IGNORED_CATEGORIES:
+                name, inside = marker.name, min(marker.end, end) - max(marker.start, start)
                 counts[name] += 1
-                inside = min(marker.end, end) - max(marker.start, start)
                 if name not in longest or inside > longest[name][0]:
-                    longest[name] = (inside, marker.detached(), thread)
+                    longest[name] = (inside, marker)
+    return [
+        LongMarker(
+            name=marker.name,
+            detail=_detail(marker),
+            category=marker.category,
+            thread=marker.thread.name,
+            pid=marker.thread.pid,
+            tid=marker.thread.tid,
+            start_ms=round(marker.start - profile.zero, 3),
+            duration_ms=round(marker.duration, 3),
+            whole=marker.is_whole,
+            count=counts[marker.name],
+        )
+        for _, marker in sorted(longest.values(), key=lambda entry: -entry[0])[:limit]
+    ]
 
-    def top(self, window: Window, limit: int | None) -> list[LongMarker]:
-        entries = [
-            entry
-            for name, entry in self._longest.items()
-            if name not in _DULL_NAMES and not name.endswith(("::Wait", "::Poll"))
-        ]
-        return [
-            LongMarker(
-                name=marker.name,
-                detail=_detail(marker),
-                category=marker.category,
-                thread=thread,
-                pid=marker.pid,
-                tid=marker.tid,
-                start_ms=round(marker.start - window.zero, 3),
-                duration_ms=round(marker.duration, 3),
-                whole=marker.is_whole,
-                count=self._counts[marker.name],
-            )
-            for _, marker, thread in sorted(entries, key=lambda entry: -entry[0])[:limit]
-        ]
+
+def _is_of_interest(name: str, is_interval: bool) -> bool:
+    return is_interval and name not in _IGNORED_NAMES and not name.endswith(("::Wait", "::Poll"))
 
 
 def _detail(marker: Marker) -> str:

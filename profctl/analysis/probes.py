@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 
-from profctl.formats.gecko.document import Profile
-from profctl.formats.gecko.markers import Marker, thread_markers
+from profctl.profile.model import Marker, Profile, ProfiledProcess
 from profctl.settings.config import BUILT_IN
 from profctl.settings.probes import TOPIC_MARKER, Probe
 
@@ -17,14 +16,12 @@ def find_probes(profile: Profile, probes: Sequence[Probe]) -> dict[str, Marker]:
     Children go through phases of the same names, so only a user's probe that the parent never
     fired is looked for in them.
     """
-    found = _earliest(profile, [profile], probes)
+    found = _earliest(profile.processes[:1], probes)
     rest = [probe for probe in probes if probe.source != BUILT_IN and probe.name not in found]
-    return found | (_earliest(profile, list(profile.walk())[1:], rest) if rest else {})
+    return found | (_earliest(profile.processes[1:], rest) if rest else {})
 
 
-def _earliest(
-    profile: Profile, processes: Sequence[Profile], probes: Sequence[Probe]
-) -> dict[str, Marker]:
+def _earliest(processes: Sequence[ProfiledProcess], probes: Sequence[Probe]) -> dict[str, Marker]:
     wanted: dict[tuple[str, str | None], list[str]] = {}
     for probe in probes:
         keys: list[tuple[str, str | None]] = [(TOPIC_MARKER, probe.topic)]
@@ -36,13 +33,11 @@ def _earliest(
     found: dict[str, Marker] = {}
     for process in processes:
         for thread in process.threads:
-            for marker in thread_markers(profile, process, thread):
-                if marker.name not in names:
-                    continue
+            for marker in thread.markers(lambda name, _: name in names):
                 for text in (None, _text(marker)):
                     for name in wanted.get((marker.name, text), ()):
                         if name not in found or marker.start < found[name].start:
-                            found[name] = marker.detached()
+                            found[name] = marker
     return found
 
 

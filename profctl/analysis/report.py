@@ -2,92 +2,80 @@
 
 from typing import Literal
 
-from profctl.analysis import caveats, waits
-from profctl.analysis.call_tree import CallTree
-from profctl.analysis.functions import HotFunctions
-from profctl.analysis.long_markers import LongMarkers
-from profctl.analysis.results import Report, ThreadReport, TreeNode
-from profctl.analysis.tally import Tally
-from profctl.analysis.track import Track, tracks
-from profctl.analysis.window import Window
-from profctl.formats.gecko.document import Profile, number
-from profctl.settings.threads import ThreadFilter
+from profctl.analysis import caveats, functions, waits
+from profctl.analysis.call_tree import call_tree
+from profctl.analysis.long_markers import long_markers
+from profctl.analysis.results import Report, ThreadReport
+from profctl.analysis.sums import by_function
+from profctl.analysis.tally import MS, Tally
+from profctl.profile.model import Profile, Thread
+from profctl.profile.samples import State
+from profctl.settings.threads import known_threads
 
 TreeKind = Literal["top-down", "inverted"]
 
 LEAST_TREE_SHARE = 0.01
 
 
-def build(
-    profile: Profile,
-    threads: ThreadFilter,
-    window: Window,
-    limit: int | None,
-    tree: TreeKind | None = None,
-    with_waits: bool = False,
-) -> Report:
+def build(profile: Profile, limit: int | None, tree: TreeKind | None = None) -> Report:
     """`limit` bounds each list of functions, waits and markers, and None also whole trees."""
-    found = list(caveats.of_recording(profile, window))
-    hot, markers, reports = HotFunctions(), LongMarkers(), []
-    firefox_samples, firefox_ms = 0, 0.0
-    for track in tracks(profile, threads, window):
-        tally = Tally(track)
-        report = _thread(track, tally)
-        if tally.waiting:
-            report.waits = waits.summarize(track.stacks, tally.waiting)[:limit]
-        if weights := tally.weights(with_waits):
-            calls = CallTree(track.stacks, weights)
-            report.functions = hot.add(track, tally, calls, limit)
+    threads, hot, reports, spacings = profile.threads, functions.HotFunctions(), [], []
+    # The profiler's own threads count only when they are all that was asked for.
+    set_aside = set(known_threads().profiler)
+    set_aside = set() if all(thread.name in set_aside for thread in threads) else set_aside
+    for thread in threads:
+        tally = Tally(profile, thread)
+        reports.append(report := _thread(thread, tally))
+        report.waits = waits.summarize(tally, limit)
+        spacings += [(tally.spacing, tally.samples)] if tally.spacing else []
+        if tally.weights.any():
+            sums = by_function(tally.stacks, tally.weights)
+            report.functions = functions.by_self(sums, tally.has_cpu, limit)
+            if thread.name not in set_aside:
+                hot.add(sums, tally)
             if tree:
-                report.tree = _tree(calls, tally, tree, LEAST_TREE_SHARE if limit else 0)
-        if not track.thread.from_sampler:
-            firefox_samples += tally.samples
-            firefox_ms += tally.samples * tally.sample_ms
-        markers.add(track)
-        reports.append(report)
-    interval = number(profile.meta.get("interval")) or 1.0
-    found += caveats.of_sampling(interval, firefox_ms / (firefox_samples or 1))
-    found += caveats.of_load(reports)
-    found += caveats.of_symbols(hot.unnamed_by_library(), hot.all_ms)
+                times = {stack: ms for stack, ms in enumerate(tally.weights[MS].tolist()) if ms}
+                least = LEAST_TREE_SHARE if limit else 0
+                report.tree = list(call_tree(tally.stacks, times, tree == "inverted", least))
+    sums = hot.sums()
+    counted_ms = float(sums.own[MS].sum())
+    reports.sort(key=lambda t: (t.name in set_aside, -(t.cpu_ms or 0), -t.running_ms))
     return Report(
-        product=_product(profile),
-        start_ms=round(window.start - window.zero, 3),
-        end_ms=round(window.end - window.zero, 3),
-        interval_ms=interval,
-        caveats=found,
-        threads=sorted(reports, key=lambda t: -(t.running_ms if t.cpu_ms is None else t.cpu_ms)),
-        functions=hot.by_self(limit),
-        functions_by_total=hot.by_total(limit),
-        unnamed=hot.unnamed_by_caller(limit),
-        markers=markers.top(window, limit),
+        product=profile.product,
+        start_ms=round(profile.window.start - profile.zero, 3),
+        end_ms=round(profile.window.end - profile.zero, 3),
+        interval_ms=profile.interval_ms,
+        counted_ms=round(counted_ms, 3),
+        caveats=[
+            *caveats.of_recording(profile),
+            *caveats.of_spacing(profile.interval_ms, spacings),
+            *caveats.of_load(reports),
+            *caveats.of_stackless_time(reports),
+            *caveats.of_symbols(functions.unnamed_by_library(sums), counted_ms),
+        ],
+        threads=reports,
+        functions=hot.by_self(sums, limit),
+        functions_by_total=hot.by_total(sums, limit),
+        unnamed=functions.unnamed_by_caller(sums, limit),
+        markers=long_markers(profile, limit),
     )
 
 
-def _thread(track: Track, tally: Tally) -> ThreadReport:
-    thread = track.thread
+def _thread(thread: Thread, tally: Tally) -> ThreadReport:
+    states = {state.name.lower(): round(tally.states_ms[state], 3) for state in State}
     return ThreadReport(
         name=thread.name,
         pid=thread.pid,
         tid=thread.tid,
-        process=track.process.label,
-        source="sampler" if thread.from_sampler else "firefox",
+        process=thread.process.label,
+        source=thread.recorder,
         samples=tally.samples,
-        cpu_ms=None if tally.cpu_ms is None else round(tally.cpu_ms, 3),
-        running_ms=round(sum(tally.running.values()) * tally.sample_ms, 3),
-        waiting_ms=round(sum(tally.waiting.values()), 3),
-        timeline_ms=[round(ms, 3) for ms in tally.cpu_by_slot],
+        cpu_ms=round(tally.cpu_ms, 3) if tally.has_cpu else None,
+        running_ms=round(tally.active_ms, 3),
+        waiting_ms=round(tally.waiting_ms, 3),
+        span_ms=round(sum(states.values()), 3),
+        states_ms=states,
+        counted_ms=round(float(tally.weights[MS].sum()), 3),
+        stackless_ms={label.name: round(ms, 3) for label, ms in tally.stackless().items()},
+        timeline_ms=[round(ms, 3) for ms in tally.timeline_ms],
     )
-
-
-def _tree(calls: CallTree, tally: Tally, kind: TreeKind, least_share: float) -> list[TreeNode]:
-    walk = calls.top_down if kind == "top-down" else calls.bottom_up
-    nodes = walk(least_share * sum(calls.weights.values()), named_callers=True)
-    return [
-        TreeNode(depth, *function, *(round(n * tally.sample_ms, 3) for n in (own, total)))
-        for depth, function, own, total in nodes
-    ]
-
-
-def _product(profile: Profile) -> str:
-    version = str(profile.meta.get("misc") or "").removeprefix("rv:")
-    return f"{profile.meta.get('product') or ''} {version}".strip()

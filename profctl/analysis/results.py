@@ -1,15 +1,8 @@
 """A report's contents. The fields are those of `profctl report --json`."""
 
 from dataclasses import dataclass, field
-from typing import Literal
 
-
-@dataclass
-class Caveat:
-    """A reason not to trust the profile."""
-
-    kind: str
-    text: str
+from profctl.profile.model import Caveat
 
 
 @dataclass
@@ -17,10 +10,13 @@ class HotFunction:
     name: str
     kind: str
     origin: str
-    self_ms: float = 0
-    total_ms: float = 0
-    self_samples: int = 0
-    total_samples: int = 0
+    self_ms: float
+    total_ms: float
+    self_samples: int
+    total_samples: int
+    self_cpu_ms: float | None
+    total_cpu_ms: float | None
+    stackless: bool  # a row for time that has no stack
 
 
 @dataclass
@@ -37,7 +33,7 @@ class UnnamedTime:
 class Wait:
     call: str  # the system function that blocks
     caller: str  # the nearest frame that says what for
-    idle: bool  # whether its category is Idle
+    idle: bool  # waiting for work, not blocked
     ms: float
 
 
@@ -57,11 +53,15 @@ class ThreadReport:
     pid: int
     tid: int
     process: str
-    source: Literal["firefox", "sampler"]
+    source: str  # "firefox" or "sampler"
     samples: int
     cpu_ms: float | None
-    running_ms: float
-    waiting_ms: float
+    running_ms: float  # running or runnable
+    waiting_ms: float  # blocked or idle
+    span_ms: float
+    states_ms: dict[str, float]
+    counted_ms: float  # what its functions' self times add up to
+    stackless_ms: dict[str, float]
     timeline_ms: list[float]
     functions: list[HotFunction] = field(default_factory=list)
     waits: list[Wait] = field(default_factory=list)
@@ -90,6 +90,7 @@ class Report:
     start_ms: float
     end_ms: float
     interval_ms: float
+    counted_ms: float  # what the self times of all functions add up to
     caveats: list[Caveat]
     threads: list[ThreadReport]
     functions: list[HotFunction]

@@ -2,12 +2,14 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
+from itertools import islice
 
-from profctl.analysis.call_tree import Stacks
 from profctl.analysis.results import Wait
-from profctl.analysis.tally import in_system_library
-from profctl.formats.gecko.locations import Function
+from profctl.analysis.tally import Tally
+from profctl.profile.samples import WAITING, State
+from profctl.profile.stacks import Function
+from profctl.profile.waits import in_system_library
 
 # Locks, channels and event loops: every wait passes through them, whatever it is for.
 _PLUMBING = re.compile(
@@ -15,24 +17,19 @@ _PLUMBING = re.compile(
     r"|<?(std|core|alloc|crossbeam\w*|parking_lot\w*|__gnu_cxx)::|_?PR_|pt_|g_main_|g_poll"
     r"|.*\b(ConditionVariableImpl|MutexImpl|(OffTheBooks)?CondVar|(Reentrant)?Monitor\w*)::"
 )
-_WAKING = re.compile(r"signal|broadcast|wake|unlock")
-_NOTICEABLE_MS = 50
+_FRAMES_READ, _LONGEST_NAME = 200, 500
 
 
-def summarize(stacks: Stacks, waiting: Mapping[int, float]) -> list[Wait]:
-    """Longest first."""
-    totals: dict[tuple[str, str, bool], float] = defaultdict(float)
-    for stack, ms in waiting.items():
-        totals[*_describe(stacks.upward(stack)), stacks.is_idle(stack)] += ms
-    waits = [Wait(*key, round(ms, 3)) for key, ms in totals.items()]
-    return sorted(waits, key=lambda wait: -wait.ms)
-
-
-def is_blockage(wait: Wait) -> bool:
-    """Whether a main thread that waits like this has work that it cannot get on with."""
-    # What Firefox copies for a sleeping thread may be its last stack on the way to sleep.
-    stale = not wait.call or wait.caller.startswith("XRE") or _WAKING.search(wait.call)
-    return not wait.idle and not stale and wait.ms >= _NOTICEABLE_MS
+def summarize(tally: Tally, limit: int | None) -> list[Wait]:
+    """Longest first: up to `limit` in which the thread was blocked, and as many idle."""
+    found = []
+    for state in WAITING:
+        totals: dict[tuple[str, str], float] = defaultdict(float)
+        for stack, ms in tally.by_stack(state).items():
+            totals[_describe(islice(tally.stacks.upward(stack), _FRAMES_READ))] += ms
+        ranked = sorted(totals.items(), key=lambda entry: -entry[1])[:limit]
+        found += [Wait(*where, state == State.IDLE, round(ms, 3)) for where, ms in ranked]
+    return sorted(found, key=lambda wait: -wait.ms)
 
 
 def _describe(frames: Iterator[Function]) -> tuple[str, str]:
@@ -43,7 +40,7 @@ def _describe(frames: Iterator[Function]) -> tuple[str, str]:
                 break
             if function.kind == "native" or not call:
                 call = function.name
-        elif function.kind == "address" or _PLUMBING.match(function.name):
+        elif function.kind == "address" or _PLUMBING.match(function.name[:_LONGEST_NAME]):
             fallback = fallback or (function.name if function.origin else "")
         else:
             return call, function.name

@@ -13,7 +13,7 @@ from profctl.settings.units import parse_bytes
 from profctl.system.waiting import DEFAULT_TIMEOUT
 
 if TYPE_CHECKING:
-    from profctl.formats.gecko.document import Profile
+    from profctl.profile.model import Profile
     from profctl.symbols.resolver import Resolver
 
 MOZILLA_SYMBOLS = "https://symbols.mozilla.org"
@@ -34,7 +34,7 @@ Between = Annotated[
     ),
 ]
 Waits = Annotated[
-    bool, typer.Option("--waits", help="Count the time that threads wait, too, not only run.")
+    bool, typer.Option("--waits", help="Count all of a thread's time, also when it waits.")
 ]
 SymbolDirs = Annotated[
     list[Path] | None,
@@ -83,17 +83,26 @@ def checked_dirs(symbol_dirs: Sequence[Path] | None) -> Sequence[Path]:
 
 
 def load_named(
-    path: Path, remarks: Remarks, symbol_dirs: Sequence[Path] | None, no_symbols: bool
+    path: Path,
+    remarks: Remarks,
+    symbol_dirs: Sequence[Path] | None,
+    no_symbols: bool,
+    threads: str | None,
+    between: tuple[str, str] | None,
+    waits: bool,
 ) -> "Profile":
-    """The profile, with the names that local files can give it. The file stays as it is."""
-    from profctl.formats.gecko.files import load
+    """The chosen part of a profile, with the names that local files can give it."""
+    from profctl.formats.files import load
+    from profctl.transform.narrowing import narrow
 
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # or importing numpy starts a pool of them
     folders = checked_dirs(symbol_dirs)
-    profile = load(path, remarks)
+    profile = narrow(load(path, remarks), threads, between, waits, remarks)
     if not no_symbols:
+        from profctl.symbols.resolver import Resolver
         from profctl.transform.naming import name_frames
 
-        name_frames(profile, remarks, folders)
+        name_frames(profile, Resolver(remarks, folders))
     return profile
 
 

@@ -1,6 +1,5 @@
 """`profctl export`."""
 
-import importlib
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -14,12 +13,7 @@ from profctl.settings.units import format_bytes
 from profctl.system.files import check_output
 from profctl.text import did_you_mean
 
-# Each format's module has `render(Request) -> Iterator[str]`; VTune's takes more.
-FORMATS = {
-    "collapsed": "formats.collapsed",
-    "trace-event": "formats.trace_event",
-    "vtune": "integrations.vtune.csv_export",
-}
+FORMATS = ("collapsed", "trace-event", "vtune")
 
 
 def command(
@@ -53,12 +47,11 @@ def command(
       profctl export profile.json.gz --format trace-event -o trace.json
       profctl export profile.json.gz --format vtune --markers GC,Reflow
     """
-    from profctl.analysis import window
-    from profctl.analysis.track import choose_threads
-    from profctl.formats.gecko import files
-    from profctl.formats.request import Request
-    from profctl.integrations.vtune import csv_export as vtune
+    from profctl.analysis.probes import find_probes
+    from profctl.formats import files
+    from profctl.integrations.vtune import csv_export
     from profctl.settings.probes import probe_table
+    from profctl.transform.narrowing import narrow
 
     chosen = format_name.strip().lower()
     if chosen not in FORMATS:
@@ -72,7 +65,7 @@ def command(
             raise BadInput("--waits is about samples, and VTune has its own.", "Leave it out.")
         is_named = destination is not None and not destination.is_dir()
         wanted = destination if destination and is_named else (destination or Path()) / file.name
-        destination = vtune.csv_path(wanted, hostname)
+        destination = csv_export.csv_path(wanted, hostname)
         if is_named and destination != wanted:
             remarks.note(f"VTune requires a name with the host in it, so it is {destination}.")
     elif markers is not None or hostname is not None:
@@ -84,22 +77,21 @@ def command(
             raise BadInput(f"{destination} is the profile itself.", "Choose another name.")
         check_output(destination, force)
 
-    profile = analysis_options.load_named(
-        file, remarks, symbol_dirs, no_symbols or chosen == "vtune"
-    )
-    request = Request(
-        profile, choose_threads(profile, threads, remarks), window.select(profile, between), waits
-    )
-    render = importlib.import_module(f"profctl.{FORMATS[chosen]}").render
-    more = (probe_table(), markers, remarks) if chosen == "vtune" else ()
-    pieces = map(str.encode, render(request, *more))
-
+    if chosen == "vtune":
+        whole = files.load(file, remarks)
+        part = narrow(whole, threads, between, waits, remarks)
+        pieces = csv_export.write(part, find_probes(whole, probe_table()), markers, remarks)
+    else:
+        part = analysis_options.load_named(
+            file, remarks, symbol_dirs, no_symbols, threads, between, waits
+        )
+        pieces = files.encode(part, chosen)
     output.clear_progress()
     if destination is None:
         size = sum(map(sys.stdout.buffer.write, pieces))
         sys.stdout.buffer.flush()
     else:
-        size = files.write(destination, pieces, force)
+        size = files.write_file(destination, pieces, force)
     if not size:
         remarks.warn("The result is empty: no chosen thread ran. --waits adds where they waited.")
     if json:

@@ -57,7 +57,7 @@ def command(
       profctl open profile.json.gz
       profctl open profile.json.gz --no-browser --port 8000
     """
-    from profctl.formats.gecko.files import load
+    from profctl.formats.files import load
     from profctl.render.viewer.server import ViewerServer
 
     remarks = output.ShownRemarks()
@@ -77,7 +77,7 @@ def command(
 
 def show(path: Path) -> None:
     """`--open`: serve until Ctrl-C. The URL goes to stderr, as stdout has the command's result."""
-    from profctl.formats.gecko.files import load
+    from profctl.formats.files import load
     from profctl.render.viewer.server import ViewerServer
 
     remarks = output.ShownRemarks()

@@ -1,7 +1,5 @@
 """`profctl report`."""
 
-import shutil
-import sys
 from typing import Annotated
 
 import typer
@@ -47,30 +45,16 @@ def command(
     """
     import msgspec
 
-    from profctl.analysis import window
     from profctl.analysis.report import build
-    from profctl.analysis.track import choose_threads
     from profctl.render import report as screen
-    from profctl.render.layout import Heading, Layout
 
     remarks = output.ShownRemarks()
-    profile = analysis_options.load_named(file, remarks, symbol_dirs, no_symbols)
-    rows = (_ROWS_IN_JSON if json else _ROWS_ON_SCREEN) if limit is None else limit or None
-    report = build(
-        profile,
-        choose_threads(profile, threads, remarks),
-        window.select(profile, between),
-        rows,
-        "inverted" if inverted else "top-down" if tree else None,
-        waits,
+    profile = analysis_options.load_named(
+        file, remarks, symbol_dirs, no_symbols, threads, between, waits
     )
+    rows = (_ROWS_IN_JSON if json else _ROWS_ON_SCREEN) if limit is None else limit or None
+    report = build(profile, rows, "inverted" if inverted else "top-down" if tree else None)
     if json:
         output.print_json({"file": file, **msgspec.to_builtins(report), **remarks.as_json()})
         return
-    unicode = (sys.stdout.encoding or "").lower().startswith("utf")
-    layout = Layout(shutil.get_terminal_size().columns, unicode)
-    for line in screen.lines(report, layout, rows):
-        if isinstance(line, Heading) and sys.stdout.isatty():
-            output.console().print(line, style="bold", soft_wrap=True)
-        else:
-            output.print_line(line)
+    output.print_lines(screen.lines(report, output.layout(), rows))

@@ -132,7 +132,7 @@ def check_itt(wanted: bool) -> None:
 
 def send_itt(wanted: bool, saved: "Saved", remarks: output.ShownRemarks) -> None:
     if wanted:
-        from profctl.formats.gecko.files import load
+        from profctl.formats.files import load
         from profctl.integrations.vtune import itt
 
         count = itt.send(load(saved.path, remarks), remarks)

@@ -32,8 +32,8 @@ def command(
       profctl symbolicate profile.json.gz -o named.json.gz
       profctl symbolicate p.json.gz --debuginfod https://debuginfod.debian.net
     """
-    from profctl.formats.gecko.files import load, save
-    from profctl.transform.naming import name_frames_with
+    from profctl.formats.files import load, save
+    from profctl.transform.naming import name_frames
 
     remarks = output.ShownRemarks()
     if destination:
@@ -45,7 +45,7 @@ def command(
     target = destination or (file.resolve() if file.is_symlink() else file)
     if not destination:
         check_output(target, force=True)
-    shares = name_frames_with(profile, resolver)
+    shares = name_frames(profile, resolver)
     frames, named, new = (
         sum(getattr(share, count) for share in shares)
         for count in ("frames", "named", "newly_named")

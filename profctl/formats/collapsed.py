@@ -1,32 +1,37 @@
 """Folded stacks, as flamegraph.pl, inferno and speedscope read them."""
 
+from collections import defaultdict
 from collections.abc import Iterator
+from functools import cache
 
-from profctl.analysis.call_tree import CallTree
-from profctl.analysis.tally import Tally
-from profctl.formats.gecko.locations import Function
-from profctl.formats.request import Request
+from profctl.profile.model import Profile
+from profctl.profile.stacks import Function
 from profctl.text import printable
 
 
-def render(request: Request) -> Iterator[str]:
-    """A line for each stack: its thread, its frames from the root, and its number of samples."""
-    for track in request.tracks():
-        weights = Tally(track).weights(request.with_waits)
-        if not weights:
-            continue
-        thread = track.thread
-        path = [_one_frame(f"{thread.name} ({track.process.label}, tid {thread.tid})")]
-        for node in CallTree(track.stacks, weights).top_down():
-            path[node.depth + 1 :] = [_one_frame(_text(node.function))]
-            if node.own:
-                yield f"{';'.join(path)} {round(node.own)}\n"
+def write(profile: Profile) -> Iterator[bytes]:
+    """A line for each stack: its thread, its frames from the root, and its time in intervals."""
+    text = cache(_text)
+    carried = 0.0  # readers want whole numbers, and rounding each alone would lose the short ones
+    for thread in profile.threads:
+        by_stack: dict[int, float] = defaultdict(float)
+        for start, end, _, state, stack, _ in profile.samples(thread):
+            if state in profile.counted:
+                by_stack[stack] += end - start
+        thread.stacks.check_depth(by_stack)
+        title = text(Function(f"{thread.name} ({thread.process.label}, tid {thread.tid})"))
+        by_path: dict[tuple[str, ...], float] = defaultdict(float)
+        for stack, ms in by_stack.items():
+            by_path[tuple(map(text, thread.stacks.path(stack)))] += ms
+        # The rounding is carried within each top function first, so self times stay true.
+        for path in sorted(by_path, key=lambda path: path[::-1]):
+            carried += by_path[path] / profile.interval_ms
+            if (intervals := round(carried)) > 0:
+                carried -= intervals
+                yield f"{';'.join((title, *path))} {intervals}\n".encode()
 
 
 def _text(function: Function) -> str:
-    return f"{function.name} ({function.origin})" if function.kind == "js" else function.name
-
-
-def _one_frame(text: str) -> str:
     """The format has no escapes, and Rust's `[u8; 4]` has its separator."""
-    return printable(text).replace(";", ",").strip() or "(unnamed)"
+    name = f"{function.name} ({function.origin})" if function.kind == "js" else function.name
+    return printable(name).replace(";", ",").strip() or "(unnamed)"

@@ -5,83 +5,64 @@ from collections.abc import Iterator
 from itertools import count
 from typing import Any
 
-from profctl.analysis.tally import Tally
-from profctl.analysis.track import Track
-from profctl.formats.gecko.clock import epoch_ms
-from profctl.formats.gecko.locations import ROOT, Function
-from profctl.formats.request import Request
+from profctl.profile.model import Profile, Thread
+from profctl.profile.stacks import NO_STACK, Function
 
 _Event = dict[str, Any]
 
 
-def render(request: Request) -> Iterator[str]:
+def write(profile: Profile) -> Iterator[bytes]:
     """An event on each line. Times are microseconds from the recording's start."""
     encode = json.JSONEncoder(separators=(",", ":")).encode  # ASCII, so safe for a terminal too
-    about = {"start_epoch_ms": epoch_ms(request.profile, request.window.zero)}
-    yield f'{{"displayTimeUnit":"ms","otherData":{encode(about)},"traceEvents":['
+    about = {"start_epoch_ms": profile.epoch_ms + profile.zero}
+    yield f'{{"displayTimeUnit":"ms","otherData":{encode(about)},"traceEvents":['.encode()
     separator, ids = "\n", count(1)
-    for track in request.tracks():
-        owner = {"pid": track.thread.pid, "tid": track.thread.tid}
-        for events in (_names(track), _slices(track, request.with_waits), _markers(track, ids)):
+    for thread in profile.threads:
+        for events in (_names(thread), _slices(profile, thread), _markers(profile, thread, ids)):
             for event in events:
-                yield separator + encode(event | owner)
+                yield (separator + encode(event | {"pid": thread.pid, "tid": thread.tid})).encode()
                 separator = ",\n"
-    yield "\n]}\n"
+    yield b"\n]}\n"
 
 
-def _microseconds(track: Track, time: float) -> float:
-    return round(max(0, time - track.window.zero) * 1000, 3)
+def _microseconds(profile: Profile, time: float) -> float:
+    return round(max(0, time - profile.zero) * 1000, 3)
 
 
-def _names(track: Track) -> Iterator[_Event]:
-    yield {"ph": "M", "name": "process_name", "args": {"name": track.process.label}}
-    yield {"ph": "M", "name": "thread_name", "args": {"name": track.thread.name}}
+def _names(thread: Thread) -> Iterator[_Event]:
+    yield {"ph": "M", "name": "process_name", "args": {"name": thread.process.label}}
+    yield {"ph": "M", "name": "thread_name", "args": {"name": thread.name}}
 
 
-def _slices(track: Track, with_waits: bool) -> Iterator[_Event]:
+def _slices(profile: Profile, thread: Thread) -> Iterator[_Event]:
     """A frame stays open for as long as samples in a row have it."""
-    running = None if with_waits else Tally(track).running
+    changes, until = [(0.0, NO_STACK)], 0.0
+    for start, until, _, state, stack, _ in profile.samples(thread):
+        shown = stack if state in profile.counted else NO_STACK
+        if until > start and shown != changes[-1][1]:
+            changes.append((start, shown))
+    thread.stacks.check_depth(stack for _, stack in changes)
     opened: list[Function] = []
-    previous, until = None, 0.0
-
-    def close(depth: int) -> Iterator[_Event]:
-        while len(opened) > depth:
-            opened.pop()
-            yield {"ph": "E", "ts": _microseconds(track, until)}
-
-    for stack, start, end in track.stretches():
-        if running is not None and stack not in running:
-            continue
-        if start - until > track.interval / 2:
-            yield from close(0)
-        elif stack == previous:
-            until = max(until, end)
-            continue
-        frames = [function for function in track.stacks.upward(stack) if function != ROOT][::-1]
-        shared = 0
+    for time, stack in [*changes, (until, NO_STACK)]:
+        frames, shared, ts = thread.stacks.path(stack), 0, _microseconds(profile, time)
         while shared < min(len(frames), len(opened)) and frames[shared] == opened[shared]:
             shared += 1
-        start = until = max(start, until) if opened else start
-        yield from close(shared)
-        for function in frames[shared:]:
-            opened.append(function)
-            event = {"ph": "B", "ts": _microseconds(track, start), "name": function.name}
-            yield event | {"cat": function.kind, "args": {"origin": function.origin}}
-        previous, until = stack, max(until, end)
-    yield from close(0)
+        yield from ({"ph": "E", "ts": ts} for _ in opened[shared:])
+        for name, kind, origin in frames[shared:]:
+            yield {"ph": "B", "ts": ts, "name": name, "cat": kind, "args": {"origin": origin}}
+        opened = frames
 
 
-def _markers(track: Track, ids: Iterator[int]) -> Iterator[_Event]:
+def _markers(profile: Profile, thread: Thread, ids: Iterator[int]) -> Iterator[_Event]:
     """Intervals may overlap without nesting, which only asynchronous events can."""
-    thread = track.thread.name
-    for marker in track.markers():
-        payload = marker.payload
+    for marker in profile.markers(thread):
+        payload = marker.payload | {"thread": thread.name}
         payload.pop("stack", None)  # indexes into tables that this format lacks
         event = {"name": marker.name, "cat": marker.category}
-        start = {"ts": _microseconds(track, marker.start), "args": payload | {"thread": thread}}
+        start = {"ts": _microseconds(profile, marker.start), "args": payload}
         if marker.is_interval:
             event["id"] = hex(next(ids))
             yield {"ph": "b", **event, **start}
-            yield {"ph": "e", **event, "ts": _microseconds(track, max(marker.start, marker.end))}
+            yield {"ph": "e", **event, "ts": _microseconds(profile, max(marker.start, marker.end))}
         else:
             yield {"ph": "i", "s": "t", **event, **start}

@@ -1,1 +1,1 @@
-"""Firefox's raw profile format."""
+"""The model of a profile, which no file format shows through."""

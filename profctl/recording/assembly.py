@@ -7,9 +7,9 @@ from itertools import count
 from pathlib import Path
 
 from profctl.errors import BadInput, ProfctlError
-from profctl.formats.gecko import files, tables
-from profctl.formats.gecko.document import Profile
-from profctl.profile import provenance
+from profctl.formats import files
+from profctl.profile.model import Profile
+from profctl.profile.provenance import Provenance
 from profctl.recording import unmatched
 from profctl.recording.backends.base import Backend, Parts
 from profctl.recording.state import StoredRecording
@@ -74,7 +74,7 @@ def gather(
     """Also returns the failure of a part that could not be added, whose data must be kept."""
     state = recording.state
     remarks.progress("Putting the profile together")
-    notes = provenance.Provenance(backends=[each.name for each in backends])
+    notes = Provenance(backends=[each.name for each in backends])
     notes.settings, notes.not_honoured = state.settings or {}, list(state.not_honoured)
     parts = Parts(notes)
     for backend in backends:
@@ -104,13 +104,13 @@ def write(
 ) -> Saved:
     """A provisional file gets a name of its own, so that the whole one can follow."""
     state, profile, notes = recording.state, parts.profile, parts.provenance
-    if profile is None or not any(profile.all_threads()):
+    if profile is None or not profile.threads:
         cause = " ".join([f"Nothing was recorded of {state.label}.", *notes.incomplete])
         if settings := profile and not notes.incomplete and recording.settings:
             unmatched.remark_on_unmatched(settings, (), parts.seen_names, remarks, state=state)
             raise NothingRecorded(f"{cause} No thread matched.", "See `profctl threads`.")
         raise NothingRecorded(cause, "Record it again.")
-    provenance.write(profile, notes)
+    profile.provenance = notes
     _filter(recording, parts, profile, remarks)
     add_marks(profile, state.marks)
     _warn(notes, remarks)
@@ -121,7 +121,10 @@ def write(
     path = unused_name(path, ".incomplete") if provisional else path
     remarks.progress(f"Writing {path}")
     files.save(profile, path, saving.force)
-    threads = _summaries(profile)
+    threads = [
+        SavedThread(t.name, t.pid, t.tid, t.process.label, t.recorder, t.source.count())
+        for t in profile.threads
+    ]
     return Saved(path, not notes.incomplete, notes.backends, notes.not_honoured, threads)
 
 
@@ -129,13 +132,13 @@ def _filter(recording: StoredRecording, parts: Parts, profile: Profile, remarks:
     state, settings = recording.state, recording.settings
     if settings is None:
         return
-    threads = {(thread.name, thread.pid) for thread in profile.all_threads()}
+    threads = {(thread.name, thread.pid) for thread in profile.threads}
     if not parts.provenance.incomplete:
         unmatched.remark_on_unmatched(settings, threads, parts.seen_names, remarks, state=state)
     keep_matching(profile, settings, keep_first_main=state.has_marks)
 
 
-def _warn(notes: provenance.Provenance, remarks: Remarks) -> None:
+def _warn(notes: Provenance, remarks: Remarks) -> None:
     for sentence in (*notes.incomplete, *notes.not_honoured):
         remarks.warn(sentence)
     if missing := notes.missing_processes:
@@ -150,27 +153,14 @@ def _warn(notes: provenance.Provenance, remarks: Remarks) -> None:
 def _name_frames(
     recording: StoredRecording, profile: Profile, saving: Saving, remarks: Remarks
 ) -> None:
+    from profctl.symbols.resolver import Resolver
     from profctl.transform.naming import name_frames
 
     remarks.progress("Naming functions")
     target = recording.state.target
     roots = [target.reach("/")] if isinstance(target, OsProcess) and target.is_alive() else []
     try:
-        name_frames(profile, remarks, saving.symbol_dirs, [r for r in roots if r != Path("/")])
+        roots = [root for root in roots if root != Path("/")]
+        name_frames(profile, Resolver(remarks, saving.symbol_dirs, roots))
     except Exception as error:  # addresses are better than no file
         remarks.warn(f"Some frames stay addresses, because naming them failed: {error}")
-
-
-def _summaries(profile: Profile) -> list[SavedThread]:
-    return [
-        SavedThread(
-            thread.name,
-            thread.pid,
-            thread.tid,
-            process.label,
-            "sampler" if thread.from_sampler else "firefox",
-            sum(map(len, tables.batches(thread, tables.SampleRow))),
-        )
-        for process in profile.walk()
-        for thread in process.threads
-    ]

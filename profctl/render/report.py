@@ -2,14 +2,22 @@
 
 from collections.abc import Iterator, Sequence
 
-from profctl.analysis.results import HotFunction, Report, ThreadReport, TreeNode, UnnamedTime
-from profctl.analysis.waits import is_blockage
+from profctl.analysis.results import HotFunction, Report, ThreadReport, TreeNode, UnnamedTime, Wait
 from profctl.render.layout import Layout, duration, without_arguments
 from profctl.settings.threads import MAIN_THREAD
 from profctl.text import plural, printable
 
 _KINDS = {"js": "JS", "native": "native", "label": "label", "address": "native"}
 _MOST_INDENT = 24
+_STATES = {
+    "running": "Run",
+    "runnable": "Ready",
+    "blocked": "Block",
+    "idle": "Idle",
+    "unknown": "?",
+}
+_MOST_IDLE_ROWS = 3
+_NOTICEABLE_MS = 50
 
 
 def lines(report: Report, layout: Layout, limit: int | None) -> Iterator[str]:
@@ -25,10 +33,11 @@ def lines(report: Report, layout: Layout, limit: int | None) -> Iterator[str]:
         sections += [_tree(thread, layout) for thread in trees]
     else:
         sections += [
-            _functions("Hottest by self time", report.functions, layout),
-            _functions("Hottest by total time", report.functions_by_total, layout),
+            _functions("Hottest by self time", report.functions, report, layout),
+            _functions("Hottest by total time", report.functions_by_total, report, layout),
             _unnamed(report, layout),
-            _waits(shown, layout, limit),
+            _blocked(report, shown, layout, limit),
+            _idle(shown, layout, limit and min(limit, _MOST_IDLE_ROWS)),
             _markers(report, layout),
         ]
     for section in map(list, sections):
@@ -57,22 +66,35 @@ def _threads_to_show(threads: list[ThreadReport], limit: int | None) -> list[Thr
 
 
 def _threads(report: Report, shown: list[ThreadReport], layout: Layout) -> Iterator[str]:
+    has_unknown = any(t.states_ms["unknown"] >= t.span_ms / 200 > 0 for t in shown)
+    states = {s: title.rjust(4) for s, title in _STATES.items() if has_unknown or s != "unknown"}
+    joined = 1 if layout.width >= 100 else 4 if has_unknown and layout.width < 90 else 2
     rows = [
         (
-            thread.name,
+            thread.name + "*" * (thread.source == "sampler"),
             thread.process.removesuffix(" Process").removesuffix(" Content"),
             str(thread.tid),
             "?" if thread.cpu_ms is None else duration(thread.cpu_ms),
-            layout.sparkline(thread.timeline_ms),
-            thread.source,
+            " ".join(
+                _share(thread.states_ms[state], thread.span_ms).rjust(len(title))
+                for state, title in states.items()
+            ),
+            layout.sparkline([*map(sum, zip(*[iter(thread.timeline_ms)] * joined, strict=True))]),
         )
         for thread in shown
     ]
-    yield from layout.table(("*Thread", "*Process", ">TID", ">CPU", "Timeline", "Seen by"), rows)
+    header = ("*Thread", "*Process", ">TID", ">CPU", " ".join(states.values()), "When")
+    yield from layout.table(header, rows)
+    sampled = any(thread.source == "sampler" for thread in shown)
+    yield "Ready: waits for a CPU. Idle: for work." + " *: seen by profctl's sampler." * sampled
     if hidden := len(report.threads) - len(shown):
         cpu = sum(t.cpu_ms or 0 for t in report.threads) - sum(t.cpu_ms or 0 for t in shown)
         used = f" with {duration(cpu)} of CPU" if cpu > 0.005 else ""
-        yield f"and {hidden:,} more{used}; see --threads and --limit"
+        yield f"And {hidden:,} more{used}; see --threads and --limit"
+
+
+def _share(part: float, whole: float) -> str:
+    return "-" if not part else f"{part / whole:.0%}" if part >= whole / 200 else "<1%"
 
 
 def _name(function: HotFunction | TreeNode | UnnamedTime) -> str:
@@ -89,12 +111,18 @@ def _origin(function: HotFunction | TreeNode | UnnamedTime) -> str:
     return f"{script.partition('?')[0].rstrip('/').rpartition('/')[2]}:{line}"
 
 
-def _functions(title: str, functions: Sequence[HotFunction], layout: Layout) -> Iterator[str]:
+def _functions(
+    title: str, functions: Sequence[HotFunction], report: Report, layout: Layout
+) -> Iterator[str]:
     rows = [
-        (duration(f.self_ms), duration(f.total_ms), _name(f), _KINDS[f.kind], _origin(f))
+        (
+            *(duration(f.self_ms), _share(f.self_ms, report.counted_ms)),
+            *(duration(f.total_ms), _share(f.total_ms, report.counted_ms)),
+            *(_name(f), "no stack" if f.stackless else _KINDS[f.kind], _origin(f)),
+        )
         for f in functions
     ]
-    return layout.table((">Self", ">Total", f"*{title}", "Kind", "*In"), rows)
+    return layout.table((">Self", ">", ">Total", ">", f"*{title}", "Kind", "*In"), rows)
 
 
 def _unnamed(report: Report, layout: Layout) -> Iterator[str]:
@@ -110,19 +138,39 @@ def _thread_label(name: str, tid: int, threads: list[ThreadReport]) -> str:
     return name if sum(thread.name == name for thread in threads) == 1 else f"{name} {tid}"
 
 
-def _waits(threads: list[ThreadReport], layout: Layout, limit: int | None) -> Iterator[str]:
-    """A blocked main thread comes first, as that is a freeze; then each thread's longest."""
-    entries = [(thread, wait) for thread in threads for wait in thread.waits]
-    entries.sort(key=lambda entry: -entry[1].ms)
-    blocked = [(t, w) for t, w in entries if t.name == MAIN_THREAD and is_blockage(w)]
-    by_source = sorted(threads, key=lambda thread: thread.source == "firefox")
-    longest = [(thread, thread.waits[0]) for thread in by_source if thread.waits]
-    chosen = {id(wait): (thread, wait) for thread, wait in blocked[:2] + longest + entries}
+def _blocked(
+    report: Report, shown: list[ThreadReport], layout: Layout, limit: int | None
+) -> Iterator[str]:
+    """A main thread comes first, shown or not, as that is a freeze."""
+    mains = [thread for thread in report.threads if thread.name == MAIN_THREAD]
+    threads = mains + [thread for thread in shown if thread.name != MAIN_THREAD]
+    entries = [(thread, wait) for thread in threads for wait in thread.waits if not wait.idle]
+    entries.sort(key=lambda e: (e[0].name != MAIN_THREAD or e[1].ms < _NOTICEABLE_MS, -e[1].ms))
+    return _waits("Blocked in", entries[:limit], threads, layout)
+
+
+def _idle(threads: list[ThreadReport], layout: Layout, limit: int | None) -> Iterator[str]:
+    """The sampler's threads come first: those were asked for by name."""
+    entries = [(thread, wait) for thread in threads for wait in thread.waits if wait.idle]
+    entries.sort(key=lambda entry: (entry[0].source != "sampler", -entry[1].ms))
+    return _waits("Idle in", entries[:limit], threads, layout)
+
+
+def _waits(
+    title: str,
+    entries: list[tuple[ThreadReport, Wait]],
+    threads: list[ThreadReport],
+    layout: Layout,
+) -> Iterator[str]:
     rows = [
-        (duration(w.ms), without_arguments(w.caller), w.call, _thread_label(t.name, t.tid, threads))
-        for t, w in list(chosen.values())[:limit]
+        (
+            *(duration(wait.ms), _share(wait.ms, thread.span_ms)),
+            *(without_arguments(wait.caller), wait.call),
+            _thread_label(thread.name, thread.tid, threads),
+        )
+        for thread, wait in entries
     ]
-    return layout.table((">Time", "*Waiting in", "*Call", "*Thread"), rows)
+    return layout.table((">Time", ">", f"*{title}", "*Call", "*Thread"), rows)
 
 
 def _markers(report: Report, layout: Layout) -> Iterator[str]:
@@ -147,12 +195,14 @@ def _tree(thread: ThreadReport, layout: Layout) -> Iterator[str]:
         path[node.depth + 1 :] = [index]
         parents.append(path[node.depth])
         children[parents[-1]] += 1
+    whole = thread.counted_ms
     rows, indents = [], [0] * (len(nodes) + 1)
     for index, (node, parent) in enumerate(zip(nodes, parents, strict=True)):
         forks = children[parent] > 1 or parent < 0
         indents[index] = indents[parent] + forks
         margin = " " * min(2 * indents[index] - 2, _MOST_INDENT) + ("- " if forks else "  ")
         own = duration(node.self_ms) if node.self_ms else ""
-        rows.append((duration(node.total_ms), own, margin + _name(node), _origin(node)))
+        share = _share(node.total_ms, whole)
+        rows.append((duration(node.total_ms), share, own, margin + _name(node), _origin(node)))
     title = f"*{thread.name} ({thread.process}, tid {thread.tid})"
-    return layout.table((">Total", ">Self", printable(title), "*In"), rows)
+    return layout.table((">Total", ">", ">Self", printable(title), "*In"), rows)

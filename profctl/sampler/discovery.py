@@ -1,9 +1,8 @@
 """Finding births, renames and exits by looking at /proc, for the engines that get no events."""
 
-import os
 import time
 
-from profctl.sampler.tracks import Process, Thread, Tracks
+from profctl.sampler.tracks import TrackedProcess, TrackedThread, Tracks
 from profctl.system import procfs
 
 _SURVEY_EVERY = 1_000_000_000
@@ -14,24 +13,22 @@ _MOST_NEW_IDS = 256
 class Discovery:
     def __init__(self, tracks: Tracks) -> None:
         self._tracks = tracks
-        self._load = os.open("/proc/loadavg", os.O_RDONLY)
+        self._load = procfs.Counters("/proc/loadavg")
         self._last_id = self._newest_id()
         self._unseen: list[int] = []  # ids that were given out, but were not in /proc yet
         self._checked = time.monotonic_ns()
         self._surveyed = 0
         self._needs_survey = False
-        self._process_cpu: dict[Process, int | None] = {}
+        self._process_cpu: dict[TrackedProcess, int | None] = {}
         self._strangers: set[int] = set()
-        self._births: dict[Thread, int] = {}  # in clock ticks; tells a reused id
-        self.young: list[Thread] = []
-        self.cpu_before: dict[Thread, int] = {}  # of the threads that ran before the recording
+        self._births: dict[TrackedThread, int] = {}  # in clock ticks; tells a reused id
+        self.young: list[TrackedThread] = []
         self._target = procfs.stat(tracks.job.pid, tracks.job.pid)
         self._adopters = _ancestors(tracks.job.pid) if tracks.job.launching else set()
         for pid in procfs.family([tracks.job.pid]):
             for tid, stat in procfs.live_threads(pid):
                 thread = self._add(pid, tid, stat, self._checked, tracks.job.launching)
-                self.cpu_before[thread] = procfs.cpu_time(pid, tid) or 0
-                tracks.found_in_state(thread, stat.state != "R", self._checked)
+                tracks.found_alive(thread, stat.state != "R", self._checked)
         self.survey(self._checked)
 
     def check(self, now: int) -> None:
@@ -60,7 +57,7 @@ class Discovery:
         """Look at everything."""
         tracks = self._tracks
         self._surveyed, self._needs_survey = now, False
-        listed = set(procfs.numbers_in("/proc"))
+        listed = set(procfs.process_ids())
         self._strangers &= listed
         for pid in sorted(listed - self._strangers - tracks.processes.keys()):
             self._consider(pid)
@@ -74,12 +71,11 @@ class Discovery:
             for thread in list(process.threads.values()):
                 self._refresh(thread, now)
 
-    def end(self, thread: Thread, now: int) -> None:
+    def end(self, thread: TrackedThread, now: int) -> None:
         del self._births[thread]
-        self.cpu_before.pop(thread, None)
         self._tracks.end_thread(thread, now)
 
-    def _refresh(self, thread: Thread, now: int) -> None:
+    def _refresh(self, thread: TrackedThread, now: int) -> None:
         if thread.info.end is not None:
             return
         stat = procfs.stat(thread.process.pid, thread.tid)
@@ -125,13 +121,15 @@ class Discovery:
             self._target = procfs.stat(pid, pid) or self._target
         return self._target.group if self._target else -1
 
-    def _add(self, pid: int, tid: int, stat: procfs.Stat, start: int, inherited: bool) -> Thread:
+    def _add(
+        self, pid: int, tid: int, stat: procfs.Stat, start: int, inherited: bool
+    ) -> TrackedThread:
         thread = self._tracks.add_thread(pid, tid, stat.name, start, inherited)
         self._births[thread] = stat.started
         return thread
 
     def _newest_id(self) -> int:
-        return int(os.pread(self._load, 128, 0).split()[-1])
+        return int(self._load.read().split()[-1])
 
 
 def _ancestors(pid: int) -> set[int]:

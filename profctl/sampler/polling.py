@@ -1,13 +1,11 @@
 """The ptrace and procfs engines: CPU time from /proc, and with ptrace, stacks as well."""
 
-import contextlib
-import os
 import time
 
 from profctl.formats.spool.records import BLOCKED, STILL_RUNNING
 from profctl.sampler.discovery import Discovery
 from profctl.sampler.recorder import Recorder
-from profctl.sampler.tracks import Process, Thread
+from profctl.sampler.tracks import TrackedProcess, TrackedThread
 from profctl.sampler.waits import WaitWatcher
 from profctl.system import procfs
 
@@ -15,34 +13,26 @@ _SWEEP = 10_000_000
 _SWEEP_WHEN_QUIET = 100_000_000
 _QUIET_AFTER = 2_000_000_000
 _HOT_FOR = 50_000_000
-_SWEEP_THRIFT, _TICK_THRIFT = 10, 3  # each takes one part in this many of a core, at most
+_SWEEP_RATIO, _TICK_RATIO = 10, 3  # each takes one part in this many of a core, at most
 
 
-class _Gauge:
+class _Schedstat:
     """A thread's scheduler statistics, which change whenever it is given a CPU."""
 
-    def __init__(self, thread: Thread) -> None:
+    def __init__(self, thread: TrackedThread) -> None:
         self._ids = thread.process.pid, thread.tid
-        self._file: int | None = None
-        with contextlib.suppress(OSError):
-            self._file = os.open("/proc/{}/task/{}/schedstat".format(*self._ids), os.O_RDONLY)
-        self.last = b""
-        self.when_sampled = b""
-        self.cpu: int | None = None
+        self.file = procfs.Counters("/proc/{}/task/{}/schedstat".format(*self._ids))
+        self.last: tuple[int, ...] = ()
+        self.when_sampled: tuple[int, ...] = ()
         self.time = thread.info.start  # of the last reading
         self.ran = 0  # when it was last seen to have run
 
-    def read(self) -> bytes:
-        """It begins with the CPU time; nothing once the thread has gone."""
-        with contextlib.suppress(OSError):
-            if self._file is not None and (text := os.pread(self._file, 80, 0)) != b"0 0 0\n":
-                return text
+    def read(self) -> tuple[int, ...]:
+        """CPU time, run-queue time and timeslices; the first alone on a kernel that lacks them."""
+        if counts := procfs.parse_schedstat(self.file.read()):
+            return counts
         cpu = procfs.cpu_time(*self._ids)
-        return b"" if cpu is None else b"%d" % cpu
-
-    def close(self) -> None:
-        if self._file is not None:
-            os.close(self._file)
+        return () if cpu is None else (cpu,)
 
 
 class PollingEngine:
@@ -52,9 +42,9 @@ class PollingEngine:
         self.wakers: list[int] = []
         self._recorder = recorder
         self._tracks = tracks = recorder.tracks
-        self._gauges: dict[Thread, _Gauge] = {}
-        self._hot: set[Thread] = set()
-        self._process_cpu: dict[Process, int | None] = {}
+        self._schedstats: dict[TrackedThread, _Schedstat] = {}
+        self._hot: set[TrackedThread] = set()
+        self._process_cpu: dict[TrackedProcess, int | None] = {}
         self._next_tick = self._next_sweep = self._swept = 0
         self._last_activity = recorder.started
         self._own_cpu = 0
@@ -92,17 +82,17 @@ class PollingEngine:
         if self._tracer:
             self._tracer.let_go()
 
-    def _watch(self, thread: Thread) -> None:
-        self._gauges[thread] = _Gauge(thread)
+    def _watch(self, thread: TrackedThread) -> None:
+        self._schedstats[thread] = _Schedstat(thread)
         self._hot.add(thread)
 
-    def _forget(self, thread: Thread) -> None:
-        self._gauges.pop(thread).close()
+    def _forget(self, thread: TrackedThread) -> None:
+        self._schedstats.pop(thread).file.close()
         self._hot.discard(thread)
 
-    def _stopped(self, thread: Thread) -> None:
-        if gauge := self._gauges.get(thread):
-            gauge.when_sampled = gauge.read()
+    def _stopped(self, thread: TrackedThread) -> None:
+        if counters := self._schedstats.get(thread):
+            counters.when_sampled = counters.read()
 
     def _tick(self, now: int, settling: bool = False) -> None:
         tracks, interval = self._tracks, self._tracks.job.interval
@@ -123,7 +113,7 @@ class PollingEngine:
             self._last_activity = now
             on_grid = now + interval - (now - self._next_tick) % interval  # lateness never adds up
             self._next_tick = max(
-                on_grid, now + min((self._own_cpu - before) * _TICK_THRIFT, _SWEEP)
+                on_grid, now + min((self._own_cpu - before) * _TICK_RATIO, _SWEEP)
             )
         else:
             self._next_tick = self._next_sweep
@@ -138,36 +128,35 @@ class PollingEngine:
                 continue
             anything_ran = True
             for thread in process.threads.values():
-                if thread not in self._hot and (gauge := self._gauges.get(thread)):
-                    gauge.time = max(gauge.time, self._swept)
-                    if gauge.read() != gauge.last:
+                if thread not in self._hot and (counters := self._schedstats.get(thread)):
+                    counters.time = max(counters.time, self._swept)
+                    if counters.read() != counters.last:
                         self._hot.add(thread)
         self._swept = now
         pause = _SWEEP_WHEN_QUIET if now - self._last_activity > _QUIET_AFTER else _SWEEP
         work = time.thread_time_ns() - began
-        self._next_sweep = now + max(pause, self._tracks.job.interval, work * _SWEEP_THRIFT)
+        self._next_sweep = now + max(pause, self._tracks.job.interval, work * _SWEEP_RATIO)
         return anything_ran
 
-    def _read(self, thread: Thread, now: int) -> bool:
+    def _read(self, thread: TrackedThread, now: int) -> bool:
         """Note what it has done since the last reading. True if it is due a sample."""
-        gauge = self._gauges[thread]
-        text, since, was_waiting = gauge.read(), gauge.time, thread.is_waiting
-        gauge.time = now
-        if was_waiting and text and text == gauge.last:
-            if now - gauge.ran > _HOT_FOR:
+        counters = self._schedstats[thread]
+        counts, before, since = counters.read(), counters.last, counters.time
+        counters.time, counters.last, was_waiting = now, counts, thread.is_waiting
+        if was_waiting and counts and counts == before:
+            if now - counters.ran > _HOT_FOR:
                 self._hot.discard(thread)
             return False
-        if gauge.cpu is None:
-            gauge.cpu = self._discovery.cpu_before.get(thread, 0) + thread.cpu
-        used = max(0, int(text.partition(b" ")[0] or 0) - gauge.cpu)
-        gauge.last, gauge.cpu = text, gauge.cpu + used
+        used = max(0, counts[0] - thread.cpu_before - thread.cpu) if counts else 0
         stat = procfs.stat(thread.process.pid, thread.tid)
         running = stat is not None and stat.state in "Rt"
         if used or running or not was_waiting:
-            start = min(now, max(since, now - used) if was_waiting else since)
+            # If it woke more than once since the last poll, where it waited in between is unknown.
+            woke_once = len(counts) == len(before) == 3 and counts[2] - before[2] == 1
+            start = max(since, now - used) if was_waiting and running and woke_once else since
             ending = STILL_RUNNING if running else BLOCKED
-            self._tracks.add_run(thread, (start, now, used, ending, 1))
-            gauge.ran = now
+            self._tracks.add_run(thread, (min(start, now), now, used, ending, 1))
+            counters.ran = now
         if stat is None or stat.is_dead:
             self._discovery.end(thread, now)
         missed = min(now - since, used) // self._tracks.job.interval - 1
@@ -176,4 +165,4 @@ class PollingEngine:
         if not (running and thread.info.sampled):
             return False
         # One that has had no CPU since its last sample would only be kept from getting it.
-        return text != gauge.when_sampled or b" " not in text
+        return counts != counters.when_sampled or len(counts) < 3

@@ -15,13 +15,12 @@ from functools import partial
 
 from profctl.formats.spool.records import Stack
 from profctl.sampler.recorder import Recorder
-from profctl.sampler.tracks import Thread
+from profctl.sampler.tracks import TrackedThread
 from profctl.sampler.unwind.space import with_current_mappings
 from profctl.sampler.waits import LARGEST_COPY
 from profctl.system import procfs
 
-SEIZE = 0x4206
-_POKE_USER, _DETACH, _GET_REGISTERS, _INTERRUPT = 6, 17, 0x4204, 0x4207
+_POKE_USER, _DETACH, _GET_REGISTERS, _SEIZE, _INTERRUPT = 6, 17, 0x4204, 0x4206, 0x4207
 _ALL_THREADS = 0x40000000
 _CHANGES = os.WSTOPPED | os.WEXITED | os.WNOHANG | _ALL_THREADS
 _FIRST_COPY = 128 << 10
@@ -40,34 +39,34 @@ _libc.ptrace.argtypes = [ctypes.c_long] * 4
 _libc.ptrace.restype = ctypes.c_long
 
 
-def request(what: int, tid: int, address: int = 0, data: int = 0) -> None:
+def _request(what: int, tid: int, address: int = 0, data: int = 0) -> None:
     if _libc.ptrace(what, tid, address, data) < 0:
         code = ctypes.get_errno()
         raise OSError(code, os.strerror(code))
 
 
 class Tracer:
-    def __init__(self, recorder: Recorder, on_stop: Callable[[Thread], None]) -> None:
+    def __init__(self, recorder: Recorder, on_stop: Callable[[TrackedThread], None]) -> None:
         self._on_stop = on_stop
         self._recorder, self._tracks = recorder, recorder.tracks
-        self._held: dict[int, Thread] = {}
+        self._held: dict[int, tuple[TrackedThread, int]] = {}  # and since when
         self._machine = os.uname().machine
         self._registers = (ctypes.c_ulong * 64)()
         self._vector = (ctypes.c_size_t * 2)(ctypes.addressof(self._registers), 0)
         signal.signal(signal.SIGCHLD, lambda *_: None)  # so that a stop wakes the daemon
 
-    def interrupt(self, thread: Thread) -> None:
+    def interrupt(self, thread: TrackedThread) -> None:
         """Ask it to stop; `collect` does the rest, once it has."""
         if thread.tid in self._held:
             return
         try:
-            request(SEIZE, thread.tid)
-            self._held[thread.tid] = thread
-            request(_INTERRUPT, thread.tid)
+            _request(_SEIZE, thread.tid)
+            self._held[thread.tid] = thread, time.monotonic_ns()
+            _request(_INTERRUPT, thread.tid)
         except ProcessLookupError:
             pass
         except OSError:
-            if os.path.exists(f"/proc/{thread.tid}/exe"):  # else it is in the middle of exiting
+            if not procfs.is_exiting(thread.tid):
                 now = time.monotonic_ns()
                 self._recorder.lose(now, now + self._tracks.job.interval, 1)
 
@@ -75,7 +74,7 @@ class Tracer:
         """Let every thread that has stopped go on, and only then unwind."""
         copies = []
         while self._held and (change := self._next_change()):
-            thread = self._held.pop(change.si_pid, None)
+            thread, since = self._held.pop(change.si_pid, (None, 0))
             if change.si_code not in (os.CLD_TRAPPED, os.CLD_STOPPED):
                 os.waitid(os.P_PID, change.si_pid, _CHANGES)  # so its parent hears of its end
                 continue
@@ -90,7 +89,9 @@ class Tracer:
                         self._on_stop(thread)
                         copies.append((thread, now, registers, self._copy(thread, registers)))
                 finally:
-                    request(_DETACH, change.si_pid, 0, pending_signal)
+                    if thread:
+                        thread.held += time.monotonic_ns() - since
+                    _request(_DETACH, change.si_pid, 0, pending_signal)
         for thread, now, registers, copy in copies:
             unwind = partial(self._frames, thread, registers, copy)
             if stack := with_current_mappings(thread.process.space, unwind):
@@ -111,7 +112,7 @@ class Tracer:
 
     def _read_registers(self, tid: int) -> list[int]:
         self._vector[1] = ctypes.sizeof(self._registers)
-        request(_GET_REGISTERS, tid, 1, ctypes.addressof(self._vector))
+        _request(_GET_REGISTERS, tid, 1, ctypes.addressof(self._vector))
         return self._registers[: self._vector[1] // ctypes.sizeof(ctypes.c_ulong)]
 
     def _hide_interruption(self, tid: int, registers: list[int]) -> None:
@@ -119,13 +120,13 @@ class Tracer:
         if self._machine != "x86_64" or not self._is_native(registers):
             return
         if registers[_RESULT] == (1 << 64) - errno.EINTR and registers[_CALL] in _NOT_RESTARTED:
-            request(_POKE_USER, tid, 8 * _RESULT, _RESTART_UNLESS_HANDLED)
+            _request(_POKE_USER, tid, 8 * _RESULT, _RESTART_UNLESS_HANDLED)
 
     def _is_native(self, registers: list[int]) -> bool:
         architecture = self._tracks.architecture
         return architecture is not None and len(registers) == architecture.ptrace_words
 
-    def _copy(self, thread: Thread, registers: list[int]) -> bytes:
+    def _copy(self, thread: TrackedThread, registers: list[int]) -> bytes:
         architecture, walker = self._tracks.architecture, thread.walker
         if not (walker and architecture and self._is_native(registers)):
             return b""
@@ -133,7 +134,7 @@ class Tracer:
         size = walker.top - sp if 0 < walker.top - sp <= LARGEST_COPY else _FIRST_COPY
         return procfs.memory(thread.tid, sp, LARGEST_COPY if walker.ran_out else size)
 
-    def _frames(self, thread: Thread, registers: list[int], copy: bytes) -> Stack | None:
+    def _frames(self, thread: TrackedThread, registers: list[int], copy: bytes) -> Stack | None:
         space = thread.process.space
         if architecture := space.architecture:
             layout = architecture.ptrace_layout

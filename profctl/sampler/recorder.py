@@ -17,7 +17,8 @@ from profctl.formats.spool.records import (
     ThreadActivity,
 )
 from profctl.formats.spool.runs import coalesce
-from profctl.sampler.tracks import Thread, Tracks
+from profctl.sampler.tracks import TrackedThread, Tracks
+from profctl.system import procfs
 
 _ONE_LOSS = 10_000_000  # losses closer than this make one mark
 _RUNS_PER_CHUNK = 1000  # of one thread
@@ -98,7 +99,7 @@ class Recorder:
             start=self._written_until,
             end=max(now, self._written_until),
             epoch_offset=_epoch_offset(),
-            activity=msgspec.Raw(msgspec.msgpack.encode(_take_activity(tracks.active))),
+            activity=msgspec.Raw(msgspec.msgpack.encode(_take_activity(tracks))),
             processes=[process.info for process in processes],
             threads=[thread.info for thread in tracks.changed],
             libraries=tracks.new_libraries,
@@ -106,6 +107,7 @@ class Recorder:
             losses=self._losses,
             warnings=self._warnings,
             paused=tracks.paused,
+            samples_kernel=tracks.samples_kernel,
         )
         self._written_until = chunk.end
         self._losses, tracks.new_libraries, tracks.new_names = [], [], []
@@ -114,23 +116,44 @@ class Recorder:
         return chunk
 
 
-def _take_activity(threads: set[Thread]) -> Activity:
+def _take_activity(tracks: Tracks) -> Activity:
     numbers: dict[Stack, int] = {}
 
     def numbered(stacks: list[tuple[int, Stack]]) -> list[tuple[int, int]]:
         return [(time, numbers.setdefault(stack, len(numbers))) for time, stack in stacks]
 
     found = []
-    for thread in threads:
+    for thread in tracks.active:
         if thread.recorded:
+            queued = _settle_with_kernel(thread, tracks.job.engine == "perf")
             runs = coalesce(thread.runs, _RUNS_PER_CHUNK)
             samples, waits = numbered(thread.samples), numbered(thread.waits)
-            found.append(ThreadActivity(thread.info.key, runs, samples, waits))
+            found.append(ThreadActivity(thread.info.key, runs, samples, waits, queued))
             thread.runs = []
         else:
             thread.runs = coalesce(thread.runs, _RUNS_IN_RESERVE)
         thread.samples, thread.waits = [], []
     return Activity(list(numbers), found)
+
+
+def _settle_with_kernel(thread: TrackedThread, by_switches: bool) -> int:
+    """Returns how long the thread has waited for a CPU since the last chunk.
+
+    The kernel charges a thread for being switched in, before perf's record of that switch. For
+    a thread that wakes often this is much of its CPU time, so each of its runs gets a share.
+    """
+    counts = procfs.schedstat(thread.process.pid, thread.tid) if thread.info.end is None else None
+    cpu, queued, _ = counts or (0, thread.queued, 0)
+    missing = cpu - thread.cpu_before - thread.cpu
+    if by_switches and thread.is_waiting and missing > 0:
+        thread.cpu += missing
+        share = missing // (sum(run[4] for run in thread.runs) or 1)
+        thread.runs = [
+            (start - share * (count > 0), end, used + share * count, ending, count)
+            for start, end, used, ending, count in thread.runs
+        ]
+    waited, thread.queued, thread.held = queued - thread.queued + thread.held, queued, 0
+    return max(0, waited)
 
 
 def _epoch_offset() -> int:

@@ -4,19 +4,20 @@ import itertools
 import os
 from collections.abc import Callable
 from functools import lru_cache
+from time import monotonic_ns
 
 from profctl.formats.spool.records import (
     BLOCKED,
     STILL_RUNNING,
     Job,
-    Library,
+    LibraryInfo,
     ProcessInfo,
     Run,
     Stack,
     ThreadInfo,
 )
-from profctl.sampler.unwind.architecture import for_machine
 from profctl.sampler.unwind.binaries import Binaries, Binary
+from profctl.sampler.unwind.machines import ARCHITECTURES
 from profctl.sampler.unwind.space import AddressSpace
 from profctl.sampler.unwind.walker import Walker
 from profctl.settings.threads import MAIN_THREAD
@@ -25,13 +26,13 @@ from profctl.system import procfs
 _MOST_NAMES = 2000
 
 
-class Process:
+class TrackedProcess:
     def __init__(self, info: ProcessInfo, tracks: "Tracks") -> None:
         self.info = info
         self.pid = info.ids[0]
-        self.threads: dict[int, Thread] = {}  # the live ones
+        self.threads: dict[int, TrackedThread] = {}  # the live ones
         self.has_match = False
-        self.libraries: dict[tuple[int, int], Library] = {}
+        self.libraries: dict[tuple[int, int], LibraryInfo] = {}
         self._tracks = tracks
         self.space = self.new_space()
 
@@ -41,13 +42,13 @@ class Process:
     def _use(self, binary: Binary, start: int) -> None:
         if (binary.number, start) not in self.libraries:
             place = (self.info.key, binary.number, start, binary.elf.size)
-            library = Library(*place, binary.path, binary.elf.build_id, binary.text_hash)
+            library = LibraryInfo(*place, binary.path, binary.elf.build_id, binary.text_hash)
             self.libraries[binary.number, start] = library
             self._tracks.new_libraries.append(library)
 
 
-class Thread:
-    def __init__(self, info: ThreadInfo, process: Process) -> None:
+class TrackedThread:
+    def __init__(self, info: ThreadInfo, process: TrackedProcess) -> None:
         self.info = info
         self.process = process
         self.tid = info.ids[0]
@@ -57,6 +58,9 @@ class Thread:
         self.is_waiting = False
         self.running_since: int | None = None
         self.cpu = 0  # of all the runs so far
+        self.cpu_before = 0  # by the kernel's count, when it was found
+        self.queued = 0  # the kernel's count of its run-queue time, at the last chunk
+        self.held = 0  # by ptrace, since the last chunk
         self.wait_stack: Stack | None = None
         self.walker: Walker | None = None
         self.runs: list[Run] = []
@@ -69,25 +73,26 @@ class Tracks:
 
     def __init__(self, job: Job) -> None:
         self.job = job
-        self.architecture = for_machine(os.uname().machine)
+        self.architecture = ARCHITECTURES.get(os.uname().machine)
         self.walks = "stackwalk" in job.features and self.architecture is not None
         self.binaries = Binaries()
-        self.processes: dict[int, Process] = {}  # the live ones, by PID
-        self.threads: dict[int, Thread] = {}
+        self.processes: dict[int, TrackedProcess] = {}  # the live ones, by PID
+        self.threads: dict[int, TrackedThread] = {}
         self.paused = False
-        self.on_recorded: Callable[[Thread], None] = lambda thread: None
-        self.on_dropped: Callable[[Thread], None] = lambda thread: None
+        self.samples_kernel = False
+        self.on_recorded: Callable[[TrackedThread], None] = lambda thread: None
+        self.on_dropped: Callable[[TrackedThread], None] = lambda thread: None
         self.names: set[str] = set()
         # For the next chunk.
-        self.active: set[Thread] = set()
-        self.changed: set[Thread] = set()
+        self.active: set[TrackedThread] = set()
+        self.changed: set[TrackedThread] = set()
         self.new_names: list[str] = []
-        self.new_libraries: list[Library] = []
-        self.unlooked: dict[Thread, None] = {}  # waiting, at a stack that is not known yet
+        self.new_libraries: list[LibraryInfo] = []
+        self.new_waits: dict[TrackedThread, None] = {}  # their stacks are yet to be read
         self._keys = itertools.count(1)
         self._matches = lru_cache(4096)(job.thread_filter.matches_os_name)
         self._full_name = lru_cache(4096)(job.thread_filter.full_name)
-        self._target: Process | None = None
+        self._target: TrackedProcess | None = None
 
     @property
     def target_is_gone(self) -> bool:
@@ -95,18 +100,22 @@ class Tracks:
             return not self.threads
         return not self._target.threads
 
-    def add_thread(self, pid: int, tid: int, os_name: str, start: int, inherited: bool) -> Thread:
+    def add_thread(
+        self, pid: int, tid: int, os_name: str, start: int, inherited: bool
+    ) -> TrackedThread:
         """`inherited`: the name is still its creator's."""
         if tid in self.threads:  # its id has been reused, and its end was missed
             self.end_thread(self.threads[tid], start)
         process = self.processes.get(pid)
         if process is None:
             info = ProcessInfo(next(self._keys), [pid], os_name, "default")
-            process = self.processes[pid] = Process(info, self)
+            process = self.processes[pid] = TrackedProcess(info, self)
             process.space.task = tid  # its first thread may have ended
             if pid == self.job.pid and self._target is None:
                 self._target = process
-        thread = Thread(ThreadInfo(next(self._keys), process.info.key, [tid], "", start), process)
+        thread = TrackedThread(
+            ThreadInfo(next(self._keys), process.info.key, [tid], "", start), process
+        )
         self.threads[tid] = process.threads[tid] = thread
         if tid != pid and not process.info.has_threads:
             process.info.has_threads = True
@@ -114,7 +123,7 @@ class Tracks:
         self.rename(thread, os_name, inherited)
         return thread
 
-    def rename(self, thread: Thread, os_name: str, inherited: bool = False) -> None:
+    def rename(self, thread: TrackedThread, os_name: str, inherited: bool = False) -> None:
         """A track keeps the last of its names that matched."""
         process, info = thread.process, thread.info
         thread.os_name = os_name
@@ -143,13 +152,13 @@ class Tracks:
             if process.pid in process.threads:
                 self._record(process.threads[process.pid])
 
-    def describe(self, process: Process) -> None:
+    def describe(self, process: TrackedProcess) -> None:
         if process.has_match or process is self._target:
             process.info.ids = procfs.namespace_ids(process.pid, process.pid) or process.info.ids
             if (kind := procfs.gecko_process_type(process.pid)) != "default":
                 process.info.kind = kind
 
-    def end_thread(self, thread: Thread, time: int) -> None:
+    def end_thread(self, thread: TrackedThread, time: int) -> None:
         if thread.running_since is not None:
             self.stop_running(thread, time, STILL_RUNNING)
         thread.info.end = max(time, thread.info.start)
@@ -158,37 +167,44 @@ class Tracks:
         if thread.recorded:
             self.changed.add(thread)
             self.on_dropped(thread)
-        self.unlooked.pop(thread, None)
+        self.new_waits.pop(thread, None)
         if not process.threads:
             del self.processes[process.pid]
         elif process.space.task == thread.tid:  # /proc shows no memory through a dead thread
             process.space.task = next(iter(process.threads))
 
-    def stop_running(self, thread: Thread, time: int, ending: int) -> None:
+    def stop_running(self, thread: TrackedThread, time: int, ending: int) -> None:
         start = time if thread.running_since is None else thread.running_since
         thread.running_since = None
         self.add_run(thread, (start, max(start, time), max(0, time - start), ending, 1))
 
-    def add_run(self, thread: Thread, run: Run) -> None:
+    def add_run(self, thread: TrackedThread, run: Run) -> None:
         thread.cpu += run[2]
         thread.is_waiting = run[3] == BLOCKED
         thread.wait_stack = None
         if thread.is_waiting and thread.info.sampled:
-            self.unlooked[thread] = None
+            self.new_waits[thread] = None
         if not self.paused:
             thread.runs.append(run)
-            self.active.add(thread)
+        self.active.add(thread)
 
-    def add_sample(self, thread: Thread, time: int, stack: Stack) -> None:
+    def add_sample(self, thread: TrackedThread, time: int, stack: Stack) -> None:
         if not self.paused:
             thread.samples.append((time, stack))
             self.active.add(thread)
 
-    def found_in_state(self, thread: Thread, waiting: bool, time: int) -> None:
+    def found_alive(self, thread: TrackedThread, waiting: bool, time: int) -> None:
+        """For a thread that began before it was followed."""
+        ids = thread.process.pid, thread.tid
+        thread.cpu_before = procfs.cpu_time(*ids) or 0
+        thread.queued = (procfs.schedstat(*ids) or (0, 0))[1]
+        self.found_in_state(thread, waiting, time)
+
+    def found_in_state(self, thread: TrackedThread, waiting: bool, time: int) -> None:
         """For a thread whose last run was not seen."""
         self.add_run(thread, (time, time, 0, BLOCKED if waiting else STILL_RUNNING, 0))
 
-    def note_state(self, thread: Thread, time: int) -> None:
+    def note_state(self, thread: TrackedThread, time: int) -> None:
         """Say again whether and where it waits, for a reader that begins at `time`."""
         waiting = thread.is_waiting and not self.paused
         thread.runs.append((time, time, 0, BLOCKED if waiting else STILL_RUNNING, 0))
@@ -196,7 +212,7 @@ class Tracks:
             thread.waits.append((time, thread.wait_stack))
         self.active.add(thread)
 
-    def _record(self, thread: Thread) -> None:
+    def _record(self, thread: TrackedThread) -> None:
         self.changed.add(thread)
         if thread.recorded:
             return
@@ -207,13 +223,14 @@ class Tracks:
         if info.sampled and self.walks and self.architecture:
             thread.walker = Walker(self.architecture)
         if info.sampled and thread.is_waiting:
-            self.unlooked[thread] = None
+            self.new_waits[thread] = None
         self.active.add(thread)
         self.on_recorded(thread)
+        info.sampled_since = monotonic_ns()
         info.ids = procfs.namespace_ids(process.pid, thread.tid) or info.ids
 
-    def _drop(self, thread: Thread) -> None:
+    def _drop(self, thread: TrackedThread) -> None:
         thread.recorded = thread.info.sampled = False
         thread.samples.clear()
-        self.unlooked.pop(thread, None)
+        self.new_waits.pop(thread, None)
         self.on_dropped(thread)

@@ -15,6 +15,7 @@ class KnownThreads:
     default: tuple[str, ...]
     startup_only: tuple[str, ...]
     unregistered: tuple[str, ...]
+    profiler: tuple[str, ...]
     all: tuple[str, ...]
 
 
@@ -25,6 +26,7 @@ def known_threads() -> KnownThreads:
         default=tuple(data["default"]),
         startup_only=tuple(data["startup_only"]),
         unregistered=tuple(data["unregistered"]),
+        profiler=tuple(data["profiler"]),
         all=(*data["default"], *data["unregistered"], *data["other"]),
     )
 

@@ -49,6 +49,11 @@ class ElfSymbols:
         return {".symtab", ".debug_info"} <= self._sections.keys()
 
     @property
+    def has_code(self) -> bool:
+        """Unlike a file of debug information alone."""
+        return ".text" in self._sections and self._sections[".text"]["sh_type"] != "SHT_NOBITS"
+
+    @property
     def debug_link(self) -> str | None:
         section = self._sections.get(".gnu_debuglink")
         return section.data().partition(b"\0")[0].decode(errors="replace") if section else None
@@ -84,9 +89,9 @@ class ElfSymbols:
 
     def _text_hashes(self) -> Iterator[str]:
         """What stands in for a missing build id. Breakpad reads a short .text to a whole block."""
-        text = self._sections.get(".text")
-        if not text or text["sh_type"] == "SHT_NOBITS":
+        if not self.has_code:
             return
+        text = self._sections[".text"]
         for size in (text["sh_size"], -(-text["sh_size"] // 16) * 16):
             self._elf.stream.seek(text["sh_offset"])
             page = self._elf.stream.read(min(size, 4096)).ljust(4096, b"\0")

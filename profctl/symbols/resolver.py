@@ -1,5 +1,6 @@
 """From addresses in a library to functions: local files, then the cache, then any servers."""
 
+import logging
 import os
 import tempfile
 from collections import deque
@@ -14,6 +15,7 @@ from profctl.profile.libraries import Library
 from profctl.remarks import Remarks
 from profctl.symbols import demangle, elf
 from profctl.symbols.cache import SymbolCache
+from profctl.symbols.functions import group_by_function
 from profctl.symbols.places import Places
 from profctl.symbols.symbol import Symbol
 
@@ -23,7 +25,8 @@ if TYPE_CHECKING:
 # Breakpad, PDB, and Mach-O in its 64-bit and universal forms.
 _OTHER_MAGIC = (b"MODULE ", b"Microsoft C/C++", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")
 _INDEX_MAGIC = b"SYMC"
-_MOST = 0.9
+_COMPLETE_SHARE = 0.9
+_log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -36,10 +39,15 @@ class Lookup:
     sources: list[str] = field(default_factory=list)
     is_complete: bool = False  # no other file could name more
     debug_link: str | None = None
+    binary: Path | None = None  # the library itself, if it is here
 
     @property
     def is_done(self) -> bool:
         return self.is_complete or not self.wanted
+
+    def unnamed_functions(self) -> dict[int, list[int]]:
+        """The addresses without a name, by the start of the function that they are in."""
+        return group_by_function(self.binary, self.wanted) if self.binary and self.wanted else {}
 
     def add(self, symbols: dict[int, Symbol], source: str, is_complete: bool) -> None:
         self.symbols |= symbols
@@ -95,6 +103,7 @@ class Resolver:
                     continue
                 seen.add((status.st_dev, status.st_ino))
             fault = self._read(path, lookup, "cache" if path in cached else str(path))
+            _log.debug("%s: %s", path, fault or f"{len(lookup.wanted)} addresses are left")
             if path in cached:
                 self._cache.forget(path) if fault else self._cache.mark_used(path)
             elif fault:
@@ -137,6 +146,7 @@ class Resolver:
                         return "the file is from another build"
                     lookup.add(table.lookup(lookup.wanted), source, table.is_complete)
                     lookup.debug_link = table.debug_link
+                    lookup.binary = lookup.binary or (path if table.has_code else None)
                     return None
             if magic.startswith(_INDEX_MAGIC) and path.parent == self._cache.folder:
                 return self._read_indexed(path, lookup, source, build=False)
@@ -171,5 +181,5 @@ class Resolver:
             table = IndexedSymbols.open(path)
         found = table.lookup(lookup.wanted)
         # One that was made from a stripped library has only the exports.
-        lookup.add(found, source, is_complete=len(found) >= _MOST * len(lookup.wanted))
+        lookup.add(found, source, is_complete=len(found) >= _COMPLETE_SHARE * len(lookup.wanted))
         return None

@@ -28,7 +28,7 @@ else:
 
 
 TICK_NS = 10_000_000  # /proc counts in hundredths of a second, whatever the kernel's own rate
-_CODE_MAPPING = rb"(?m)^(\w+)-(\w+) ..x. (\w+) (\S+) (\d+) *(.*)$"
+_MAPPING = rb"(?m)^(\w+)-(\w+) ..%s. (\w+) (\S+) (\d+) *(.*)$"
 _LISTENING = "00010000"
 
 
@@ -68,6 +68,26 @@ def read(path: str, short: bool = False) -> bytes:
         return b""
     finally:
         os.close(file)
+
+
+class Counters:
+    """A short file that is read very often, and so is kept open."""
+
+    def __init__(self, path: str) -> None:
+        try:
+            self._file = os.open(path, os.O_RDONLY)
+        except OSError:
+            self._file = -1
+
+    def read(self) -> bytes:
+        try:
+            return os.pread(self._file, 128, 0)
+        except OSError:
+            return b""
+
+    def close(self) -> None:
+        if self._file >= 0:
+            os.close(self._file)
 
 
 def link(path: str) -> str:
@@ -136,6 +156,16 @@ def process_cpu_time(pid: int) -> int | None:
         return None
 
 
+def system_call(pid: int, tid: int) -> list[int]:
+    """A blocked thread's call and its arguments, then its stack pointer and program counter."""
+    words = read(f"/proc/{pid}/task/{tid}/syscall", short=True).split()
+    return [int(word, 0) for word in words] if len(words) > 2 else []
+
+
+def is_exiting(tid: int) -> bool:
+    return not os.path.exists(f"/proc/{tid}/exe")
+
+
 def status(task: int | str, field: str) -> list[int]:
     """The numbers in one line of a thread's or process's status."""
     line = read(f"/proc/{task}/status").partition(f"\n{field}:".encode())[2].partition(b"\n")[0]
@@ -172,18 +202,34 @@ def thread_names(pid: int) -> dict[int, str]:
 
 
 def code_mappings(task: int) -> list[Mapping]:
-    return _parse_code_mappings(read(f"/proc/{task}/maps"))
+    return _parse_mappings(read(f"/proc/{task}/maps"))
 
 
-def _parse_code_mappings(data: bytes) -> list[Mapping]:
+def _parse_mappings(data: bytes, execute: bytes = b"x") -> list[Mapping]:
     import re
 
     found = []
-    for start, end, offset, device, inode, path in re.findall(_CODE_MAPPING, data):
+    for start, end, offset, device, inode, path in re.findall(_MAPPING % execute, data):
         number = os.makedev(*(int(part, 16) for part in device.split(b":")))
         place = int(start, 16), int(end, 16), int(offset, 16)
         found.append(Mapping(*place, number, int(inode), path.replace(b"\\012", b"\n")))
     return found
+
+
+def image_start(task: int, code: Mapping) -> int | None:
+    """Where the first page of the file that `code` is a part of is mapped."""
+    every = _parse_mappings(read(f"/proc/{task}/maps"), b".")
+    starts = (each.start for each in every if each.inode == code.inode and not each.offset)
+    return max((start for start in starts if start <= code.start), default=None)
+
+
+def is_unmapped(task: int, mapping: Mapping) -> bool:
+    """False where that may not be asked."""
+    try:
+        path = os.readlink(b"/proc/%d/map_files/%x-%x" % (task, mapping.start, mapping.end))
+    except OSError as error:
+        return isinstance(error, FileNotFoundError)
+    return path.removesuffix(b" (deleted)") != mapping.path.removesuffix(b" (deleted)")
 
 
 def memory(task: int | str, address: int, size: int) -> bytes:
@@ -235,7 +281,7 @@ def gecko_library(pid: int) -> str | None:
     """The mapped libxul.so, with " (deleted)" if it was replaced. Raises OSError if unreadable."""
     with open(f"/proc/{pid}/maps", "rb") as maps:
         lines = [line for line in maps.read().split(b"\n") if b"/libxul.so" in line]
-    paths = (os.fsdecode(each.path) for each in _parse_code_mappings(b"\n".join(lines)))
+    paths = (os.fsdecode(each.path) for each in _parse_mappings(b"\n".join(lines)))
     return next((p for p in paths if p.removesuffix(" (deleted)").endswith("/libxul.so")), None)
 
 

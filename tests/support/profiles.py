@@ -7,7 +7,8 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from profctl.formats.gecko import files
+from profctl.formats import files
+from profctl.formats.gecko import files as gecko_files
 from profctl.remarks import Remarks
 from support.tools import PROFILER_CLI, require
 
@@ -57,9 +58,9 @@ def thread(name="GeckoMain", samples=(), markers=(), tid=1, pid=1, **fields):
 
 
 def steady(*parts, start=0):
-    """Samples a millisecond apart, from (stack, count) or (stack, count, CPU ms in each)."""
+    """A sample at the end of each millisecond, from (stack, count) or (stack, count, CPU ms in each)."""
     stacks = [(text, cpu[0] if cpu else 1) for text, count, *cpu in parts for _ in range(count)]
-    return [(text, start + time, cpu) for time, (text, cpu) in enumerate(stacks)]
+    return [(text, time, cpu) for time, (text, cpu) in enumerate(stacks, start + 1)]
 
 
 def process(*threads, libs=(), processes=(), other=None, **meta):
@@ -88,7 +89,27 @@ def written(document, name="profile.json"):
 
 
 def loaded(document):
+    """As profctl's model."""
     return files.load(written(document), Remarks())
+
+
+def as_document(source):
+    """The Gecko document in a file, in plain JSON, or that a profile is written as."""
+    if not isinstance(source, dict | str | Path):
+        with tempfile.TemporaryDirectory() as folder:
+            files.save(source, Path(folder, "written.json"))
+            return as_document(Path(folder, "written.json"))
+    return gecko_files.load(
+        written(source) if isinstance(source, dict) else Path(source), Remarks()
+    )
+
+
+def save_document(document, path):
+    files.write_file(Path(path), gecko_files.pieces(document), force=False)
+
+
+def all_markers(profile):
+    return [marker for each in profile.threads for marker in each.markers()]
 
 
 @contextlib.contextmanager

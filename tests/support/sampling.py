@@ -11,19 +11,25 @@ from typing import NamedTuple
 
 import psutil
 
-from profctl.formats.gecko import check, clock, files
-from profctl.profile.libraries import AddressSpace
+from profctl.formats import files
+from profctl.formats.gecko.document import MONOTONIC_START, GeckoProcess
+from profctl.formats.gecko.reader import to_profile
+from profctl.profile.stacks import STACKLESS
 from profctl.remarks import Remarks
 from profctl.sampler import control
 from profctl.settings.settings import Settings
+from profctl.symbols.resolver import Resolver
 from profctl.system import procfs
 from profctl.system.worker import crash_line
 from profctl.transform.merge import merge
 from profctl.transform.naming import name_frames
+from support import check
 from support.processes import PROGRAMS, running, until
+from support.profiles import as_document
 from support.tools import require
 
 NO_FRAME_POINTERS = ("-fomit-frame-pointer",)
+NO_STACK = {label.name for label in STACKLESS}
 
 
 @functools.cache
@@ -84,10 +90,28 @@ class Sampler:
         return self.read()
 
     def read(self):
-        merged = merge(self.folder, None)
-        assert check.problems(merged.profile) == []
-        name_frames(merged.profile, Remarks())
-        return merged
+        return merged(self.folder, named=True)
+
+
+class Merged(NamedTuple):
+    profile: GeckoProcess
+    lost_samples: int
+    wrapped: bool
+    ended_early: bool
+    seen_names: set
+    warnings: list
+
+
+def merged(folder, firefox=None, named=False):
+    """What `stop` would save of the spool in `folder`, with Firefox's document if there is one."""
+    was_running, sampled = control.is_running(folder), files.load(folder, Remarks(), "spool")
+    profile, notes = merge(firefox and to_profile(firefox), sampled), sampled.provenance
+    if named:
+        name_frames(profile, Resolver(Remarks()))
+    document = as_document(profile)
+    assert check.problems(document) == []
+    losses = notes.lost_samples, notes.sampler_wrapped, sampled.breaks_off and not was_running
+    return Merged(document, *losses, sampled.thread_names, notes.incomplete)
 
 
 @contextlib.contextmanager
@@ -134,13 +158,14 @@ class Track:
             for row in self._rows("samples")
             if row["stack"] is not None
         ]
-        self.running = [s for s in self.samples if not s.idle and s.frames[-1] != "(running)"]
+        self.running = [s for s in self.samples if not s.idle and s.frames[-1] not in NO_STACK]
         self.waiting = [sample for sample in self.samples if sample.idle]
         self._markers = [(strings[row["name"]], row) for row in self._rows("markers")]
 
     def clock(self, time):
         """Nanoseconds: on CLOCK_MONOTONIC, if the profile has that."""
-        return None if time is None else clock.monotonic_ns(self.process, time) or time * 1e6
+        start = self.process.meta.get(MONOTONIC_START, 0)
+        return None if time is None else start + round(time * 1e6)
 
     def markers(self, name):
         """The start, end and data of each."""
@@ -156,13 +181,13 @@ class Track:
 def tracks(profile, name=None):
     """The sampler's threads in a profile, a merge's result or a file."""
     if isinstance(profile, str | Path):
-        profile = files.load(Path(profile), Remarks())
+        profile = as_document(profile)
     profile = getattr(profile, "profile", profile)
     return [
         Track(process, thread)
         for process in profile.walk()
         for thread in process.threads
-        if thread.from_sampler and name in (None, thread.name)
+        if "profctl" in thread.fields and name in (None, thread.name)
     ]
 
 
@@ -210,7 +235,11 @@ def outside_jit(found):
     """The running samples whose frames, not named yet, are all in libraries."""
     samples = []
     for each in found:
-        locate = functools.cache(AddressSpace(each.process.libs).locate)
+
+        @functools.cache
+        def locate(frame, libs=each.process.libs):
+            return any(lib["start"] <= int(frame, 16) < lib["end"] for lib in libs)
+
         samples += [sample for sample in each.running if all(map(locate, sample.frames[1:]))]
     return samples
 
@@ -218,11 +247,11 @@ def outside_jit(found):
 def clock_gaps(profile, folder):
     """For each time that Firefox says its page's timer thread woke: how many milliseconds after
     the sampler saw it get a CPU, both on the merged timeline."""
-    process = next(each for each in profile.walk() if each.label.startswith("file://"))
+    labelled = zip(profile.walk(), to_profile(profile).processes, strict=True)
+    process = next(each for each, read in labelled if read.label.startswith("file://"))
     theirs = next(thread for thread in process.threads if thread.name == "Timer")
     process.threads.remove(theirs)  # so that the merge adds the sampler's version
-    merge(folder, profile)
-    (ours,) = [Track(process, thread) for thread in process.threads if thread.tid == theirs.tid]
+    (ours,) = [each for each in tracks(merged(folder, profile)) if each.tid == theirs.tid]
     starts = [start for start, _, _ in ours.markers("Running")]
     awake = Track(process, theirs).markers("Awake")
     woke = [start for start, _, data in awake if "CPU Id" in (data or {})]

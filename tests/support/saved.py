@@ -7,8 +7,9 @@ from pathlib import Path
 
 import psutil
 
-from profctl.formats.gecko import check, files
+from profctl.formats.gecko import files
 from profctl.remarks import Remarks
+from support import check
 
 
 class SavedProfile:

@@ -1,5 +1,4 @@
-"""A raw Gecko profile in memory. Tables stay unparsed until asked for, and unknown fields
-pass through untouched."""
+"""A raw Gecko profile as Firefox wrote it. Tables stay text, and unknown fields pass through."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -11,24 +10,16 @@ from profctl.errors import BadInput
 
 T = TypeVar("T")
 
-_PROCESS_KINDS = {
-    "default": "Parent Process",
-    "tab": "Content",
-    "gpu": "GPU Process",
-    "rdd": "RDD Process",
-    "socket": "Socket Process",
-}
+MONOTONIC_START = "startTimeAsClockMonotonicNanosecondsSinceBoot"
+NANOSECONDS_PER_CPU_UNIT = {"ns": 1, "µs": 1000}  # Windows counts cycles, which are not a time
 
 
 class DamagedProfile(BadInput):
     """The file is not a whole raw Gecko profile."""
 
 
-class Thread:
-    """One entry of `threads`. Each field is decoded on access, and not kept.
-
-    A decoded table takes ten times its size; `tables` reads one piece by piece.
-    """
+class GeckoThread:
+    """One entry of `threads`. A field is decoded on each access, as that takes far more memory."""
 
     def __init__(self, fields: dict[str, Any]) -> None:
         self.fields = fields
@@ -68,38 +59,28 @@ class Thread:
     def tid(self) -> int:
         return self._id("tid")
 
-    @property
-    def from_sampler(self) -> bool:
-        """Whether profctl recorded this thread, rather than Firefox."""
-        return "profctl" in self.fields
-
     def __str__(self) -> str:
         return f"{self.name} (tid {self.tid})"
 
 
-@dataclass
-class Profile:
-    """One process's profile. The parent's holds its children's."""
+@dataclass(eq=False)
+class GeckoProcess:
+    """One process's profile, which counts milliseconds from that process's own start.
+
+    The parent's holds its children's.
+    """
 
     meta: dict[str, Any]
     libs: list[dict[str, Any]] = field(default_factory=list)
-    threads: list[Thread] = field(default_factory=list)
-    processes: list["Profile"] = field(default_factory=list)
+    threads: list[GeckoThread] = field(default_factory=list)
+    processes: list["GeckoProcess"] = field(default_factory=list)
     other: dict[str, Any] = field(default_factory=dict)
 
-    def walk(self) -> Iterator["Profile"]:
+    def walk(self) -> Iterator["GeckoProcess"]:
         """This process, then all below it."""
         yield self
         for child in self.processes:
             yield from child.walk()
-
-    def other_field(self, key: str) -> Any:
-        value = self.other.get(key)
-        return msgspec.json.decode(value) if isinstance(value, msgspec.Raw) else value
-
-    def all_threads(self) -> Iterator[Thread]:
-        for process in self.walk():
-            yield from process.threads
 
     def optional(self, key: str, shape: type[T]) -> T | None:
         """One of the `other` fields, if it is there and has that shape."""
@@ -108,14 +89,20 @@ class Profile:
         except (msgspec.DecodeError, RecursionError):
             return None
 
+    def number(self, key: str) -> float | None:
+        """One of the fields of `meta`, if it is a number."""
+        return number(self.meta.get(key))
+
+    def offset_ms(self, parent: "GeckoProcess") -> float:
+        """What to add to a time in this process to put it on its parent's timeline."""
+        theirs, own = parent.number(MONOTONIC_START), self.number(MONOTONIC_START)
+        if theirs and own:  # unlike the wall clock, this one cannot be set between two starts
+            return (own - theirs) / 1e6
+        return (self.number("startTime") or 0.0) - (parent.number("startTime") or 0.0)
+
     @property
-    def label(self) -> str:
-        """What this process is, such as "Parent Process" or "Isolated Web Content"."""
-        main = next((t for t in self.threads if "processName" in t.fields), None)
-        if main:
-            return str(main.get("processName"))
-        kind = str(self.threads[0].get("processType", "")) if self.threads else ""
-        return _PROCESS_KINDS.get(kind, kind)
+    def cpu_unit(self) -> str:
+        return str((self.meta.get("sampleUnits") or {}).get("threadCPUDelta", ""))
 
     @property
     def categories(self) -> list[str]:

@@ -1,23 +1,21 @@
-"""Reading and writing profile files. Neither holds a second copy of the text."""
+"""Between a profile's text and its document. Neither way holds a second copy of the text."""
 
-import gzip
-from collections.abc import Iterable, Iterator
-from contextlib import nullcontext, suppress
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from profctl.formats.gecko.document import DamagedProfile, Profile, Thread
+from profctl.formats.gecko.document import DamagedProfile, GeckoProcess, GeckoThread
 from profctl.formats.gecko.reading import WHAT_IS_READ, read_json, repair_escapes, truncated
 from profctl.remarks import Remarks
-from profctl.system.files import atomic_write
-
-__all__ = ["DamagedProfile", "load", "pieces", "save", "write"]
 
 OLDEST_VERSION = 20  # the first with marker phases
 NEWEST_VERSION = 36
 MAX_PROCESS_DEPTH = 16
+MIN_BYTES_PER_THREAD = 32  # of the file as stored; a real one has over 100, even gzipped
+_THREADS_NEVER_REFUSED = 2000
 MAX_HEADER_BYTES = 16 << 20  # each of `meta` and `libs`, which are decoded whole
 _SLICE = 1 << 20
 
@@ -69,14 +67,21 @@ class _Refused(Exception):
     """Holds the rest of a sentence that begins with the file's name."""
 
 
-def load(path: Path, remarks: Remarks) -> Profile:
+def load(path: Path, remarks: Remarks) -> GeckoProcess:
     """The profile in `path`, plain or gzipped whatever its name."""
-    data = read_json(path, remarks)
+    data, stored = read_json(path, remarks)
     fix = "Use an unedited copy, or record it again."
     try:
         fields = _top_level(data, path, remarks)
         _check_format(fields, path, remarks)
-        return _process(fields, depth=0)
+        root = _process(fields, depth=0)
+        entries = sum(1 + len(process.threads) for process in root.walk())
+        if entries > max(_THREADS_NEVER_REFUSED, stored / MIN_BYTES_PER_THREAD):
+            raise _Refused(
+                f"has {entries:,} threads and processes, above the limit of one for each "
+                f"{MIN_BYTES_PER_THREAD} bytes of the file"
+            )
+        return root
     except RecursionError:
         raise DamagedProfile(f"{path} is nested too deeply to be a profile.", fix) from None
     except _Refused as refusal:
@@ -141,7 +146,7 @@ def _part(text: Any, key: str, shape: Any) -> Any:
         raise _Refused(f"is damaged: in `{key}`: {error}") from None
 
 
-def _process(fields: _Fields, depth: int) -> Profile:
+def _process(fields: _Fields, depth: int) -> GeckoProcess:
     if depth > MAX_PROCESS_DEPTH:
         raise _Refused(f"nests processes deeper than the limit of {MAX_PROCESS_DEPTH}")
     _header(fields, "meta", _Meta)
@@ -150,29 +155,16 @@ def _process(fields: _Fields, depth: int) -> Profile:
     threads = _part(fields.get("threads", []), "threads", list[_Fields])
     children = _part(fields.get("processes", []), "processes", list[_Fields | None])
     known = ("meta", "libs", "threads", "processes")
-    return Profile(
+    return GeckoProcess(
         meta=meta,
         libs=libs,
-        threads=[Thread(thread) for thread in threads],
+        threads=[GeckoThread(thread) for thread in threads],
         processes=[_process(child, depth + 1) for child in children if child],
         other={key: value for key, value in fields.items() if key not in known},
     )
 
 
-def save(profile: Profile, path: Path, force: bool = False) -> None:
-    """Write `profile` with mode 0600, gzipped if the name ends in .gz."""
-    write(path, pieces(profile), force)
-
-
-def write(path: Path, contents: Iterable[bytes | memoryview], force: bool) -> int:
-    """Write anything as profiles are written. Returns its size before packing."""
-    with atomic_write(path, force) as file:
-        packed = path.suffix.lower() == ".gz"
-        with gzip.GzipFile("", "wb", 1, file, 0) if packed else nullcontext(file) as sink:
-            return sum(map(sink.write, contents))
-
-
-def pieces(profile: Profile) -> Iterator[bytes | memoryview]:
+def pieces(profile: GeckoProcess) -> Iterator[bytes | memoryview]:
     """The JSON text of `profile`, a little at a time."""
     yield b"{"
     yield from _members({"meta": profile.meta, "libs": profile.libs, **profile.other})

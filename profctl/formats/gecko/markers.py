@@ -1,129 +1,90 @@
-"""Markers as typed objects on the parent's timeline. `clock` converts the times."""
+"""A thread's markers: halves joined, times on the timeline, and payloads decoded on demand."""
 
 from collections.abc import Iterator
+from functools import cache, partial
 from typing import Any
 
 import msgspec
 
-from profctl.formats.gecko import tables
-from profctl.formats.gecko.clock import kept_since, offset_ms, recorded_span
-from profctl.formats.gecko.document import Profile, Thread, damaged
+from profctl.formats.gecko import losses, tables
+from profctl.formats.gecko.document import GeckoProcess, GeckoThread, damaged
+from profctl.profile.model import Marker, MarkerFilter, Thread
 
-_INSTANT, _INTERVAL, _START, _END = range(4)
+INSTANT, INTERVAL, _START, _END = range(4)
 _INDEXED_FORMATS = ("unique-string", "flow-id", "terminating-flow-id")
 
 
-class _Source:
-    """What all the markers of a thread share."""
-
-    def __init__(self, profile: Profile, process: Profile, thread: Thread) -> None:
-        self.pid, self.tid = thread.pid, thread.tid
-        self.strings = tables.strings(thread)
-        # A process lists only the types that it used, and the viewer pools them.
-        schemas = [
-            *(profile.meta.get("markerSchema") or []),
-            *(process.meta.get("markerSchema") or []),
+def indexed_fields(process: GeckoProcess) -> dict[str, list[str]]:
+    """For each type of marker, the fields that hold an index into the string table."""
+    return {
+        str(schema.get("name")): [
+            str(field.get("key"))
+            for field in schema["data"]
+            if isinstance(field, dict) and field.get("format") in _INDEXED_FORMATS
         ]
-        self.schemas = {str(schema.get("name")): schema for schema in schemas}
-
-    def resolve(self, payload: dict[str, Any]) -> dict[str, Any]:
-        fields = self.schemas.get(str(payload.get("type")), {}).get("data")
-        for field in fields if isinstance(fields, list) else []:
-            if isinstance(field, dict) and field.get("format") in _INDEXED_FORMATS:
-                key = str(field.get("key"))
-                index = payload.get(key)
-                if isinstance(index, int) and 0 <= index < len(self.strings):
-                    payload[key] = self.strings[index]
-        return payload
+        for schema in process.meta.get("markerSchema") or []
+        if isinstance(schema.get("data"), list)
+    }
 
 
-class Marker(msgspec.Struct, gc=False):
-    name: str
-    start: float  # milliseconds on the parent's timeline
-    end: float  # equal to `start` for an instant
-    is_interval: bool
-    category: str
-    _source: _Source
-    _texts: tuple[msgspec.Raw, ...]
-    is_whole: bool = True  # False if it began before the recording, or had not ended
+class MarkerReader:
+    """For the threads of one process."""
 
-    @property
-    def duration(self) -> float:
-        return self.end - self.start
+    def __init__(
+        self, process: GeckoProcess, categories: list[str], pooled: dict[str, list[str]]
+    ) -> None:
+        """A process lists only the types that it used, so `pooled` has its parent's fields."""
+        self._process, self._own, self._pooled = process, indexed_fields(process), pooled
+        self._categories: dict[int | None, str] = dict(enumerate(categories))
 
-    @property
-    def pid(self) -> int:
-        return self._source.pid
+    def markers(self, raw: GeckoThread, thread: Thread, wanted: MarkerFilter) -> Iterator[Marker]:
+        """An end joins the latest open start of its name; a lone half reaches the edge."""
+        names, offset, is_wanted = tables.strings(raw), thread.offset_ms, cache(wanted)
+        decode, categories = partial(self._payload, names), self._categories
+        first, last = losses.kept_since(self._process), self._process.number("profilingEndTime")
+        opened: dict[str, list[Marker]] = {}
+        end = offset
+        for rows in tables.batches(raw, tables.MarkerRow):
+            try:
+                rows = [r for r in rows if is_wanted(names[r.name], INTERVAL <= r.phase <= _END)]
+            except IndexError:
+                raise damaged(f"a marker of {thread} has a name that is out of range") from None
+            for row in rows:
+                name, phase, start = names[row.name], row.phase, (row.start_time or 0.0) + offset
+                category = categories.get(row.category, "Other")
+                data = (row.data.copy(),)  # or it would keep the text of its neighbours alive
+                marker = Marker(thread, name, start, start, True, category, data, decode)
+                if phase == _START:
+                    marker.is_whole = False
+                    opened.setdefault(name, []).append(marker)
+                    continue
+                if phase in (INTERVAL, _END):
+                    end = marker.end = (row.end_time or 0.0) + offset
+                else:
+                    marker.is_interval = False
+                if phase == _END and opened.get(name):
+                    marker = opened[name].pop()
+                    marker.end, marker.is_whole, marker.data = end, True, marker.data + data
+                elif phase == _END:
+                    marker.start = end if first is None else min(first + offset, end)
+                    marker.is_whole = False
+                yield marker
+        for halves in opened.values():
+            for marker in halves:
+                marker.end = max(marker.start, end if last is None else last + offset)
+                yield marker
 
-    @property
-    def tid(self) -> int:
-        return self._source.tid
-
-    def detached(self) -> "Marker":
-        """A copy that is cheap to keep: this one holds on to the text of its neighbours."""
-        kept = Marker(*msgspec.structs.astuple(self))
-        kept._texts = tuple(text.copy() for text in self._texts)
-        return kept
-
-    @property
-    def payload(self) -> dict[str, Any]:
-        """Decoded on each access, with string indexes replaced by their text; may be empty."""
+    def _payload(self, strings: list[str], texts: tuple[msgspec.Raw, ...]) -> dict[str, Any]:
         merged: dict[str, Any] = {}
-        for text in self._texts:
+        for text in texts:
             try:
                 part = msgspec.json.decode(text)
             except (msgspec.DecodeError, RecursionError) as error:
-                raise damaged(f"a marker '{self.name}' cannot be read ({error})") from None
+                raise damaged(f"a marker cannot be read ({error})") from None
             if isinstance(part, dict):
-                merged |= self._source.resolve(part)
+                kind = str(part.get("type"))
+                for key in self._own.get(kind, self._pooled.get(kind, ())):
+                    if isinstance(index := part.get(key), int) and 0 <= index < len(strings):
+                        part[key] = strings[index]
+                merged |= part
         return merged
-
-
-def all_markers(profile: Profile) -> Iterator[Marker]:
-    """The markers of every thread, a thread at a time."""
-    for process in profile.walk():
-        for thread in process.threads:
-            yield from thread_markers(profile, process, thread)
-
-
-def thread_markers(profile: Profile, process: Profile, thread: Thread) -> Iterator[Marker]:
-    """The markers of `thread`, which is in `process`, which is `profile` or a process below it.
-
-    They come as recorded, which is roughly in order of their ends. An end joins the latest open
-    start of its name; a half without a partner stretches to the edge of the recording.
-    """
-    source = _Source(profile, process, thread)
-    names, offset = source.strings, offset_ms(profile, process)
-    categories: dict[int | None, str] = dict(enumerate(process.categories or profile.categories))
-    first, last = kept_since(process), recorded_span(process)[1]
-    opened: dict[str, list[Marker]] = {}
-    end = offset
-    for row in tables.rows(thread, tables.MarkerRow):
-        try:
-            name = names[row.name]
-        except IndexError:
-            raise damaged(f"a marker of {thread} has a name that is out of range") from None
-        phase, category = row.phase, categories.get(row.category, "Other")
-        start = (row.start_time or 0.0) + offset
-        if phase == _INTERVAL:
-            end = (row.end_time or 0.0) + offset
-            yield Marker(name, start, end, True, category, source, (row.data,))
-        elif phase == _START:
-            half = Marker(name, start, start, True, category, source, (row.data.copy(),), False)
-            opened.setdefault(name, []).append(half)
-        elif phase == _END:
-            end = (row.end_time or 0.0) + offset
-            if halves := opened.get(name):
-                marker = halves.pop()
-                marker.end, marker.is_whole = end, True
-                marker._texts += (row.data,)
-                yield marker
-            else:
-                start = end if first is None else min(first + offset, end)
-                yield Marker(name, start, end, True, category, source, (row.data,), False)
-        else:
-            yield Marker(name, start, start, False, category, source, (row.data,))
-    for halves in opened.values():
-        for marker in halves:
-            marker.end = max(marker.start, end if last is None else last + offset)
-            yield marker

@@ -1,12 +1,14 @@
 """From a file to UTF-8 JSON text, held once, with limits on its size."""
 
 import codecs
-import gzip
 import io
 import re
-import zlib
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
+
+import webencodings
+from isal import igzip
 
 from profctl.errors import BadInput
 from profctl.formats.gecko.document import DamagedProfile
@@ -15,8 +17,9 @@ from profctl.settings.units import format_bytes
 
 MAX_BYTES = 8 << 30
 MAX_EXPANSION = 200  # real profiles shrink by 5 to 30 times
-_ALWAYS_UNPACKED = 32 << 20
-_CHUNK = 1 << 20
+MIN_BYTES_PER_OBJECT = 16  # real profiles have hundreds
+_NEVER_REFUSED = 2 << 20
+_CHUNK, _PACKED_CHUNK = 1 << 20, 1 << 16
 
 WHAT_IS_READ = "Give a profile saved by `profctl stop` or by Firefox (JSON, plain or gzipped)."
 _SIGNATURES = {
@@ -36,14 +39,18 @@ _ESCAPE = re.compile(
 )
 
 
-def read_json(path: Path, remarks: Remarks) -> bytearray:
-    """The text of the JSON object in `path`: unpacked, in UTF-8 and without a byte order mark."""
+codecs.register_error("profctl.mark", lambda error: ("\ud800", getattr(error, "end", 0)))
+
+
+def read_json(path: Path, remarks: Remarks) -> tuple[bytearray, int]:
+    """The JSON object in `path` as unpacked UTF-8 text, and the bytes that were read for it."""
     try:
         with open(path, "rb") as file:
             if path.stat().st_size > MAX_BYTES:
                 raise _too_large(path)
-            return _as_utf8(path, _unpacked(path, file), remarks)
-    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+            stored = _Counted(file)
+            return _as_utf8(path, _unpacked(path, stored), remarks), stored.count
+    except (EOFError, igzip.isal_zlib.error, igzip.BadGzipFile) as error:
         if isinstance(error, EOFError):
             raise truncated(path, "its gzip data ends early") from None
         raise DamagedProfile(
@@ -81,35 +88,40 @@ class _Counted(io.RawIOBase):
     def __init__(self, file: io.BufferedReader) -> None:
         self.file = file
         self.count = 0
+        self.is_packed = file.peek(2).startswith(b"\x1f\x8b")
 
-    def read(self, size: int = -1, /) -> bytes:
-        data = self.file.read(size)
-        self.count += len(data)
-        return data
+    def readinto(self, buffer: Any, /) -> int:
+        size = self.file.readinto(memoryview(buffer)[: _PACKED_CHUNK if self.is_packed else None])
+        self.count += size
+        return size
 
 
-def _unpacked(path: Path, file: io.BufferedReader) -> Iterator[bytes]:
-    packed = _Counted(file)
-    source = gzip.GzipFile(fileobj=packed) if file.peek(2).startswith(b"\x1f\x8b") else packed
-    total = 0
+def _unpacked(path: Path, stored: _Counted) -> Iterator[bytes]:
+    source = igzip.GzipFile(fileobj=stored) if stored.is_packed else stored
+    total = objects = 0
     while chunk := source.read(_CHUNK):
         total += len(chunk)
+        objects += len(chunk) - len(chunk.replace(b"{", b""))  # much quicker than `count`
         if total > MAX_BYTES:
             raise _too_large(path)
-        if total > max(_ALWAYS_UNPACKED, packed.count * MAX_EXPANSION):
+        if total > max(_NEVER_REFUSED, stored.count * MAX_EXPANSION):
             raise DamagedProfile(
                 f"{path} unpacks to over {MAX_EXPANSION} times its size, like a gzip bomb.",
                 "If you trust it, unpack it with gunzip and give the result.",
+            )
+        if objects * MIN_BYTES_PER_OBJECT > max(_NEVER_REFUSED, total):
+            raise DamagedProfile(
+                f"{path} is above the limit of one JSON object for each {MIN_BYTES_PER_OBJECT} "
+                "bytes, which no real profile comes near.",
+                WHAT_IS_READ,
             )
         yield chunk
 
 
 def _as_utf8(path: Path, chunks: Iterator[bytes], remarks: Remarks) -> bytearray:
     first = next(chunks, b"")
-    wide = first.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # PowerShell's `>`
-    encoding, errors = ("utf-16", "replace") if wide else ("utf-8-sig", "surrogateescape")
-    decoder = codecs.getincrementaldecoder(encoding)(errors)
-    text = decoder.decode(first)
+    decoder = webencodings.IncrementalDecoder("utf-8", errors="profctl.mark")
+    text = decoder.decode(first, final=len(first) < _CHUNK)
     _check_start(path, first, text.lstrip(" \t\r\n"))
     data = bytearray()
     while True:

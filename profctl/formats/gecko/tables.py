@@ -9,7 +9,7 @@ from typing import Annotated, Any, ClassVar, TypeVar
 
 import msgspec
 
-from profctl.formats.gecko.document import Thread, damaged
+from profctl.formats.gecko.document import GeckoThread, damaged
 
 Index = Annotated[int, msgspec.Meta(ge=0, lt=1 << 31)]
 Time = Annotated[float, msgspec.Meta(gt=-1e15, lt=1e15)]
@@ -32,7 +32,17 @@ class SampleRow(Row, rename={"cpu": "threadCPUDelta"}):
     table = "samples"
     stack: Index | None = None
     time: Time = 0.0
-    cpu: Time | None = None
+    cpu: Annotated[int, msgspec.Meta(gt=-(1 << 62), lt=1 << 62)] | Time | None = None
+
+
+class StateRow(Row):
+    """profctl's own table: every moment of a thread that its sampler recorded."""
+
+    table = "profctlStates"
+    nanoseconds: Annotated[int, msgspec.Meta(ge=0, lt=1 << 62)] = 0
+    state: Annotated[int, msgspec.Meta(ge=0, le=4)] = 0
+    stack: Index = 0
+    count: Index = 0
 
 
 class StackRow(Row):
@@ -65,18 +75,18 @@ class _Table(msgspec.Struct):
     data: msgspec.Raw
 
 
-def rows(thread: Thread, kind: type[R]) -> Iterator[R]:
+def rows(thread: GeckoThread, kind: type[R]) -> Iterator[R]:
     """Each row of one table, with the attributes of `kind`. A missing table has no rows."""
     return chain.from_iterable(batches(thread, kind))
 
 
-def batches(thread: Thread, kind: type[R]) -> Iterator[list[R]]:
+def batches(thread: GeckoThread, kind: type[R]) -> Iterator[list[R]]:
     """The same rows, some thousands at a time."""
     with _opened(thread, kind) as (text, decoder):
         yield from _decoded(text, decoder)
 
 
-def first_and_last_sample(thread: Thread) -> list[SampleRow]:
+def first_and_last_sample(thread: GeckoThread) -> list[SampleRow]:
     """Without decoding those between; empty if there are none."""
     with _opened(thread, SampleRow) as (text, decoder):
         ends = [*_FLAT_ROW.findall(text[1:1024])[:1], *_FLAT_ROW.findall(text[1:][-1024:])[-1:]]
@@ -86,7 +96,7 @@ def first_and_last_sample(thread: Thread) -> list[SampleRow]:
 
 @contextmanager
 def _opened(
-    thread: Thread, kind: type[Row]
+    thread: GeckoThread, kind: type[Row]
 ) -> Iterator[tuple[memoryview, msgspec.json.Decoder[Any]]]:
     try:
         text = memoryview(thread.raw(kind.table) or b'{"schema":{},"data":[]}')
@@ -102,7 +112,7 @@ def _opened(
         raise damaged(f"{kind.table} of {thread} cannot be read ({reason})") from None
 
 
-def strings(thread: Thread) -> list[str]:
+def strings(thread: GeckoThread) -> list[str]:
     try:
         return msgspec.json.decode(thread.raw("stringTable") or b"[]", type=list[str])
     except msgspec.DecodeError as error:

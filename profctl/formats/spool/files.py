@@ -30,13 +30,6 @@ def open_private(path: Path, flags: int) -> int:
     return os.open(path, flags | getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_BINARY", 0), 0o600)
 
 
-def last_words(folder: Path) -> str:
-    """The end of what a sampler that crashed printed."""
-    with contextlib.suppress(OSError), open(open_private(folder / "log", os.O_RDONLY), "rb") as log:
-        return log.read().decode(errors="replace").strip().rpartition("\n")[2]
-    return ""
-
-
 class Writer:
     """Keeps at most the job's buffer, counted before compression, as that is what a profile
     grows with."""

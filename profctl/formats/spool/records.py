@@ -63,9 +63,10 @@ class ThreadInfo(msgspec.Struct):
     end: int | None = None
     matched: bool = False
     sampled: bool = False  # whether stacks were taken
+    sampled_since: int = 0
 
 
-class Library(msgspec.Struct):
+class LibraryInfo(msgspec.Struct):
     process: int
     number: int
     start: int
@@ -86,6 +87,7 @@ class ThreadActivity(msgspec.Struct, array_like=True):
     runs: list[Run]
     samples: list[tuple[int, int]]  # time, index into `stacks`
     waits: list[tuple[int, int]]  # the same, for where it was seen waiting
+    queued: int = 0  # its time on the run queue during this chunk, by the kernel's count
 
 
 class Activity(msgspec.Struct):
@@ -99,12 +101,13 @@ class Chunk(msgspec.Struct, omit_defaults=True):
     start: int
     end: int
     epoch_offset: int  # the wall clock, less the monotonic one
-    activity: msgspec.Raw  # an Activity, which the merge's first pass skips
+    activity: msgspec.Raw  # an Activity, decoded when a thread is loaded
     processes: list[ProcessInfo] = []
     threads: list[ThreadInfo] = []
-    libraries: list[Library] = []
+    libraries: list[LibraryInfo] = []
     names: list[str] = []  # of all threads seen, recorded or not
     losses: list[Loss] = []
     warnings: list[str] = []
     paused: bool = False
+    samples_kernel: bool = False  # whether perf's timers also fire in the kernel
     last: bool = False

@@ -1,9 +1,40 @@
-"""The first pass over the spool: all that it describes, without any samples."""
+"""One pass over the spool: all that it describes, and each thread's activity, still packed."""
 
+from collections import Counter, defaultdict
 from functools import cached_property
+from typing import NamedTuple
+
+import msgspec
 
 from profctl.formats.spool.files import Reader
-from profctl.formats.spool.records import Library, Loss, ProcessInfo, ThreadInfo
+from profctl.formats.spool.records import Chunk, LibraryInfo, Loss, ProcessInfo, ThreadInfo
+
+
+class _PackedThread(msgspec.Struct, array_like=True):
+    thread: int
+    runs: msgspec.Raw
+    samples: msgspec.Raw
+
+
+class _PackedActivity(msgspec.Struct):
+    stacks: list[msgspec.Raw] = []
+    threads: list[msgspec.Raw] = []
+
+
+class Part(NamedTuple):
+    """What one thread did during one chunk."""
+
+    activity: msgspec.Raw  # a ThreadActivity
+    stacks: list[msgspec.Raw]
+    skips_kernel: bool  # whether CPU time without a sample was spent in the kernel
+
+
+class Blank(NamedTuple):
+    """A span in which nothing was recorded."""
+
+    start: int
+    end: int
+    is_pause: bool
 
 
 class Summary:
@@ -13,15 +44,20 @@ class Summary:
         self.epoch_offset = 0
         self.finished = False
         self.processes: dict[int, ProcessInfo] = {}
-        self.libraries: dict[tuple[int, int], Library] = {}  # by process and number
+        self.libraries: dict[tuple[int, int], LibraryInfo] = {}  # by process and number
         self.names: set[str] = set()
         self.losses: list[Loss] = []
         self.warnings: dict[str, None] = {}
-        self.pauses: list[tuple[int, int]] = []
+        self.blanks: list[Blank] = []
+        self.parts: dict[int, list[Part]] = defaultdict(list)  # by thread
+        self.losses_of: dict[int, list[Loss]] = defaultdict(list)
+        self._sampled: list[int] = []  # the threads that had samples most recently
         threads: dict[int, ThreadInfo] = {}
         for index, chunk in enumerate(spool.chunks()):
             if not index:
                 self.start = chunk.start
+            elif chunk.start > self.end:  # a full disk, or damage
+                self.blanks.append(Blank(self.end, chunk.start, False))
             self.end, self.epoch_offset, self.finished = chunk.end, chunk.epoch_offset, chunk.last
             self.processes.update((info.key, info) for info in chunk.processes)
             threads.update((info.key, info) for info in chunk.threads)
@@ -30,8 +66,10 @@ class Summary:
             self.losses += chunk.losses
             self.warnings.update(dict.fromkeys(chunk.warnings))
             if chunk.paused:
-                goes_on = self.pauses and self.pauses[-1][1] == chunk.start
-                self.pauses.append((self.pauses.pop()[0] if goes_on else chunk.start, chunk.end))
+                goes_on = self.blanks and self.blanks[-1][1:] == (chunk.start, True)
+                start = self.blanks.pop().start if goes_on else chunk.start
+                self.blanks.append(Blank(start, chunk.end, True))
+            self._add_activity(spool, chunk, threads)
         known = [info for info in threads.values() if info.process in self.processes]
         for info in filter(self._is_helper, known):
             process = self.processes[info.process]
@@ -42,6 +80,19 @@ class Summary:
             (t for t in known if t.matched or (t.process in with_match and self.is_main(t))),
             key=lambda info: (info.process, not self.is_main(info), info.key),
         )
+
+    def _add_activity(self, spool: Reader, chunk: Chunk, threads: dict[int, ThreadInfo]) -> None:
+        activity = spool.decode(chunk.activity, _PackedActivity) or _PackedActivity()
+        skips_kernel = self.job.engine == "perf" and not (chunk.samples_kernel or chunk.losses)
+        sampled = []
+        for packed in activity.threads:
+            if found := spool.decode(packed, _PackedThread):
+                self.parts[found.thread].append(Part(packed, activity.stacks, skips_kernel))
+                sampled += [found.thread] * (len(found.samples) > 1)
+        self._sampled = sampled or self._sampled
+        if chunk.losses:  # the kernel does not say whose samples it lost
+            for key in self._sampled or [key for key in threads if threads[key].matched][:1]:
+                self.losses_of[key] += chunk.losses
 
     @property
     def target(self) -> ProcessInfo | None:
@@ -61,3 +112,18 @@ class Summary:
 
     def is_main(self, thread: ThreadInfo) -> bool:
         return thread.ids[0] == self.processes[thread.process].ids[0]
+
+    def likely_parent(self) -> int | None:
+        """The key of the main process. A launch may begin with wrappers and helpers."""
+        if not self.job.launching:
+            return self.target.key if self.target else None
+        keys = (t.process for t in self.threads if self.processes[t.process].kind == "default")
+        return next((key for key, _ in Counter(keys).most_common(1)), None)
+
+    def life(self, thread: ThreadInfo) -> tuple[int, int]:
+        """The part of it that the spool covers."""
+        start = max(thread.start, self.start)
+        return start, max(start, self.end if thread.end is None else thread.end)
+
+    def ms(self, time: int) -> float:
+        return (time - self.origin) / 1e6

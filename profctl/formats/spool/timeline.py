@@ -1,127 +1,181 @@
-"""From a thread's runs, samples and waits to the samples and markers of its track."""
+"""From a thread's runs, samples and waits to its state at every moment."""
 
 from array import array
+from bisect import bisect_right
 from collections import deque
+from collections.abc import Callable, Iterator
+from functools import cache
+from operator import attrgetter
 
-from profctl.formats.spool import runs
-from profctl.formats.spool.hosts import LOSS_MARKER, RUN_MARKER, Host
-from profctl.formats.spool.records import (
-    BLOCKED,
-    STILL_RUNNING,
-    Loss,
-    Run,
-    Stack,
-    ThreadActivity,
-    ThreadInfo,
-)
-from profctl.formats.spool.summary import Summary
-from profctl.formats.spool.tables import Tables
+import msgspec
+
+from profctl.formats.spool import records
+from profctl.formats.spool.records import BLOCKED, STILL_RUNNING, Run, ThreadActivity, ThreadInfo
+from profctl.formats.spool.rows import Rows
+from profctl.formats.spool.runs import coalesce
+from profctl.formats.spool.summary import Part, Summary
+from profctl.profile import stacks as model
+from profctl.profile.samples import State
+from profctl.profile.stacks import NO_STACK, Frame, Stacks
 
 MOST_MARKERS = 20_000  # of one thread
-_SAMPLES_ACROSS = 100  # a wait as long as the recording gets this many, not one each interval
-_UNSAMPLED_INTERVALS = 100  # this much CPU without a stack gets a sample that says so
-_INTERVAL = 1  # a marker's phase
 _FIELDS = 5  # of a Run
+_TIMER_SLACK = 4  # intervals: each CPU has its own timer, so samples come unevenly
+_LONGEST_CLAIM = 10  # intervals that one of ptrace's samples may stand for
+_QUEUE_OVERDRAFT = 25_000_000  # the kernel counts a wait for a CPU only once it is over
 
 
 class Timeline:
-    def __init__(self, info: ThreadInfo, host: Host, summary: Summary) -> None:
-        self.info = info
-        self.tables = Tables(host, info.process)
-        self.cpu = 0
-        self._host = host
-        self._interval = summary.job.interval
-        self._stride = max((summary.end - summary.start) // _SAMPLES_ACROSS, 10 * self._interval)
-        self._unsampled = _UNSAMPLED_INTERVALS * self._interval if info.sampled else 1
-        self._start = self._ran_until = self._sampled_at = max(info.start, summary.start)
-        self._sampled_cpu = 0
-        self._waiting_since: int | None = None
+    def __init__(self, info: ThreadInfo, summary: Summary, frame: Callable[[int], Frame]) -> None:
+        self._info, self._summary, self._new_frame = info, summary, frame
+        self._interval, self._is_exact = summary.job.interval, summary.job.engine == "perf"
+        start, end = summary.life(info)
+        self.stacks, self.rows = Stacks(), Rows(start)
+        self._frame_ids: dict[int, int] = {}
+        self._stack_ids: dict[int, int] = {}
+        self._label = self.stacks.stackless
+        self._stackless = {self._label(model.UNSEEN_RUNNING), self._label(model.UNSEEN_RUNNABLE)}
+        self._stackless |= {self._label(model.KERNEL)}
+        self._ending = STILL_RUNNING if self._is_exact else BLOCKED  # of the last run
         self._looks: deque[tuple[int, int]] = deque()  # time, stack
-        self._last_look: int | None = None
+        self._credit = self._interval // 2  # CPU time that earlier samples did not find to claim
+        self._queued = 0  # run-queue time that is not placed yet
         self._runs = array("q")
+        for part in summary.parts.pop(info.key, ()):
+            self._add(part)
+        # What came after the last sample was too little for another, wherever it was spent.
+        self.rows.claim(
+            self._label(model.UNSEEN_RUNNING), self._interval, {self._label(model.KERNEL)}
+        )
+        self._rest(end, 0)
+        self.rows.count_the_rest(self._interval, summary.end - summary.start, self._stackless)
+        del self._frame_ids, self._stack_ids
 
-    def add(self, activity: ThreadActivity, stacks: list[Stack]) -> None:
-        running = {n: self.tables.stack(stacks[n], False) for n in _distinct(activity.samples)}
-        waiting = {n: self.tables.stack(stacks[n], True) for n in _distinct(activity.waits)}
-        self._looks += [(time, waiting[number]) for time, number in activity.waits]
-        samples = deque(activity.samples)
-        for run in activity.runs:
-            start, end, cpu, ending, count = run
-            if end < self._start or (not count and ending == BLOCKED and self._waiting_since):
-                continue
-            if start < self._start:  # from before the part that the buffer kept
-                start, cpu = self._start, cpu * (end - self._start) // (end - start)
-            start = max(start, self._ran_until)
-            end = self._ran_until = max(start, end)
-            while samples and samples[0][0] < start:  # its switch in was not seen
-                self._take(samples, running, self.cpu)
-            if self._end_wait(start) and count and not self.info.sampled:
-                self._sample(start, self.tables.stack((), False), self.cpu)
+    def runs(self) -> list[Run]:
+        fields = [iter(self._runs)] * _FIELDS
+        return coalesce(list(zip(*fields, strict=True)), MOST_MARKERS)
+
+    def _add(self, part: Part) -> None:
+        activity, rows = msgspec.msgpack.decode(part.activity, type=ThreadActivity), self.rows
+        stack = cache(lambda number: self._stack(part.stacks[number]))
+        self._looks += [(time, stack(number)) for time, number in activity.waits]
+        samples = deque((t, stack(number)) for t, number in activity.samples if t >= rows.start)
+        runs = list(self._in_order(activity.runs))
+        queued_share, wake_latency = self._share_queued(runs, activity.queued)
+        for start, end, cpu, ending, count in runs:
+            self._rest(start, wake_latency * bool(count))
+            if not self._is_exact and self._ending == BLOCKED:
+                rows.close()  # a sample by the clock says nothing about earlier runs
+            left = cpu
             while samples and samples[0][0] <= end:
-                share = cpu * max(0, samples[0][0] - start) // max(1, end - start)
-                self._take(samples, running, self.cpu + share)
-            self.cpu += cpu
-            is_due = end - self._sampled_at >= self._interval or ending == BLOCKED
-            if self.cpu - self._sampled_cpu >= self._unsampled and is_due:
-                self._sample(end, self.tables.stack((), False), self.cpu)
-            if ending == BLOCKED:
-                self._waiting_since = end
+                time, sampled = samples.popleft()
+                share = left * max(0, time - rows.now) // max(1, end - rows.now)
+                self._run(time, share, queued_share, part.skips_kernel)
+                self._sample(sampled)
+                left -= share
+            self._run(end, left, queued_share, part.skips_kernel)
+            self._ending = ending
             if count:
                 self._mark((start, end, cpu, ending, count))
-        while samples:
-            self._take(samples, running, self.cpu)
-        self._pass_looks(self._waiting_since or self._ran_until)
-        self.tables.samples.write(keep=1)
+        for _, sampled in samples:  # its run is in the next chunk
+            self._sample(sampled)
 
-    def lose(self, loss: Loss) -> None:
-        span = self._host.ms(max(loss.start, self._start)), self._host.ms(loss.end)
-        data = {"type": LOSS_MARKER, "count": loss.samples}
-        name = self.tables.string("Lost samples")
-        self.tables.markers.add((name, *span, _INTERVAL, self._host.other, data))
+    def _in_order(self, runs: list[Run]) -> Iterator[Run]:
+        """Without overlaps, and each long enough for its CPU time, which a poll may learn late."""
+        first, now, last_ending = self.rows.start, self.rows.now, self._ending
+        for start, end, cpu, ending, count in runs:
+            if end < first or (not count and ending == last_ending == BLOCKED):
+                continue
+            if start < first:  # from before the part that the buffer kept
+                cpu = cpu * (end - first) // (end - start)
+            start = max(start, now)
+            now, last_ending = max(end, start + cpu), ending
+            yield start, now, cpu, ending, count
 
-    def finish(self, end: int) -> None:
-        end = max(self._start, end if self.info.end is None else self.info.end)
-        self._end_wait(end)
-        rows, unit = self.tables.samples.pending, self._host.cpu_unit
-        if rows:  # less than an interval's worth, which must not go missing from the sum
-            rows[-1] = (*rows[-1][:3], rows[-1][3] + self.cpu // unit - self._sampled_cpu // unit)
-        else:
-            self._sample(end, self.tables.stack((), not self.cpu), self.cpu)
-        ms, name = self._host.ms, self.tables.string("Running")
-        for start, until, cpu, _, count in self._coalesced():
-            data = {"type": RUN_MARKER, "cpu": cpu / 1e6} | ({"runs": count} if count > 1 else {})
-            self.tables.markers.add((name, ms(start), ms(until), _INTERVAL, self._host.other, data))
-        self._runs = array("q")
+    def _share_queued(self, runs: list[Run], queued: int) -> tuple[float, int]:
+        """Places the kernel's count of run-queue time, which preemptions explain only in part.
 
-    def _take(self, samples: deque[tuple[int, int]], stacks: dict[int, int], cpu: int) -> None:
-        time, number = samples.popleft()
-        if time >= self._start:
-            self._sample(time, stacks[number], cpu)
+        Returns the share that it takes of the CPU-less time inside runs, and of each wake-up.
+        """
+        now, ending, inside, wakes = self.rows.now, self._ending, 0, 0
+        self._queued += queued
+        for start, end, cpu, new_ending, count in runs:
+            wakes += ending == BLOCKED and count > 0
+            self._queued -= 0 if ending == BLOCKED else start - now
+            now, ending, inside = end, new_ending, inside + end - start - cpu
+        placed = min(inside, max(0, self._queued + _QUEUE_OVERDRAFT * (ending != BLOCKED)))
+        left = self._queued - placed
+        self._queued = max(-_QUEUE_OVERDRAFT, min(0, left)) * (ending != BLOCKED)
+        return placed / (inside or 1), max(0, left) // (wakes or 1)
 
-    def _sample(self, time: int, stack: int, cpu: int) -> None:
-        unit = self._host.cpu_unit
-        time, cpu = max(time, self._sampled_at), max(cpu, self._sampled_cpu)
-        used = cpu // unit - self._sampled_cpu // unit
-        self.tables.samples.add((stack, self._host.ms(time), 0, used))
-        self._sampled_at, self._sampled_cpu = time, cpu
+    def _rest(self, until: int, wake_latency: int) -> None:
+        """The time between two runs."""
+        rows, blanks = self.rows, self._summary.blanks
+        for index in range(bisect_right(blanks, rows.now, key=attrgetter("end")), len(blanks)):
+            if (blank := blanks[index]).start >= until:
+                break
+            self._rest(blank.start, 0)
+            label = self._label(model.PAUSED if blank.is_pause else model.NO_SAMPLES)
+            rows.extend(min(blank.end, until), State.UNKNOWN, label)
+            rows.close()
+        if self._ending != BLOCKED:
+            rows.extend(until, State.RUNNABLE, self._label(model.UNSEEN_RUNNABLE))
+        elif until > rows.now:
+            stack = self._seen_between(rows.now, until)
+            rows.extend(until - wake_latency, State.BLOCKED, stack)
+            is_seen = stack != self._label(model.UNSEEN_WAIT)
+            rows.extend(
+                until, State.RUNNABLE, stack if is_seen else self._label(model.UNSEEN_RUNNABLE)
+            )
 
-    def _end_wait(self, end: int) -> bool:
-        """Give the wait, if there was one, its samples. One that was too short to be looked at
-        takes the stack of the next look, as a sample stands for the time before it."""
-        since, self._waiting_since = self._waiting_since, None
-        if since is None or end - since < self._interval:
-            return False
-        self._pass_looks(since)
-        stack = self._looks[0][1] if self._looks else self._last_look
-        if stack is None:
-            stack = self.tables.stack((), True)
-        for time in (*range(since, end, self._stride), end):
-            self._sample(time, stack, self.cpu)
-        return True
+    def _seen_between(self, start: int, end: int) -> int:
+        """A wait has a stack only if the sampler looked during that very wait."""
+        slack = 0 if self._is_exact else self._interval  # a poll finds the edges no better
+        while self._looks and self._looks[0][0] < start - slack:
+            self._looks.popleft()
+        if self._looks and self._looks[0][0] <= end + slack:
+            return self._looks.popleft()[1]
+        return self._label(model.UNSEEN_WAIT)
 
-    def _pass_looks(self, until: int) -> None:
-        while self._looks and self._looks[0][0] < until:
-            self._last_look = self._looks.popleft()[1]
+    def _run(self, until: int, cpu: int, queued_share: float, skips_kernel: bool) -> None:
+        """Runs that were polled or merged have time without a CPU in them too."""
+        rows, info = self.rows, self._info
+        began = max(rows.now, until - cpu)
+        slept_until = began - round((began - rows.now) * queued_share)
+        rows.extend(slept_until, State.BLOCKED, self._label(model.UNSEEN_WAIT))
+        rows.extend(began, State.RUNNABLE, self._label(model.UNSEEN_RUNNABLE))
+        if began < info.sampled_since:
+            timed = min(info.sampled_since, began + cpu)
+            rows.extend(timed, State.RUNNING, self._label(model.UNSEEN_RUNNING))
+            rows.close()
+        label = model.KERNEL if skips_kernel and info.sampled else model.UNSEEN_RUNNING
+        rows.extend(began + cpu, State.RUNNING, self._label(label))
+
+    def _sample(self, stack: int) -> None:
+        """perf's timer fires after each interval of CPU time, so that is what a sample weighs."""
+        weight = (
+            self._interval + self._credit if self._is_exact else _LONGEST_CLAIM * self._interval
+        )
+        left = self.rows.claim(stack, weight, self._stackless)
+        self._credit = min(left, _TIMER_SLACK * self._interval)
+        self.rows.count_sample(stack)
+
+    def _stack(self, packed: msgspec.Raw) -> int:
+        frames = msgspec.msgpack.decode(packed, type=list[int])
+        stacks, frame_ids, stack_ids = self.stacks, self._frame_ids, self._stack_ids
+        is_cut = frames[:1] == [records.CUT_SHORT]
+        stack = NO_STACK if is_cut else self._label(model.ROOT)
+        for number in frames:
+            if (frame := frame_ids.get(number)) is None:
+                frame = frame_ids[number] = len(stacks.frames)
+                is_root = number == records.CUT_SHORT
+                stacks.frames.append(
+                    Frame(model.CUT_SHORT, category="Other") if is_root else self._new_frame(number)
+                )
+            if (found := stack_ids.get(key := stack << 32 | frame)) is None:
+                found = stack_ids[key] = stacks.add(stack, frame)
+            stack = found
+        return stack
 
     def _mark(self, run: Run) -> None:
         kept = self._runs
@@ -132,14 +186,4 @@ class Timeline:
             return
         kept.extend(run)
         if len(kept) >= 2 * MOST_MARKERS * _FIELDS:
-            self._runs = array("q", [field for run in self._coalesced() for field in run])
-
-    def _coalesced(self) -> list[Run]:
-        fields = iter(self._runs)
-        return runs.coalesce(
-            list(zip(fields, fields, fields, fields, fields, strict=True)), MOST_MARKERS
-        )
-
-
-def _distinct(stacks: list[tuple[int, int]]) -> dict[int, None]:
-    return {number: None for _, number in stacks}
+            self._runs = array("q", [field for run in self.runs() for field in run])

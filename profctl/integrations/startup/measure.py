@@ -18,9 +18,7 @@ from profctl.firefox.profiles import (
     user_of,
 )
 from profctl.firefox.program import identify
-from profctl.formats.gecko import files
-from profctl.formats.gecko.clock import epoch_ms
-from profctl.formats.gecko.document import Profile
+from profctl.formats import files
 from profctl.integrations.startup import strace
 from profctl.integrations.startup.end_of_launch import EndedEarly, await_end_of_launch
 from profctl.integrations.startup.result import Result, summarise
@@ -30,6 +28,7 @@ from profctl.integrations.startup.timeline import (
     from_profile,
     main_threads,
 )
+from profctl.profile.model import Profile
 from profctl.recording import stop
 from profctl.recording.assembly import Saving
 from profctl.recording.backends.startup import SHUTDOWN_FILE, THROWAWAY_PROFILE
@@ -173,7 +172,7 @@ class _Run:
         timeline = from_profile(profile, probes, with_markers, self._remarks)
         if with_io and self._source == "strace":
             with self._trace.open(encoding="ascii", errors="backslashreplace") as lines:
-                zero = epoch_ms(profile, timeline.zero_ms)
+                zero = profile.epoch_ms + timeline.zero_ms
                 timeline.io = strace.parse(lines, zero, main_threads(profile))
             timeline.io_source = "strace"
         if with_io and self._source and not timeline.io:

@@ -7,10 +7,7 @@ from typing import Literal
 import msgspec
 
 from profctl.analysis.probes import find_probes
-from profctl.formats.gecko.clock import kept_since, recorded_span
-from profctl.formats.gecko.document import Profile
-from profctl.formats.gecko.markers import thread_markers
-from profctl.profile import provenance
+from profctl.profile.model import Profile
 from profctl.remarks import Remarks
 from profctl.settings.probes import Probe
 from profctl.settings.threads import MAIN_THREAD
@@ -19,7 +16,6 @@ Operation = Literal["read", "write", "sync"]
 IoSource = Literal["markers", "strace", "xperf"]
 
 _MARKER_OPERATIONS: dict[object, Operation] = {"read": "read", "write": "write", "fsync": "sync"}
-_WRAPPED_AFTER_MS = 200  # the first entry of a whole buffer follows the start by a few ms
 
 
 class FileIo(msgspec.Struct, gc=False):
@@ -51,11 +47,11 @@ def from_profile(
     profile: Profile, probes: Sequence[Probe], with_io: bool, remarks: Remarks
 ) -> LaunchTimeline:
     """Zero is the start of the recording: a launcher may have held the process before that."""
-    zero = recorded_span(profile)[0] or 0.0
-    for sentence in provenance.read(profile).incomplete:
+    zero = profile.started or 0.0
+    for sentence in profile.provenance.incomplete if profile.provenance else ():
         remarks.warn(sentence)
     markers = find_probes(profile, probes)
-    if (kept_since(profile) or 0.0) - zero > _WRAPPED_AFTER_MS and probes[0].name not in markers:
+    if profile.lost_ms and probes[0].name not in markers:
         remarks.warn("The profile's buffer filled, so the earliest probes may be lost.")
     fired = {name: marker.start - zero for name, marker in markers.items()}
     io = list(_io_markers(profile, zero)) if with_io else []
@@ -63,25 +59,24 @@ def from_profile(
 
 
 def main_threads(profile: Profile) -> set[int]:
-    return {t.tid for t in profile.all_threads() if t.name == MAIN_THREAD and not t.from_sampler}
+    return {t.tid for t in profile.threads if t.name == MAIN_THREAD and not t.engine}
 
 
 def _io_markers(profile: Profile, zero: float) -> Iterator[FileIo]:
     """The main thread's markers include other threads' I/O, some of it also on their own tracks."""
-    names = {thread.tid: thread.name for thread in profile.all_threads()}
+    names = {thread.tid: thread.name for thread in profile.threads}
     mains = main_threads(profile)
     seen = set()
-    for process in profile.walk():
-        for thread in process.threads:
-            for marker in thread_markers(profile, process, thread):
-                payload = marker.payload if "IO" in marker.name else {}
-                operation = _MARKER_OPERATIONS.get(str(payload.get("operation")))
-                if payload.get("type") != "FileIO" or not operation:
-                    continue
-                tid = other if isinstance(other := payload.get("threadId"), int) else marker.tid
-                if (key := (tid, marker.start, marker.end, operation)) in seen:
-                    continue
-                seen.add(key)
-                file = str(payload.get("filename") or "(unknown)")
-                call = (marker.start - zero, operation, file, None, marker.duration)
-                yield FileIo(*call, marker.pid, tid, names.get(tid, ""), tid in mains)
+    for thread in profile.threads:
+        for marker in thread.markers(lambda name, _: "IO" in name):
+            payload = marker.payload
+            operation = _MARKER_OPERATIONS.get(str(payload.get("operation")))
+            if payload.get("type") != "FileIO" or not operation:
+                continue
+            tid = other if isinstance(other := payload.get("threadId"), int) else thread.tid
+            if (key := (tid, marker.start, marker.end, operation)) in seen:
+                continue
+            seen.add(key)
+            file = str(payload.get("filename") or "(unknown)")
+            call = (marker.start - zero, operation, file, None, marker.duration)
+            yield FileIo(*call, thread.pid, tid, names.get(tid, ""), tid in mains)

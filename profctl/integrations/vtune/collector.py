@@ -97,13 +97,11 @@ class Collection:
 
     def stop(self, markers: str | None) -> tuple[Path, Path]:
         """Gives the CSV and the profile. VTune reads the folder next, so this one waits."""
-        from profctl.analysis import window
-        from profctl.formats.gecko import files
-        from profctl.formats.request import Request
+        from profctl.analysis.probes import find_probes
+        from profctl.formats import files
         from profctl.integrations.vtune import csv_export as vtune
         from profctl.recording.assembly import Saving, unused_name
         from profctl.recording.stop import stop
-        from profctl.settings.threads import ThreadFilter
 
         with suppress(FileNotFoundError):
             (self._folder / _CANCEL).touch()
@@ -115,13 +113,12 @@ class Collection:
         saving = Saving(unused_name(self.data / _PROFILE), symbols=False)
         saved = stop(outcome.claim, saving, self._remarks, self._timeout)
         profile = files.load(saved.path, self._remarks)
-        request = Request(profile, ThreadFilter(["*"]), window.whole(profile))
         path = vtune.csv_path(
             self.data / "firefox", self._environment.get("AMPLXE_HOSTNAME") or None
         )
         try:
-            lines = vtune.render(request, probe_table(), markers, self._remarks)
-            files.write(path, map(str.encode, lines), force=True)
+            probes = find_probes(profile, probe_table())
+            files.write_file(path, vtune.write(profile, probes, markers, self._remarks), True)
         except ProfctlError as error:
             raise ProfctlError(error.cause, f"{error.fix} The profile is {saved.path}.") from error
         return path, saved.path

@@ -1,21 +1,18 @@
 """VTune's CSV of external data: each interval marker and probe is a task on Firefox's thread."""
 
 import socket
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from profctl.analysis.probes import find_probes, marker_title, probe_title
+from profctl.analysis.probes import marker_title, probe_title
 from profctl.errors import BadInput
-from profctl.formats.gecko.clock import epoch_ms
-from profctl.formats.gecko.document import Profile, damaged
-from profctl.formats.gecko.markers import Marker
-from profctl.formats.request import Request
+from profctl.profile.model import Marker, Profile
+from profctl.profile.samples import ALL_TIME
 from profctl.remarks import Remarks
-from profctl.settings.probes import Probe
 from profctl.text import did_you_mean, plural, printable, split_list
 
-_HEADER = "name,start_tsc.UTC,end_tsc,pid,tid\n"
+_HEADER = b"name,start_tsc.UTC,end_tsc,pid,tid\n"
 _HOST_LABEL = "-hostname-"
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
@@ -32,16 +29,16 @@ def csv_path(wanted: Path, host: str | None) -> Path:
     return wanted.parent / f"{name}{_HOST_LABEL}{host}.csv"
 
 
-def render(
-    request: Request, probes: Sequence[Probe], markers: str | None, remarks: Remarks
-) -> Iterator[str]:
+def write(
+    profile: Profile, probes: Mapping[str, Marker], markers: str | None, remarks: Remarks
+) -> Iterator[bytes | memoryview]:
     """`markers` lists parts of the names to keep, in any case."""
     patterns = {each.lower(): each for each in split_list(markers or "")}
     if markers is not None and not patterns:
         raise BadInput("--markers: the list is empty.", "Name at least one, or leave it out.")
     yield _HEADER
     unmatched, titles, cut, is_empty = dict(patterns), set(), 0, True
-    for title, marker in _titled(request, probes):
+    for title, marker in _titled(profile, probes):
         if patterns:
             titles |= {title, marker.name}
             if not (matched := [each for each in patterns if each in title.lower()]):
@@ -50,8 +47,9 @@ def render(
                 unmatched.pop(each, None)
         if marker.is_whole:
             is_empty = False
-            start, end = (_utc(request.profile, time) for time in (marker.start, marker.end))
-            yield f"{_cell(title)},{start},{max(start, end)},{marker.pid},{marker.tid}\n"
+            start, end = (_utc(profile, time) for time in (marker.start, marker.end))
+            owner = f"{marker.thread.pid},{marker.thread.tid}"
+            yield f"{_cell(title)},{start},{max(start, end)},{owner}\n".encode()
         else:
             cut += 1
     for pattern in unmatched.values():
@@ -66,21 +64,21 @@ def render(
         remarks.note(f"Left out, for lack of a start or an end: {plural(cut, 'marker')}.")
 
 
-def _titled(request: Request, probes: Sequence[Probe]) -> Iterator[tuple[str, Marker]]:
-    fired, window = find_probes(request.profile, probes), request.window
-    for track in request.tracks():
-        for name, marker in fired.items():
-            is_inside = window.is_whole or window.start <= marker.start <= window.end
-            if is_inside and (marker.pid, marker.tid) == (track.thread.pid, track.thread.tid):
+def _titled(profile: Profile, probes: Mapping[str, Marker]) -> Iterator[tuple[str, Marker]]:
+    start, end = profile.between or ALL_TIME
+    for thread in profile.threads:
+        for name, marker in probes.items():
+            if marker.thread is thread and start <= marker.start <= end:
                 yield probe_title(name), marker
-        yield from ((marker_title(each), each) for each in track.markers() if each.is_interval)
+        intervals = profile.markers(thread, lambda _, is_interval: is_interval)
+        yield from ((marker_title(each), each) for each in intervals)
 
 
 def _utc(profile: Profile, time_ms: float) -> str:
     try:
-        moment = _EPOCH + timedelta(milliseconds=epoch_ms(profile, time_ms))
+        moment = _EPOCH + timedelta(milliseconds=profile.epoch_ms + time_ms)
     except OverflowError:
-        raise damaged("a marker's time is out of range") from None
+        raise BadInput("A marker's time is out of range.", "Use an unedited profile.") from None
     return f"{moment:%Y-%m-%d %H:%M:%S.%f}"
 
 

@@ -17,9 +17,7 @@ from typing import Any
 
 from profctl.analysis.probes import find_probes, marker_title, probe_title
 from profctl.errors import ProfctlError
-from profctl.formats.gecko.clock import epoch_ms, monotonic_ns
-from profctl.formats.gecko.document import Profile, Thread
-from profctl.formats.gecko.markers import Marker, thread_markers
+from profctl.profile.model import Marker, Profile, Thread
 from profctl.remarks import Remarks
 from profctl.settings.probes import probe_table
 from profctl.settings.threads import MAIN_THREAD
@@ -139,22 +137,20 @@ def require_collector() -> None:
 def send(profile: Profile, remarks: Remarks) -> int:
     """Returns how many markers were sent, the probes among them."""
     collector = _collector()
-    zero_ns = monotonic_ns(profile, 0)
+    zero_ns = profile.monotonic_ns
     if zero_ns is None:
-        zero_ns = round(epoch_ms(profile, 0) * 1e6) - time.time_ns() + time.monotonic_ns()
+        zero_ns = round(profile.epoch_ms * 1e6) - time.time_ns() + time.monotonic_ns()
     probes = find_probes(profile, probe_table())
     remarks.progress("Sending markers to the ITT collector")
     sent = cut = 0
-    for process in profile.walk():
-        for thread in process.threads:
-            markers = list(thread_markers(profile, process, thread))
-            titled = [(marker_title(marker), marker) for marker in markers if marker.is_whole]
-            cut += len(markers) - len(titled)
-            owner = (thread.pid, thread.tid)
-            titled += [(probe_title(n), m) for n, m in probes.items() if (m.pid, m.tid) == owner]
-            # ITT speaks only for the calling thread, so each of Firefox's gets one here.
-            with ThreadPoolExecutor(1) as proxy:
-                sent += proxy.submit(collector.replay, _name(thread), titled, zero_ns).result()
+    for thread in profile.threads:
+        markers = list(thread.markers())
+        titled = [(marker_title(marker), marker) for marker in markers if marker.is_whole]
+        cut += len(markers) - len(titled)
+        titled += [(probe_title(name), m) for name, m in probes.items() if m.thread is thread]
+        # ITT speaks only for the calling thread, so each of Firefox's gets one here.
+        with ThreadPoolExecutor(1) as proxy:
+            sent += proxy.submit(collector.replay, _name(thread), titled, zero_ns).result()
     if cut:
         remarks.note(f"Not sent, for lack of a start or an end: {plural(cut, 'marker')}.")
     if not sent:
@@ -165,5 +161,5 @@ def send(profile: Profile, remarks: Remarks) -> int:
 def _name(thread: Thread) -> str:
     if thread.name != MAIN_THREAD:
         return thread.name
-    kind = "" if thread.from_sampler else str(thread.get("processType"))
+    kind = "" if thread.engine else thread.process.kind
     return _MAIN_THREAD_NAMES.get(kind, "Unknown Process")

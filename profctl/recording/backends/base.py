@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from profctl.android.apps import App
-from profctl.formats.gecko.document import Profile
+from profctl.profile.model import Profile
 from profctl.profile.provenance import Provenance
 from profctl.recording.backends.states import BackendStates
 from profctl.remarks import Remarks

@@ -11,7 +11,9 @@ from profctl.errors import ProfctlError
 from profctl.firefox import devtools_server
 from profctl.firefox.devtools_console import Console, ConsoleError
 from profctl.firefox.gecko import Gecko, as_gecko
-from profctl.formats.gecko.files import DamagedProfile, load, save
+from profctl.formats.files import write_file
+from profctl.formats.gecko.document import DamagedProfile
+from profctl.formats.gecko.files import load, pieces
 from profctl.recording.backends.base import BackendStatus
 from profctl.recording.backends.firefox import FirefoxBackend, with_main_threads
 from profctl.recording.backends.signal import safety as signal_safety
@@ -132,7 +134,7 @@ class DevToolsBackend(FirefoxBackend):
         profile = load(self.part, Remarks())
         if exited := [child for child in profile.processes if child.meta.get("shutdownTime")]:
             kept = replace(profile, threads=[], processes=exited, other={})
-            save(kept, self.session.folder / f"exited-{time.time_ns()}.json")
+            write_file(self.session.folder / f"exited-{time.time_ns()}.json", pieces(kept), False)
 
     def halt(self) -> None:
         states = self.states

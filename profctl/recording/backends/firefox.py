@@ -3,8 +3,6 @@
 from pathlib import Path
 from typing import Any
 
-from profctl.formats.gecko.files import load
-from profctl.formats.gecko.pauses import drop_paused_samples
 from profctl.recording.backends.base import Backend, Parts
 from profctl.settings.catalogue import Build, catalogue
 from profctl.settings.settings import Settings
@@ -76,22 +74,27 @@ class FirefoxBackend(Backend):
         self.session.save()
 
     def add_part(self, parts: Parts) -> None:
+        from profctl.formats.gecko.files import load
+        from profctl.formats.gecko.losses import drop_paused_samples
+        from profctl.formats.gecko.reader import to_profile
+
         state, provenance = self.states.firefox, parts.provenance
         if not self.part.exists():
             provenance.incomplete.append(state.gap or "Firefox's own part is missing.")
             return
         if state.gap:
             provenance.incomplete.append(state.gap)
-        parts.profile = profile = load(self.part, self.session.remarks)
-        pids = {thread.pid for thread in profile.all_threads()}
+        document = load(self.part, self.session.remarks)
+        pids = {thread.pid for process in document.walk() for thread in process.threads}
         # Firefox hands over the profile of a child that has exited only once.
         for earlier in sorted(self.session.folder.glob("exited-*.json")):
             for child in load(earlier, self.session.remarks).processes:
                 if pids.isdisjoint(thread.pid for thread in child.threads):
-                    profile.processes.append(child)
-        drop_paused_samples(profile)
+                    document.processes.append(child)
+        drop_paused_samples(document)
+        parts.profile = to_profile(document)
         provenance.missing_processes = [pid for pid in state.children if pid not in pids]
-        wanted, actual = state.configuration, profile.meta.get("configuration")
+        wanted, actual = state.configuration, parts.profile.configuration
         if wanted and actual:
             known = provenance.not_honoured
             known += [each for each in differences(wanted, actual) if each not in known]

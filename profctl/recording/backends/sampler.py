@@ -8,6 +8,7 @@ from profctl.errors import ProfctlError
 from profctl.recording.backends.base import Backend, BackendStatus, Parts
 from profctl.sampler import control
 from profctl.settings.settings import Settings
+from profctl.system.worker import crash_line
 
 
 class SamplerBackend(Backend):
@@ -40,18 +41,21 @@ class SamplerBackend(Backend):
     release = halt
 
     def add_part(self, parts: Parts) -> None:
-        if self.merge_into(parts):
+        was_running = control.is_running(self.folder)
+        if self.merge_into(parts) and not was_running:
+            if crash := crash_line(self.folder):
+                parts.provenance.incomplete.append(f"The sampler crashed: {crash}")
             parts.provenance.incomplete.append("The sampler died early, so its threads end there.")
 
     def merge_into(self, parts: Parts) -> bool:
         """Whether the spool breaks off."""
+        from profctl.formats.files import load
         from profctl.transform.merge import merge
 
-        merged = merge(self.folder, parts.profile)
-        parts.profile = merged.profile
-        parts.seen_names |= merged.seen_names
-        parts.provenance.lost_samples = merged.lost_samples
-        parts.provenance.sampler_wrapped = merged.wrapped
-        foreseen = parts.provenance.not_honoured
-        parts.provenance.incomplete += [each for each in merged.warnings if each not in foreseen]
-        return merged.ended_early
+        sampled, notes = load(self.folder, self.session.remarks, "spool"), parts.provenance
+        own = sampled.provenance or notes
+        parts.profile = merge(parts.profile, sampled)
+        parts.seen_names |= sampled.thread_names
+        notes.lost_samples, notes.sampler_wrapped = own.lost_samples, own.sampler_wrapped
+        notes.incomplete += [each for each in own.incomplete if each not in notes.not_honoured]
+        return sampled.breaks_off

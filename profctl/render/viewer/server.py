@@ -12,9 +12,8 @@ from urllib.parse import quote, urlsplit
 import msgspec
 
 from profctl.errors import BadInput
-from profctl.formats.gecko.document import Profile
-from profctl.formats.gecko.files import pieces
-from profctl.profile.libraries import address_spaces
+from profctl.formats.files import encode
+from profctl.profile.model import Profile
 from profctl.render.viewer.symbol_api import SymbolApi
 from profctl.symbols.resolver import Resolver
 from profctl.symbols.servers import check_url
@@ -31,9 +30,9 @@ class ViewerServer(socketserver.ThreadingTCPServer):
 
     def __init__(self, profile: Profile, resolver: Resolver, viewer: str, port: int = 0) -> None:
         check_url(viewer, "a Firefox Profiler")
-        self.profile = profile
+        self.pieces = list(encode(profile))  # views of the text that was read
         self.remarks = resolver.remarks
-        libraries = (lib for _, space in address_spaces(profile) for lib in space.libraries)
+        libraries = (lib for process in profile.processes for lib in process.libraries)
         self.symbols = SymbolApi(libraries, resolver)
         self.token = secrets.token_urlsafe(24)
         self.viewer = viewer.rstrip("/")
@@ -78,8 +77,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self) -> None:
         if self._is_for("profile.json"):
-            size = sum(map(len, pieces(self.server.profile)))
-            self._send(pieces(self.server.profile), size)
+            self._send(self.server.pieces, sum(map(len, self.server.pieces)))
 
     def do_POST(self) -> None:
         if not self._is_for("symbolicate/v5"):

@@ -7,12 +7,13 @@ from operator import itemgetter
 
 from profctl.formats.spool.records import BLOCKED, CUT_SHORT, PREEMPTED, STILL_RUNNING
 from profctl.sampler.perf import parsing
+from profctl.sampler.perf.alerts import Alerts
 from profctl.sampler.perf.family import Family
 from profctl.sampler.perf.parsing import SAMPLE, SWITCH, Event, Parser
 from profctl.sampler.perf.rings import Rings
 from profctl.sampler.perf.timers import Timers
 from profctl.sampler.recorder import Recorder
-from profctl.sampler.tracks import Thread
+from profctl.sampler.tracks import TrackedThread
 from profctl.sampler.waits import WaitWatcher
 
 _TIME = itemgetter(0)
@@ -34,6 +35,7 @@ class PerfEngine:
         self._timers = Timers(recorder, self._rings.samples)
         self._family = Family(recorder, self._rings)
         self._waits = WaitWatcher(recorder)
+        self._alerts = Alerts(tracks, self._rings.alerts, self._arrivals)
         self._backlog: list[Event] = []
         self._backlog_size = 0
         self._lost = 0
@@ -41,7 +43,7 @@ class PerfEngine:
         self._blind_since: int | None = None
         self._last_wait = 0
         self._attached = False
-        tracks.on_recorded, tracks.on_dropped = self._start_timer, self._timers.remove
+        tracks.on_recorded, tracks.on_dropped = self._start_timer, self._stop_timer
         self._family.attach()
         self._attached = True
         self._recheck = time.monotonic_ns() + 2 * _REST
@@ -64,8 +66,10 @@ class PerfEngine:
         if self._blind_since is not None:
             self._family.catch_up(self._blind_since)
             self._blind_since = None
-        if self._tracks.unlooked:
+        if self._tracks.new_waits:
             self._last_wait = now
+        if self._waits.allowed:
+            self._alerts.update()
         self._waits.look()
         return now
 
@@ -90,9 +94,13 @@ class PerfEngine:
     def let_go(self) -> None:
         """It never holds one."""
 
-    def _start_timer(self, thread: Thread) -> None:
+    def _start_timer(self, thread: TrackedThread) -> None:
         if thread.info.sampled:
             self._timers.add(thread, is_new=self._attached)
+
+    def _stop_timer(self, thread: TrackedThread) -> None:
+        self._timers.remove(thread)
+        self._alerts.remove(thread)
 
     def _read(self, now: int) -> None:
         backlog = self._backlog
@@ -132,7 +140,7 @@ class PerfEngine:
                     self._read(now)
                     next_read = now + _READ_EVERY
 
-    def _sample(self, event: Event, thread: Thread) -> None:
+    def _sample(self, event: Event, thread: TrackedThread) -> None:
         when, _, tid, registers, copy, asked = event
         space, walker = thread.process.space, thread.walker
         depth = 0
@@ -148,12 +156,12 @@ class PerfEngine:
         self._tracks.add_sample(thread, when, stack)
         self._timers.sampled(thread, depth)
 
-    def _change(self, event: Event, thread: Thread | None) -> None:
+    def _change(self, event: Event, thread: TrackedThread | None) -> None:
         match event:
             case when, parsing.FORK, tid, pid, creator:
                 self._family.born(when, pid, tid, creator)
             case when, parsing.EXIT, *_ if thread:
-                self._family.ended(when, thread)
+                self._tracks.end_thread(thread, when)
             case when, parsing.NAME, tid, pid, name, by_exec:
                 self._family.named(when, pid, tid, name, by_exec)
             case _, parsing.MAPPING, _, pid, mapping if pid in self._tracks.processes:

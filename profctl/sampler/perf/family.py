@@ -8,7 +8,6 @@ from profctl.formats.spool.records import STILL_RUNNING
 from profctl.sampler.perf import events
 from profctl.sampler.perf.rings import Rings, attach
 from profctl.sampler.recorder import Recorder
-from profctl.sampler.tracks import Thread
 from profctl.system import procfs
 
 _FLAGS = events.INHERIT | events.EXCLUDE_KERNEL
@@ -20,7 +19,6 @@ _MOST_PASSES = 10
 class Family:
     def __init__(self, recorder: Recorder, rings: Rings) -> None:
         self._recorder, self._tracks, self._rings = recorder, recorder.tracks, rings
-        self._cpu_before: dict[Thread, int] = {}  # of the threads that were found, not seen born
 
     def attach(self) -> None:
         """Until no new thread turns up: one may be born of a thread that has no events yet."""
@@ -58,14 +56,10 @@ class Family:
             if tid not in tracks.threads:  # another thread called exec, and took the first's id
                 tracks.add_thread(pid, tid, name, now, False).running_since = now
             for other in [thread for thread in process.threads.values() if thread.tid != tid]:
-                self.ended(now, other)
+                tracks.end_thread(other, now)
             process.space = process.new_space()
         if thread := tracks.threads.get(tid):
             tracks.rename(thread, name)
-
-    def ended(self, now: int, thread: Thread) -> None:
-        self._cpu_before.pop(thread, None)
-        self._tracks.end_thread(thread, now)
 
     def catch_up(self, since: int) -> None:
         """Records were lost, so ask /proc what has become of everything."""
@@ -76,13 +70,14 @@ class Family:
             thread = tracks.threads.get(tid) or tracks.add_thread(pid, tid, stat.name, since, False)
             if thread.os_name != stat.name:
                 tracks.rename(thread, stat.name)
-            cpu = (procfs.cpu_time(pid, tid) or 0) - self._cpu_before.get(thread, 0) - thread.cpu
+            cpu = (procfs.cpu_time(pid, tid) or 0) - thread.cpu_before - thread.cpu
             start = max(since, thread.info.start, thread.runs[-1][1] if thread.runs else 0)
             if cpu > 0 and start < now:
                 tracks.add_run(thread, (start, now, min(cpu, now - start), STILL_RUNNING, 1))
-            self._take_state(thread, stat, now)
+            thread.running_since = now if stat.state == "R" else None
+            tracks.found_in_state(thread, stat.state != "R", now)
         for thread in [thread for tid, thread in tracks.threads.items() if tid not in live]:
-            self.ended(now, thread)
+            tracks.end_thread(thread, now)
         for process in tracks.processes.values():
             process.space.refresh()
 
@@ -108,10 +103,6 @@ class Family:
         now = time.monotonic_ns()
         if (stat := procfs.stat(pid, tid)) and not stat.is_dead:
             thread = tracks.add_thread(pid, tid, stat.name, now, tracks.job.launching)
-            self._cpu_before[thread] = procfs.cpu_time(pid, tid) or 0
-            self._take_state(thread, stat, now)
-
-    def _take_state(self, thread: Thread, stat: procfs.Stat, now: int) -> None:
-        # If it only waits for a CPU, its next switch in will say so.
-        thread.running_since = now if stat.state == "R" else None
-        self._tracks.found_in_state(thread, stat.state != "R", now)
+            # If it only waits for a CPU, its next switch in will say so.
+            thread.running_since = now if stat.state == "R" else None
+            tracks.found_alive(thread, stat.state != "R", now)

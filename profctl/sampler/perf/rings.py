@@ -53,6 +53,12 @@ class Ring:
             self._control[_TAIL] = head
         return total
 
+    def skip(self) -> int:
+        """Drop what has arrived, and give its size."""
+        head, tail = self._control[_HEAD], self._control[_TAIL]
+        self._control[_TAIL] = head
+        return head - tail
+
     def close(self) -> None:
         self._control.release()
         self._data.release()
@@ -70,6 +76,7 @@ class Rings:
             self.lives: list[Ring] = []
             self.switches: list[Ring] = []
             self.samples: list[Ring] = []
+            self.alerts: list[Ring] = []
             try:
                 for cpu in cpus:
                     self.lives.append(Ring(cpu, max(size // 32, _PAGE), wake_at=1))
@@ -77,6 +84,7 @@ class Rings:
                     self.switches.append(Ring(cpu, medium, wake_at=medium // 4))
                     if with_samples:
                         self.samples.append(Ring(cpu, size, wake_at=size // 4))
+                        self.alerts.append(Ring(cpu, _PAGE, wake_at=1))
                 return
             except OSError as error:
                 for ring in self.all():
@@ -91,15 +99,15 @@ class Rings:
                 )
 
     def all(self) -> list[Ring]:
-        return [*self.lives, *self.switches, *self.samples]
+        return [*self.lives, *self.switches, *self.samples, *self.alerts]
 
 
 def sample_ring_size(cpus: int) -> int:
     """The largest power of two that lets all the rings be locked in memory."""
     limit = resource.getrlimit(resource.RLIMIT_MEMLOCK)[0]
     limit = 8 << 20 if limit == resource.RLIM_INFINITY else min(limit, 16 << 20)
-    granted = int(procfs.read("/proc/sys/kernel/perf_event_mlock_kb") or 516) << 10
-    room = (limit // cpus + granted - 3 * _PAGE) * 32 // 35
+    granted = (procfs.sysctl("kernel.perf_event_mlock_kb") or 516) << 10
+    room = (limit // cpus + granted - 5 * _PAGE) * 32 // 35
     return max(_SMALLEST, min(_LARGEST, 1 << max(room, 1).bit_length() - 1))
 
 

@@ -10,7 +10,8 @@ from profctl.sampler.perf import events
 from profctl.sampler.perf.parsing import Parser
 from profctl.sampler.perf.rings import Ring, attach
 from profctl.sampler.recorder import Recorder
-from profctl.sampler.tracks import Thread
+from profctl.sampler.tracks import TrackedThread
+from profctl.system import procfs
 
 _LARGEST_COPY = 63 << 10  # a record's size has 16 bits
 _SMALLEST_COPY = 16 << 10
@@ -39,7 +40,7 @@ class Timers:
         self.parser = Parser()
         if self._mask and (arch := tracks.architecture):
             self.parser = Parser(self._mask.bit_count(), arch.perf_layout[arch.sp])
-        self._timers: dict[Thread, _Timer] = {}
+        self._timers: dict[TrackedThread, _Timer] = {}
         self._paused = False
         self._lost_by_closed = 0
         ring_size = rings[0].size if rings else 0
@@ -48,10 +49,11 @@ class Timers:
         # Where it is allowed, time in a system call is sampled too, at the call's user stack.
         counts = events.attributes(events.TASK_CLOCK, events.DISABLED)
         self._flags = 0 if self._mask and _can_open(counts) else events.EXCLUDE_KERNEL
+        tracks.samples_kernel = not self._flags
         reads = events.attributes(events.DUMMY, events.EXCLUDE_KERNEL, read=events.READ_LOST)
         self._read = events.READ_LOST if _can_open(reads) else 0
 
-    def add(self, thread: Thread, is_new: bool) -> None:
+    def add(self, thread: TrackedThread, is_new: bool) -> None:
         timer = self._timers[thread] = _Timer(self._first)
         if is_new and self._interval > 2 * _EARLY_SAMPLE and not self._paused:
             # One sample at once, as it may not live for an interval.
@@ -60,7 +62,7 @@ class Timers:
                 fcntl.ioctl(descriptor, events.REFRESH, 1)
         self._restart(thread, timer)
 
-    def remove(self, thread: Thread) -> None:
+    def remove(self, thread: TrackedThread) -> None:
         self.parser.tops.pop(thread.tid, None)
         if timer := self._timers.pop(thread, None):
             self._close(timer.descriptors)
@@ -73,7 +75,7 @@ class Timers:
             for descriptor in timer.descriptors:
                 fcntl.ioctl(descriptor, events.DISABLE if paused else events.ENABLE, 0)
 
-    def sampled(self, thread: Thread, depth: int) -> None:
+    def sampled(self, thread: TrackedThread, depth: int) -> None:
         """Hear how many bytes of stack a sample needed."""
         if (timer := self._timers.get(thread)) is None:
             return
@@ -93,12 +95,12 @@ class Timers:
         timers = self._timers.values()
         return self._lost_by_closed + sum(self._lost(d) for t in timers for d in t.descriptors)
 
-    def _restart(self, thread: Thread, timer: _Timer) -> None:
+    def _restart(self, thread: TrackedThread, timer: _Timer) -> None:
         self._close(timer.descriptors)
         flags = events.DISABLED if self._paused else 0
         timer.descriptors = self._open(thread, timer, self._interval, flags)
 
-    def _open(self, thread: Thread, timer: _Timer, period: int, flags: int) -> list[int]:
+    def _open(self, thread: TrackedThread, timer: _Timer, period: int, flags: int) -> list[int]:
         attributes = events.attributes(
             events.TASK_CLOCK,
             self._flags | flags,
@@ -113,7 +115,7 @@ class Timers:
         except ProcessLookupError:
             pass
         except OSError as error:
-            if os.path.exists(f"/proc/{thread.tid}/exe"):  # else it is in the middle of exiting
+            if not procfs.is_exiting(thread.tid):
                 self._recorder.warn(f"Some threads could not be sampled: {error.strerror}.")
         return []
 

@@ -34,10 +34,3 @@ class Architecture(NamedTuple):
     # Where the frame record may be, best first, when the frame pointer is not known. Gets the
     # code, an address in the function, its rule, its stack pointer and a reader of stack words.
     frame_records: Callable[[Code, int, Rule, int, Callable[[int], int]], Iterable[int]]
-
-
-def for_machine(machine: str) -> Architecture | None:
-    """None where stacks are not walked."""
-    from profctl.sampler.unwind import aarch64, x86_64
-
-    return {"x86_64": x86_64.ARCHITECTURE, "aarch64": aarch64.ARCHITECTURE}.get(machine)

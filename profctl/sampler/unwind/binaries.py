@@ -95,13 +95,8 @@ def _open_if_same(path: bytes, flags: int, inode: int) -> Elf:
 
 def _loaded_copy(task: int, mapping: Mapping) -> Elf | None:
     """The image in memory, which holds `.eh_frame` too."""
-    starts = []
-    for line in procfs.read(f"/proc/{task}/maps").splitlines():
-        addresses, _, offset, _, inode = line.split(None, 5)[:5]
-        start = int(addresses.partition(b"-")[0], 16)
-        if int(inode) == mapping.inode and not int(offset, 16) and start <= mapping.start:
-            starts.append(start)
-    return _in_memory(task, starts[-1]) if starts else None
+    start = procfs.image_start(task, mapping)
+    return None if start is None else _in_memory(task, start)
 
 
 def _in_memory(task: int, start: int) -> Elf | None:

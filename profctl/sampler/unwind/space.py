@@ -16,7 +16,7 @@ from profctl.system.procfs import Mapping
 
 MOST_STEPS = 50_000
 _START = attrgetter("start")
-_THRIFT, _THRIFT_IN_DOUBT = 100, 10
+_REFRESH_RATIO, _REFRESH_RATIO_IN_DOUBT = 100, 10
 _ENTRY_CODE = 64  # bytes of a program's or the loader's `_start`
 
 
@@ -59,16 +59,26 @@ class AddressSpace:
         if pieces or replaced:
             self.forget_steps()
 
-    def refresh(self, thrift: int = 0) -> bool:
-        """Read the mappings from /proc, spending one part in `thrift` of the time on that at
-        most. True if they changed."""
+    def refresh(self, ratio: int = 0) -> bool:
+        """Read the mappings from /proc, unless that took one part in `ratio` of the time.
+
+        True if they changed.
+        """
         now, before = time.monotonic_ns(), self.generation
-        if now - self._refreshed >= thrift * self._refresh_cost:
+        if now - self._refreshed >= ratio * self._refresh_cost:
             began = time.thread_time_ns()
-            for mapping in procfs.code_mappings(self.task):
+            for mapping in (current := procfs.code_mappings(self.task)):
                 self.add(mapping)
+            for gone in self._loaded.keys() - current if current else ():
+                del self._loaded[gone]
             self._refreshed, self._refresh_cost = now, time.thread_time_ns() - began
         return self.generation != before
+
+    def is_outdated(self, stack: Stack) -> bool:
+        """Whether a binary in `stack` has been unloaded, so that another may have its addresses."""
+        numbers = {frame >> LIBRARY_SHIFT for frame in stack}
+        used = (m for m, found in self._loaded.items() if found and found[0].number in numbers)
+        return any(procfs.is_unmapped(self.task, mapping) for mapping in used if mapping.inode)
 
     def forget_steps(self) -> None:
         self.steps.clear()
@@ -108,7 +118,7 @@ class AddressSpace:
 
     def function(self, address: int) -> tuple[int, int] | None:
         found = self._walkable(address)
-        function = found and found[0].frames.function(address - found[1])
+        function = found and found[0].frames.entry(address - found[1])
         return (function.start + found[1], function.end + found[1]) if found and function else None
 
     def locate(self, address: int) -> tuple[Binary, int] | None:
@@ -137,7 +147,12 @@ class AddressSpace:
 
 def with_current_mappings(space: AddressSpace, unwind: Callable[[], Stack | None]) -> Stack | None:
     """For engines that do not hear when a library is loaded."""
-    space.refresh(_THRIFT)
+    space.refresh(_REFRESH_RATIO)
     stack = unwind()
-    doubtful = stack and (stack[0] == CUT_SHORT or not stack[-1] >> LIBRARY_SHIFT)
-    return unwind() if doubtful and space.refresh(_THRIFT_IN_DOUBT) else stack
+    if not stack:
+        return None
+    is_outdated = space.is_outdated(stack)
+    is_doubtful = is_outdated or stack[0] == CUT_SHORT or not stack[-1] >> LIBRARY_SHIFT
+    if is_doubtful and space.refresh(_REFRESH_RATIO_IN_DOUBT):
+        return unwind()
+    return None if is_outdated else stack

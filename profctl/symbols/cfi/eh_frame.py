@@ -8,23 +8,25 @@ from typing import NamedTuple
 
 from profctl.symbols.cfi.cursor import Cursor, Unreadable
 from profctl.symbols.cfi.elf import Elf
-from profctl.symbols.cfi.rules import Common, Rule, rule_at
+from profctl.symbols.cfi.rules import Cie, Rule, rule_at
 
 _SORTED_PAIRS_OF_INT32 = 0x3B
 _LARGEST_ENTRY = 1 << 20
 
 
-class Function(NamedTuple):
+class Fde(NamedTuple):
+    """A frame description entry: how to unwind one function."""
+
     start: int
     end: int
-    common: Common
+    cie: Cie
     instructions: Cursor
 
 
 class FrameTable:
     def __init__(self, elf: Elf) -> None:
         self._elf = elf
-        self._commons: dict[int, Common] = {}
+        self._cies: dict[int, Cie] = {}
         self._origin = 0  # what the next two count from
         self._starts: Sequence[int] = ()
         self._entries: Sequence[int] = ()
@@ -33,18 +35,18 @@ class FrameTable:
         except Unreadable:
             self._build_index()
 
-    def function(self, address: int) -> Function | None:
+    def entry(self, address: int) -> Fde | None:
         index = bisect_right(self._starts, address - self._origin) - 1
         with contextlib.suppress(Unreadable):
-            found = self._function(self._origin + self._entries[index]) if index >= 0 else None
+            found = self._fde(self._origin + self._entries[index]) if index >= 0 else None
             if found and found.start <= address < found.end:
                 return found
         return None
 
     def rule(self, address: int) -> Rule | None:
         with contextlib.suppress(Unreadable):
-            if found := self.function(address):
-                return rule_at(found.common, found.instructions, found.start, address)
+            if found := self.entry(address):
+                return rule_at(found.cie, found.instructions, found.start, address)
         return None
 
     def _read_index(self) -> None:
@@ -67,39 +69,39 @@ class FrameTable:
         with contextlib.suppress(Unreadable):
             while position < end:
                 with contextlib.suppress(Unreadable):
-                    start = self._function(position).start
+                    start = self._fde(position).start
                     if 0 <= start < 1 << 63 and position < 1 << 63:
                         found.append((start, position))
-                position += 4 + len(self._entry(position).data)
+                position += 4 + len(self._record(position).data)
         found.sort()
         self._starts = array("q", (start for start, _ in found))
         self._entries = array("q", (entry for _, entry in found))
 
-    def _entry(self, address: int) -> Cursor:
+    def _record(self, address: int) -> Cursor:
         size = Cursor(self._elf.at(address, 4)).fixed(4)
         if not 4 <= size <= _LARGEST_ENTRY:
             raise Unreadable("not an entry")
         return Cursor(self._elf.at(address + 4, size), address + 4)
 
-    def _function(self, address: int) -> Function:
-        entry = self._entry(address)
+    def _fde(self, address: int) -> Fde:
+        entry = self._record(address)
         distance = entry.fixed(4)
         if not distance:
-            raise Unreadable("not a function's entry")
+            raise Unreadable("not an FDE")
         shared = entry.address - distance
-        if shared not in self._commons:
-            self._commons[shared] = self._common(shared)
-        common = self._commons[shared]
-        start = entry.pointer(common.pointer_encoding)
-        size = entry.pointer(common.pointer_encoding & 0x0F)
-        if common.has_augmentation:
+        if shared not in self._cies:
+            self._cies[shared] = self._cie(shared)
+        cie = self._cies[shared]
+        start = entry.pointer(cie.pointer_encoding)
+        size = entry.pointer(cie.pointer_encoding & 0x0F)
+        if cie.has_augmentation:
             entry.block()
-        return Function(start, start + size, common, entry)
+        return Fde(start, start + size, cie, entry)
 
-    def _common(self, address: int) -> Common:
-        entry = self._entry(address)
+    def _cie(self, address: int) -> Cie:
+        entry = self._record(address)
         if entry.fixed(4) != 0 or (version := entry.byte()) not in (1, 3):
-            raise Unreadable("not a common entry")
+            raise Unreadable("not a CIE")
         letters = bytes(iter(entry.byte, 0))
         code_factor, data_factor = entry.leb(), entry.leb(signed=True)
         return_register = entry.byte() if version == 1 else entry.leb()
@@ -115,6 +117,6 @@ class FrameTable:
                 extra.byte()
         rest = entry.data[entry.position :]
         signal_frame = b"S" in letters
-        return Common(
+        return Cie(
             code_factor, data_factor, return_register, encoding, augmented, signal_frame, rest
         )

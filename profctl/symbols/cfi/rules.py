@@ -20,8 +20,8 @@ class Rule(NamedTuple):
     is_signal_frame: bool = False
 
 
-class Common(NamedTuple):
-    """A CIE: what the entries of many functions share."""
+class Cie(NamedTuple):
+    """A common information entry: what the entries of many functions share."""
 
     code_factor: int
     data_factor: int
@@ -32,30 +32,30 @@ class Common(NamedTuple):
     instructions: bytes
 
 
-def rule_at(common: Common, instructions: Cursor, start: int, address: int) -> Rule:
+def rule_at(cie: Cie, instructions: Cursor, start: int, address: int) -> Rule:
     """The rule in force at `address`, in the function that begins at `start`."""
-    machine = _Machine(common)
-    machine.run(Cursor(common.instructions), start, address)
+    machine = _Machine(cie)
+    machine.run(Cursor(cie.instructions), start, address)
     machine.initial = dict(machine.saved)
     machine.run(instructions, start, address)
     if machine.cfa is None:
         raise Unreadable("no CFA")
     register, offset, expression = machine.cfa
-    how, where, _ = machine.saved.get(common.return_register, (UNDEFINED, 0, b""))
+    how, where, _ = machine.saved.get(cie.return_register, (UNDEFINED, 0, b""))
     return Rule(
         register,
         offset,
         where if how == AT_OFFSET else None,
         machine.saved,
-        common.return_register,
+        cie.return_register,
         expression,
-        common.is_signal_frame,
+        cie.is_signal_frame,
     )
 
 
 class _Machine:
-    def __init__(self, common: Common) -> None:
-        self.common = common
+    def __init__(self, cie: Cie) -> None:
+        self.cie = cie
         self.cfa: tuple[int, int, bytes] | None = None
         self.saved: dict[int, Place] = {}
         self.initial: dict[int, Place] = {}
@@ -66,15 +66,15 @@ class _Machine:
             operation = code.byte()
             high, low = operation >> 6, operation & 0x3F
             if high == 1:  # advance_loc
-                location += low * self.common.code_factor
+                location += low * self.cie.code_factor
             elif high == 2:  # offset
-                self.saved[low] = (AT_OFFSET, code.leb() * self.common.data_factor, b"")
+                self.saved[low] = (AT_OFFSET, code.leb() * self.cie.data_factor, b"")
             elif high == 3:
                 self._restore(low)
             elif operation == 0x01:  # set_loc
-                location = code.pointer(self.common.pointer_encoding)
+                location = code.pointer(self.cie.pointer_encoding)
             elif 0x02 <= operation <= 0x04:  # advance_loc1, 2 and 4
-                location += code.fixed(1 << operation - 2) * self.common.code_factor
+                location += code.fixed(1 << operation - 2) * self.cie.code_factor
             elif operation in (0x0C, 0x0D, 0x0E, 0x0F, 0x12, 0x13):
                 self._define_cfa(operation, code)
             elif operation:
@@ -90,7 +90,7 @@ class _Machine:
         if operation in (0x0C, 0x0E):  # def_cfa, def_cfa_offset
             offset = code.leb()
         elif operation in (0x12, 0x13):  # their signed, factored forms
-            offset = code.leb(signed=True) * self.common.data_factor
+            offset = code.leb(signed=True) * self.cie.data_factor
         self.cfa = (register, offset, b"")
 
     def _other(self, operation: int, code: Cursor) -> None:
@@ -98,7 +98,7 @@ class _Machine:
         match operation:
             case 0x05 | 0x11 | 0x14 | 0x15 | 0x2F:  # offset_extended, val_offset and their kin
                 register = code.leb()
-                offset = code.leb(signed=operation in (0x11, 0x15)) * self.common.data_factor
+                offset = code.leb(signed=operation in (0x11, 0x15)) * self.cie.data_factor
                 how = IS_OFFSET if operation in (0x14, 0x15) else AT_OFFSET
                 saved[register] = (how, -offset if operation == 0x2F else offset, b"")
             case 0x06:  # restore_extended

@@ -8,8 +8,9 @@ import pytest
 
 from profctl.formats.gecko import tables
 from profctl.remarks import Remarks
+from profctl.symbols.resolver import Resolver
 from profctl.transform.naming import name_frames
-from support.profiles import loaded, process, steady, thread
+from support.profiles import as_document, loaded, process, steady, thread
 from support.symbol_files import Library
 
 BOTH = ("exported_first", "hidden_helper")
@@ -18,8 +19,8 @@ NAMED = ["exported_first (in libdemo.so)", "hidden_helper (in libdemo.so)"]
 
 def names(document, remarks=None, **options):
     profile = loaded(document)
-    name_frames(profile, remarks or Remarks(), **options)
-    return tables.strings(profile.threads[0])
+    name_frames(profile, Resolver(remarks or Remarks(), **options))
+    return tables.strings(as_document(profile).threads[0])
 
 
 @pytest.fixture
@@ -48,10 +49,13 @@ def test_every_function_of_gleans_library_gets_a_readable_name():
 
 def test_a_stripped_library_lends_no_exported_name(library, stripped):
     profile = loaded(library.profile(stripped, *BOTH))
-    [share] = name_frames(profile, Remarks())
-    assert tables.strings(profile.threads[0]) == [NAMED[0], library.frame("hidden_helper")]
+    [share] = name_frames(profile, Resolver(Remarks()))
+    assert tables.strings(as_document(profile).threads[0]) == [
+        NAMED[0],
+        library.frame("hidden_helper"),
+    ]
     assert (share.name, share.frames, share.named) == ("libdemo.so", 2, 1)
-    assert "presymbolicated" not in profile.meta
+    assert "presymbolicated" not in as_document(profile).meta
 
 
 def test_a_return_address_belongs_to_the_call_before_it(library):

@@ -3,12 +3,11 @@ from collections import Counter
 
 import pytest
 
-from profctl.formats.gecko import files
-from profctl.formats.gecko.check import problems
-from profctl.formats.gecko.markers import all_markers
+from profctl.formats import files
 from profctl.remarks import Remarks
+from support.check import problems
 from support.processes import profctl, profctl_json
-from support.profiles import profiler_cli
+from support.profiles import all_markers, as_document, profiler_cli
 
 RANKED = ["heaviest", "middling", "lightest"]
 each_version = pytest.mark.parametrize("version", [pytest.param(153, marks=pytest.mark.slow), 157])
@@ -22,13 +21,13 @@ def page_thread(report):
 def test_firefoxs_own_profile_is_sound_and_its_markers_read_as_text(firefox_made, version):
     remarks = Remarks()
     profile = files.load(firefox_made(version), remarks)
-    assert problems(profile) == remarks.warnings == []
-    markers = list(all_markers(profile))
+    assert problems(as_document(firefox_made(version))) == remarks.warnings == []
+    markers = all_markers(profile)
     topics = {m.payload["name"] for m in markers if m.name == "NotifyObservers"}
     assert "profile-after-change" in topics
     [measure] = [m for m in markers if m.payload.get("name") == "all rounds"]
     [main] = [m for m in markers if m.name == "selectProfile"]
-    assert main.start < measure.start < measure.end < profile.meta["profilingEndTime"]
+    assert main.start < measure.start < measure.end < profile.stopped
 
 
 @each_version

@@ -2,21 +2,19 @@
 
 import statistics
 import sys
-from pathlib import Path
 
 import pytest
 
-from profctl.formats.gecko import check, files
-from profctl.remarks import Remarks
 from profctl.sampler import control
 from profctl.system import procfs
-from profctl.transform.merge import merge
+from support import check
 from support.firefox import launch
 from support.processes import PROGRAMS, profctl, profctl_json, running
-from support.profiles import profiler_cli
+from support.profiles import as_document, profiler_cli, save_document
 from support.sampling import (
     Track,
     clock_gaps,
+    merged,
     outside_jit,
     reaches_root,
     sampling,
@@ -49,7 +47,7 @@ def test_gleans_dispatcher_has_stacks_that_reach_its_root(engine):
     ]
     assert set(roots) <= {"clone3", "clone", "__clone"}
     assert len(roots) >= 0.9 * len(dispatcher.samples)
-    assert check.problems(files.load(Path("glean.json.gz"), Remarks())) == []
+    assert check.problems(as_document("glean.json.gz")) == []
     with profiler_cli("glean.json.gz") as query:
         assert "glean.dispatcher" in str(query("thread", "list"))
 
@@ -65,9 +63,9 @@ def test_stacks_clock_and_listing(version):
         work_in_page(firefox, 500)
         control.stop(sampler.folder, 30)
         profctl("stop", firefox.pid, "-o", "firefox.json")
-        alone = merge(sampler.folder, None)
-        gaps = clock_gaps(files.load(Path("firefox.json"), Remarks()), sampler.folder)
-        both = merge(sampler.folder, files.load(Path("firefox.json"), Remarks())).profile
+        alone = merged(sampler.folder)
+        gaps = clock_gaps(as_document("firefox.json"), sampler.folder)
+        both = merged(sampler.folder, as_document("firefox.json")).profile
 
     names = {(each["name"], each["process_type"]) for each in listed}
     assert {("glean.dispatcher", "parent"), ("GeckoMain", "parent"), ("GeckoMain", "tab")} <= names
@@ -81,10 +79,9 @@ def test_stacks_clock_and_listing(version):
     assert len(gaps) > 20
     assert abs(statistics.median(gaps)) < 1
 
-    assert check.problems(both) == []
     assert not [each for each in tracks(both, "Timer") if each.process is both]
     assert any(each.process is both for each in tracks(both, "glean.dispatcher"))
-    files.save(both, Path("both.json"))
+    save_document(both, "both.json")
     with profiler_cli("both.json") as query:
         assert "glean.dispatcher" in str(query("thread", "list"))
 
@@ -95,10 +92,10 @@ def test_ptrace_lives_beside_firefoxs_own_sampling():
         with sampling(firefox.pid, "GeckoMain", engine="ptrace", gecko=True) as sampler:
             work_in_page(firefox, 500)
             control.stop(sampler.folder, 30)
-            ours = max(tracks(merge(sampler.folder, None)), key=lambda each: len(each.running))
+            ours = max(tracks(merged(sampler.folder)), key=lambda each: len(each.running))
         work_in_page(firefox, 20)
         profctl("stop", firefox.pid, "-o", "firefox.json")
-    profile = files.load(Path("firefox.json"), Remarks())
+    profile = as_document("firefox.json")
     (theirs,) = [Track(p, t) for p in profile.walk() for t in p.threads if t.tid == ours.tid]
     meanwhile = [s for s in theirs.samples if ours.running[0].time < s.time < ours.running[-1].time]
     assert len(ours.running) > 50

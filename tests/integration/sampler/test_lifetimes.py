@@ -7,9 +7,8 @@ import sys
 import pytest
 
 from profctl.sampler import control
-from profctl.transform.merge import merge
 from support.processes import running, until
-from support.sampling import build, calls, sampling, share, target, tell, track, tracks
+from support.sampling import build, calls, merged, sampling, share, target, tell, track, tracks
 from support.tools import require
 
 MS = 1_000_000
@@ -52,23 +51,23 @@ def test_bursts_shorter_than_the_interval_are_intervals_with_exact_cpu():
 def test_a_thread_renamed_later_has_its_whole_life():
     with target() as child, sampling(child.pid, "brief later") as sampler:
         _, (tid, start, end, cpu) = tell(child, "rename")
-        merged = sampler.finish()
+        result = sampler.finish()
     # Its child bore the same name for a moment, but only by inheritance.
-    assert [each.name for each in tracks(merged)] == ["sampler_target", "brief later"]
-    renamed = track(merged, "brief later")
+    assert [each.name for each in tracks(result)] == ["sampler_target", "brief later"]
+    renamed = track(result, "brief later")
     assert (renamed.tid, renamed.start < start, end < renamed.end) == (tid, True, True)
     assert renamed.notes["cpuMs"] == pytest.approx(cpu / MS, rel=0.1)
-    assert {"nobody", "brief"} <= merged.seen_names
+    assert {"nobody", "brief"} <= result.seen_names
 
 
 @EVERY_ENGINE
 def test_a_child_process_born_later_brings_its_main_thread(engine):
     with target() as child, sampling(child.pid, "brief", engine=engine) as sampler:
         ((tid, start, end, cpu),) = tell(child, "fork 400")
-        merged = sampler.finish()
-    main, brief = tracks(merged)
+        result = sampler.finish()
+    main, brief = tracks(result)
     assert main.tid == main.pid == brief.pid != child.pid
-    assert merged.profile.processes == [brief.process]
+    assert result.profile.processes == [brief.process]
     assert brief.tid == tid
     assert abs(brief.start - start) < 150 * MS > abs(brief.end - end)
     assert brief.notes["cpuMs"] == pytest.approx(cpu / MS, rel=0.2)
@@ -106,9 +105,9 @@ def test_unregisteredthreads_records_all_and_a_filter_that_misses_records_none()
         with sampling(child.pid, "absent", features=["unregisteredthreads"]) as sampler:
             assert len(tracks(sampler.finish())) == 4
         with sampling(child.pid, "absent") as sampler:
-            merged = sampler.finish()
-    assert tracks(merged) == []
-    assert merged.seen_names == {"sampler_target", "sleeper"}
+            result = sampler.finish()
+    assert tracks(result) == []
+    assert result.seen_names == {"sampler_target", "sleeper"}
 
 
 @EVERY_ENGINE
@@ -121,9 +120,9 @@ def test_a_launch_is_followed_past_a_wrapper_that_exits_first(engine):
     ):
         print(file=shell.stdin, flush=True)
         until(lambda: not control.is_running(sampler.folder), "the sampler to end by itself")
-        merged = sampler.finish()
-    assert not merged.ended_early
-    assert track(merged, "brief").notes["cpuMs"] == pytest.approx(300, rel=0.25)
+        result = sampler.finish()
+    assert not result.ended_early
+    assert track(result, "brief").notes["cpuMs"] == pytest.approx(300, rel=0.25)
 
 
 REUSE = """
@@ -162,6 +161,6 @@ def test_ids_are_firefoxs_own_inside_a_pid_namespace():
         del main.fields["profctl"], firefox.threads[1]
         main.set("pid", 1)
         main.set("tid", 1)
-        merge(sampler.folder, firefox)
-    assert [(thread.pid, thread.tid) for thread in firefox.all_threads()] == [(1, 1), (1, 2)]
+        firefox = merged(sampler.folder, firefox).profile
+    assert [(thread.pid, thread.tid) for thread in firefox.threads] == [(1, 1), (1, 2)]
     assert firefox.threads[1].get("profctl")["tid"] > 2

@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 from profctl.formats.spool.records import CUT_SHORT
-from profctl.sampler.unwind.architecture import for_machine
 from profctl.sampler.unwind.binaries import Binaries
+from profctl.sampler.unwind.machines import ARCHITECTURES
 from profctl.sampler.unwind.space import AddressSpace
 from profctl.sampler.unwind.walker import Walker
 from profctl.symbols.cfi import rules
@@ -71,7 +71,7 @@ def test_same_frames_as_gdb_in_python_libffi_zlib_and_openssl(tmp_path, attempt)
         options += ["-ex", "handle SIGSTOP nostop nopass", "-x", "script"]
         command = [require("gdb"), "-nx", "-batch", "-p", str(child.pid), *options]
         moments = subprocess.run(command, capture_output=True, text=True).stdout.split("REGISTERS")
-        space = AddressSpace(child.pid, for_machine("x86_64"), Binaries())
+        space = AddressSpace(child.pid, ARCHITECTURES["x86_64"], Binaries())
         space.refresh()
         walker = Walker(space.architecture)  # one for all, so that its reuse is checked too
         assert len(moments) == 26
@@ -118,7 +118,7 @@ def captured_on_aarch64(scenario, flags):
     program = build("sampler_capture", flags, "aarch64-linux-gnu-gcc")
     command = [require("qemu-aarch64"), "-L", "/usr/aarch64-linux-gnu", program, scenario]
     registers, frames, stack, *maps = subprocess.check_output(command, text=True).splitlines()
-    space = AddressSpace(os.getpid(), for_machine("aarch64"), Binaries())
+    space = AddressSpace(os.getpid(), ARCHITECTURES["aarch64"], Binaries())
     for addresses, rights, offset, _, inode, *path in map(str.split, maps):
         if "x" in rights and int(inode):
             start, end = (int(word, 16) for word in addresses.split("-"))

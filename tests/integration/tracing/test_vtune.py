@@ -8,9 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from profctl.formats.gecko import files
-from profctl.formats.gecko.clock import monotonic_ns
-from profctl.formats.gecko.markers import all_markers
+from profctl.formats import files
 from profctl.remarks import Remarks
 from support import profiles
 from support.firefox import BUSY_PAGE, launch, machine_to_itself
@@ -20,7 +18,7 @@ from support.tracing import OFFLINE_FLAGS, itt_collector, itt_events, topic, vtu
 
 SEND = """
 import sys, pathlib
-from profctl.formats.gecko.files import load
+from profctl.formats.files import load
 from profctl.remarks import Remarks
 from profctl.integrations.vtune import itt
 itt.require_collector()
@@ -78,9 +76,12 @@ def test_the_collector_refuses_what_it_cannot_do(cli, monkeypatch):
 def assert_all_arrived(got, done, path):
     profile = files.load(Path(path), Remarks())
     sent = sorted(
-        (start, max(start, monotonic_ns(profile, each.end)) if each.is_interval else -1)
-        for each in all_markers(profile)
-        if each.is_whole and (start := monotonic_ns(profile, each.start))
+        (
+            start,
+            max(start, profile.monotonic_ns + round(each.end * 1e6)) if each.is_interval else -1,
+        )
+        for each in profiles.all_markers(profile)
+        if each.is_whole and (start := profile.monotonic_ns + round(each.start * 1e6))
     )
     markers = [event for event in got.events if not event[1].startswith("Probe: ")]
     assert sent

@@ -12,13 +12,13 @@ SAMPLES = steady(
 )
 MARKERS = [("Load", 1, 5, 1, {"type": "Text", "name": "é"}), ("Other", 3, 8, 1), ("Tick", 2, 0, 0)]
 CHILD = process(thread("Worker", steady(("w", 2)), tid=3, pid=2), startTime=1_700_000_000_004)
-PROFILE = process(thread(samples=SAMPLES, markers=MARKERS), processes=[CHILD])
+PROFILE = process(thread(samples=SAMPLES, markers=MARKERS), processes=[CHILD], profilingStartTime=0)
 MAIN = "GeckoMain (Parent Process, tid 1)"
 
 
 def test_collapsed_has_one_line_for_each_stack(cli):
     arguments = ("export", PROFILE, "--format", "collapsed", "--threads", "GeckoMain")
-    running = [f"{MAIN};main;a 5", f"{MAIN};main;<[u8, 4]>::b\\n2 2"]
+    running = [f"{MAIN};main;<[u8, 4]>::b\\n2 2", f"{MAIN};main;a 5"]
     assert cli(*arguments).splitlines() == running
     assert sorted(cli(*arguments, "--waits").splitlines()) == sorted(
         [*running, f"{MAIN};main;Sleep 4"]
@@ -37,7 +37,7 @@ def test_trace_events_nest_and_share_one_clock(cli):
             slices.append((begin["tid"], len(opened), begin["name"], begin["ts"], event["ts"]))
     assert slices == [
         *[(1, 1, "a", 0, 3000), (1, 1, "<[u8; 4]>::b\n2", 3000, 5000), (1, 0, "main", 0, 5000)],
-        *[(1, 1, "a", 9000, 10000), (1, 0, "main", 9000, 10000), (3, 0, "w", 4000, 6000)],
+        *[(1, 1, "a", 9000, 11000), (1, 0, "main", 9000, 11000), (3, 0, "w", 4000, 6000)],
     ]
     markers = [(e["ph"], e["name"], e["ts"], e.get("id")) for e in events if e["ph"] in "bei"]
     assert markers == [

@@ -7,11 +7,12 @@ from pathlib import Path
 import pytest
 
 from profctl.errors import BadInput
+from profctl.formats.files import save
 from profctl.formats.gecko import files, reading, tables
-from profctl.formats.gecko.check import problems
-from profctl.formats.gecko.document import Thread
+from profctl.formats.gecko.document import DamagedProfile, GeckoThread
 from profctl.remarks import Remarks
-from support.profiles import loaded, process, steady, thread, written
+from support.check import problems
+from support.profiles import as_document, loaded, process, steady, thread, written
 
 DOCUMENT = process(
     thread(samples=steady(("main;wörk", 3)), markers=[("NAME", 1, 2, 1)]),
@@ -45,8 +46,8 @@ def test_every_way_of_saving_reads_the_same(data):
     remarks = Remarks()
     profile = load(data, remarks)
     assert plain(profile) == DOCUMENT
-    assert [row.time for row in tables.rows(profile.threads[0], tables.SampleRow)] == [0, 1, 2]
-    assert [row.time for row in tables.first_and_last_sample(profile.threads[0])] == [0, 2]
+    assert [row.time for row in tables.rows(profile.threads[0], tables.SampleRow)] == [1, 2, 3]
+    assert [row.time for row in tables.first_and_last_sample(profile.threads[0])] == [1, 3]
     assert not remarks.notes + remarks.warnings
 
 
@@ -54,13 +55,13 @@ def test_every_way_of_saving_reads_the_same(data):
 def test_saving_keeps_unknown_fields_and_never_replaces(name):
     child = process(thread(tid=2, future=[1]), other={"later": {"a": None}}, novel=True)
     document = process(thread(), processes=[child], other={"unheard": 1.5})
-    files.save(loaded(document), Path(name))
+    save(loaded(document), Path(name))
     opener = gzip.open if name.endswith(".gz") else open
     with opener(name) as file:
         assert json.load(file) == document
     assert stat.S_IMODE(Path(name).stat().st_mode) == 0o600
     with pytest.raises(BadInput, match="already exists"):
-        files.save(loaded(document), Path(name))
+        save(loaded(document), Path(name))
 
 
 def nested_processes(depth):
@@ -96,14 +97,14 @@ def nested_processes(depth):
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_a_bad_file_is_named_for_what_it_is(data, says):
-    with pytest.raises(files.DamagedProfile, match=says):
+    with pytest.raises(DamagedProfile, match=says):
         load(data)
 
 
 def test_a_cut_anywhere_is_called_truncated():
     data = TEXT.encode()
     for size in range(1, len(data), 7):
-        with pytest.raises(files.DamagedProfile, match="is truncated"):
+        with pytest.raises(DamagedProfile, match="is truncated"):
             load(data[:size])
 
 
@@ -145,7 +146,7 @@ def test_a_gzip_bomb_is_refused_long_before_its_end():
     bomb = gzip.compress(b'{"meta":"') + gzip.compress(b"a" * (1 << 22)) * 4096  # 16 GiB
     tracemalloc.start()
     try:
-        with pytest.raises(files.DamagedProfile, match="gzip bomb"):
+        with pytest.raises(DamagedProfile, match="gzip bomb"):
             load(bomb)
         assert tracemalloc.get_traced_memory()[1] < 64 << 20
     finally:
@@ -155,7 +156,7 @@ def test_a_gzip_bomb_is_refused_long_before_its_end():
 def test_a_file_past_the_size_limit_is_refused_unread():
     with open("huge", "wb") as file:
         file.truncate(reading.MAX_BYTES + 1)
-    with pytest.raises(files.DamagedProfile, match="limit of 8 GiB"):
+    with pytest.raises(DamagedProfile, match="limit of 8 GiB"):
         files.load(Path("huge"), Remarks())
 
 
@@ -163,14 +164,14 @@ def test_a_file_past_the_size_limit_is_refused_unread():
 def test_rows_survive_a_cut_at_what_only_looks_like_a_gap(monkeypatch, piece):
     monkeypatch.setattr(tables, "_PIECE", piece)
     payloads = [{"text": '"],[' * n, "nested": [[1], [2]] * n} for n in range(12)]
-    profile = loaded(process(thread(markers=[("m", 0, 1, 1, data) for data in payloads])))
+    profile = as_document(process(thread(markers=[("m", 0, 1, 1, data) for data in payloads])))
     rows = tables.rows(profile.threads[0], tables.MarkerRow)
     assert [json.loads(bytes(row.data)) for row in rows] == payloads
 
 
 def test_columns_follow_the_schema_and_rows_may_be_short():
     samples = {"schema": {"time": 0, "new": 1, "stack": 2}, "data": [[5, 1, 3], [6]], "more": [1]}
-    rows = tables.rows(Thread({"samples": samples}), tables.SampleRow)
+    rows = tables.rows(GeckoThread({"samples": samples}), tables.SampleRow)
     assert [(row.stack, row.time, row.cpu) for row in rows] == [(3, 5, None), (None, 6, None)]
 
 
@@ -189,9 +190,9 @@ def test_columns_follow_the_schema_and_rows_may_be_short():
 )
 def test_the_check_finds_each_fault_in_a_table(table, row, says):
     document = json.loads(TEXT)
-    assert problems(loaded(document)) == []
+    assert problems(as_document(document)) == []
     document["threads"][0][table]["data"].append(row)
-    [found] = problems(loaded(document))
+    [found] = problems(as_document(document))
     assert says in found
 
 
@@ -199,8 +200,8 @@ def test_the_check_finds_duplicate_tids_and_misplaced_libraries():
     def lib(start, end):
         return {"name": f"lib{start}", "start": start, "end": end}
 
-    assert "same tid, 1" in problems(loaded(process(thread(), thread("Other"))))[0]
+    assert "same tid, 1" in problems(as_document(process(thread(), thread("Other"))))[0]
     registered_again = process(thread(unregisterTime=5), thread(registerTime=6))
-    assert problems(loaded(registered_again)) == []
-    assert "overlap" in problems(loaded(process(libs=[lib(1, 5), lib(4, 9)])))[0]
-    assert "not sorted" in problems(loaded(process(libs=[lib(6, 9), lib(1, 5)])))[0]
+    assert problems(as_document(registered_again)) == []
+    assert "overlap" in problems(as_document(process(libs=[lib(1, 5), lib(4, 9)])))[0]
+    assert "not sorted" in problems(as_document(process(libs=[lib(6, 9), lib(1, 5)])))[0]

@@ -1,6 +1,4 @@
-from profctl.formats.gecko import clock
-from profctl.formats.gecko.markers import all_markers
-from support.profiles import loaded, process, thread
+from support.profiles import all_markers, loaded, process, thread
 
 MONOTONIC = "startTimeAsClockMonotonicNanosecondsSinceBoot"
 
@@ -26,7 +24,7 @@ def test_halves_are_joined_innermost_first_and_strays_reach_the_edges():
         ("whole", 31, 33, True, True),
         ("late", 30, 40, True, False),
     ]
-    assert list(all_markers(profile))[3].payload == {"a": 1, "b": 2}
+    assert all_markers(profile)[3].payload == {"a": 1, "b": 2}
 
 
 def test_only_fields_that_the_schema_calls_unique_strings_are_looked_up():
@@ -45,7 +43,8 @@ def test_a_child_is_placed_by_the_monotonic_clock_or_else_the_wall_clock():
 
     children = [child(2, startTime=9999, **{MONOTONIC: 1_250_000_000}), child(4, startTime=1500)]
     profile = loaded(process(processes=children, startTime=1000, **{MONOTONIC: 10**9}))
-    assert [(m.pid, m.tid, m.start) for m in all_markers(profile)] == [(2, 3, 251), (4, 5, 501)]
-    assert clock.epoch_ms(profile, 251) == 1251
-    assert clock.monotonic_ns(profile, 251) == 1_251_000_000
-    assert clock.monotonic_ns(profile.processes[1], 1) is None
+    assert [(m.thread.pid, m.thread.tid, m.start) for m in all_markers(profile)] == [
+        (2, 3, 251),
+        (4, 5, 501),
+    ]
+    assert (profile.epoch_ms, profile.monotonic_ns) == (1000, 10**9)

@@ -27,6 +27,7 @@ MARKERS = [
 PROFILE = process(
     thread(samples=WORK, markers=MARKERS),
     thread("Timer", steady((f"(root);Run (in libxul.so);{POLL}", 220, 0)), tid=2),
+    profilingStartTime=0,
 )
 
 
@@ -58,12 +59,12 @@ def test_self_and_total_time_leave_out_waits_and_count_recursion_once(cli):
     assert report["caveats"] == []
 
 
-def test_a_blocked_main_thread_heads_the_waits(cli):
-    waits = cli("report", PROFILE).partition("Waiting in")[2].splitlines()[1:4]
-    assert [line.split()[2:4] for line in waits] == [
-        ["Save", "fsync"],
-        ["Sleep", "poll"],
+def test_blocking_and_idleness_are_listed_apart(cli):
+    blocked, idle = cli("report", PROFILE).partition("Blocked in")[2].split("\n\n")[:2]
+    assert [line.split()[2:5] for line in blocked.splitlines()[1:]] == [["27%", "Save", "fsync"]]
+    assert [line.split()[3:5] for line in idle.splitlines()[1:]] == [
         ["Run", "poll"],
+        ["Sleep", "poll"],
     ]
 
 
@@ -90,19 +91,21 @@ def test_a_stack_that_firefox_copies_for_a_sleeping_thread_is_not_hot(cli):
 
 def test_without_cpu_figures_waits_are_known_by_name(cli):
     samples = steady((POLL, 30, None), ("memcpy (in libc.so.6)", 10, None))
-    [main] = cli("report", process(thread(samples=samples)), "--json")["threads"]
+    [main] = cli("report", process(thread(samples=samples), profilingStartTime=0), "--json")[
+        "threads"
+    ]
     assert (main["cpu_ms"], main["running_ms"], main["waiting_ms"]) == (None, 10, 30)
     assert sum(main["timeline_ms"][15:]) == sum(main["timeline_ms"]) > 0
 
 
-def test_the_samplers_sparse_waits_are_weighed_by_time(cli):
+def test_the_sparse_waits_that_version_0_1_saved_are_weighed_by_time(cli):
     waits = "Recv (in libxul.so);Sleep"
     samples = [(waits, 0, 0), (waits, 500, 0), ("work", 501, 1), ("work", 502, 1)]
     samples += [(waits, 503, 1), (waits, 600, 0), (waits, 610, 0.5), (waits, 800, 0)]
     samples += [("(running)", 900, 30)]
-    document = process(thread("glean.dispatcher", samples, profctl={"cpuMs": 33.6}))
+    document = process(thread("glean.dispatcher", samples, profctl={"cpuMs": 33.5}))
     [found] = cli("report", document, "--json")["threads"]
-    assert (found["source"], found["cpu_ms"], found["waiting_ms"]) == ("sampler", 33.6, 787)
+    assert (found["source"], found["cpu_ms"], found["waiting_ms"]) == ("sampler", 33.5, 901 - 33.5)
     assert figures(found["functions"]) == [("(running)", 30, 30), ("work", 2, 2)]
     [part] = cli("report", document, "--between", "100ms", "200ms", "--json")["threads"]
     assert part["waiting_ms"] == 100
@@ -136,7 +139,7 @@ def test_a_very_deep_stack(cli, arguments):
         (("0", "30ms"), (0, 30), [("fill(int)", 30, 30)]),
         (("clicked", "5"), (30, 50), [("draw", 10, 10), ("layout", 10, 10)]),
         (("Reflow", "Reflow"), (40, 60), [("layout", 20, 20)]),
-        (("0.055s", "end"), (55, 219), [("layout", 5, 5)]),
+        (("0.055s", "end"), (55, 220), [("layout", 5, 5)]),
         (("start", "clicked"), (0, 30), [("fill(int)", 30, 30)]),
     ],
 )
@@ -151,7 +154,7 @@ def test_between_times_marks_and_markers(cli, edges, span, hottest):
     [
         (["--between", "cliked", "end"], "Did you mean 'clicked'?"),
         (["--between", "5", "clicked"], "earlier one first"),
-        (["--between", "9s", "10s"], "lasts 0.219s"),
+        (["--between", "9s", "10s"], "lasts 0.220s"),
         (["--threads", "Timmer"], "Did you mean 'Timer'?"),
         (["--threads", ","], "no thread"),
         (["--symbol-dir", "absent"], "not a folder"),
@@ -199,7 +202,7 @@ def test_threads_that_queue_for_a_cpu_are_a_caveat(cli):
 
 def test_samples_after_the_parents_end_are_left_out_as_in_the_viewer(cli):
     child = process(thread(samples=steady(("f", 30)), pid=2, tid=2))
-    document = process(processes=[child], profilingStartTime=0, profilingEndTime=19.5)
+    document = process(processes=[child], profilingStartTime=0, profilingEndTime=20)
     assert figures(cli("report", document, "--json")["functions"]) == [("f", 20, 20)]
 
 

@@ -1,11 +1,11 @@
 import pytest
 
-from profctl.formats.gecko.markers import all_markers
-from profctl.formats.gecko.pauses import drop_paused_samples
+from profctl.formats.gecko.losses import drop_paused_samples
+from profctl.formats.gecko.reader import to_profile
 from profctl.settings.settings import Settings
 from profctl.transform.marks import Mark, add_marks
 from profctl.transform.selection import keep_matching
-from support.profiles import loaded, process, steady, thread
+from support.profiles import all_markers, as_document, loaded, process, steady, thread
 
 SAMPLED = {"profctl": {"engine": "perf"}}
 
@@ -15,8 +15,8 @@ def kept(*threads, features=(), keep_first_main=False):
     helper = process(thread(pid=9, tid=9, **SAMPLED))
     profile = loaded(process(thread(), thread("Compositor", tid=2), processes=[content, helper]))
     keep_matching(profile, Settings(features=features, threads=threads), keep_first_main)
-    assert all(child.threads for child in profile.processes)
-    return {each.tid for each in profile.all_threads()}
+    assert all(child.threads for child in profile.processes[1:])
+    return {each.tid for each in profile.threads}
 
 
 def test_a_match_brings_the_main_thread_of_its_own_process():
@@ -44,8 +44,8 @@ def test_no_match_still_gives_a_profile_that_opens():
 def test_marks_suit_each_version(earlier, text_format):
     schema = {"name": "Text", "data": [{"key": "name", "format": text_format}]}
     profile = loaded(process(thread(markers=earlier), markerSchema=[schema] * bool(text_format)))
-    add_marks(profile, [Mark('a"]', profile.meta["startTime"] + 25, 0)])
-    *others, mark = all_markers(profile)
+    add_marks(profile, [Mark('a"]', profile.epoch_ms + 25, 0)])
+    *others, mark = all_markers(to_profile(as_document(profile)))
     assert (len(others), mark.name, mark.start, mark.payload["name"]) == (
         len(earlier),
         "Mark",
@@ -60,6 +60,6 @@ def test_a_child_that_missed_a_pause_loses_its_samples_in_it():
 
     samples = steady(("work", 6))
     late = process(thread(samples=samples), startTime=1_700_000_000_001, other=paused(None, 3.5))
-    profile = loaded(process(thread(), processes=[late], other=paused(1.5, 4.5)))
+    profile = as_document(process(thread(), processes=[late], other=paused(1.5, 4.5)))
     drop_paused_samples(profile)
-    assert [row[1] for row in profile.processes[0].threads[0].get("samples")["data"]] == [0, 4, 5]
+    assert [row[1] for row in profile.processes[0].threads[0].get("samples")["data"]] == [4, 5, 6]

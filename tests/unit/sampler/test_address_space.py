@@ -3,14 +3,14 @@
 import os
 
 from profctl.sampler.unwind import space
-from profctl.sampler.unwind.architecture import for_machine
 from profctl.sampler.unwind.binaries import Binaries
+from profctl.sampler.unwind.machines import ARCHITECTURES
 from profctl.system.procfs import Mapping
 from support.sampling import plugin
 
 
 def empty_space():
-    return space.AddressSpace(os.getpid(), for_machine("x86_64"), Binaries())
+    return space.AddressSpace(os.getpid(), ARCHITECTURES["x86_64"], Binaries())
 
 
 def test_a_new_mapping_replaces_only_what_it_covers():

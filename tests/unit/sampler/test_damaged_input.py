@@ -10,20 +10,20 @@ from hypothesis import strategies as st
 
 from profctl.formats.spool.records import CUT_SHORT
 from profctl.sampler.perf import parsing
-from profctl.sampler.unwind.architecture import for_machine
 from profctl.sampler.unwind.binaries import Binaries
 from profctl.sampler.unwind.expressions import evaluate
+from profctl.sampler.unwind.machines import ARCHITECTURES
 from profctl.sampler.unwind.space import AddressSpace
 from profctl.sampler.unwind.walker import MOST_FRAMES, Walker
 from profctl.symbols.cfi.cursor import Cursor, Unreadable
 from profctl.symbols.cfi.eh_frame import FrameTable
 from profctl.symbols.cfi.elf import Elf
-from profctl.symbols.cfi.rules import AT_OFFSET, Common, rule_at
+from profctl.symbols.cfi.rules import AT_OFFSET, Cie, rule_at
 from profctl.system import procfs
 from support.sampling import plugin
 
 SEEDED = settings(derandomize=True, database=None, deadline=None, max_examples=120)
-X86_64 = Common(1, -8, 16, 0x1B, True, False, bytes.fromhex("0c07089001"))
+X86_64 = Cie(1, -8, 16, 0x1B, True, False, bytes.fromhex("0c07089001"))
 DAMAGE = st.lists(st.tuples(st.floats(0, 1, exclude_max=True), st.binary(min_size=1, max_size=8)))
 
 
@@ -146,7 +146,7 @@ def test_perf_records():
 
 @pytest.fixture(scope="module")
 def own_space():
-    space = AddressSpace(os.getpid(), for_machine(os.uname().machine), Binaries())
+    space = AddressSpace(os.getpid(), ARCHITECTURES[os.uname().machine], Binaries())
     space.refresh()
     return space
 

@@ -7,8 +7,8 @@ import msgspec
 import pytest
 
 from profctl.errors import ProfctlError
-from profctl.formats.gecko import check
-from profctl.formats.gecko.document import Profile, Thread
+from profctl.formats import files
+from profctl.formats.gecko.document import GeckoProcess, GeckoThread
 from profctl.formats.spool import files as spool
 from profctl.formats.spool import timeline
 from profctl.formats.spool.records import (
@@ -20,14 +20,15 @@ from profctl.formats.spool.records import (
     Chunk,
     Header,
     Job,
-    Library,
+    LibraryInfo,
     ProcessInfo,
     ThreadActivity,
     ThreadInfo,
 )
 from profctl.formats.spool.runs import coalesce
+from profctl.remarks import Remarks
 from profctl.transform.merge import merge
-from support.sampling import track, tracks
+from support.sampling import merged, track, tracks
 
 MS = 1_000_000
 START, EPOCH = 5000 * MS, 1_700_000_000_000 * MS
@@ -68,58 +69,57 @@ def firefox(version=34, threads=((100, 0, None),), libs=(), **meta):
     listed = []
     for tid, born, died in threads:
         listed.append(
-            Thread({"name": "GeckoMain", "pid": 100, "tid": tid, "processType": "default"})
+            GeckoThread({"name": "GeckoMain", "pid": 100, "tid": tid, "processType": "default"})
         )
         listed[-1].fields |= {"registerTime": born, "unregisterTime": died, "stringTable": []}
         for table in ("samples", "markers", "stackTable", "frameTable"):
             listed[-1].set(table, {"schema": {}, "data": []})
     categories = [{"name": name} for name in ("Layout", "Other", "Idle")]
     meta = {"version": version, "startTime": (at(-1000) + EPOCH) / MS} | meta
-    return Profile({"categories": categories, **meta}, list(libs), listed)
+    return GeckoProcess({"categories": categories, **meta}, list(libs), listed)
 
 
 BURST = ThreadActivity(2, [run(10, 12.5)], [(at(11), 0), (at(12), 0)], [(at(20), 1)])
 
 
 def test_samples_of_a_burst_and_of_the_wait_after_it(tmp_path):
-    merged = merge(write(tmp_path, [chunk(0, 30, BURST, last=True)]), None)
-    found = track(merged, "glean")
+    result = merged(write(tmp_path, [chunk(0, 30, BURST, last=True)]))
+    found = track(result, "glean")
     assert [(s.time, s.frames[-1], s.idle, s.cpu) for s in found.samples] == [
         (at(11), "0x6000", False, MS),
         (at(12), "0x6000", False, MS),
         (at(12.5), "0x7000", True, MS // 2),
-        (at(22.5), "0x7000", True, 0),
+        (at(21.25), "0x7000", True, 0),
         (at(30), "0x7000", True, 0),
     ]
     assert found.markers("Running") == [(at(10), at(12.5), {"type": "ThreadRun", "cpu": 2.5})]
     assert found.notes["cpuMs"] == 2.5
-    assert not merged.ended_early
+    assert not result.ended_early
 
 
 @pytest.mark.parametrize("clock", [{}, {MONOTONIC: at(-1000), "startTime": 5.0}])
 def test_times_and_units_are_firefoxs(tmp_path, clock):
     profile = firefox(sampleUnits={"threadCPUDelta": "µs"}, profilingStartTime=1005, **clock)
     profile.meta["profilingEndTime"] = 1020
-    assert merge(write(tmp_path, [chunk(0, 30, BURST)]), profile).profile is profile
+    profile = merged(write(tmp_path, [chunk(0, 30, BURST)]), profile).profile
     first = profile.threads[1].get("samples")["data"][0]
     assert first[1:] == [pytest.approx(1011, abs=0.001), 0, 1000]
     span = [profile.meta["profilingStartTime"], profile.meta["profilingEndTime"]]
     assert span == pytest.approx([1000, 1030], abs=0.001)
-    assert check.problems(profile) == []
 
 
 @pytest.mark.parametrize(("earliest", "after"), [(6, 0), (9000, 9000)])
 def test_the_sign_that_firefoxs_buffer_wrapped_is_neither_made_nor_lost(tmp_path, earliest, after):
     span = {"profilingStartTime": 5, "contentEarliestTime": earliest, "profilingEndTime": 9999}
     profile = firefox(**{MONOTONIC: START}, **span)
-    merge(write(tmp_path, [chunk(0, 30, BURST)]), profile)
+    profile = merged(write(tmp_path, [chunk(0, 30, BURST)]), profile).profile
     assert [profile.meta[key] for key in span] == [0, after, 9999]
 
 
 @pytest.mark.parametrize(("version", "has_column"), [(25, True), (27, False), (36, False)])
 def test_the_frame_table_follows_the_version(tmp_path, version, has_column):
     profile = firefox(version, **{MONOTONIC: START})
-    found = track(merge(write(tmp_path, [chunk(0, 30, BURST)]), profile), "glean")
+    found = track(merged(write(tmp_path, [chunk(0, 30, BURST)]), profile), "glean")
     assert ("optimizations" in found.thread.get("frameTable")["schema"]) == has_column
     assert len(found.waiting) == 3
 
@@ -127,62 +127,67 @@ def test_the_frame_table_follows_the_version(tmp_path, version, has_column):
 def test_firefoxs_version_of_a_thread_wins_but_not_over_an_earlier_user_of_its_tid(tmp_path):
     ours = [glean(2, 101, end=10), glean(3, 101, start=20), glean(4, 102)]
     profile = firefox(threads=[(100, 0, None), (101, 21, None)], **{MONOTONIC: START})
-    merge(write(tmp_path, [chunk(0, 30)], ours), profile)
+    profile = merged(write(tmp_path, [chunk(0, 30)], ours), profile).profile
     assert [(each.tid, each.end) for each in tracks(profile)] == [
         (101 + (1 << 22), at(10)),
         (102, None),
     ]
-    assert check.problems(profile) == []
 
 
 def test_a_process_that_firefox_missed_gets_an_entry(tmp_path):
     child = ProcessInfo(5, [200], "Isolated Web Content", "tab")
     profile = firefox(**{MONOTONIC: START})
-    merge(write(tmp_path, [], [glean(tid=201, process=5)], [PARENT, child]), profile)
+    profile = merged(
+        write(tmp_path, [], [glean(tid=201, process=5)], [PARENT, child]), profile
+    ).profile
     (added,) = profile.processes
-    assert (added.label, added.meta["processType"]) == ("Isolated Web Content", 2)
+    assert (added.threads[0].get("processName"), added.meta["processType"]) == (
+        "Isolated Web Content",
+        2,
+    )
     assert [(thread.pid, thread.tid) for thread in added.threads] == [(200, 201)]
 
 
 def test_libraries_are_shared_with_firefox_and_never_overlap(tmp_path):
     libraries = [
-        Library(1, number, 0x10000, 0x1000, f"/lib{number}.so", bytes([number] * 20), b"")
+        LibraryInfo(1, number, 0x10000, 0x1000, f"/lib{number}.so", bytes([number] * 20), b"")
         for number in (1, 2)
     ]
     known = {"start": 0x10000, "end": 0x11000, "offset": 0, "name": "lib2.so"}
     profile = firefox(libs=[known | {"breakpadId": "02" * 16 + "0"}], **{MONOTONIC: START})
     stacks = [(1 << LIBRARY_SHIFT | 0x10, 2 << LIBRARY_SHIFT | 0x20), WAIT]
-    merge(write(tmp_path, [chunk(0, 30, BURST, stacks=stacks)], libraries=libraries), profile)
+    profile = merged(
+        write(tmp_path, [chunk(0, 30, BURST, stacks=stacks)], libraries=libraries), profile
+    ).profile
     assert [lib["name"] for lib in profile.libs] == ["lib2.so", "lib1.so"]
     moved = hex(profile.libs[1]["start"] + 0x10)
     assert track(profile, "glean").running[0].frames == ("(root)", moved, "0x10020")
-    assert check.problems(profile) == []
 
 
 def test_a_run_across_chunks_is_one_interval(tmp_path):
     parts = [run(1, 5, STILL_RUNNING)], [run(5, 6, PREEMPTED), run(7, 8)]
     chunks = [chunk(5 * n, 5 * n + 5, ThreadActivity(2, p, [], [])) for n, p in enumerate(parts)]
-    found = track(merge(write(tmp_path, chunks), None), "glean")
+    found = track(merged(write(tmp_path, chunks)), "glean")
     assert [marker[:2] for marker in found.markers("Running")] == [(at(1), at(6)), (at(7), at(8))]
 
 
 def test_too_many_runs_are_merged_and_keep_their_cpu(tmp_path, monkeypatch):
     monkeypatch.setattr(timeline, "MOST_MARKERS", 10)
     many = ThreadActivity(2, [run(n, n + 0.25) for n in range(95)], [], [])
-    markers = track(merge(write(tmp_path, [chunk(0, 99, many)]), None), "glean").markers("Running")
+    markers = track(merged(write(tmp_path, [chunk(0, 99, many)])), "glean").markers("Running")
     assert len(markers) == 10
     assert sum(data.get("runs", 1) for *_, data in markers) == 95
     assert sum(data["cpu"] for *_, data in markers) == 95 / 4
 
 
 def test_merging_closes_the_shortest_gaps():
-    merged = coalesce([run(0, 1), run(2, 3), run(50, 51), run(51.5, 52)], 2)
-    assert [each[:2] for each in merged] == [(at(0), at(3)), (at(50), at(52))]
+    joined = coalesce([run(0, 1), run(2, 3), run(50, 51), run(51.5, 52)], 2)
+    assert [each[:2] for each in joined] == [(at(0), at(3)), (at(50), at(52))]
 
 
 def test_a_day_of_sleep_takes_few_samples(tmp_path):
     day = 86_400_000
-    found = track(merge(write(tmp_path, [chunk(0, day, BURST)]), None), "glean")
+    found = track(merged(write(tmp_path, [chunk(0, day, BURST)])), "glean")
     assert len(found.waiting) <= 102
     assert found.waiting[-1].time == at(day)
 
@@ -198,18 +203,11 @@ def busy_chunks(count, stacks=lambda: [WORK]):
 def test_the_merge_holds_little_more_than_the_text_it_makes(tmp_path):
     write(tmp_path, busy_chunks(30))
     tracemalloc.start()
-    (thread,) = merge(tmp_path, None).profile.threads
+    size = sum(map(len, files.encode(merge(None, files.load(tmp_path, Remarks(), "spool")))))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert len(thread.get("samples")["data"]) == 15_000
-    assert peak < 2 * len(thread.raw("samples")) + 300_000
-
-
-def test_stacks_stay_right_when_the_indexes_are_freed(tmp_path, monkeypatch):
-    monkeypatch.setattr("profctl.formats.spool.replay.MOST_REMEMBERED", 0)
-    merged = merge(write(tmp_path, busy_chunks(3)), None)
-    assert {s.frames for s in track(merged, "glean").samples} == {("(root)", "0x5000", "0x6000")}
-    assert check.problems(merged.profile) == []
+    assert len(track(merged(tmp_path), "glean").running) == 15_000
+    assert peak < 2 * size
 
 
 def test_a_spool_cut_or_damaged_anywhere_gives_what_came_before(tmp_path):
@@ -221,15 +219,15 @@ def test_a_spool_cut_or_damaged_anywhere_gives_what_came_before(tmp_path):
         for rest in (b"", seeded.randbytes(2) + whole[position + 2 :]):
             path.write_bytes(whole[:position] + rest)
             try:
-                merged = merge(tmp_path, None)
+                result = merged(tmp_path)
             except ProfctlError:
                 continue
-            assert merged.ended_early and check.problems(merged.profile) == []
-            outcomes.add(sum(each.notes["cpuMs"] for each in tracks(merged)))
+            assert result.ended_early
+            outcomes.add(sum(each.notes["cpuMs"] for each in tracks(result)))
     assert {0, 2.5} <= outcomes <= {0, 2.5, 3.5}
 
 
 def test_a_spool_of_another_version_is_named(tmp_path):
     (tmp_path / "spool-000000001").write_bytes(spool.MAGIC + b"\x09rest")
     with pytest.raises(ProfctlError, match="has version 9"):
-        merge(tmp_path, None)
+        merged(tmp_path)

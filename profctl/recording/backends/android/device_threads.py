@@ -1,6 +1,5 @@
 """Lifetimes and CPU time of the threads that Firefox does not record, on an Android device."""
 
-from profctl.formats.gecko.clock import MONOTONIC_START
 from profctl.formats.spool import records
 from profctl.recording.backends.android import device_watcher
 from profctl.recording.backends.base import Parts
@@ -51,15 +50,4 @@ class DeviceThreadsBackend(SamplerBackend):
     release = halt
 
     def add_part(self, parts: Parts) -> None:
-        # The spool is on the wall clock, which the merge uses for a profile without the other.
-        processes = list(parts.profile.walk()) if parts.profile else []
-        hidden = [
-            (each, each.meta.pop(MONOTONIC_START))
-            for each in processes
-            if MONOTONIC_START in each.meta
-        ]
-        try:
-            self.merge_into(parts)
-        finally:
-            for process, value in hidden:
-                process.meta[MONOTONIC_START] = value
+        self.merge_into(parts)

@@ -9,7 +9,8 @@ from typing import Literal
 
 from profctl.errors import ProfctlError, TimedOut
 from profctl.firefox.gecko import SAMPLER_THREAD, Gecko, as_gecko
-from profctl.formats.gecko.files import DamagedProfile, load
+from profctl.formats.gecko.document import DamagedProfile
+from profctl.formats.gecko.files import load
 from profctl.recording.backends.base import BackendStatus, Session
 from profctl.recording.backends.firefox import FirefoxBackend
 from profctl.recording.backends.signal.download_folder import check_writable, download_folder_of

@@ -5,11 +5,10 @@ from itertools import pairwise
 from math import inf
 
 from profctl.formats.gecko import tables
-from profctl.formats.gecko.clock import offset_ms
-from profctl.formats.gecko.document import DamagedProfile, Profile, Thread, number
+from profctl.formats.gecko.document import DamagedProfile, GeckoProcess, GeckoThread, number
 
 
-def problems(profile: Profile) -> list[str]:
+def problems(profile: GeckoProcess) -> list[str]:
     """A sentence for each kind of fault in each thread or process; none for a sound profile."""
     found = list(_duplicate_tids(profile))
     for process in profile.walk():
@@ -23,24 +22,24 @@ def problems(profile: Profile) -> list[str]:
     return found
 
 
-def _duplicate_tids(profile: Profile) -> Iterator[str]:
+def _duplicate_tids(profile: GeckoProcess) -> Iterator[str]:
     """Firefox lists a thread again each time that it registers, so only an overlap is a fault."""
-    seen: dict[int, list[tuple[Thread, float, float]]] = {}
+    seen: dict[int, list[tuple[GeckoThread, float, float]]] = {}
     for process in profile.walk():
-        offset = offset_ms(profile, process)
+        offset = process.offset_ms(profile)
         for thread in process.threads:
             born, died = number(thread.get("registerTime")), number(thread.get("unregisterTime"))
             start = -inf if born is None else born + offset
             end = inf if died is None else died + offset
             for other, other_start, other_end in seen.setdefault(thread.tid, []):
                 overlap = start < other_end and other_start < end
-                if overlap or thread.from_sampler or other.from_sampler:
+                if overlap or "profctl" in thread.fields | other.fields:
                     yield f"{other.name} and {thread.name} have the same tid, {thread.tid}."
                     break
             seen[thread.tid].append((thread, start, end))
 
 
-def _library_problems(process: Profile) -> Iterator[str]:
+def _library_problems(process: GeckoProcess) -> Iterator[str]:
     ranges = []
     for lib in process.libs:
         start, end = lib.get("start"), lib.get("end")
@@ -55,7 +54,7 @@ def _library_problems(process: Profile) -> Iterator[str]:
             yield f"The libraries {name} and {next_name} overlap."
 
 
-def _table_faults(thread: Thread, categories: int) -> Iterator[str]:
+def _table_faults(thread: GeckoThread, categories: int) -> Iterator[str]:
     for kind in (tables.SampleRow, tables.StackRow, tables.FrameRow, tables.MarkerRow):
         if kind.table not in thread.fields:
             yield f"{kind.table} is missing"

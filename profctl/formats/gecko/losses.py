@@ -1,0 +1,110 @@
+"""What a profile lacks: paused time, the start of a buffer that wrapped, and silent children."""
+
+from math import inf
+from typing import Any
+
+import msgspec
+
+from profctl.formats.gecko import tables
+from profctl.formats.gecko.document import GeckoProcess
+from profctl.profile.samples import Window
+
+PAUSE_REASON = "profiler-paused"
+# Without a wrap, a process's oldest data is some milliseconds younger than its profiler.
+_LEAST_LOSS_MS = 1000
+
+
+class _PausedRange(msgspec.Struct, rename="camel"):
+    start_time: float | None = None
+    end_time: float | None = None
+    reason: str = PAUSE_REASON
+
+
+class _GatheringLog(msgspec.Struct):
+    events: list[list[Any]] = []
+
+
+class _Buffer(msgspec.Struct):
+    updates: list[tuple[Any, Any, int]] = []  # pid, time, chunks filled or (below zero) dropped
+
+
+class _ProfilingLog(msgspec.Struct, rename="camel"):
+    buffer_global_controller: _Buffer = msgspec.field(default_factory=_Buffer)
+
+
+def pauses(process: GeckoProcess, offset: float) -> list[Window]:
+    """When this process's profiler was paused, `offset` later; sorted and apart."""
+    found: list[Window] = []
+    for start, end in sorted(
+        (each.start_time + offset, (each.end_time or inf) + offset)
+        for each in process.optional("pausedRanges", list[_PausedRange]) or []
+        if each.reason == PAUSE_REASON and each.start_time is not None
+    ):
+        if found and start <= found[-1].end:
+            found[-1] = Window(found[-1].start, max(end, found[-1].end))
+        else:
+            found.append(Window(start, end))
+    return found
+
+
+def drop_paused_samples(root: GeckoProcess) -> None:
+    """A child that joins the profiler during a pause is not paused with it."""
+    for child in root.processes:
+        offset = child.offset_ms(root)
+        life = Window(offset, (child.number("shutdownTime") or inf) + offset)
+        own = pauses(child, offset)
+        missed = [p for p in pauses(root, 0) if p.overlap(life) and not any(map(p.overlap, own))]
+        for thread in child.threads if missed else ():
+            samples = thread.get("samples")
+            column = samples["schema"]["time"]
+            samples["data"] = [
+                row
+                for row in samples["data"]
+                if not any(start < row[column] + offset < end for start, end in missed)
+            ]
+            thread.set("samples", samples)
+
+
+def kept_since(process: GeckoProcess) -> float | None:
+    """The time of this process's oldest data: later than its start once the buffer has wrapped."""
+    earliest = process.number("contentEarliestTime")
+    return process.number("profilingStartTime") if earliest is None else earliest
+
+
+def lost_to_wrap(root: GeckoProcess) -> float:
+    """Milliseconds from the profiler's start, in the process that lost the most."""
+    begun = root.number("profilingStartTime") or 0
+    kept = [begun]
+    for process in root.walk():
+        started, since = process.number("profilingStartTime"), kept_since(process)
+        if started is not None and since is not None and since - started > _LEAST_LOSS_MS:
+            kept.append(since + process.offset_ms(root))
+    # The sampler's threads may reach back further, and then only Firefox's log tells.
+    logs = (root.optional("profilingLog", dict[str, _ProfilingLog]) or {}).values()
+    if any(chunks < 0 for log in logs for _, _, chunks in log.buffer_global_controller.updates):
+        threads = (thread for thread in root.threads if "profctl" not in thread.fields)
+        times = [row.time for thread in threads for row in tables.first_and_last_sample(thread)]
+        kept.append(min(times, default=kept_since(root) or begun))
+    return max(kept) - begun
+
+
+def unanswered(root: GeckoProcess) -> set[int]:
+    """The children that Firefox's own log shows it asking, and not hearing from."""
+    asked, answered = set(), set()
+    for log in (root.optional("profileGatheringLog", dict[str, _GatheringLog]) or {}).values():
+        for event in log.events:
+            match event:
+                case [_, "Waiting for pending profile, pid:", int(pid)]:
+                    asked.add(pid)
+                case [_, "Got profile from pid, with size:", int(pid), size] if size:
+                    answered.add(pid)
+    return asked - answered
+
+
+def is_parent_alone(root: GeckoProcess) -> bool:
+    """Whether Firefox saved this before it gathered its children."""
+    # profctl drops children on purpose, for --threads. Other tools' files come with names.
+    if "profctl" in root.meta or root.meta.get("presymbolicated"):
+        return False
+    gathered = root.processes or "profileGatheringLog" in root.other
+    return not gathered and root.meta.get("processType") == 0

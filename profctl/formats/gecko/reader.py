@@ -1,0 +1,177 @@
+"""From a raw Gecko document to the model."""
+
+from array import array
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from profctl.formats.gecko import files, losses, tables
+from profctl.formats.gecko.document import (
+    MONOTONIC_START,
+    GeckoProcess,
+    GeckoThread,
+    damaged,
+    number,
+)
+from profctl.formats.gecko.frames import FrameReader
+from profctl.formats.gecko.markers import MarkerReader, indexed_fields
+from profctl.profile.model import Caveat, Marker, MarkerFilter, Profile, ProfiledProcess, Thread
+from profctl.profile.provenance import Provenance
+from profctl.profile.samples import Samples, State, Window
+from profctl.profile.stacks import Stacks
+from profctl.profile.waits import tell_waits_apart
+from profctl.remarks import Remarks
+
+if TYPE_CHECKING:
+    from profctl.formats.gecko.samples import SampleReader
+
+STATES_VERSION = 1  # of the table `profctlStates`
+_PROCESS_LABELS = {
+    "default": "Parent Process",
+    "tab": "Content",
+    "gpu": "GPU Process",
+    "rdd": "RDD Process",
+    "socket": "Socket Process",
+}
+
+
+def read(path: Path, remarks: Remarks) -> Profile:
+    return to_profile(files.load(path, remarks))
+
+
+def to_profile(root: GeckoProcess) -> Profile:
+    meta, provenance = root.meta, _provenance(root)
+    reader = _ProfileReader(root, provenance)
+    version = str(meta.get("misc") or "").removeprefix("rv:")
+    profile = Profile(
+        product=f"{meta.get('product') or ''} {version}".strip(),
+        interval_ms=max(root.number("interval") or 1.0, 0.001),
+        epoch_ms=root.number("startTime") or 0.0,
+        processes=[reader.process(each) for each in root.walk()],
+        monotonic_ns=int(meta[MONOTONIC_START]) if root.number(MONOTONIC_START) else None,
+        platform=str(meta.get("oscpu") or ""),
+        started=root.number("profilingStartTime"),
+        stopped=root.number("profilingEndTime"),
+        lost_ms=losses.lost_to_wrap(root),
+        kept_since=losses.kept_since(root),
+        configuration=meta.get("configuration"),
+        provenance=provenance,
+    )
+    profile.unanswered = sorted(losses.unanswered(root) - {each.pid for each in profile.threads})
+    if losses.is_parent_alone(root):
+        text = "Only the parent process is here: Firefox saved it before gathering its children."
+        profile.caveats.append(Caveat("missing_processes", text))
+    if "cycles" in root.cpu_unit:
+        text = "CPU time is estimated from cycles: the highest rate seen counts as a whole core."
+        profile.caveats.append(Caveat("estimated_cpu", text))
+    if meta.get("version", 0) > files.NEWEST_VERSION:
+        text = "The format is newer than profctl, and may be misread."
+        profile.caveats.append(Caveat("newer_format", text))
+    return profile
+
+
+def _provenance(root: GeckoProcess) -> Provenance | None:
+    try:
+        return msgspec.convert(root.meta.get("profctl"), Provenance | None)
+    except msgspec.ValidationError as error:
+        return Provenance(incomplete=[f"profctl's notes in this file are damaged: {error}."])
+
+
+class _ProfileReader:
+    def __init__(self, root: GeckoProcess, provenance: Provenance | None) -> None:
+        self._root, self._provenance = root, provenance
+        self._named = {str(lib.get("breakpadId")): lib for lib in root.libs if lib.get("name")}
+        self._pooled, self._categories = indexed_fields(root), root.categories
+
+    @cached_property
+    def samples(self) -> "SampleReader":
+        from profctl.formats.gecko.samples import SampleReader  # numpy is slow to import
+
+        settings = self._provenance.settings if self._provenance else {}
+        return SampleReader(self._root, number(settings.get("interval_ms")))
+
+    def process(self, document: GeckoProcess) -> ProfiledProcess:
+        offset, threads = document.offset_ms(self._root), document.threads
+        kind = str(threads[0].get("processType", "")) if threads else ""
+        labels = (str(each.get("processName")) for each in threads if "processName" in each.fields)
+        logged = () if threads else document.optional("profilingLog", dict[int, msgspec.Raw]) or ()
+        frames = FrameReader(document.libs, self._named, document.categories)
+        markers = MarkerReader(document, document.categories or self._categories, self._pooled)
+        process = ProfiledProcess(
+            pid=threads[0].pid if threads else next(iter(logged), None),
+            label=next(labels, _PROCESS_LABELS.get(kind, kind)),
+            kind=kind,
+            libraries=dict(frames.libraries),
+            pauses=losses.pauses(document, offset),
+            origin=document,
+        )
+        for raw in threads:
+            source = GeckoSource(raw, document, self, frames, markers)
+            thread = Thread(raw.name, raw.pid, raw.tid, process, source, offset)
+            born, died = number(raw.get("registerTime")), number(raw.get("unregisterTime"))
+            thread.born = None if born is None else born + offset
+            thread.died = None if died is None else died + offset
+            if "profctl" in raw.fields:
+                thread.engine = str(source.notes.get("engine", ""))
+            process.threads.append(thread)
+        return process
+
+
+@dataclass
+class GeckoSource:
+    raw: GeckoThread
+    document: GeckoProcess
+    profile_reader: _ProfileReader
+    frame_reader: FrameReader
+    marker_reader: MarkerReader
+    loaded: Stacks | None = None  # with any names that were added since
+
+    @cached_property
+    def notes(self) -> dict[str, object]:
+        """What profctl's sampler noted about a thread of its own."""
+        notes = self.raw.get("profctl")
+        return notes if isinstance(notes, dict) else {}
+
+    @property
+    def _has_states(self) -> bool:
+        return self.notes.get("version") == STATES_VERSION and "profctlStates" in self.raw.fields
+
+    def stacks(self) -> Stacks:
+        self.loaded = self.frame_reader.stacks(self.raw)
+        return self.loaded
+
+    def samples(self, thread: Thread, window: Window) -> Samples:
+        if not self._has_states:
+            return self.profile_reader.samples.read(self.raw, self.document, thread, window)
+        lengths, states, stacks, counts = array("q"), array("b"), array("i"), array("i")
+        for rows in tables.batches(self.raw, tables.StateRow):
+            lengths.extend([row.nanoseconds for row in rows])
+            states.extend([row.state for row in rows])
+            stacks.extend([row.stack for row in rows])
+            counts.extend([row.count for row in rows])
+        if max(stacks, default=-1) >= len(thread.stacks):
+            raise damaged(f"a sample of {thread} has a stack that is out of range")
+        start = (number(self.notes.get("startTime")) or 0.0) + thread.offset_ms
+        ends = array("d", [start + since / 1e6 for since in accumulate(lengths)])
+        is_running = (state == State.RUNNING for state in states)
+        cpu = array("d", [ns / 1e6 for ns in map(int.__mul__, lengths, is_running)])
+        return tell_waits_apart(Samples(start, ends, cpu, states, stacks, counts), thread.stacks)
+
+    def markers(self, thread: Thread, wanted: MarkerFilter) -> Iterator[Marker]:
+        return self.marker_reader.markers(self.raw, thread, wanted)
+
+    def bounds(self, thread: Thread) -> Window | None:
+        if self._has_states:
+            times = [number(self.notes.get(key)) or 0.0 for key in ("startTime", "endTime")]
+        else:
+            times = [row.time for row in tables.first_and_last_sample(self.raw)]
+        offset = thread.offset_ms
+        return Window(min(times) + offset, max(times) + offset) if times else None
+
+    def count(self) -> int:
+        return sum(map(len, tables.batches(self.raw, tables.SampleRow)))

@@ -1,0 +1,94 @@
+"""A thread's samples as columns, with the file's units and its way of sampling settled."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import chain, pairwise
+from operator import attrgetter
+
+import numpy as np
+
+from profctl.formats.gecko import tables
+from profctl.formats.gecko.document import (
+    NANOSECONDS_PER_CPU_UNIT,
+    GeckoProcess,
+    GeckoThread,
+    damaged,
+)
+from profctl.formats.gecko.states import Method, Snapshots, tile
+from profctl.profile.model import Thread
+from profctl.profile.samples import Samples, Window
+from profctl.profile.stacks import NO_STACK
+
+_FULL_SPEED = 0.99  # the quantile of cycles per millisecond that counts as a whole core
+
+
+class SampleReader:
+    def __init__(self, root: GeckoProcess, sampler_interval: float | None) -> None:
+        self._root, self._sampler_interval = root, sampler_interval
+        # simpleperf and perf convert to this format, and sample only threads that have a CPU.
+        is_firefox = "configuration" in root.meta or "sampleUnits" in root.meta
+        self._running_only = bool(root.meta.get("presymbolicated")) and not is_firefox
+
+    def read(
+        self, raw: GeckoThread, process: GeckoProcess, thread: Thread, window: Window
+    ) -> Samples:
+        offset = thread.offset_ms
+        found = _snapshots(raw, offset, sorted(chain(window, *thread.process.pauses)))
+        if found.stack.max(initial=NO_STACK) >= len(thread.stacks):
+            raise damaged(f"a sample of {thread} has a stack that is out of range")
+        if process.cpu_unit in NANOSECONDS_PER_CPU_UNIT:
+            found.cpu[:] *= NANOSECONDS_PER_CPU_UNIT[process.cpu_unit] / 1e6
+        else:
+            found.cpu[:] /= self._cycles_per_ms if "cycles" in process.cpu_unit else np.nan
+        interval = process.number("interval") or 1.0
+        if self._running_only:
+            interval = self._usual_spacing or interval
+        elif thread.engine is not None:
+            interval = self._sampler_interval or interval
+        started = process.number("profilingStartTime")
+        beginnings = [thread.born, None if started is None else started + offset]
+        method = Method(max(interval, 0.001), self._running_only, thread.engine)
+        return tile(found, thread, method, [each for each in beginnings if each is not None])
+
+    @cached_property
+    def _all_steps(self) -> tuple[np.ndarray, np.ndarray]:
+        """The time and the CPU from each sample to the next, in every thread."""
+        threads = [_snapshots(raw, 0, []) for each in self._root.walk() for raw in each.threads]
+        times = np.concatenate([np.diff(each.time) for each in threads])
+        return times, np.concatenate([each.cpu[1:] for each in threads])
+
+    @cached_property
+    def _usual_spacing(self) -> float | None:
+        """The interval that those converters state is made up."""
+        times = self._all_steps[0]
+        return float(np.median(times)) if len(times) else None
+
+    @cached_property
+    def _cycles_per_ms(self) -> float:
+        times, cycles = self._all_steps
+        busy = (cycles > 0) & (times > 0)
+        return float(np.quantile(cycles[busy] / times[busy], _FULL_SPEED)) if busy.any() else 1.0
+
+
+def _snapshots(raw: GeckoThread, offset: float, edges: Sequence[float]) -> Snapshots:
+    """Most rows only repeat a sleeping thread's stack. Those are joined, but not across `edges`."""
+    kept: list[tuple[float, int, float | None, int]] = []
+    for rows in filter(None, tables.batches(raw, tables.SampleRow)):
+        changes = [
+            index
+            for index, (before, row) in enumerate(pairwise(rows))
+            if row.cpu != 0 or row.stack != before.stack
+        ]
+        first, last = (bisect_left(edges, row.time + offset) for row in (rows[0], rows[-1]))
+        for edge in edges[first:last]:
+            changes.append(bisect_right(rows, edge - offset, key=attrgetter("time")) - 1)
+        indexes = {0, len(rows) - 1, *changes, *[index + 1 for index in changes]} - {-1, len(rows)}
+        kept += [
+            (row.time, NO_STACK if row.stack is None else row.stack, row.cpu, index - before)
+            for before, index in pairwise([-1, *sorted(indexes)])
+            for row in [rows[index]]
+        ]
+    time, stack, cpu, count = np.array(kept, float).reshape(-1, 4).T
+    time = np.maximum.accumulate(time) + offset
+    return Snapshots(time, stack.astype(int), np.maximum(cpu, 0), count.astype(int))

@@ -1,0 +1,232 @@
+"""Firefox records moments: a stack, and the CPU time since the last one. This fills in between.
+
+Between two samples, the CPU time is `running`, at whichever of the two stacks is not a wait. The
+rest belongs to whichever is a wait. If neither is, the thread was `runnable`.
+"""
+
+from itertools import islice
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from profctl.profile import waits
+from profctl.profile.model import Thread
+from profctl.profile.samples import Samples, State
+from profctl.profile.stacks import (
+    NO_SAMPLES,
+    NO_STACK,
+    PAUSED,
+    UNSEEN_RUNNABLE,
+    UNSEEN_RUNNING,
+    UNSEEN_WAIT,
+    Stacks,
+)
+from profctl.settings.threads import MAIN_THREAD
+
+# A sample stands for the time since the last one, up to the greater of these.
+_LONGEST_STEP_MS, _LONGEST_STEP_INTERVALS = 100, 10
+_LONGEST_PREEMPTION_MS = 250
+_ASLEEP, _SPINNING = 0.1, 0.9  # shares of a CPU
+_MOST_JIT_FRAMES = 16  # in a row
+_WAIT_CATEGORIES = ("Idle", "Off-CPU")
+
+
+class Snapshots(NamedTuple):
+    time: np.ndarray
+    stack: np.ndarray
+    cpu: np.ndarray  # since the one before; NaN where it was not measured
+    taken: np.ndarray  # how many rows of the file each stands for
+
+
+class Method(NamedTuple):
+    interval: float
+    running_only: bool  # whether a thread has samples only while it has a CPU
+    engine: str | None  # of profctl's sampler, in a file from 0.1.0
+
+
+class _Meaning(NamedTuple):
+    """For each stack, or for each sample, what its stack says."""
+
+    running: np.ndarray  # where CPU time goes; NO_STACK for a wait that uses next to none
+    resting: np.ndarray  # where the other time goes
+    state: np.ndarray  # of that other time
+    may_be_stale: np.ndarray  # whether a repeat of it may hide a wait elsewhere
+    in_io: np.ndarray  # Firefox's sampler waits for such a call to end, so its time comes after
+
+    @property
+    def is_wait(self) -> np.ndarray:
+        is_wait: np.ndarray = (self.state == State.BLOCKED) | (self.state == State.IDLE)
+        return is_wait
+
+
+def tile(found: Snapshots, thread: Thread, method: Method, beginnings: list[float]) -> Samples:
+    """`beginnings` are times that the first sample cannot reach back beyond."""
+    time, stack, cpu, count = found
+    if not len(time):
+        return Samples(thread.born or 0.0, time, None, stack, stack, count)
+    stacks, has_cpu = thread.stacks, not np.isnan(cpu).all()
+    if method.engine is None:
+        cpu[0] = np.minimum(cpu[0], method.interval)  # it may count from the thread's birth
+    start = time[0] - np.fmax(method.interval, cpu[0])
+    start = float(max([start, *(each for each in beginnings if each < time[0])]))
+    stack = np.where(stack == NO_STACK, stacks.stackless(NO_SAMPLES), stack)
+    found = Snapshots(time, _without_jit(stack, stacks), cpu, count)
+    found, meaning = _with_gaps(
+        found, start, _meaning(found, start, thread, method), thread, method
+    )
+    time, stack, cpu, count = found
+    step, rows, measured = np.diff(time, prepend=start), np.arange(len(time)), ~np.isnan(cpu)
+    is_gap = count == 0
+    if has_cpu:
+        _find_unseen_waits(found, step, meaning, stacks)
+
+    before = np.where(is_gap | np.roll(is_gap, 1), rows, np.maximum(rows - 1, 0))
+    is_wait, running = meaning.is_wait, meaning.running
+    rested = np.where(measured & is_wait[before] & (~is_wait | meaning.in_io[before]), before, rows)
+    ran_in = np.where(cpu >= _SPINNING * step, stack, running[before])
+    ran_in = np.where(running == NO_STACK, ran_in, running)
+    ran_in = np.where(ran_in == NO_STACK, stacks.stackless(UNSEEN_RUNNING), ran_in)
+    ran = np.where(measured, np.minimum(cpu, step), step * (meaning.state == State.RUNNABLE))
+    rests_last = is_wait & (rested == rows)
+
+    # Each step becomes: rest, run, rest, and no time at all where only its count is left.
+    rest_before, rest_after = (step - ran) * ~rests_last, (step - ran) * rests_last
+    none, state, rested_in = np.zeros(len(time)), meaning.state, meaning.resting[rested]
+    seen_running = ~rests_last & (ran_in == stack) & (~is_wait | (ran > 0))
+    counted = np.select([seen_running, rested_in == stack], [1, 2 * rests_last], 3)
+    lengths, ends, cpus, states, in_stacks, counts = (
+        np.column_stack(parts).ravel()
+        for parts in (
+            (rest_before, ran, rest_after, none),
+            (time - ran - rest_after, time - rest_after, time, time),
+            (none, np.where(measured, cpu, 0), none, none),
+            (state[rested], np.full(len(time), State.RUNNING), state, state),
+            (rested_in, ran_in, rested_in, stack),
+            [count * (counted == part) for part in range(4)],
+        )
+    )
+    kept = (lengths > 0) | (cpus > 0) | (counts > 0)
+    ends = np.maximum.accumulate(np.maximum(ends[kept], start))
+    samples = Samples(start, ends, None, states[kept], in_stacks[kept], counts[kept])
+    samples.cpu = cpus[kept] if has_cpu else None
+    if method.engine is not None:
+        return waits.tell_waits_apart(samples, stacks)
+    if not method.running_only and count.sum() > 1:
+        samples.spacing = step[~is_gap][1:].sum() / (count.sum() - 1)
+    return samples
+
+
+def _without_jit(stack: np.ndarray, stacks: Stacks) -> np.ndarray:
+    """An address in no library, called by a JS function, is that function's own compiled code."""
+    distinct, places = np.unique(stack, return_inverse=True)
+    for index, node in enumerate(distinct.tolist()):
+        for function in islice(stacks.upward(node), _MOST_JIT_FRAMES):
+            if function.kind != "address" or function.origin:
+                distinct[index] = node if function.kind == "js" else distinct[index]
+                break
+            node = stacks.parent[node]
+    return distinct[places]
+
+
+def _meaning(found: Snapshots, start: float, thread: Thread, method: Method) -> _Meaning:
+    stacks = thread.stacks
+    is_labelled = _labelled_waits(stacks)
+    labels_idle = thread.name == MAIN_THREAD or any(is_labelled)
+    distinct, places = np.unique(found.stack, return_inverse=True)
+    # Code without a name can only be judged by the CPU that all its samples had.
+    tops: dict[object, int] = {}
+    top = np.array([tops.setdefault(stacks.top(s).function, len(tops)) for s in distinct.tolist()])
+    elapsed = np.bincount(top[places], np.diff(found.time, prepend=start))
+    used = np.bincount(top[places], np.nan_to_num(found.cpu))
+    is_asleep = ((used < _ASLEEP * elapsed) & ~np.isnan(found.cpu).all())[top].tolist()
+    by_name = method.engine is None and not method.running_only
+
+    def of(stack: int, sleeps: bool) -> tuple[int, int, State, bool, bool]:
+        function = stacks.top(stack).function
+        if function == NO_SAMPLES:
+            return stacks.stackless(UNSEEN_RUNNING), stack, State.UNKNOWN, False, False
+        if function == UNSEEN_RUNNING:
+            return stack, stacks.stackless(UNSEEN_RUNNABLE), State.RUNNABLE, False, False
+        if is_labelled[stack]:
+            return NO_STACK, stack, State.IDLE, False, False
+        is_system = by_name and waits.in_system_library(function)
+        call = waits.system_call(stacks, stack) if is_system else ""
+        if call == "":
+            return stack, stack, State.RUNNABLE, True, False
+        if call is None and not sleeps:
+            return stack, stack, State.UNKNOWN, False, False
+        is_blocked = labels_idle and call != "event"
+        state = State.BLOCKED if is_blocked else waits.wait_state(stacks, stack)
+        running = stack if call in ("io", "lock") else NO_STACK
+        return running, stack, state, bool(waits.SELDOM_WAITS.match(function.name)), call == "io"
+
+    columns = np.array(list(map(of, distinct.tolist(), is_asleep)), int)[places].T
+    return _Meaning(columns[0], columns[1], columns[2], columns[3] > 0, columns[4] > 0)
+
+
+def _labelled_waits(stacks: Stacks) -> bytearray:
+    """For each stack, whether its nearest frame with a category has one for waiting."""
+    # 0 inherits; the extra last slot is the one that NO_STACK indexes.
+    kinds = [each.category and 1 + (each.category in _WAIT_CATEGORIES) for each in stacks.frames]
+    found = bytearray(len(stacks) + 1)
+    if 2 in kinds:
+        for stack, (frame, parent) in enumerate(zip(stacks.frame, stacks.parent, strict=True)):
+            found[stack] = kinds[frame] == 2 if kinds[frame] else found[parent]
+    return found
+
+
+def _with_gaps(
+    found: Snapshots, start: float, meaning: _Meaning, thread: Thread, method: Method
+) -> tuple[Snapshots, _Meaning]:
+    """After a gap a sample stands for one interval. The rest gets a row without a stack."""
+    time, stack, cpu, count = found
+    stacks, interval, step = thread.stacks, method.interval, np.diff(time, prepend=start)
+    longest = max(_LONGEST_STEP_MS, _LONGEST_STEP_INTERVALS * interval)
+    is_gap = step > (2 * interval if method.running_only else longest)
+    is_gap &= (cpu != 0) | (stack != np.roll(stack, 1))  # without CPU it cannot have moved
+    is_gap &= ~(np.roll(meaning.in_io, 1) & (cpu <= interval))
+    if method.engine == "perf":  # its timer fires by CPU time, so more than that was not sampled
+        is_gap |= cpu > 2 * interval
+    pauses = np.array([*thread.process.pauses, (np.inf, np.inf)])
+    next_pause = pauses[np.searchsorted(pauses[:, 1], time - step, "right"), 0]
+    is_paused = (next_pause < time) & (count == 1)
+    at = np.flatnonzero((is_gap | is_paused) & (step > interval))
+    if not len(at):
+        return found, meaning
+    labels = np.where(is_paused[at], stacks.stackless(PAUSED), stacks.stackless(NO_SAMPLES))
+    own_cpu = np.minimum(cpu[at], interval)
+    gap_cpu = (cpu[at] - own_cpu) * ~is_paused[at]
+    cpu[at] = own_cpu
+    added: tuple[Any, ...] = (time[at] - interval, labels, gap_cpu, 0)
+    means: tuple[Any, ...] = (stacks.stackless(UNSEEN_RUNNING), labels, State.UNKNOWN, False, False)
+    return (
+        Snapshots(*(np.insert(old, at, new) for old, new in zip(found, added, strict=True))),
+        _Meaning(*(np.insert(old, at, new) for old, new in zip(meaning, means, strict=True))),
+    )
+
+
+def _find_unseen_waits(
+    found: Snapshots, step: np.ndarray, meaning: _Meaning, stacks: Stacks
+) -> None:
+    """Firefox repeats the stack of a thread without CPU, even one from just before it slept.
+
+    A thread that was only preempted is soon seen running again.
+    """
+    is_still = found.cpu == 0
+    begins = ~is_still | (found.stack != np.roll(found.stack, 1))
+    begins[0] = True
+    run = np.cumsum(begins) - 1
+    length = np.bincount(run, step * is_still)[run]
+    following = np.append(np.flatnonzero(begins)[1:], len(run) - 1)[run]
+    is_long, then_waits = length > _LONGEST_PREEMPTION_MS, meaning.is_wait[following]
+    # In a call that can wait, only the repeats of a sample that found the thread running.
+    was_running = (meaning.state == State.RUNNABLE) | (found.cpu[begins][run] > 0) & then_waits
+    is_stale = is_still & meaning.may_be_stale & was_running & (is_long | then_waits)
+    for row in np.flatnonzero(is_stale):
+        meaning.running[row], meaning.in_io[row] = NO_STACK, False
+        if is_long[row] and stacks.top(found.stack[row]).function.kind in ("js", "label"):
+            meaning.state[row] = State.BLOCKED  # with no native frames, any stack may be a wait
+            continue
+        meaning.resting[row] = stacks.stackless(UNSEEN_WAIT)
+        guess = waits.unseen_wait_state(length[row])
+        meaning.state[row] = meaning.state[following[row]] if then_waits[row] else guess

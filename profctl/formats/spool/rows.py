@@ -1,0 +1,78 @@
+"""A thread's samples while they are being built, in nanoseconds."""
+
+from array import array
+from collections.abc import Collection, Iterator
+from itertools import chain
+from operator import sub
+
+from profctl.profile.samples import ACTIVE, WAITING, State
+
+_SAMPLES_ACROSS = 100  # a wait as long as the recording counts this often, not once an interval
+
+
+class Rows:
+    def __init__(self, start: int) -> None:
+        self.start = self.now = start
+        self.end, self.state = array("q"), array("b")
+        self.stack, self.count = array("i"), array("i")
+        self._claimed = 0  # the rows before this one are final
+
+    def lengths_and_states(self) -> Iterator[tuple[int, int]]:
+        return zip(map(sub, self.end, chain([self.start], self.end)), self.state, strict=True)
+
+    def extend(self, until: int, state: State, stack: int) -> None:
+        if until <= self.now:
+            return
+        self.now, last = until, len(self.end) - 1
+        if last >= self._claimed and (self.state[last], self.stack[last]) == (state, stack):
+            self.end[last] = until
+        else:
+            self._insert(last + 1, until, state, stack)
+
+    def claim(self, stack: int, cpu: int, stackless: Collection[int]) -> int:
+        """Give `stack` the newest `cpu` of running time, with the waits for a CPU in between.
+
+        Returns what is left of `cpu`, if less than that has run since the last claim.
+        """
+        for row in range(len(self.end) - 1, self._claimed - 1, -1):
+            if cpu and self.state[row] in ACTIVE and self.stack[row] in stackless:
+                if self.state[row] == State.RUNNING:
+                    length = self.end[row] - (self.end[row - 1] if row else self.start)
+                    if length > cpu:
+                        self._insert(row, self.end[row] - cpu, State.RUNNING, self.stack[row])
+                        row += 1
+                    cpu = max(0, cpu - length)
+                self.stack[row] = stack
+        self.close()
+        return cpu
+
+    def close(self) -> None:
+        """No later sample may claim what came before now."""
+        self._claimed = len(self.end)
+
+    def count_sample(self, stack: int) -> None:
+        """One that was taken just now."""
+        if not self.end or (self.state[-1], self.stack[-1]) != (State.RUNNING, stack):
+            self._insert(len(self.end), self.now, State.RUNNING, stack)
+        self.count[-1] += 1
+        self.close()
+
+    def count_the_rest(self, interval: int, whole: int, stackless: Collection[int]) -> None:
+        """Waits and stackless CPU time need samples too, or the viewer would not show them."""
+        stride = max(whole // _SAMPLES_ACROSS, 10 * interval)
+        owed = dict.fromkeys(stackless, 0)
+        for row, (length, state) in enumerate(self.lengths_and_states()):
+            stack = self.stack[row]
+            if state in WAITING and length >= interval:
+                self.count[row] = 1 - (-length // stride)
+            elif state == State.RUNNING and stack in owed:
+                self.count[row], owed[stack] = divmod(owed[stack] + length, interval)
+        if self.end and not any(self.count):
+            ran = [row for row, state in enumerate(self.state) if state == State.RUNNING]
+            self.count[ran[-1] if ran else -1] = 1
+
+    def _insert(self, row: int, end: int, state: State, stack: int) -> None:
+        self.end.insert(row, end)
+        self.state.insert(row, state)
+        self.stack.insert(row, stack)
+        self.count.insert(row, 0)

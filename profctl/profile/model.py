@@ -1,0 +1,178 @@
+"""A profile: processes and their threads, on one timeline in milliseconds."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Protocol
+
+import msgspec
+
+from profctl.profile.libraries import Library
+from profctl.profile.provenance import Provenance
+from profctl.profile.samples import ACTIVE, Samples, State, Window
+from profctl.profile.stacks import Stacks
+from profctl.settings.threads import MAIN_THREAD
+
+# Given a marker's name and whether it is an interval. Skipping one is much quicker than reading it.
+MarkerFilter = Callable[[str, bool], bool]
+
+
+@dataclass(frozen=True)
+class Caveat:
+    """A reason not to trust the profile."""
+
+    kind: str
+    text: str
+
+
+class Marker(msgspec.Struct, gc=False):
+    thread: "Thread"
+    name: str
+    start: float
+    end: float  # equal to `start` for an instant
+    is_interval: bool
+    category: str
+    data: Any  # the payload, or what `decode` makes it from
+    decode: Callable[[Any], dict[str, Any]] = dict
+    is_whole: bool = True  # False if it began before the recording, or had not ended
+
+    @property
+    def duration(self) -> float:
+        return self.end - self.start
+
+    @property
+    def payload(self) -> dict[str, Any]:
+        return self.decode(self.data)
+
+
+class ThreadSource(Protocol):
+    """A reader's way to load one thread's data when it is asked for."""
+
+    def stacks(self) -> Stacks: ...
+
+    def samples(self, thread: "Thread", window: Window) -> Samples:
+        """All of them. It may join samples that are alike, but not across the window's edges."""
+
+    def markers(self, thread: "Thread", wanted: MarkerFilter) -> Iterator[Marker]: ...
+
+    def bounds(self, thread: "Thread") -> Window | None:
+        """When its samples begin and end, without loading them. None if it has none."""
+
+    def count(self) -> int:
+        """Of the recorder's own samples."""
+
+
+@dataclass(eq=False)
+class ProfiledProcess:
+    pid: int | None
+    label: str  # such as "Parent Process" or "Isolated Web Content"
+    kind: str = "default"  # Gecko's type of process
+    threads: list["Thread"] = field(default_factory=list)
+    libraries: dict[Library, range] = field(default_factory=dict)  # with their addresses
+    pauses: list[Window] = field(default_factory=list)  # sorted, and apart
+    os_ids: list[int] = field(default_factory=list)  # in each PID namespace, the outermost first
+    origin: object = None  # what its reader kept for the writer of the same format
+
+
+@dataclass(eq=False)
+class Thread:
+    name: str
+    pid: int
+    tid: int
+    process: ProfiledProcess
+    source: ThreadSource
+    offset_ms: float = 0.0  # from its source's times to the timeline
+    born: float | None = None
+    died: float | None = None
+    engine: str | None = None  # of profctl's sampler, if that recorded it
+    os_ids: list[int] = field(default_factory=list)
+    added_markers: list[Marker] = field(default_factory=list)
+
+    def __str__(self) -> str:
+        return f"{self.name} (tid {self.tid})"
+
+    @property
+    def is_main(self) -> bool:
+        return self.name == MAIN_THREAD or self.tid == self.pid
+
+    @property
+    def recorder(self) -> str:
+        return "firefox" if self.engine is None else "sampler"
+
+    @cached_property
+    def stacks(self) -> Stacks:
+        return self.source.stacks()
+
+    def samples(self, window: Window) -> Samples:
+        """Name the frames first: a wait is known by the functions in its stack."""
+        return self.source.samples(self, window).within(window)
+
+    def markers(self, wanted: MarkerFilter = lambda name, is_interval: True) -> Iterator[Marker]:
+        """As recorded, which is roughly in the order of their ends."""
+        yield from self.source.markers(self, wanted)
+        yield from (each for each in self.added_markers if wanted(each.name, each.is_interval))
+
+
+@dataclass(eq=False)
+class Profile:
+    product: str
+    interval_ms: float
+    epoch_ms: float  # the timeline's zero, in milliseconds since 1970 UTC
+    processes: list[ProfiledProcess]  # the parent first
+    monotonic_ns: int | None = None  # the same moment on Linux's CLOCK_MONOTONIC
+    platform: str = ""  # such as "Linux x86_64"
+    started: float | None = None
+    stopped: float | None = None
+    lost_ms: float = 0.0  # after `started`, overwritten when Firefox's buffer wrapped
+    kept_since: float | None = None  # the time of the parent's oldest data
+    configuration: dict[str, Any] | None = None  # as Firefox spells it
+    provenance: Provenance | None = None  # if profctl recorded it
+    unanswered: list[int] = field(default_factory=list)  # child processes that gave no profile
+    caveats: list[Caveat] = field(default_factory=list)  # others that only its reader can see
+    thread_names: set[str] = field(default_factory=set)  # all that were seen, recorded or not
+    breaks_off: bool = False  # its recorder had not ended it
+    # The part that is looked at: see `transform.narrowing`.
+    between: Window | None = None
+    counted: tuple[State, ...] = ACTIVE
+
+    @property
+    def threads(self) -> list[Thread]:
+        return [thread for process in self.processes for thread in process.threads]
+
+    @cached_property
+    def extent(self) -> tuple[float, Window]:
+        """The moment that times are shown from, and all the time that was recorded."""
+        spans = [span for thread in self.threads if (span := thread.source.bounds(thread))]
+        if not spans and self.stopped is None:
+            spans = [Window(m.end, m.end) for thread in self.threads for m in thread.markers()]
+        spans = spans or [Window(self.stopped or 0.0, self.stopped or 0.0)]
+        first, last = min(span.start for span in spans), max(span.end for span in spans)
+        zero = first if self.started is None else min(self.started, first)
+        start = zero if self.kept_since is None else max(zero, min(self.kept_since, first))
+        # Children go on sampling while the parent saves. The viewer leaves that out too.
+        end = last if self.stopped is None else min(last, self.stopped)
+        return zero, Window(start, max(start, end))
+
+    @property
+    def zero(self) -> float:
+        return self.extent[0]
+
+    @property
+    def window(self) -> Window:
+        return self.between or self.extent[1]
+
+    def samples(self, thread: Thread) -> Samples:
+        """The thread's samples in the window."""
+        # The very first sample stands for a moment before it, which must not be cut off.
+        is_from_start = self.window.start <= self.extent[1].start
+        start = float("-inf") if is_from_start else self.window.start
+        return thread.samples(Window(start, self.window.end))
+
+    def markers(
+        self, thread: Thread, wanted: MarkerFilter = lambda name, is_interval: True
+    ) -> Iterator[Marker]:
+        """The thread's markers that touch the window."""
+        if self.between is None:
+            return thread.markers(wanted)
+        start, end = self.between
+        return (each for each in thread.markers(wanted) if each.end >= start and each.start <= end)
