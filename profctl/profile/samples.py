@@ -60,7 +60,7 @@ class Samples:
 
     def __iter__(self) -> Iterator[tuple[float, float, float, int, int, int]]:
         """Start, end, CPU time, state, stack and count."""
-        ends, *rest = map(memoryview, (self.end, self.state, self.stack, self.count))
+        ends, *rest = [memoryview(each) for each in (self.end, self.state, self.stack, self.count)]
         cpu = repeat(0.0) if self.cpu is None else memoryview(self.cpu)
         return zip(chain([self.start], ends), ends, cpu, *rest, strict=False)
 

@@ -148,6 +148,7 @@ class PollingEngine:
                 self._hot.discard(thread)
             return False
         used = max(0, counts[0] - thread.cpu_before - thread.cpu) if counts else 0
+        thread.queued_lately = counts[1] if len(counts) == 3 else thread.queued_lately
         stat = procfs.stat(thread.process.pid, thread.tid)
         running = stat is not None and stat.state in "Rt"
         if used or running or not was_waiting:

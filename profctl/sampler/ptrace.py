@@ -57,7 +57,8 @@ class Tracer:
 
     def interrupt(self, thread: TrackedThread) -> None:
         """Ask it to stop; `collect` does the rest, once it has."""
-        if thread.tid in self._held:
+        if thread.tid in self._held:  # it has not stopped yet, so it has lost no time
+            self._held[thread.tid] = thread, time.monotonic_ns()
             return
         try:
             _request(_SEIZE, thread.tid)
@@ -89,7 +90,7 @@ class Tracer:
                         self._on_stop(thread)
                         copies.append((thread, now, registers, self._copy(thread, registers)))
                 finally:
-                    if thread:
+                    if thread and not thread.is_waiting:  # a disk wait puts off the stop
                         thread.held += time.monotonic_ns() - since
                     _request(_DETACH, change.si_pid, 0, pending_signal)
         for thread, now, registers, copy in copies:

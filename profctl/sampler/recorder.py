@@ -143,7 +143,7 @@ def _settle_with_kernel(thread: TrackedThread, by_switches: bool) -> int:
     a thread that wakes often this is much of its CPU time, so each of its runs gets a share.
     """
     counts = procfs.schedstat(thread.process.pid, thread.tid) if thread.info.end is None else None
-    cpu, queued, _ = counts or (0, thread.queued, 0)
+    cpu, queued, _ = counts or (0, max(thread.queued, thread.queued_lately), 0)
     missing = cpu - thread.cpu_before - thread.cpu
     if by_switches and thread.is_waiting and missing > 0:
         thread.cpu += missing

@@ -60,6 +60,7 @@ class TrackedThread:
         self.cpu = 0  # of all the runs so far
         self.cpu_before = 0  # by the kernel's count, when it was found
         self.queued = 0  # the kernel's count of its run-queue time, at the last chunk
+        self.queued_lately = 0  # the same, for when it ends before the next chunk
         self.held = 0  # by ptrace, since the last chunk
         self.wait_stack: Stack | None = None
         self.walker: Walker | None = None

@@ -56,6 +56,7 @@ class WaitWatcher:
     def _look_at(self, thread: TrackedThread) -> None:
         call = procfs.system_call(thread.process.pid, thread.tid)
         now = time.monotonic_ns()  # it was in that call before this, and is checked again after
+        thread.queued_lately = (procfs.schedstat(thread.process.pid, thread.tid) or (0, 0))[1]
         unwind = partial(waiting_stack, thread, call)
         knows_mappings = self._tracks.job.engine == "perf"
         stack = unwind() if knows_mappings else with_current_mappings(thread.process.space, unwind)

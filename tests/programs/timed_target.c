@@ -28,12 +28,12 @@ static double read_clock(clockid_t clock) {
   return time.tv_sec * 1e3 + time.tv_nsec / 1e6;
 }
 
-static double queued(void) {
-  long long on_cpu, waiting = 0;
-  FILE *file = fopen("/proc/thread-self/schedstat", "r");
-  if (!file || fscanf(file, "%lld %lld", &on_cpu, &waiting) != 2) abort();
-  fclose(file);
-  return waiting / 1e6;
+/* Stands still while the thread runs or waits for a CPU. */
+static double sleep_clock(int schedstat) {
+  char text[80] = "";
+  double cpu = read_clock(CLOCK_THREAD_CPUTIME_ID); /* first, as this call invites preemption */
+  if (pread(schedstat, text, sizeof text - 1, 0) <= 0) abort();
+  return read_clock(CLOCK_MONOTONIC) - cpu - atof(strchr(text, ' ')) / 1e6;
 }
 
 /* Lengths vary, so that no step falls in with the sampler's beat. */
@@ -46,7 +46,9 @@ static inline __attribute__((always_inline)) void spin(long rounds) {
 STEP larger_part(void) { spin(around(6000000)); }
 STEP smaller_part(void) { spin(around(2000000)); }
 STEP short_burst(void) { spin(around(200000)); }
-STEP copy_memory(void) { memcpy(to, from, around(sizeof to / 2)); AFTER_CALL(); }
+STEP copy_memory(void) {
+  for (int left = 20; left--;) { memcpy(to, from, around(sizeof to / 2)); AFTER_CALL(); }
+}
 STEP read_zeros(void) {
   for (long left = around(400); left--;)
     if (read(zeros, to, 512 << 10) < 0) abort();
@@ -86,37 +88,40 @@ STEP start_thread_and_join(void) {
   if (pthread_create(&thread, NULL, brief, NULL) || pthread_join(thread, NULL)) abort();
 }
 
-struct step { const char *name; void (*run)(void); };
-#define DO(function) {#function, function}
+struct step { const char *name; void (*run)(void); int sleeps; };
+#define DO(function) {#function, function, 0}
+#define WAIT(function) {#function, function, 1}
 static const struct { const char *name; struct step steps[3]; } scenarios[] = {
     {"compute", {DO(larger_part), DO(smaller_part)}},
     {"kernel", {DO(smaller_part), DO(read_zeros)}},
     {"memcpy", {DO(copy_memory)}},
-    {"waits", {DO(await_work), DO(sleep_15_ms)}},
-    {"bursts", {DO(short_burst), DO(sleep_1_ms)}},
-    {"lock", {DO(smaller_part), DO(take_lock)}},
-    {"disk", {DO(sleep_15_ms), DO(write_and_sync)}},
-    {"churn", {DO(start_thread_and_join)}},
+    {"waits", {WAIT(await_work), WAIT(sleep_15_ms)}},
+    {"bursts", {DO(short_burst), WAIT(sleep_1_ms)}},
+    {"lock", {DO(smaller_part), WAIT(take_lock)}},
+    {"disk", {WAIT(sleep_15_ms), WAIT(write_and_sync)}},
+    {"churn", {WAIT(start_thread_and_join)}},
 };
 
 static double length, asked_at;
 
 static void *timed(void *steps_) {
   const struct step *steps = steps_;
-  double wall[3] = {0}, cpu[3] = {0};
+  double wall[3] = {0}, asleep = 0;
   prctl(PR_SET_NAME, "timed");
-  double now = read_clock(CLOCK_MONOTONIC), used = read_clock(CLOCK_THREAD_CPUTIME_ID);
+  int schedstat = open("/proc/thread-self/schedstat", O_RDONLY);
+  double now = read_clock(CLOCK_MONOTONIC);
   while (now < asked_at + length)
     for (int i = 0; steps[i].name; i++) {
+      if (steps[i].sleeps) asleep -= sleep_clock(schedstat);
+      wall[i] -= read_clock(CLOCK_MONOTONIC);
       steps[i].run();
-      cpu[i] -= used, wall[i] -= now;
-      cpu[i] += used = read_clock(CLOCK_THREAD_CPUTIME_ID);
       wall[i] += now = read_clock(CLOCK_MONOTONIC);
+      if (steps[i].sleeps) asleep += sleep_clock(schedstat);
     }
-  printf("{\"span\": %f, \"cpu\": %f, \"queued\": %f, \"brief_cpu\": %f, \"steps\": {", now - asked_at,
-         used, queued(), brief_cpu);
-  for (int i = 0; steps[i].name; i++)
-    printf("%s\"%s\": {\"wall\": %f, \"cpu\": %f}", i ? ", " : "", steps[i].name, wall[i], cpu[i]);
+  printf("{\"span\": %f, \"cpu\": %f, \"asleep\": %f, \"brief_cpu\": %f, \"steps\": {", now - asked_at,
+         read_clock(CLOCK_THREAD_CPUTIME_ID), asleep, brief_cpu);
+  for (int i = 0; steps[i].name; i++) printf("%s\"%s\": %f", i ? ", " : "", steps[i].name, wall[i]);
+  close(schedstat);
   printf("}}");
   return NULL;
 }

@@ -65,18 +65,18 @@ def of_thread(clocks, report):
     (thread,) = [each for each in report["threads"] if each["name"] == "timed"]
     states, span = thread["states_ms"], clocks["span"]
     assert abs(sum(states.values()) - thread["span_ms"]) < 0.01
-    points, asleep = SHARE_TOLERANCE * span, span - clocks["cpu"] - clocks["queued"]
+    points, asleep = SHARE_TOLERANCE * span, clocks["asleep"]
     checks = [
         Check("span", span, thread["span_ms"], TOTAL_TOLERANCE * span),
         # One millisecond, for the end of a thread that hardly runs, which its clock cannot see.
         Check("CPU", clocks["cpu"], thread["cpu_ms"], TOTAL_TOLERANCE * clocks["cpu"] + 1),
-        Check("runnable", clocks["queued"], states["runnable"], points),
+        Check("runnable", span - clocks["cpu"] - asleep, states["runnable"], points),
         Check("asleep", asleep, states["blocked"] + states["idle"], points),
     ]
     stackless = sum(thread["stackless_ms"].values())
-    for name, step in clocks["steps"].items():
+    for name, wall in clocks["steps"].items():
         total = sum(node["total_ms"] for node in thread["tree"] if node["name"] == name)
-        checks.append(Check(name, step["wall"], total, points, stackless))
+        checks.append(Check(name, wall, total, points, stackless))
     return checks
 
 

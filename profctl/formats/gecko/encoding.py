@@ -93,17 +93,15 @@ class ThreadEncoder:
         """`samples` is for the viewer, which weighs all alike. `profctlStates` has exact times."""
         stacks, samples, process = thread.stacks, thread.samples(ALL_TIME), thread.process
         frames, parents, tops = list(stacks.frames), stacks.parent[:], stacks.frame[:]
-
-        @cache
-        def idle(stack: int) -> int:
-            """Only its top frame has the category, so that all below is shared."""
-            frames.append(msgspec.structs.replace(stacks.top(stack), category="Idle"))
+        # A wait's top frame gets a twin with the category, so that all below it is shared.
+        idle = {stack: 0 for *_, state, stack, count in samples if count and state in WAITING}
+        for stack in idle:
+            idle[stack] = len(tops)
             parents.append(parents[stack])
-            tops.append(len(frames) - 1)
-            return len(tops) - 1
-
+            tops.append(len(frames))
+            frames.append(msgspec.structs.replace(stacks.top(stack), category="Idle"))
         shown = (
-            (idle(stack) if is_wait else stack, self._time(time), 0, cpu)
+            (idle[stack] if is_wait else stack, self._time(time), 0, cpu)
             for stack, is_wait, time, cpu in _spread(samples, self._cpu_unit)
         )
         encoded = {"samples": _table(("stack", "time", "eventDelay", "threadCPUDelta"), shown)}
@@ -127,8 +125,9 @@ class ThreadEncoder:
             "registerTime": self._time(thread.born),
             "unregisterTime": self._time(thread.died),
         }
-        ids = {"pid": thread.pid, "tid": thread.tid, "profctl": notes, "stringTable": strings}
-        return GeckoThread(fields | ids | encoded)
+        ids = {"pid": thread.pid, "tid": thread.tid, "profctl": notes}
+        # Last, because writing the markers adds to it.
+        return GeckoThread(fields | ids | encoded | {"stringTable": strings})
 
     def _time(self, time: float | None) -> Any:
         return None if time is None else round(time - self._offset, 6)
@@ -176,11 +175,12 @@ def _spread(samples: Samples, cpu_unit: int) -> Iterator[tuple[int, bool, float,
         used += cpu
 
 
-def _table(columns: Sequence[str], rows: Iterator[Sequence[object]]) -> msgspec.Raw:
-    """A few rows at a time, since lists take ten times as much memory as their text."""
+def _table(columns: Sequence[str], rows: Iterator[Sequence[object]]) -> Iterator[bytes]:
+    """A few rows at a time, as they are written."""
     schema = msgspec.json.encode({name: index for index, name in enumerate(columns)})
-    text = bytearray(b'{"schema":%s,"data":[' % schema)
+    yield b'{"schema":%s,"data":[' % schema
+    comma = b""
     while batch := list(islice(rows, _BATCH)):
-        text += b"," * (text[-1:] == b"]") + msgspec.json.encode(batch)[1:-1]
-    text += b"]}"
-    return msgspec.Raw(text)
+        yield comma + msgspec.json.encode(batch)[1:-1]
+        comma = b","
+    yield b"]}"

@@ -184,6 +184,9 @@ def pieces(profile: GeckoProcess) -> Iterator[bytes | memoryview]:
 def _members(fields: dict[str, Any]) -> Iterator[bytes | memoryview]:
     for index, (key, value) in enumerate(fields.items()):
         yield b"%s%s:" % (b"," if index else b"", msgspec.json.encode(key))
+        if isinstance(value, Iterator):  # of text
+            yield from value
+            continue
         text = memoryview(value if isinstance(value, msgspec.Raw) else msgspec.json.encode(value))
         for start in range(0, len(text), _SLICE):
             yield text[start : start + _SLICE]

@@ -83,7 +83,7 @@ def tile(found: Snapshots, thread: Thread, method: Method, beginnings: list[floa
     before = np.where(is_gap | np.roll(is_gap, 1), rows, np.maximum(rows - 1, 0))
     is_wait, running = meaning.is_wait, meaning.running
     rested = np.where(measured & is_wait[before] & (~is_wait | meaning.in_io[before]), before, rows)
-    ran_in = np.where(cpu >= _SPINNING * step, stack, running[before])
+    ran_in = np.where((cpu >= _SPINNING * step) & (method.engine is None), stack, running[before])
     ran_in = np.where(running == NO_STACK, ran_in, running)
     ran_in = np.where(ran_in == NO_STACK, stacks.stackless(UNSEEN_RUNNING), ran_in)
     ran = np.where(measured, np.minimum(cpu, step), step * (meaning.state == State.RUNNABLE))

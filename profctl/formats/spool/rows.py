@@ -34,8 +34,10 @@ class Rows:
 
         Returns what is left of `cpu`, if less than that has run since the last claim.
         """
+        # Around a wait, a thread is mostly preempted in the call itself, not where it is sampled.
+        states = (State.RUNNING,) if State.BLOCKED in self.state[self._claimed :] else ACTIVE
         for row in range(len(self.end) - 1, self._claimed - 1, -1):
-            if cpu and self.state[row] in ACTIVE and self.stack[row] in stackless:
+            if cpu and self.state[row] in states and self.stack[row] in stackless:
                 if self.state[row] == State.RUNNING:
                     length = self.end[row] - (self.end[row - 1] if row else self.start)
                     if length > cpu:

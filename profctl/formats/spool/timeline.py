@@ -123,10 +123,9 @@ class Timeline:
         elif until > rows.now:
             stack = self._seen_between(rows.now, until)
             rows.extend(until - wake_latency, State.BLOCKED, stack)
-            is_seen = stack != self._label(model.UNSEEN_WAIT)
-            rows.extend(
-                until, State.RUNNABLE, stack if is_seen else self._label(model.UNSEEN_RUNNABLE)
-            )
+            if stack == self._label(model.UNSEEN_WAIT):
+                stack = self._label(model.UNSEEN_RUNNABLE)
+            rows.extend(until, State.RUNNABLE, stack)
 
     def _seen_between(self, start: int, end: int) -> int:
         """A wait has a stack only if the sampler looked during that very wait."""

@@ -72,7 +72,7 @@ def test_the_ranking_is_profiler_clis(firefox_made):
     ours = ranking(everything["functions"], "self_samples", "total_samples")
     assert len(ours) > 10
     assert ours == ranking(their_all["functions"], "selfSamples", "totalSamples")
-    assert running["cpu_ms"] == pytest.approx(listed["cpuMs"], rel=0.1)
+    assert running["cpu_ms"] == pytest.approx(listed["cpuMs"], rel=0.02)
     # Their "running" still has the waits that Firefox does not label as idle.
     ours = ranking(running["functions"], "self_samples", "total_samples")
     theirs = ranking(their_running["functions"], "selfSamples", "totalSamples")

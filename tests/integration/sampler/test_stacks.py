@@ -87,9 +87,8 @@ def test_libraries_loaded_later_at_the_same_address(engine):
         tell(child, f"plugin {first}")
         tell(child, f"plugin {second}")
         one, two = tracks(sampler.finish(), "plugin")
-    least = 0.9 if engine == "perf" else 0.3  # ptrace learns of a new library only by polling
-    assert share(one.running, calls("plugin", "plugin_work", "first_work")) > least
-    assert share(two.running, calls("plugin", "plugin_work", "second_work")) > least
+    assert share(one.running, calls("plugin", "plugin_work", "first_work")) > 0.9
+    assert share(two.running, calls("plugin", "plugin_work", "second_work")) > 0.9
 
 
 @pytest.mark.parametrize("fate", ["deleted", "replaced"])

@@ -106,7 +106,7 @@ def test_the_sparse_waits_that_version_0_1_saved_are_weighed_by_time(cli):
     document = process(thread("glean.dispatcher", samples, profctl={"cpuMs": 33.5}))
     [found] = cli("report", document, "--json")["threads"]
     assert (found["source"], found["cpu_ms"], found["waiting_ms"]) == ("sampler", 33.5, 901 - 33.5)
-    assert figures(found["functions"]) == [("(running)", 30, 30), ("work", 2, 2)]
+    assert figures(found["functions"]) == [("(running)", 30.5, 30.5), ("work", 3, 3)]
     [part] = cli("report", document, "--between", "100ms", "200ms", "--json")["threads"]
     assert part["waiting_ms"] == 100
 

@@ -200,7 +200,7 @@ def busy_chunks(count, stacks=lambda: [WORK]):
         yield chunk(start, start + 500, activity, stacks=made)
 
 
-def test_the_merge_holds_little_more_than_the_text_it_makes(tmp_path):
+def test_the_merge_holds_less_than_twice_the_text_it_makes(tmp_path):
     write(tmp_path, busy_chunks(30))
     tracemalloc.start()
     size = sum(map(len, files.encode(merge(None, files.load(tmp_path, Remarks(), "spool")))))
