@@ -90,9 +90,11 @@ class PollingEngine:
         self._schedstats.pop(thread).file.close()
         self._hot.discard(thread)
 
-    def _stopped(self, thread: TrackedThread) -> None:
+    def _stopped(self, thread: TrackedThread) -> bool:
+        """Whether it stopped at once, and did not first wait for a disk or a CPU."""
         if counters := self._schedstats.get(thread):
             counters.when_sampled = counters.read()
+        return not counters or counters.when_sampled[2:] == counters.last[2:]
 
     def _tick(self, now: int, settling: bool = False) -> None:
         tracks, interval = self._tracks, self._tracks.job.interval

@@ -46,7 +46,7 @@ def _request(what: int, tid: int, address: int = 0, data: int = 0) -> None:
 
 
 class Tracer:
-    def __init__(self, recorder: Recorder, on_stop: Callable[[TrackedThread], None]) -> None:
+    def __init__(self, recorder: Recorder, on_stop: Callable[[TrackedThread], bool]) -> None:
         self._on_stop = on_stop
         self._recorder, self._tracks = recorder, recorder.tracks
         self._held: dict[int, tuple[TrackedThread, int]] = {}  # and since when
@@ -87,10 +87,10 @@ class Tracer:
                     if change.si_status & 0xFF == signal.SIGTRAP and not pending_signal:
                         self._hide_interruption(change.si_pid, registers)
                     if thread and thread.info.end is None:
-                        self._on_stop(thread)
+                        since = since if self._on_stop(thread) else now
                         copies.append((thread, now, registers, self._copy(thread, registers)))
                 finally:
-                    if thread and not thread.is_waiting:  # a disk wait puts off the stop
+                    if thread:
                         thread.held += time.monotonic_ns() - since
                     _request(_DETACH, change.si_pid, 0, pending_signal)
         for thread, now, registers, copy in copies:

@@ -12,6 +12,7 @@ from support.firefox import launch
 from support.processes import PROGRAMS, profctl, profctl_json, running
 from support.profiles import as_document, profiler_cli, save_document
 from support.sampling import (
+    NO_STACK,
     Track,
     clock_gaps,
     merged,
@@ -25,28 +26,30 @@ from support.sampling import (
     work_in_page,
 )
 
+THREAD_ROOTS = ("clone3", "clone", "__clone")
+
 
 @pytest.mark.parametrize("engine", ["perf", "ptrace"])
 def test_gleans_dispatcher_has_stacks_that_reach_its_root(engine):
     with running([sys.executable, PROGRAMS / "glean_app.py"]) as app:
         started = profctl("start", app.pid, "--threads", "glean.dispatcher", "--sampler", engine)
         dispatcher = next(t for t, s in procfs.live_threads(app.pid) if "dispatche" in s.name)
-        goal = procfs.cpu_time(app.pid, dispatcher) + 300e6
-        while procfs.cpu_time(app.pid, dispatcher) < goal:
+        before = procfs.cpu_time(app.pid, dispatcher)
+        while procfs.cpu_time(app.pid, dispatcher) < before + 300e6:
             tell(app, 50)
         profctl("stop", app.pid, "-o", "glean.json.gz")
+        cpu_ms = (procfs.cpu_time(app.pid, dispatcher) - before) / 1e6
     assert "the sampler records alone" in started.stderr
+    chosen = ("--threads", "glean.dispatcher", "--limit", 0)
+    rows = profctl_json("report", "glean.json.gz", *chosen)["functions"]
+    assert sum(row["self_cpu_ms"] for row in rows) == pytest.approx(cpu_ms, rel=0.05)
     dispatcher = track("glean.json.gz", "glean.dispatcher")
-    assert len(dispatcher.running) > 10
+    # The viewer counts samples: one for each millisecond of CPU, with a stack or with a label.
+    assert sum(not sample.idle for sample in dispatcher.samples) >= 0.9 * cpu_ms
     for samples in (dispatcher.running, dispatcher.waiting):
         assert share(samples, reaches_root) >= 0.99
         assert share(samples, lambda frames: any("glean_core" in name for name in frames)) >= 0.95
-    # A short burst can use CPU without a sample, and then has a placeholder for a stack.
-    roots = [
-        s.frames[1] for s in dispatcher.samples if s.frames[1] not in ("(running)", "(waiting)")
-    ]
-    assert set(roots) <= {"clone3", "clone", "__clone"}
-    assert len(roots) >= 0.9 * len(dispatcher.samples)
+    assert {sample.frames[1] for sample in dispatcher.samples} <= {*THREAD_ROOTS, *NO_STACK}
     assert check.problems(as_document("glean.json.gz")) == []
     with profiler_cli("glean.json.gz") as query:
         assert "glean.dispatcher" in str(query("thread", "list"))

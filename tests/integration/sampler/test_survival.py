@@ -127,7 +127,7 @@ def test_a_paused_span_has_no_samples(engine):
         control.resume(sampler.folder, 30)
         let_run(child.pid, 50)
         merged = sampler.finish()
-    (pause,) = merged.profile.other["pausedRanges"]
+    (pause,) = merged.profile.optional("pausedRanges", list)
     assert pause["endTime"] - pause["startTime"] >= 290
     for found in (track(merged, "busy"), track(merged, "sleeper")):
         start, end = found.clock(pause["startTime"]), found.clock(pause["endTime"])
