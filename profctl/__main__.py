@@ -11,7 +11,7 @@ def main() -> None:
         sys.stdout.buffer.write(answer(sys.argv[2:]).encode(errors="replace"))
         return
     # Imports make many objects and no garbage; searching them is a fifth of a short command.
-    gc.set_threshold(100_000)
+    gc.set_threshold(500_000)
     from profctl.cli.app import run
 
     status = run(sys.argv[1:])

@@ -14,6 +14,9 @@ class Library:
     code_id: str = field(default="", compare=False)  # on Linux, the whole build id
     paths: tuple[str, ...] = field(default=(), compare=False)
 
+    def __hash__(self) -> int:
+        return hash(self.name)  # quicker, and there is a lookup for each frame
+
     @property
     def breakpad_path(self) -> str:
         """Where a Breakpad symbol store keeps this library."""

@@ -1,6 +1,5 @@
 """Where a stripped library's functions begin and end, from its unwind table."""
 
-import os
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
@@ -14,10 +13,10 @@ from profctl.symbols.cfi.elf import Elf
 def group_by_function(binary: Path, addresses: Sequence[int]) -> dict[int, list[int]]:
     """`addresses`, which are sorted, by the start of the function that each is in."""
     groups: dict[int, list[int]] = defaultdict(list)
-    with suppress(OSError, Unreadable), open(binary, "rb", buffering=0) as file:
+    with suppress(OSError, Unreadable), open(binary, "rb") as file:
 
         def read(position: int, size: int) -> bytes:
-            file.seek(position, os.SEEK_SET)
+            file.seek(position)
             return file.read(size)
 
         elf = Elf(read)

@@ -35,7 +35,8 @@ def name_frames(profile: Profile, resolver: Resolver) -> list[LibraryShare]:
         except BadInput as error:
             resolver.remarks.warn(f"{thread} keeps its addresses. {error.cause}")
             continue
-        callers = {id(stacks.top(stack)) for stack in set(stacks.parent) - {NO_STACK}}
+        calling = set(map(stacks.frame.__getitem__, set(stacks.parent) - {NO_STACK}))
+        callers = set(map(id, map(stacks.frames.__getitem__, calling)))
         for key, frame in {id(frame): frame for frame in stacks.frames}.items():
             if library := frame.library:
                 if (share := shares.get(library)) is None:
@@ -46,21 +47,19 @@ def name_frames(profile: Profile, resolver: Resolver) -> list[LibraryShare]:
                 else:  # a return address is past its call, and past the function if that came last
                     unnamed[library][frame.address - (key in callers)].append(frame)
     for library in sorted(unnamed, key=lambda library: -shares[library].frames):
-        lookup, share = resolver.resolve(library, unnamed[library]), shares[library]
+        frames, share = unnamed[library], shares[library]
+        lookup = resolver.resolve(library, frames)
         share.sources = lookup.sources
         for address, symbol in lookup.symbols.items():
-            function = Function(symbol.place.function, "native", library.name)
-            for frame in unnamed[library][address]:
-                frame.function, frame.file, frame.line = (
-                    function,
-                    symbol.place.file,
-                    symbol.place.line,
-                )
-                share.named += 1
-                share.newly_named += 1
+            place = symbol.place
+            function = Function(place.function, "native", library.name)
+            share.newly_named += len(frames[address])
+            for frame in frames[address]:
+                frame.function, frame.file, frame.line = function, place.file, place.line
+        share.named += share.newly_named
         for start, addresses in lookup.unnamed_functions().items():
             function = Function.unnamed(library, start)
             for address in addresses:
-                for frame in unnamed[library][address]:
+                for frame in frames[address]:
                     frame.function = function
     return sorted(shares.values(), key=lambda share: -share.frames)

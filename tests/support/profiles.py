@@ -58,7 +58,7 @@ def thread(name="GeckoMain", samples=(), markers=(), tid=1, pid=1, **fields):
 
 
 def steady(*parts, start=0):
-    """A sample at the end of each millisecond, from (stack, count) or (stack, count, CPU ms in each)."""
+    """A sample at the end of each millisecond, from (stack, count[, CPU ms in each])."""
     stacks = [(text, cpu[0] if cpu else 1) for text, count, *cpu in parts for _ in range(count)]
     return [(text, time, cpu) for time, (text, cpu) in enumerate(stacks, start + 1)]
 

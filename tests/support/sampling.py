@@ -159,7 +159,9 @@ class Track:
             if row["stack"] is not None
         ]
         self.running = [s for s in self.samples if not s.idle and s.frames[-1] not in NO_STACK]
-        self.waiting = [sample for sample in self.samples if sample.idle and sample.frames[-1] not in NO_STACK]
+        self.waiting = [
+            sample for sample in self.samples if sample.idle and sample.frames[-1] not in NO_STACK
+        ]
         self._markers = [(strings[row["name"]], row) for row in self._rows("markers")]
 
     def clock(self, time):

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import webencodings
-from isal import igzip
+from isal import igzip, igzip_threaded
 
 from profctl.errors import BadInput
 from profctl.formats.gecko.document import DamagedProfile
@@ -49,7 +49,8 @@ def read_json(path: Path, remarks: Remarks) -> tuple[bytearray, int]:
             if path.stat().st_size > MAX_BYTES:
                 raise _too_large(path)
             stored = _Counted(file)
-            return _as_utf8(path, _unpacked(path, stored), remarks), stored.count
+            with igzip_threaded.open(stored) if stored.is_packed else stored as source:
+                return _as_utf8(path, _limited(path, source, stored), remarks), stored.count
     except (EOFError, igzip.isal_zlib.error, igzip.BadGzipFile) as error:
         if isinstance(error, EOFError):
             raise truncated(path, "its gzip data ends early") from None
@@ -96,8 +97,7 @@ class _Counted(io.RawIOBase):
         return size
 
 
-def _unpacked(path: Path, stored: _Counted) -> Iterator[bytes]:
-    source = igzip.GzipFile(fileobj=stored) if stored.is_packed else stored
+def _limited(path: Path, source: Any, stored: _Counted) -> Iterator[bytes]:
     total = objects = 0
     while chunk := source.read(_CHUNK):
         total += len(chunk)

@@ -1,20 +1,18 @@
 """A thread's samples as columns, with the file's units and its way of sampling settled."""
 
-from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import chain, pairwise
-from operator import attrgetter
+from itertools import chain
 
 import numpy as np
 
-from profctl.formats.gecko import tables
 from profctl.formats.gecko.document import (
     NANOSECONDS_PER_CPU_UNIT,
     GeckoProcess,
     GeckoThread,
     damaged,
 )
+from profctl.formats.gecko.repeats import without_repeats
 from profctl.formats.gecko.states import Method, Snapshots, tile
 from profctl.profile.model import Thread
 from profctl.profile.samples import Samples, Window
@@ -34,7 +32,7 @@ class SampleReader:
         self, raw: GeckoThread, process: GeckoProcess, thread: Thread, window: Window
     ) -> Samples:
         offset = thread.offset_ms
-        found = _snapshots(raw, offset, sorted(chain(window, *thread.process.pauses)))
+        found = _snapshots(raw, offset, [*chain(window, *thread.process.pauses)])
         if found.stack.max(initial=NO_STACK) >= len(thread.stacks):
             raise damaged(f"a sample of {thread} has a stack that is out of range")
         if process.cpu_unit in NANOSECONDS_PER_CPU_UNIT:
@@ -72,23 +70,11 @@ class SampleReader:
 
 
 def _snapshots(raw: GeckoThread, offset: float, edges: Sequence[float]) -> Snapshots:
-    """Most rows only repeat a sleeping thread's stack. Those are joined, but not across `edges`."""
-    kept: list[tuple[float, int, float | None, int]] = []
-    for rows in filter(None, tables.batches(raw, tables.SampleRow)):
-        changes = [
-            index
-            for index, (before, row) in enumerate(pairwise(rows))
-            if row.cpu != 0 or row.stack != before.stack
-        ]
-        first, last = (bisect_left(edges, row.time + offset) for row in (rows[0], rows[-1]))
-        for edge in edges[first:last]:
-            changes.append(bisect_right(rows, edge - offset, key=attrgetter("time")) - 1)
-        indexes = {0, len(rows) - 1, *changes, *[index + 1 for index in changes]} - {-1, len(rows)}
-        kept += [
-            (row.time, NO_STACK if row.stack is None else row.stack, row.cpu, index - before)
-            for before, index in pairwise([-1, *sorted(indexes)])
-            for row in [rows[index]]
-        ]
-    time, stack, cpu, count = np.array(kept, float).reshape(-1, 4).T
+    kept = [np.zeros((4, 0))]
+    for rows, taken in without_repeats(raw, [edge - offset for edge in edges]):
+        stacks = [NO_STACK if row.stack is None else row.stack for row in rows]
+        columns = [row.time for row in rows], stacks, [row.cpu for row in rows], taken
+        kept.append(np.array(columns, float))
+    time, stack, cpu, count = np.hstack(kept)
     time = np.maximum.accumulate(time) + offset
     return Snapshots(time, stack.astype(int), np.maximum(cpu, 0), count.astype(int))

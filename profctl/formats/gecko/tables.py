@@ -18,7 +18,6 @@ _PIECE = 1 << 17
 _MAX_COLUMNS = 64
 _BETWEEN_ROWS = re.compile(rb"\]\s*,\s*\[")
 _USUAL_HEAD = re.compile(rb'{"schema":{[^{}]*},"data":(?=\[)')
-_QUOTE = re.compile(b'"')
 _FLAT_ROW = re.compile(rb"\[[^][]*\]")
 
 
@@ -82,34 +81,39 @@ def rows(thread: GeckoThread, kind: type[R]) -> Iterator[R]:
 
 def batches(thread: GeckoThread, kind: type[R]) -> Iterator[list[R]]:
     """The same rows, some thousands at a time."""
-    with _opened(thread, kind) as (text, decoder):
+    with opened(thread, kind) as (text, decoder, _):
         yield from _decoded(text, decoder)
 
 
 def first_and_last_sample(thread: GeckoThread) -> list[SampleRow]:
     """Without decoding those between; empty if there are none."""
-    with _opened(thread, SampleRow) as (text, decoder):
+    with opened(thread, SampleRow) as (text, decoder, _):
         ends = [*_FLAT_ROW.findall(text[1:1024])[:1], *_FLAT_ROW.findall(text[1:][-1024:])[-1:]]
         found: list[SampleRow] = decoder.decode(b"[%s]" % b",".join(ends))
         return found
 
 
 @contextmanager
-def _opened(
+def opened(
     thread: GeckoThread, kind: type[Row]
-) -> Iterator[tuple[memoryview, msgspec.json.Decoder[Any]]]:
+) -> Iterator[tuple[memoryview, msgspec.json.Decoder[Any], dict[str, int]]]:
+    """The text of a table's rows, a decoder for lists of them, and the schema."""
     try:
         text = memoryview(thread.raw(kind.table) or b'{"schema":{},"data":[]}')
         head = _USUAL_HEAD.match(text)
-        if head and not _QUOTE.search(text, head.end()):  # no other key follows: skip a parse
+        if head and not _has_quote(text[head.end() :]):  # no other key follows: skip a parse
             table, data = msgspec.json.decode(head[0] + b"0}", type=_Table), text[head.end() : -1]
         else:
             table = msgspec.json.decode(text, type=_Table)
             data = memoryview(table.data)
-        yield data, _decoder(kind, tuple(table.schema.items()))
+        yield data, _decoder(kind, tuple(table.schema.items())), table.schema
     except (msgspec.DecodeError, RecursionError) as error:
         reason = str(error).partition(" - at ")[0]  # the place would count from the piece's start
         raise damaged(f"{kind.table} of {thread} cannot be read ({reason})") from None
+
+
+def _has_quote(text: memoryview) -> bool:
+    return any(b'"' in bytes(text[at : at + _PIECE]) for at in range(0, len(text), _PIECE))
 
 
 def strings(thread: GeckoThread) -> list[str]:
