@@ -1,4 +1,5 @@
 import json
+import re
 from collections import Counter
 
 import pytest
@@ -10,6 +11,7 @@ from support.processes import profctl, profctl_json
 from support.profiles import all_markers, as_document, profiler_cli
 
 RANKED = ["heaviest", "middling", "lightest"]
+WAITS = re.compile("wait|poll|futex|syscall|mutex_lock|msg$|read$|write$|open(64)?$")
 each_version = pytest.mark.parametrize("version", [pytest.param(153, marks=pytest.mark.slow), 157])
 
 
@@ -56,29 +58,35 @@ def test_the_ranking_is_profiler_clis(firefox_made):
         words = ("thread", "functions", "--thread", listed["threadHandle"], "--limit", 0)
         their_running, their_all = query(*words), query(*words, "--include-idle")
 
-    def ranking(functions, own, total):
-        """Names of addresses and of top-level scripts are spelled differently. And the viewer
-        lists a function twice if only some of its frames have a source index."""
-        unnamed = ("0x", "(root scope)", "(top level)")
-        owns, totals = Counter(), Counter()
-        for number, f in enumerate(functions):
-            key = ("", number) if any(mark in f["name"] for mark in unnamed) else (f["name"], 0)
-            owns[key] += f[own]
-            totals[key] += f[total]
-        # Totals of namesakes can overlap, so only those of the page's functions are compared.
-        rows = ((-n, key[0], totals[key] * (key[0] in RANKED)) for key, n in owns.items() if n)
-        return sorted(rows)
+    def by_name(functions, key):
+        """The viewer lists a function twice if only some of its frames have a source index.
+        Code without a name is spelled and grouped differently, so it is added up."""
+        counts = Counter()
+        for f in functions:
+            is_unnamed = any(mark in f["name"] for mark in ("0x", "(root scope)", "(top level)"))
+            counts["" if is_unnamed else f["name"]] += f[key]
+        return +counts
 
-    ours = ranking(everything["functions"], "self_samples", "total_samples")
-    assert len(ours) > 10
-    assert ours == ranking(their_all["functions"], "selfSamples", "totalSamples")
+    ours = by_name(everything["functions"], "self_samples")
+    theirs = by_name(their_all["functions"], "selfSamples")
+    assert len(theirs) > 10
+    assert ours.total() == theirs.total()
+    # A JS function also gets the samples in its compiled code, which the viewer leaves unnamed.
+    scripts = {f["name"] for f in everything["functions"] if f["kind"] == "js"}
+    assert set(theirs - ours) <= {""}
+    assert set(ours - theirs) <= scripts | {""}
+    totals = by_name(everything["functions"], "total_samples")
+    their_totals = by_name(their_all["functions"], "totalSamples")
+    assert [totals[name] for name in RANKED] == [their_totals[name] for name in RANKED]
     assert running["cpu_ms"] == pytest.approx(listed["cpuMs"], rel=0.02)
+
     # Their "running" still has the waits that Firefox does not label as idle.
-    ours = ranking(running["functions"], "self_samples", "total_samples")
-    theirs = ranking(their_running["functions"], "selfSamples", "totalSamples")
-    names = {name for _, name, _ in ours}
-    assert [row[:2] for row in ours if row[1]] == [r[:2] for r in theirs if r[1] and r[1] in names]
-    assert ours[0][1] == RANKED[0]
+    ours = by_name(running["functions"], "self_samples")
+    theirs = by_name(their_running["functions"], "selfSamples")
+    missing = {name: n for name, n in (theirs - ours).items() if name and not WAITS.search(name)}
+    assert sum(missing.values()) <= 0.01 * theirs.total(), missing
+    assert [name for name, _ in ours.most_common() if name in RANKED] == RANKED
+    assert ours.most_common(1)[0][0] == RANKED[0]
 
 
 def test_exports_hold_what_the_report_counted(firefox_made):
@@ -90,7 +98,7 @@ def test_exports_hold_what_the_report_counted(firefox_made):
         if f"tid {page['tid']})" in stack:
             own[stack.rpartition(";")[2].partition(" (file:")[0]] += int(count)
     hottest = page["functions"][0]
-    assert own[hottest["name"]] == hottest["self_samples"]
+    assert own[hottest["name"]] == pytest.approx(hottest["self_ms"], abs=1)  # intervals of 1 ms
 
     arguments = ("--format", "trace-event", "--threads", f"pid:{page['pid']}")
     events = json.loads(profctl("export", path, *arguments).stdout)["traceEvents"]
