@@ -1,0 +1,34 @@
+"""A few rows of `benchmarks/truth_table.py`: the report against a target's own clocks."""
+
+import os
+
+import pytest
+
+from support import truth
+
+
+def missed(checks):
+    return [str(check) for check in checks if not check.holds]
+
+
+@pytest.mark.parametrize(
+    ("engine", "scenario"),
+    [("perf", "kernel"), ("perf", "waits"), ("perf", "bursts"), ("ptrace", "memcpy")],
+)
+def test_every_millisecond_is_accounted_for(engine, scenario):
+    assert not missed(truth.of_thread(*truth.record(scenario, 2000, "--sampler", engine)))
+
+
+def test_a_thread_with_a_quarter_of_a_core_is_runnable():
+    core = {min(os.sched_getaffinity(0))}
+    clocks, report = truth.record("memcpy", 2000, "--sampler", "perf", hogs_per_core=3, cores=core)
+    assert clocks["cpu"] < 0.3 * clocks["span"]
+    assert not missed(truth.of_thread(clocks, report))
+
+
+def test_thousands_of_short_threads_have_their_own_cpu_time():
+    assert not missed(truth.of_brief_threads(*truth.record("churn", 500, "--sampler", "perf")))
+
+
+def test_a_pages_loop_on_a_loaded_machine():
+    assert not missed(truth.js_loop(157, hogs_per_core=2))
