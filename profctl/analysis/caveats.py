@@ -42,8 +42,8 @@ _STACKLESS = {
     stacks.NO_SAMPLES: (
         "gaps",
         ("running", "runnable", "blocked", "idle", "unknown"),
-        "the time{} has no samples, so its state is unknown. "
-        "Record with profctl, fewer threads or a quieter machine.",
+        "the time{} has no samples, so its state is unknown: the recorder was held up, or samples "
+        "only running threads. Record with profctl, on a quiet machine.",
     ),
 }
 

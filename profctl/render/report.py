@@ -26,7 +26,7 @@ def lines(report: Report, layout: Layout, limit: int | None) -> Iterator[str]:
         yield from (f"{' ' if number else '!'} {line}" for number, line in enumerate(wrapped))
     if report.caveats:
         yield ""
-    yield layout.cut(printable(_summary(report)), layout.width)
+    yield _summary(report, layout)
     shown = _threads_to_show(report.threads, limit)
     sections = [_threads(report, shown, layout)]
     if trees := [thread for thread in shown if thread.tree]:
@@ -46,15 +46,16 @@ def lines(report: Report, layout: Layout, limit: int | None) -> Iterator[str]:
             yield from section
 
 
-def _summary(report: Report) -> str:
+def _summary(report: Report, layout: Layout) -> str:
     processes = len({thread.pid for thread in report.threads})
     parts = (
-        report.product,
         f"{report.start_ms / 1000:.2f} s to {report.end_ms / 1000:.2f} s",
         f"{plural(len(report.threads), 'thread')} in {plural(processes, 'process')}",
         f"{report.interval_ms:g} ms interval",
     )
-    return ", ".join(filter(None, parts))
+    rest = ", ".join(parts)
+    product = layout.cut(printable(report.product), max(10, layout.width - len(rest) - 2))
+    return layout.cut(", ".join(filter(None, (product, rest))), layout.width)
 
 
 def _threads_to_show(threads: list[ThreadReport], limit: int | None) -> list[ThreadReport]:
@@ -104,7 +105,7 @@ def _name(function: HotFunction | TreeNode | UnnamedTime) -> str:
 def _origin(function: HotFunction | TreeNode | UnnamedTime) -> str:
     """A library, or a script's file name and line."""
     if function.kind != "js":
-        return function.origin if function.kind == "native" else ""
+        return function.origin.rpartition("/")[2] if function.kind == "native" else ""
     script, line, *_ = function.origin.rsplit(":", 2 if function.origin.count(":") > 1 else 1)
     if not line.isdigit():  # there was no column
         script, _, line = function.origin.rpartition(":")
