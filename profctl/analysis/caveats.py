@@ -7,10 +7,11 @@ from profctl.analysis.results import ThreadReport
 from profctl.profile import stacks
 from profctl.profile.model import Caveat, Profile
 from profctl.profile.provenance import Provenance
+from profctl.settings.threads import MAIN_THREAD
 from profctl.text import plural
 
 _LEAST_SHARE = 0.05  # of time without a stack or a name
-_LEAST_STACKLESS_MS = 10  # in one thread, if it is too little to show among all of them
+_LEAST_MS = {"sampler": 10, "firefox": 100}  # without a stack, in one thread
 _LEAST_BUSY_MS, _LEAST_SLOWDOWN = 1000, 2
 
 # For each label: the caveat's kind, the states that its share is of, and what to say.
@@ -103,17 +104,19 @@ def of_load(threads: Sequence[ThreadReport]) -> Iterator[Caveat]:
 
 
 def of_stackless_time(threads: Sequence[ThreadReport]) -> Iterator[Caveat]:
-    """Over all threads, or else in threads that were asked for by name, however small."""
+    """Over all threads; or else in a main thread, or in those that were asked for by name."""
     groups: dict[str, list[ThreadReport]] = defaultdict(list, {"": list(threads)})
     for thread in threads:
         if thread.source == "sampler":
             groups[f" of {thread.name}"].append(thread)
+        elif thread.name == MAIN_THREAD:
+            groups[f" of {thread.name} {thread.tid}"].append(thread)
     for label, (kind, states, text) in _STACKLESS.items():
         found = []
         for name, group in groups.items():
             ms = sum(thread.stackless_ms.get(label.name, 0) for thread in group)
             whole = sum(thread.states_ms[state] for thread in group for state in states)
-            if ms >= _LEAST_SHARE * whole > 0 and (not name or ms >= _LEAST_STACKLESS_MS):
+            if ms >= _LEAST_SHARE * whole > 0 and (not name or ms >= _LEAST_MS[group[0].source]):
                 found.append((not name, ms, min(1, ms / whole), name))
         if found:
             *_, share, name = max(found)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import IntEnum
 from itertools import chain, repeat
+from operator import sub
 from typing import Any, NamedTuple
 
 Column = Any  # a numpy array; or an `array.array`, so that saving a recording needs no numpy
@@ -80,8 +81,11 @@ class Samples:
         part = Samples(max(began, window.start), end, cpu, state, stack, count, self.spacing)
         for row in {0, len(part) - 1} if len(part) else ():
             whole = Window(ends[first + row - 1] if row else began, part.end[row])
-            if part.cpu is not None and whole.duration:
-                part.cpu[row] *= whole.overlap(window) / whole.duration
-            if whole.end > window.end:
-                part.end[row], part.count[row] = window.end, 0
+            share = whole.overlap(window) / whole.duration if whole.duration else 1.0
+            if part.cpu is not None:
+                part.cpu[row] *= share
+            # The recorder's samples are spread evenly over it, and the last is at its end.
+            skipped = max(0, window.start - whole.start) / (whole.duration or 1)
+            counts = (int(part.count[row] * each + 1e-6) for each in (skipped + share, skipped))
+            part.end[row], part.count[row] = min(whole.end, window.end), sub(*counts)
         return part

@@ -21,8 +21,9 @@ _CALLS = {
     "sleep": r"sleep|delayexecution",
     "event": r"poll|select|kevent|mach_msg|pause|accept|removeiocomp|message|msgwait",
     "condition": r"futex|wait|recv|^syscall",
-    "io": r"(?<!th)read|write|send|sync|open|close|stat(64|x)?$|rename|unlink|mkdir|getdents"
-    r"|truncate|fallocate|ioctl|fcntl|flock|connect|file$",
+    "io": r"(^|_)(p?read|p?write|send|f?(data)?sync|msync|open|close|[fl]?stat|rename|unlink|mkdir"
+    r"|getdents|f?truncate|fallocate|ioctl|fcntl|flock|connect)(v|at|to|m?msg|x|\d|_nocancel)*$"
+    r"|file$",
 }
 # Rust and C++ wait for a lock, a thread or a reply through the same calls as for new work.
 _BLOCKING_CALLER = re.compile(r"lock_contended|(read|write)_contended|::join\b|Once\w*::call")
@@ -54,6 +55,8 @@ def system_call(stacks: Stacks, stack: int) -> str | None:
     kinds = [_kind(function.name[:200]) for function in top if function.kind != "address"]
     if top and not kinds:
         return None
+    if top and top[0].kind != "address" and kinds[0] is None and "syscall" not in top[0].name:
+        return ""  # such as memcpy, whatever called it
     known = [kind for kind in kinds if kind is not None]
     # The outermost call knows best: pthread_join waits in the same futex as a condition does.
     return "" if "" in known or not known else known[-1]

@@ -58,7 +58,7 @@ class ThreadEncoder:
         self._categories = {name: index for index, name in enumerate(document.categories)}
         self._indexed = indexed_fields(document)
         self._cpu_unit = NANOSECONDS_PER_CPU_UNIT.get(document.cpu_unit, 1)
-        is_old = document.meta.get("version", 0) < _FIRST_WITHOUT_OPTIMIZATIONS
+        is_old = (document.number("version") or 0) < _FIRST_WITHOUT_OPTIMIZATIONS
         self._frame_columns = [c for c in _FRAME_COLUMNS if is_old or c != "optimizations"]
 
     def encode(self, thread: Thread) -> GeckoThread:

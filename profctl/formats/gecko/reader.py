@@ -67,7 +67,7 @@ def to_profile(root: GeckoProcess) -> Profile:
         text = "Only the parent process is here: Firefox saved it before gathering its children."
         profile.caveats.append(Caveat("missing_processes", text))
     if "cycles" in root.cpu_unit:
-        text = "CPU time is estimated from cycles: the highest rate seen counts as a whole core."
+        text = "CPU time is estimated from cycles: about the highest rate counts as a whole core."
         profile.caveats.append(Caveat("estimated_cpu", text))
     if meta.get("version", 0) > files.NEWEST_VERSION:
         text = "The format is newer than profctl, and may be misread."

@@ -1,8 +1,6 @@
 """A thread's samples as columns, with the file's units and its way of sampling settled."""
 
-from collections.abc import Sequence
 from functools import cached_property
-from itertools import chain
 
 import numpy as np
 
@@ -14,7 +12,7 @@ from profctl.formats.gecko.document import (
 )
 from profctl.formats.gecko.repeats import without_repeats
 from profctl.formats.gecko.states import Method, Snapshots, tile
-from profctl.profile.model import Thread
+from profctl.profile.model import ProfiledProcess, Thread
 from profctl.profile.samples import Samples, Window
 from profctl.profile.stacks import NO_STACK
 
@@ -24,6 +22,7 @@ _FULL_SPEED = 0.99  # the quantile of cycles per millisecond that counts as a wh
 class SampleReader:
     def __init__(self, root: GeckoProcess, sampler_interval: float | None) -> None:
         self._root, self._sampler_interval = root, sampler_interval
+        self._pauses: dict[ProfiledProcess, np.ndarray] = {}
         # simpleperf and perf convert to this format, and sample only threads that have a CPU.
         is_firefox = "configuration" in root.meta or "sampleUnits" in root.meta
         self._running_only = bool(root.meta.get("presymbolicated")) and not is_firefox
@@ -32,7 +31,9 @@ class SampleReader:
         self, raw: GeckoThread, process: GeckoProcess, thread: Thread, window: Window
     ) -> Samples:
         offset = thread.offset_ms
-        found = _snapshots(raw, offset, [*chain(window, *thread.process.pauses)])
+        if (pauses := self._pauses.get(thread.process)) is None:
+            pauses = self._pauses[thread.process] = np.append(thread.process.pauses, [np.inf] * 2)
+        found = _snapshots(raw, offset, np.append(pauses, window))
         if found.stack.max(initial=NO_STACK) >= len(thread.stacks):
             raise damaged(f"a sample of {thread} has a stack that is out of range")
         if process.cpu_unit in NANOSECONDS_PER_CPU_UNIT:
@@ -46,13 +47,15 @@ class SampleReader:
             interval = self._sampler_interval or interval
         started = process.number("profilingStartTime")
         beginnings = [thread.born, None if started is None else started + offset]
-        method = Method(max(interval, 0.001), self._running_only, thread.engine)
+        method = Method(max(interval, 0.001), self._running_only, thread.engine, pauses)
         return tile(found, thread, method, [each for each in beginnings if each is not None])
 
     @cached_property
     def _all_steps(self) -> tuple[np.ndarray, np.ndarray]:
         """The time and the CPU from each sample to the next, in every thread."""
-        threads = [_snapshots(raw, 0, []) for each in self._root.walk() for raw in each.threads]
+        threads = [
+            _snapshots(raw, 0, np.zeros(0)) for each in self._root.walk() for raw in each.threads
+        ]
         times = np.concatenate([np.diff(each.time) for each in threads])
         return times, np.concatenate([each.cpu[1:] for each in threads])
 
@@ -69,9 +72,9 @@ class SampleReader:
         return float(np.quantile(cycles[busy] / times[busy], _FULL_SPEED)) if busy.any() else 1.0
 
 
-def _snapshots(raw: GeckoThread, offset: float, edges: Sequence[float]) -> Snapshots:
+def _snapshots(raw: GeckoThread, offset: float, edges: np.ndarray) -> Snapshots:
     kept = [np.zeros((4, 0))]
-    for rows, taken in without_repeats(raw, [edge - offset for edge in edges]):
+    for rows, taken in without_repeats(raw, edges - offset):
         stacks = [NO_STACK if row.stack is None else row.stack for row in rows]
         columns = [row.time for row in rows], stacks, [row.cpu for row in rows], taken
         kept.append(np.array(columns, float))

@@ -25,8 +25,8 @@ from profctl.settings.threads import MAIN_THREAD
 
 # A sample stands for the time since the last one, up to the greater of these.
 _LONGEST_STEP_MS, _LONGEST_STEP_INTERVALS = 100, 10
-_LONGEST_PREEMPTION_MS = 250
-_ASLEEP, _SPINNING = 0.1, 0.9  # shares of a CPU
+_LONGEST_PREEMPTION_MS, _LONGEST_WITHOUT_NATIVE_MS = 250, 100
+_ASLEEP, _WORKING, _SPINNING = 0.1, 0.7, 0.9  # shares of a CPU
 _MOST_JIT_FRAMES = 16  # in a row
 _WAIT_CATEGORIES = ("Idle", "Off-CPU")
 
@@ -42,6 +42,7 @@ class Method(NamedTuple):
     interval: float
     running_only: bool  # whether a thread has samples only while it has a CPU
     engine: str | None  # of profctl's sampler, in a file from 0.1.0
+    pauses: np.ndarray  # each one's start and end, and last an empty one at infinity
 
 
 class _Meaning(NamedTuple):
@@ -79,6 +80,7 @@ def tile(found: Snapshots, thread: Thread, method: Method, beginnings: list[floa
     is_gap = count == 0
     if has_cpu:
         _find_unseen_waits(found, step, meaning, stacks)
+        cpu = _without_excess(cpu, time) if (cpu > step).any() else cpu
 
     before = np.where(is_gap | np.roll(is_gap, 1), rows, np.maximum(rows - 1, 0))
     is_wait, running = meaning.is_wait, meaning.running
@@ -116,6 +118,12 @@ def tile(found: Snapshots, thread: Thread, method: Method, beginnings: list[floa
     return samples
 
 
+def _without_excess(cpu: np.ndarray, time: np.ndarray) -> np.ndarray:
+    """CPU time that is too much for its step was used earlier, and only counted late."""
+    ahead = np.maximum.accumulate((np.nancumsum(cpu) - time)[::-1])[::-1]
+    return np.where(np.isnan(cpu), cpu, np.diff(ahead + time, prepend=0).round(6).clip(0))
+
+
 def _without_jit(stack: np.ndarray, stacks: Stacks) -> np.ndarray:
     """An address in no library, called by a JS function, is that function's own compiled code."""
     distinct, places = np.unique(stack, return_inverse=True)
@@ -133,15 +141,16 @@ def _meaning(found: Snapshots, start: float, thread: Thread, method: Method) -> 
     is_labelled = _labelled_waits(stacks)
     labels_idle = thread.name == MAIN_THREAD or any(is_labelled)
     distinct, places = np.unique(found.stack, return_inverse=True)
-    # Code without a name can only be judged by the CPU that all its samples had.
+    # The CPU that all of a function's samples had tells whether it really waits.
     tops: dict[object, int] = {}
     top = np.array([tops.setdefault(stacks.top(s).function, len(tops)) for s in distinct.tolist()])
     elapsed = np.bincount(top[places], np.diff(found.time, prepend=start))
     used = np.bincount(top[places], np.nan_to_num(found.cpu))
-    is_asleep = ((used < _ASLEEP * elapsed) & ~np.isnan(found.cpu).all())[top].tolist()
+    shares = (used / np.maximum(elapsed, 1e-9))[top].tolist()
+    has_cpu = not np.isnan(found.cpu).all()
     by_name = method.engine is None and not method.running_only
 
-    def of(stack: int, sleeps: bool) -> tuple[int, int, State, bool, bool]:
+    def of(stack: int, cpu_share: float) -> tuple[int, int, State, bool, bool]:
         function = stacks.top(stack).function
         if function == NO_SAMPLES:
             return stacks.stackless(UNSEEN_RUNNING), stack, State.UNKNOWN, False, False
@@ -153,14 +162,14 @@ def _meaning(found: Snapshots, start: float, thread: Thread, method: Method) -> 
         call = waits.system_call(stacks, stack) if is_system else ""
         if call == "":
             return stack, stack, State.RUNNABLE, True, False
-        if call is None and not sleeps:
+        if call is None and (cpu_share >= _ASLEEP or not has_cpu):
             return stack, stack, State.UNKNOWN, False, False
         is_blocked = labels_idle and call != "event"
         state = State.BLOCKED if is_blocked else waits.wait_state(stacks, stack)
-        running = stack if call in ("io", "lock") else NO_STACK
+        running = stack if call in ("io", "lock") or cpu_share >= _WORKING else NO_STACK
         return running, stack, state, bool(waits.SELDOM_WAITS.match(function.name)), call == "io"
 
-    columns = np.array(list(map(of, distinct.tolist(), is_asleep)), int)[places].T
+    columns = np.array(list(map(of, distinct.tolist(), shares)), int)[places].T
     return _Meaning(columns[0], columns[1], columns[2], columns[3] > 0, columns[4] > 0)
 
 
@@ -187,8 +196,7 @@ def _with_gaps(
     is_gap &= ~(np.roll(meaning.in_io, 1) & (cpu <= interval))
     if method.engine == "perf":  # its timer fires by CPU time, so more than that was not sampled
         is_gap |= cpu > 2 * interval
-    pauses = np.array([*thread.process.pauses, (np.inf, np.inf)])
-    next_pause = pauses[np.searchsorted(pauses[:, 1], time - step, "right"), 0]
+    next_pause = method.pauses[np.searchsorted(method.pauses, time - step, "right") & ~1]
     is_paused = (next_pause < time) & (count == 1)
     at = np.flatnonzero((is_gap | is_paused) & (step > interval))
     if not len(at):
@@ -218,7 +226,9 @@ def _find_unseen_waits(
     run = np.cumsum(begins) - 1
     length = np.bincount(run, step * is_still)[run]
     following = np.append(np.flatnonzero(begins)[1:], len(run) - 1)[run]
-    is_long, then_waits = length > _LONGEST_PREEMPTION_MS, meaning.is_wait[following]
+    has_native = any(frame.function.kind in ("native", "address") for frame in stacks.frames)
+    is_long = length > (_LONGEST_PREEMPTION_MS if has_native else _LONGEST_WITHOUT_NATIVE_MS)
+    then_waits = meaning.is_wait[following]
     # In a call that can wait, only the repeats of a sample that found the thread running.
     was_running = (meaning.state == State.RUNNABLE) | (found.cpu[begins][run] > 0) & then_waits
     is_stale = is_still & meaning.may_be_stale & was_running & (is_long | then_waits)

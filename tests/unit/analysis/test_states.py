@@ -44,12 +44,40 @@ def test_a_gap_is_lent_to_no_stack(cli):
 
 
 def test_a_preempted_memcpy_is_not_waiting(cli):
-    copying = "main;memcpy (in libc.so.6)"
+    copying = "main;fwrite (in libc.so.6);memcpy (in libc.so.6)"
     found = report(cli, steady(*[(copying, 4), (copying, 12, 0)] * 10))
     assert self_ms(found) == {"memcpy": 160}
     (main,) = found["threads"]
     assert (main["states_ms"]["running"], main["states_ms"]["runnable"]) == (40, 120)
     assert main["waits"] == []
+
+
+@pytest.mark.parametrize("name", ["recvmsg", "unlink_chunk"])
+def test_a_call_that_sounds_like_a_wait_keeps_the_cpu_time_that_it_uses(cli, name):
+    found = report(cli, steady(*[("a", 1, 0.8), (f"{name} (in libc.so.6)", 1, 0.8)] * 500))
+    assert {f["name"]: f["self_cpu_ms"] for f in found["functions"]} == {"a": 400, name: 400}
+
+
+def test_cpu_time_that_is_counted_in_ticks(cli):
+    (main,) = report(cli, steady(*[("work", 9, 0), ("work", 1, 10)] * 50))["threads"]
+    assert (main["states_ms"]["running"], main["states_ms"]["runnable"]) == (500, 0)
+
+
+def test_without_native_frames_a_script_with_no_cpu_is_blocked(cli):
+    found = report(cli, steady(*[("work", 10), ("syncXHR (app.js:1:2)", 200, 0)] * 3))
+    assert (self_ms(found), found["threads"][0]["states_ms"]["blocked"]) == ({"work": 30}, 600)
+
+
+def test_rows_may_end_before_their_cpu_column(cli):
+    main = thread(samples=steady(("work", 1000)))
+    main["samples"]["data"] = [row[:3] for row in main["samples"]["data"]]
+    assert self_ms(cli("report", process(main), "--json")) == {"work": 1000}
+
+
+def test_sleeping_threads_do_not_hide_a_main_threads_gap(cli):
+    main = thread(samples=steady(("work", 500)) + steady(("work", 500), start=1400))
+    others = [thread("Pool", steady((POLL, 1900, 0)), tid=tid) for tid in range(2, 22)]
+    assert kinds(cli("report", process(main, *others), "--json")) == ["gaps"]
 
 
 def test_a_jit_address_is_its_functions_self_time(cli):
