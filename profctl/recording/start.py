@@ -8,7 +8,7 @@ from profctl.errors import ProfctlError
 from profctl.recording import adoption, unmatched
 from profctl.recording.assembly import NothingRecorded, Saving
 from profctl.recording.backends.base import Target
-from profctl.recording.backends.devtools import Unreachable, already_recording
+from profctl.recording.backends.devtools import STOP_OR_RESTART, Unreachable
 from profctl.recording.backends.firefox import differences
 from profctl.recording.backends.startup import variables
 from profctl.recording.backends.states import AppLaunch, SamplerState
@@ -78,8 +78,7 @@ def _make_way(
             raise ProfctlError("An earlier recording is not tidied up yet.", "Run `profctl stop`.")
         _make_way(adoption.adopt(earlier.state.target, timeout), restart, remarks, timeout)
     elif not restart:
-        error = already_recording()
-        raise ProfctlError(f"{earlier.state.label} is already being recorded.", error.fix)
+        raise ProfctlError(f"{earlier.state.label} is already being recorded.", STOP_OR_RESTART)
     elif earlier.state.backend_states.startup.throwaway:
         raise ProfctlError(
             "This Firefox is on a throwaway profile, and closes when its recording ends.",

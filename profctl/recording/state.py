@@ -12,7 +12,7 @@ from typing import Any, Literal
 import msgspec
 
 from profctl.errors import ProfctlError
-from profctl.recording.backends.base import Backend, Session, Target
+from profctl.recording.backends.base import Backend, Target
 from profctl.recording.backends.registry import BACKENDS
 from profctl.recording.backends.states import BackendStates
 from profctl.remarks import Remarks
@@ -132,7 +132,7 @@ class StoredRecording:
     def backend(self, name: str, remarks: Remarks, timeout: float) -> Backend:
         state = self.state
         own = state.started_at, state.backend_states, self.save
-        return BACKENDS[name](Session(state.target, self.folder, remarks, timeout, *own))
+        return BACKENDS[name](state.target, self.folder, remarks, timeout, *own)
 
     def backends(self, remarks: Remarks, timeout: float) -> list[Backend]:
         return [self.backend(name, remarks, timeout) for name in self.state.backends]

@@ -18,29 +18,6 @@ from profctl.system.process import OsProcess
 Target = OsProcess | App
 
 
-@dataclass
-class Session:
-    """What a backend is given, by each command anew."""
-
-    target: Target
-    folder: Path  # private, and kept until the recording is saved
-    remarks: Remarks
-    timeout: float
-    started_at: float
-    states: BackendStates
-    save: Callable[[], None]  # stores the states, so that a command can carry on after a kill
-
-    @property
-    def process(self) -> OsProcess:
-        assert isinstance(self.target, OsProcess)
-        return self.target
-
-    @property
-    def app(self) -> App:
-        assert isinstance(self.target, App)
-        return self.target
-
-
 @dataclass(frozen=True)
 class BackendStatus:
     """What a backend finds that its recorder is really doing."""
@@ -59,11 +36,28 @@ class Parts:
     seen_names: set[str] = field(default_factory=set)
 
 
+@dataclass
 class Backend(ABC):
-    name: ClassVar[str]
+    """Each command makes it anew, from the recording's state."""
 
-    def __init__(self, session: Session) -> None:
-        self.session, self.states = session, session.states
+    name: ClassVar[str]
+    target: Target
+    folder: Path  # private, and kept until the recording is saved
+    remarks: Remarks
+    timeout: float
+    started_at: float
+    states: BackendStates
+    save: Callable[[], None]  # stores the states, so that a command can carry on after a kill
+
+    @property
+    def process(self) -> OsProcess:
+        assert isinstance(self.target, OsProcess)
+        return self.target
+
+    @property
+    def app(self) -> App:
+        assert isinstance(self.target, App)
+        return self.target
 
     @staticmethod
     def limits(settings: Settings, build: Build) -> list[str]:
@@ -90,15 +84,15 @@ class Backend(ABC):
 
     @abstractmethod
     def snapshot(self) -> None:
-        """Bring what is recorded so far into the session's folder, and go on."""
+        """Bring what is recorded so far into the recording's folder, and go on."""
 
     @abstractmethod
     def halt(self) -> None:
-        """Bring all of it into the session's folder, and end. Safe to repeat at any point."""
+        """Bring all of it into the recording's folder, and end. Safe to repeat at any point."""
 
     @abstractmethod
     def add_part(self, parts: Parts) -> None:
-        """From the session's folder alone."""
+        """From the recording's folder alone."""
 
     def release(self) -> None:  # noqa: B027
         """Put back whatever it changed. The recording is saved, or never began."""

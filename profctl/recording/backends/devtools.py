@@ -10,7 +10,6 @@ from dataclasses import replace
 from profctl.errors import ProfctlError
 from profctl.firefox import devtools_server
 from profctl.firefox.devtools_console import Console, ConsoleError
-from profctl.firefox.gecko import Gecko, as_gecko
 from profctl.formats.files import write_file
 from profctl.formats.gecko.document import DamagedProfile
 from profctl.formats.gecko.files import load, pieces
@@ -54,18 +53,12 @@ _FETCH = """async () => {
   const result = await Services.profiler.getProfileDataAsGzippedArrayBuffer();
   return ChromeUtils.base64URLEncode(result.profile ?? result, {pad: true});
 }"""
+STOP_OR_RESTART = "`profctl stop` saves that recording; --restart saves it and starts anew."
 _log = logging.getLogger(__name__)
 
 
 class Unreachable(ProfctlError):
     """No connection was made, so Firefox's profiler is untouched."""
-
-
-def already_recording() -> ProfctlError:
-    return ProfctlError(
-        "Firefox is already recording, and is left alone.",
-        "`profctl stop` saves that recording; --restart saves it and starts anew.",
-    )
 
 
 class DevToolsBackend(FirefoxBackend):
@@ -76,23 +69,20 @@ class DevToolsBackend(FirefoxBackend):
         gecko = self.local_gecko()
         if gecko is None:
             raise ProfctlError("Firefox has exited.", "`profctl stop` saves what is left.")
-        return devtools_server.connect(gecko, self.session.timeout, may_open)
+        return devtools_server.connect(gecko, self.timeout, may_open)
 
-    def is_alive(self) -> bool:
-        return self.session.target.is_alive()
-
-    def local_gecko(self) -> Gecko | None:
-        return as_gecko(self.session.process) if self.is_alive() else None
+    def by_signal(self) -> SignalBackend:
+        return SignalBackend(**vars(self))
 
     def _control(self, console: Console, method: str) -> None:
         console.call(_CONTROL, method, self._child_patience)
 
     @property
     def _child_patience(self) -> float:
-        return min(self.session.timeout / 2, 15) * 1000
+        return min(self.timeout / 2, 15) * 1000
 
     def start(self, settings: Settings) -> None:
-        self.session.remarks.progress("Connecting to Firefox")
+        self.remarks.progress("Connecting to Firefox")
         try:
             console = self.connect(may_open=True)
         except ProfctlError as error:
@@ -101,13 +91,15 @@ class DevToolsBackend(FirefoxBackend):
             state = self.states.firefox
             wanted = state.configuration or {}
             given = wanted | {"threads": with_main_threads(wanted["threads"])}
-            self.session.remarks.progress("Waiting for Firefox to begin")
+            self.remarks.progress("Waiting for Firefox to begin")
             state.start_sent = time.time()
-            self.session.save()
+            self.save()
             if not console.call(_START, given, self._child_patience):
                 state.start_sent = None
-                self.session.save()
-                raise already_recording()
+                self.save()
+                raise ProfctlError(
+                    "Firefox is already recording, and is left alone.", STOP_OR_RESTART
+                )
 
     def status(self) -> BackendStatus:
         if not self.is_alive():
@@ -134,18 +126,19 @@ class DevToolsBackend(FirefoxBackend):
         profile = load(self.part, Remarks())
         if exited := [child for child in profile.processes if child.meta.get("shutdownTime")]:
             kept = replace(profile, threads=[], processes=exited, other={})
-            write_file(self.session.folder / f"exited-{time.time_ns()}.json", pieces(kept), False)
+            write_file(self.folder / f"exited-{time.time_ns()}.json", pieces(kept), False)
 
     def halt(self) -> None:
         states = self.states
         if states.signal.stop_sent:
-            SignalBackend(self.session).halt()
+            self.by_signal().halt()
         elif not states.devtools.halted:
             try:
                 self._halt_over_devtools()
             except ProfctlError as error:
                 _log.debug("Stopping over DevTools failed: %s", error.cause)
-                if not self._survives(error):
+                grace = min(self.timeout, self.exit_grace) if isinstance(error, ConsoleError) else 0
+                if wait_for(lambda: not self.is_alive(), grace):
                     self.collect_after_exit()
                 # A signal in the middle of gathering would cost the child processes.
                 elif (
@@ -153,18 +146,12 @@ class DevToolsBackend(FirefoxBackend):
                 ):
                     raise
                 else:  # signals are handled off the main thread, so they reach a hung browser
-                    self.session.remarks.warn(f"{error.cause} A signal is used instead.")
-                    SignalBackend(self.session).halt()
-
-    def _survives(self, error: ProfctlError) -> bool:
-        grace = min(self.session.timeout, self.exit_grace) * isinstance(error, ConsoleError)
-        return not wait_for(lambda: not self.is_alive(), grace)
+                    self.remarks.warn(f"{error.cause} A signal is used instead.")
+                    self.by_signal().halt()
 
     def _can_signal(self) -> bool:
         gecko = self.local_gecko()
-        return (
-            gecko is not None and not signal_safety.obstacle(gecko) and bool(gecko.sampler_thread())
-        )
+        return bool(gecko and not signal_safety.obstacle(gecko) and gecko.sampler_thread())
 
     def _halt_over_devtools(self) -> None:
         if not self.is_alive():
@@ -180,7 +167,7 @@ class DevToolsBackend(FirefoxBackend):
                     self.note_collected()
                 self._control(console, "StopProfiler")
             self.states.devtools.halted = True
-            self.session.save()
+            self.save()
 
     def collect_after_exit(self) -> None:
         self.note_early_end("It exited")
@@ -194,21 +181,21 @@ class DevToolsBackend(FirefoxBackend):
         gecko = self.local_gecko()
         self.states.firefox.children = gecko.expected_children() if gecko else []
         self.states.devtools.gathering = True
-        self.session.save()
+        self.save()
         if gecko:  # it has just answered, so its work is this, and a full buffer takes minutes
             console.progress = gecko.process.main_thread_seconds
-        self.session.remarks.progress("Firefox is gathering its profile")
+        self.remarks.progress("Firefox is gathering its profile")
         _log.debug("Fetching the profile over DevTools")
         candidate = self.part.with_suffix(".new")
         try:
             with atomic_write(candidate) as file:
                 for piece in console.stream(_FETCH):
                     file.write(base64.urlsafe_b64decode(piece))
-                    self.session.remarks.progress(f"Fetching it: {format_bytes(file.tell())}")
+                    self.remarks.progress(f"Fetching it: {format_bytes(file.tell())}")
             load(candidate, Remarks())
             candidate.replace(self.part)
             self.states.devtools.gathering = False
-            self.session.save()
+            self.save()
         except (binascii.Error, DamagedProfile) as error:
             raise ConsoleError("sent a damaged profile") from error
         finally:

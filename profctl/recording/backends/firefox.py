@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from profctl.firefox.gecko import Gecko, as_gecko
 from profctl.recording.backends.base import Backend, Parts
 from profctl.settings.catalogue import Build, catalogue
 from profctl.settings.settings import Settings
@@ -46,7 +47,7 @@ def differences(wanted: dict[str, Any], actual: dict[str, Any]) -> list[str]:
 
 
 class FirefoxBackend(Backend):
-    """Firefox's part is one file in the session's folder, whichever way it got there."""
+    """Firefox's part is one file in the recording's folder, whichever way it got there."""
 
     @staticmethod
     def limits(settings: Settings, build: Build) -> list[str]:
@@ -66,12 +67,18 @@ class FirefoxBackend(Backend):
 
     @property
     def part(self) -> Path:
-        return self.session.folder / "firefox.json"
+        return self.folder / "firefox.json"
+
+    def is_alive(self) -> bool:
+        return self.target.is_alive()
+
+    def local_gecko(self) -> Gecko | None:
+        return as_gecko(self.process) if self.is_alive() else None
 
     def note_collected(self, gap: str | None = None) -> None:
         state = self.states.firefox
         state.collected, state.gap = True, state.gap if gap is None else gap
-        self.session.save()
+        self.save()
 
     def add_part(self, parts: Parts) -> None:
         from profctl.formats.gecko.files import load
@@ -84,11 +91,11 @@ class FirefoxBackend(Backend):
             return
         if state.gap:
             provenance.incomplete.append(state.gap)
-        document = load(self.part, self.session.remarks)
+        document = load(self.part, self.remarks)
         pids = {thread.pid for process in document.walk() for thread in process.threads}
         # Firefox hands over the profile of a child that has exited only once.
-        for earlier in sorted(self.session.folder.glob("exited-*.json")):
-            for child in load(earlier, self.session.remarks).processes:
+        for earlier in sorted(self.folder.glob("exited-*.json")):
+            for child in load(earlier, self.remarks).processes:
                 if pids.isdisjoint(thread.pid for thread in child.threads):
                     document.processes.append(child)
         drop_paused_samples(document)

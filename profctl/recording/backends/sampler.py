@@ -15,35 +15,35 @@ class SamplerBackend(Backend):
     name = "sampler"
 
     @property
-    def folder(self) -> Path:
-        return self.session.folder / self.name
+    def spool(self) -> Path:
+        return self.folder / self.name
 
     def start(self, settings: Settings) -> None:
-        self.session.remarks.progress("Starting the sampler")
-        self.folder.mkdir(mode=0o700, exist_ok=True)
-        pid, timeout = self.session.process.pid, self.session.timeout
-        control.start(self.folder, pid, settings, timeout=timeout, **asdict(self.states.sampler))
+        self.remarks.progress("Starting the sampler")
+        self.spool.mkdir(mode=0o700, exist_ok=True)
+        options = asdict(self.states.sampler)
+        control.start(self.spool, self.process.pid, settings, timeout=self.timeout, **options)
 
     def status(self) -> BackendStatus:
-        return BackendStatus(active=control.is_running(self.folder))
+        return BackendStatus(active=control.is_running(self.spool))
 
     def set_paused(self, paused: bool) -> None:
         if not self.status().active:
             raise ProfctlError("The sampler has ended.", "`profctl stop` saves what it recorded.")
-        (control.pause if paused else control.resume)(self.folder, self.session.timeout)
+        (control.pause if paused else control.resume)(self.spool, self.timeout)
 
     def snapshot(self) -> None:
-        control.flush(self.folder, self.session.timeout)
+        control.flush(self.spool, self.timeout)
 
     def halt(self) -> None:
-        control.stop(self.folder, self.session.timeout)
+        control.stop(self.spool, self.timeout)
 
     release = halt
 
     def add_part(self, parts: Parts) -> None:
-        was_running = control.is_running(self.folder)
+        was_running = control.is_running(self.spool)
         if self.merge_into(parts) and not was_running:
-            if crash := crash_line(self.folder):
+            if crash := crash_line(self.spool):
                 parts.provenance.incomplete.append(f"The sampler crashed: {crash}")
             parts.provenance.incomplete.append("The sampler died early, so its threads end there.")
 
@@ -52,7 +52,7 @@ class SamplerBackend(Backend):
         from profctl.formats.files import load
         from profctl.transform.merge import merge
 
-        sampled, notes = load(self.folder, self.session.remarks, "spool"), parts.provenance
+        sampled, notes = load(self.spool, self.remarks, "spool"), parts.provenance
         own = sampled.provenance or notes
         parts.profile = merge(parts.profile, sampled)
         parts.seen_names |= sampled.thread_names

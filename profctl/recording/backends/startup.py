@@ -14,7 +14,6 @@ from profctl.formats.gecko.files import load
 from profctl.recording.backends.base import BackendStatus
 from profctl.recording.backends.devtools import DevToolsBackend
 from profctl.recording.backends.firefox import configuration, with_main_threads
-from profctl.recording.backends.signal.backend import SignalBackend
 from profctl.remarks import Remarks
 from profctl.settings.catalogue import Build
 from profctl.settings.settings import Settings
@@ -79,20 +78,20 @@ class StartupBackend(DevToolsBackend):
                 "This Firefox has no DevTools server.",
                 "Launch it with --fresh-profile, or see `profctl setup`.",
             )
-        wait_for(self._has_launched, self.session.timeout - self.session.process.age())
+        wait_for(self._has_launched, self.timeout - self.process.age())
         return super().connect()
 
     def _has_launched(self) -> bool:
         gecko = self.local_gecko()
         if gecko is None or devtools_server.existing_servers(gecko):
             return True
-        self.session.remarks.progress("Waiting for Firefox to finish launching")
+        self.remarks.progress("Waiting for Firefox to finish launching")
         return False
 
     def status(self) -> BackendStatus:
         if self.states.startup.has_server:
             return super().status()
-        return SignalBackend(self.session).status()
+        return self.by_signal().status()
 
     def mark(self, text: str) -> bool:
         return self.states.startup.has_server and super().mark(text)
@@ -102,8 +101,8 @@ class StartupBackend(DevToolsBackend):
         if state.has_server or not self.is_alive():
             super().halt()
         elif self.states.signal.stop_sent or self._can_signal():
-            SignalBackend(self.session).halt()
-        elif as_gecko(self.session.process) and not state.variables_dropped:
+            self.by_signal().halt()
+        elif as_gecko(self.process) and not state.variables_dropped:
             raise ProfctlError(
                 "This Firefox saves its part only when it quits.",
                 "Quit it, then run `profctl stop`.",
@@ -119,7 +118,7 @@ class StartupBackend(DevToolsBackend):
             load(shutdown, Remarks())
         except BadInput as error:
             if isinstance(error, DamagedProfile):
-                self.session.remarks.warn(f"{error.cause} It is kept.")
+                self.remarks.warn(f"{error.cause} It is kept.")
                 self.states.startup.keep_scratch = True
             self.note_early_end("It was killed, or crashed,")
             return
@@ -130,10 +129,10 @@ class StartupBackend(DevToolsBackend):
 
     def quit(self) -> None:
         """Ask for a clean quit, which is what writes the shutdown file."""
-        self.session.remarks.progress("Closing Firefox")
+        self.remarks.progress("Closing Firefox")
         with contextlib.suppress(ProfctlError), self.connect() as console:
             console.call(_QUIT)
-        wait_for(lambda: not self.is_alive(), self.session.timeout, self._shutdown_size)
+        wait_for(lambda: not self.is_alive(), self.timeout, self._shutdown_size)
 
     def _shutdown_size(self) -> int:
         shutdown = self._scratch / SHUTDOWN_FILE
@@ -166,15 +165,15 @@ class StartupBackend(DevToolsBackend):
 
     def _close_throwaway(self) -> None:
         """Only what is shown to be on that profile: any other may be the user's own."""
-        if self.local_gecko() and self.is_on_throwaway(self.session.process):
+        if self.local_gecko() and self.is_on_throwaway(self.process):
             self.quit()
         left = [each for each in all_processes() if self._is_browser_on_throwaway(each)]
         family = [member for each in left for member in (each, *each.descendants())]
         for each in family:
             each.kill()
-        wait_for(lambda: not any(each.is_alive() for each in family), self.session.timeout)
+        wait_for(lambda: not any(each.is_alive() for each in family), self.timeout)
 
     def _is_browser_on_throwaway(self, process: OsProcess) -> bool:
-        if process == self.session.target or "XRE_PROFILE_PATH" in process.environment():
+        if process == self.target or "XRE_PROFILE_PATH" in process.environment():
             return self.is_on_throwaway(process)
         return bool(as_gecko(process)) and self.is_on_throwaway(process)

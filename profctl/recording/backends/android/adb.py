@@ -5,9 +5,10 @@ import time
 
 from profctl.android import apps as android
 from profctl.android import geckoview_config
+from profctl.android.adb import Device
 from profctl.errors import ProfctlError
 from profctl.firefox.devtools_console import Console, ConsoleError
-from profctl.recording.backends.base import BackendStatus, Session
+from profctl.recording.backends.base import BackendStatus
 from profctl.recording.backends.devtools import DevToolsBackend
 from profctl.settings.settings import Settings
 from profctl.system.waiting import wait_for
@@ -16,23 +17,23 @@ from profctl.system.waiting import wait_for
 class AdbBackend(DevToolsBackend):
     name = "adb"
 
-    def __init__(self, session: Session) -> None:
-        super().__init__(session)
-        self._app, self._device = session.app, session.app.device(session.timeout)
+    @property
+    def _device(self) -> Device:
+        return self.app.device(self.timeout)
 
     def local_gecko(self) -> None:
         """It is on the device, where profctl sends no signals."""
 
     def is_alive(self) -> bool:
         """Raises if the device is unplugged, so that this is never mistaken for an exit."""
-        running = android.app_processes(self._device, self._app.package)
-        parents = [pid for pid, name in running.items() if name == self._app.package]
+        running = android.app_processes(self._device, self.app.package)
+        parents = [pid for pid, name in running.items() if name == self.app.package]
         return any(self.states.adb.pid in (None, pid) for pid in parents)
 
     def connect(self, may_open: bool = False) -> Console:
-        self._app.require_debuggable(self.session.timeout)
-        with self._device.forwarded(self._app.socket) as port:
-            return Console(port, self.session.timeout)
+        self.app.require_debuggable(self.timeout)
+        with self._device.forwarded(self.app.socket) as port:
+            return Console(port, self.timeout)
 
     def start(self, settings: Settings) -> None:
         if launch := self.states.adb.launch:
@@ -41,18 +42,16 @@ class AdbBackend(DevToolsBackend):
             super().start(settings)
 
     def _launch(self, variables: dict[str, str], url: str | None) -> None:
-        device, package = self._device, self._app.package
+        device, package = self._device, self.app.package
         how = (
             ["-a", "android.intent.action.VIEW", "-d", url, "-p", package] if url else self._main()
         )
         # Only a debuggable app, or the debug app, reads the file.
         ours = ["set-debug-app", "--persistent", package]
         before = geckoview_config.debug_app(device)
-        self.states.adb.changed, self.states.adb.debug_app = (
-            True,
-            None if before == ours else before,
-        )
-        self.session.save()
+        self.states.adb.changed = True
+        self.states.adb.debug_app = None if before == ours else before
+        self.save()
         geckoview_config.write_config(device, package, variables)
         if before != ours:
             device.shell("am", *ours)
@@ -62,28 +61,28 @@ class AdbBackend(DevToolsBackend):
 
     def _main(self) -> list[str]:
         question = ("resolve-activity", "--brief", "-c", "android.intent.category.LAUNCHER")
-        answer = self._device.shell("cmd", "package", *question, self._app.package).split()
+        answer = self._device.shell("cmd", "package", *question, self.app.package).split()
         if not answer or "/" not in answer[-1]:
-            raise ProfctlError(f"{self._app} has no launcher activity.", "Give a URL after `--`.")
+            raise ProfctlError(f"{self.app} has no launcher activity.", "Give a URL after `--`.")
         return ["-n", answer[-1]]
 
     def confirm(self) -> BackendStatus:
-        device, package = self._device, self._app.package
+        device, package = self._device, self.app.package
         if self.states.adb.launch:
-            self.session.remarks.progress(f"Waiting for {package} to launch")
-            wait_for(lambda: package in android.debuggable_packages(device), self.session.timeout)
+            self.remarks.progress(f"Waiting for {package} to launch")
+            wait_for(lambda: package in android.debuggable_packages(device), self.timeout)
             self.release()  # the app has read the file by now, or never will
         with self.connect() as console:
             self.states.adb.pid = console.call("() => Services.appinfo.processID")
-            self.session.save()
+            self.save()
         status = self.status()
         if not status.active:
             raise ProfctlError(
-                f"{self._app} is not recording: it did not read its config file.",
+                f"{self.app} is not recording: it did not read its config file.",
                 "Use `profctl start --android` once it runs.",
             )
         self.states.firefox.start_sent = time.time()
-        self.session.save()
+        self.save()
         return status
 
     def halt(self) -> None:
@@ -96,9 +95,9 @@ class AdbBackend(DevToolsBackend):
     def release(self) -> None:
         state = self.states.adb
         if state.changed:
-            geckoview_config.restore_config(self._device, self._app.package)
+            geckoview_config.restore_config(self._device, self.app.package)
             if state.debug_app:
                 self._device.shell("am", *state.debug_app)
             state.changed = False
             with contextlib.suppress(ProfctlError):
-                self.session.save()
+                self.save()

@@ -20,11 +20,11 @@ class DeviceThreadsBackend(SamplerBackend):
 
     @property
     def _watcher(self) -> Worker:
-        return Worker(self.folder, "reader of the device's threads")
+        return Worker(self.spool, "reader of the device's threads")
 
     def start(self, settings: Settings) -> None:
-        self.session.remarks.progress("Reading the app's threads")
-        self.folder.mkdir(mode=0o700, exist_ok=True)
+        self.remarks.progress("Reading the app's threads")
+        self.spool.mkdir(mode=0o700, exist_ok=True)
         sampling = records.Job(
             pid=0,
             engine="procfs",
@@ -34,18 +34,18 @@ class DeviceThreadsBackend(SamplerBackend):
             buffer_bytes=settings.buffer_bytes,
             launching=self.states.sampler.launching,
         )
-        job = device_watcher.WatcherJob(self.session.app, sampling)
-        self._watcher.start(device_watcher.__name__, job, self.session.timeout)
+        job = device_watcher.WatcherJob(self.app, sampling)
+        self._watcher.start(device_watcher.__name__, job, self.timeout)
 
     def set_paused(self, paused: bool) -> None:
-        flag = self.folder / device_watcher.PAUSED
+        flag = self.spool / device_watcher.PAUSED
         flag.touch() if paused else flag.unlink(missing_ok=True)
 
     def snapshot(self) -> None:
         """Each scan is written at once."""
 
     def halt(self) -> None:
-        self._watcher.stop(self.session.timeout)
+        self._watcher.stop(self.timeout)
 
     release = halt
 

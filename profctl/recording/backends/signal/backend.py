@@ -8,14 +8,15 @@ from pathlib import Path
 from typing import Literal
 
 from profctl.errors import ProfctlError, TimedOut
-from profctl.firefox.gecko import SAMPLER_THREAD, Gecko, as_gecko
+from profctl.firefox.gecko import SAMPLER_THREAD, Gecko
 from profctl.formats.gecko.document import DamagedProfile
 from profctl.formats.gecko.files import load
-from profctl.recording.backends.base import BackendStatus, Session
+from profctl.recording.backends.base import BackendStatus
 from profctl.recording.backends.firefox import FirefoxBackend
 from profctl.recording.backends.signal.download_folder import check_writable, download_folder_of
 from profctl.recording.backends.signal.dump import SignalDump
 from profctl.recording.backends.signal.safety import FIRST_VERSION, handler_obstacle
+from profctl.recording.backends.states import SignalState
 from profctl.remarks import Remarks
 from profctl.settings.catalogue import Build, major_of
 from profctl.settings.settings import Settings
@@ -51,12 +52,9 @@ class SignalBackend(FirefoxBackend):
             )
         return found
 
-    def __init__(self, session: Session) -> None:
-        super().__init__(session)
-        self._process, self._state = session.process, session.states.signal
-
-    def _gecko(self) -> Gecko | None:
-        return as_gecko(self._process) if self._process.is_alive() else None
+    @property
+    def _state(self) -> SignalState:
+        return self.states.signal
 
     def _send(self, gecko: Gecko, number: int) -> None:
         if problem := handler_obstacle(gecko):
@@ -65,23 +63,21 @@ class SignalBackend(FirefoxBackend):
 
     def start(self, settings: Settings) -> None:
         gone = ProfctlError("Firefox exited before it began to record.", "Start it again.")
-        if (gecko := self._gecko()) is None:
+        if (gecko := self.local_gecko()) is None:
             raise gone
         self._locate_dump(gecko)
         self.states.firefox.start_sent = time.time()
-        self.session.save()
+        self.save()
         self._send(gecko, signal.SIGUSR1)
-        self.session.remarks.progress("Waiting for Firefox to begin")
-        wait_for(
-            lambda: gecko.sampler_thread() or not self._process.is_alive(), self.session.timeout
-        )
+        self.remarks.progress("Waiting for Firefox to begin")
+        wait_for(lambda: gecko.sampler_thread() or not self.is_alive(), self.timeout)
         self._state.sampler_thread = gecko.sampler_thread()
-        self.session.save()
-        if not self._process.is_alive():
+        self.save()
+        if not self.is_alive():
             raise gone
         if not self._state.sampler_thread:
             raise TimedOut(
-                f"Firefox was signalled, but has not begun after {self.session.timeout:g} s.",
+                f"Firefox was signalled, but has not begun after {self.timeout:g} s.",
                 "It may yet: `profctl status` shows that, and `profctl stop` collects it.",
             )
         self._await_children(gecko)
@@ -96,15 +92,15 @@ class SignalBackend(FirefoxBackend):
             idle = [c for c in children if SAMPLER_THREAD not in c.thread_names().values()]
             return [child.pid for child in idle if child.is_alive()]
 
-        if not wait_for(lambda: not late(), min(self.session.timeout, 10), late):
+        if not wait_for(lambda: not late(), min(self.timeout, 10), late):
             pids = ", ".join(map(str, late()))
-            self.session.remarks.warn(f"These child processes have not begun yet: {pids}.")
+            self.remarks.warn(f"These child processes have not begun yet: {pids}.")
 
     def status(self) -> BackendStatus:
-        gecko, sent = self._gecko(), self.states.firefox.start_sent
+        gecko, sent = self.local_gecko(), self.states.firefox.start_sent
         if gecko and sent and not self._state.sampler_thread:
             # The command that signalled was cut short, and Firefox takes a while to begin.
-            wait_for(gecko.sampler_thread, sent + min(self.session.timeout, 10) - time.time())
+            wait_for(gecko.sampler_thread, sent + min(self.timeout, 10) - time.time())
         return BackendStatus(active=bool(gecko and gecko.sampler_thread()))
 
     def set_paused(self, paused: bool) -> None:
@@ -122,25 +118,25 @@ class SignalBackend(FirefoxBackend):
         self._tidy()
 
     def _locate_dump(self, gecko: Gecko) -> None:
-        name = f"profile_0_{self._process.inner_pid()}.json"
+        name = f"profile_0_{self.process.inner_pid()}.json"
         path = download_folder_of(gecko) / name
-        reached = self._process.reach(path)
+        reached = self.process.reach(path)
         # A folder that is shared with a sandbox can still be reached after Firefox exits.
         shared = path.parent.is_dir() and reached.parent.is_dir()
         shared = shared and path.parent.samefile(reached.parent)
         state = self._state
-        state.dump, state.owner = str(path if shared else reached), self._process.owner()
+        state.dump, state.owner = str(path if shared else reached), self.process.owner()
         state.writes_once = 0 < major_of(gecko.install.version) < _FIRST_TO_WRITE_TWICE
-        self.session.save()
+        self.save()
         _log.debug("Firefox will write its profile to %s", state.dump)
 
     @property
     def _dump(self) -> SignalDump:
-        tag = f"{self.session.started_at * 1000:.0f}"
+        tag = f"{self.started_at * 1000:.0f}"
         return SignalDump(Path(self._state.dump), self._state.owner, tag)
 
     def _ask_for_dump(self) -> None:
-        gecko = self._gecko()
+        gecko = self.local_gecko()
         if gecko and not self._state.dump:
             self._locate_dump(gecko)
         thread = gecko.sampler_thread() if gecko and self.status().active else None
@@ -148,7 +144,7 @@ class SignalBackend(FirefoxBackend):
             self._collect_what_was_left()
             return
         if self._state.sampler_thread not in (None, thread):
-            self.session.remarks.warn("Something else restarted Firefox's profiler meanwhile.")
+            self.remarks.warn("Something else restarted Firefox's profiler meanwhile.")
         check_writable(self._dump.path.parent, self._dump.owner)
         self._dump.make_way()
         try:
@@ -163,11 +159,11 @@ class SignalBackend(FirefoxBackend):
 
     def _note_stop_sent(self, certainty: Literal["maybe", "yes"]) -> None:
         self._state.stop_sent = certainty
-        self.session.save()
+        self.save()
 
     def _check_space(self) -> None:
         """Firefox discards the recording even if it could not write it."""
-        folder, seconds = self._dump.path.parent, time.time() - self.session.started_at
+        folder, seconds = self._dump.path.parent, time.time() - self.started_at
         needed = min((16 << 20) + seconds * (2 << 20), 1 << 30)
         if (free := shutil.disk_usage(folder).free) < needed:
             raise ProfctlError(
@@ -178,11 +174,11 @@ class SignalBackend(FirefoxBackend):
 
     def _collect_what_was_left(self) -> None:
         """Firefox is not recording. Someone else's SIGUSR2 may have saved it: that file stays."""
-        ended = "Something else stopped its profiler" if self._process.is_alive() else "It exited"
+        ended = "Something else stopped its profiler" if self.is_alive() else "It exited"
         gap = f"Firefox's own part is missing. {ended} before it was saved."
         status = self._dump.status(self._dump.path) if self._state.dump else None
-        if status and status.st_mtime >= self.session.started_at and not self._take(False):
-            self.session.remarks.note(f"Firefox had already saved its part as {self._dump.path}.")
+        if status and status.st_mtime >= self.started_at and not self._take([self._dump.path]):
+            self.remarks.note(f"Firefox had already saved its part as {self._dump.path}.")
             gap = ""
         self._state.tidied = True
         self.note_collected(gap)
@@ -192,35 +188,35 @@ class SignalBackend(FirefoxBackend):
 
         def has_ended() -> bool:
             dump.keep_first_write()
-            return not self._process.is_alive() or state.ending not in self._process.thread_names()
+            return not self.is_alive() or state.ending not in self.process.thread_names()
 
         def progress() -> list[int]:
             sizes = dump.sizes()
-            self.session.remarks.progress(f"Firefox is saving: {format_bytes(sum(sizes))}")
+            self.remarks.progress(f"Firefox is saving: {format_bytes(sum(sizes))}")
             return sizes
 
         if state.stop_sent == "maybe":
-            began = wait_for(lambda: dump.versions() or has_ended(), min(self.session.timeout, 5))
-            if not began and (gecko := self._gecko()):
+            began = wait_for(lambda: dump.versions() or has_ended(), min(self.timeout, 5))
+            if not began and (gecko := self.local_gecko()):
                 self._send(gecko, signal.SIGUSR2)
             self._note_stop_sent("yes")
-        ended = wait_for(has_ended, self.session.timeout, progress)
-        damaged = self._take(True)
+        ended = wait_for(has_ended, self.timeout, progress)
+        damaged = self._take(dump.versions())
         self.states.firefox.gap = self._gap(bool(ended), damaged)
-        self.session.save()
+        self.save()
         if not ended:
             raise TimedOut(
-                f"Firefox's saving has made no progress for {self.session.timeout:g} s.",
+                f"Firefox's saving has made no progress for {self.timeout:g} s.",
                 "When it responds, run `profctl stop` again; it will not be signalled twice.",
             )
         state.damaged = [path.name for path in damaged]
         self.note_collected()
 
-    def _take(self, with_first_write: bool) -> list[Path]:
+    def _take(self, versions: list[Path]) -> list[Path]:
         """Copy the best version that is whole. Returns those that are better, but damaged."""
         damaged = []
         candidate = self.part.with_suffix(".new")
-        for path in self._dump.versions() if with_first_write else [self._dump.path]:
+        for path in versions:
             self._dump.copy(path, candidate)
             try:
                 has_children = "misc" in load(candidate, Remarks()).meta
@@ -230,7 +226,7 @@ class SignalBackend(FirefoxBackend):
                 continue
             candidate.replace(self.part)
             self._state.parent_only = not has_children
-            self.session.save()
+            self.save()
             break
         return damaged
 
@@ -251,7 +247,7 @@ class SignalBackend(FirefoxBackend):
         if not state.tidied:
             self._dump.clear(keep=[self._dump.path.with_name(n) for n in state.damaged])
             state.tidied = True  # from here on, that name is the older file's
-            self.session.save()
+            self.save()
         self._dump.restore_older()
         if self._dump.status(self._dump.older):
-            self.session.remarks.note(f"An older file of that name is now {self._dump.older}.")
+            self.remarks.note(f"An older file of that name is now {self._dump.older}.")
