@@ -10,7 +10,7 @@ from profctl.firefox.profiles import user_of
 from profctl.recording.backends.base import Target
 from profctl.recording.backends.registry import BACKENDS
 from profctl.recording.backends.signal import safety as signal_safety
-from profctl.recording.backends.startup import SCRATCH_POINTER, THROWAWAY_PROFILE
+from profctl.recording.backends.startup import SCRATCH_POINTER
 from profctl.recording.backends.states import FirefoxState, StartupState
 from profctl.recording.facts import label_of
 from profctl.recording.state import RecordingState, StoredRecording
@@ -55,12 +55,12 @@ def repair(recording: StoredRecording, remarks: Remarks, timeout: float) -> None
     state, states = recording.state, recording.state.backend_states
     remarks.warn(f"The state in {recording.folder} is damaged, so the threads are not filtered.")
     if pointer := read_small_file(recording.folder / SCRATCH_POINTER):
-        scratch = Path(pointer)
-        if gecko := user_of(scratch / THROWAWAY_PROFILE):  # the folder may be named for a wrapper
+        startup = states.startup = StartupState(pointer)
+        if gecko := user_of(startup.throwaway_profile):  # the folder may be named for a wrapper
             state.target = gecko.process
         state.backends = ["startup"]
-        throwaway, socket = scratch / THROWAWAY_PROFILE, scratch / "socket"
-        states.startup = StartupState(pointer, throwaway.exists(), has_server=socket.exists())
+        startup.throwaway = startup.throwaway_profile.exists()
+        startup.has_server = Path(pointer, "socket").exists()
     elif adopted := adopt(state.target, timeout):
         state.backends, state.label = adopted.state.backends, adopted.state.label
     elif (recording.folder / "firefox.json").exists():

@@ -8,7 +8,6 @@ import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import psutil
@@ -20,12 +19,7 @@ from profctl.firefox.program import Program, locate
 from profctl.firefox.throwaway import make_profile
 from profctl.recording import stop
 from profctl.recording.assembly import Saved, Saving
-from profctl.recording.backends.startup import (
-    SCRATCH_POINTER,
-    SHUTDOWN_FILE,
-    THROWAWAY_PROFILE,
-    StartupBackend,
-)
+from profctl.recording.backends.startup import SCRATCH_POINTER, StartupBackend
 from profctl.recording.backends.states import StartupState
 from profctl.recording.facts import label_of
 from profctl.recording.launch_plan import (
@@ -116,13 +110,13 @@ def _set_the_stage(
     (recording.folder / SCRATCH_POINTER).write_bytes(os.fsencode(scratch))
     arguments = list(program.command)
     if options.fresh_profile:
-        make_profile(scratch / THROWAWAY_PROFILE, options.template, options.prefs)
-        arguments += ["--new-instance", "--profile", str(scratch / THROWAWAY_PROFILE)]
+        make_profile(startup.throwaway_profile, options.template, options.prefs)
+        arguments += ["--new-instance", "--profile", str(startup.throwaway_profile)]
     if planned.has_server and option_value(arguments, SERVER_FLAG.lstrip("-")) is None:
         arguments += [SERVER_FLAG, new_address(scratch)]
     stale = ("MOZ_PROFILER_STARTUP_FEATURES", "MOZ_PROFILER_STARTUP_DURATION", "MOZ_PROFILER_HELP")
     inherited = {name: value for name, value in os.environ.items() if not name.startswith(stale)}
-    shutdown = {"MOZ_PROFILER_SHUTDOWN": str(scratch / SHUTDOWN_FILE)}
+    shutdown = {"MOZ_PROFILER_SHUTDOWN": str(startup.shutdown_file)}
     return arguments, inherited | planned.variables | shutdown
 
 
@@ -249,7 +243,7 @@ class Launch:
                 stop.discard(recording, self.remarks, self.timeout)
                 other = running[0].process.pid
                 raise handed_over(f"{self.program} exited while PID {other} runs", "probably ")
-            if not Path(self.startup.scratch, SHUTDOWN_FILE).exists():
+            if not self.startup.shutdown_file.exists():
                 gap = f"{self.program} ended before a Firefox opened its profile."
                 firefox = recording.state.backend_states.firefox
                 firefox.collected, firefox.gap = True, gap

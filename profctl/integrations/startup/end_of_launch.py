@@ -33,7 +33,7 @@ class EndedEarly(Exception):
 
 
 def await_end_of_launch(
-    launched: Launch, profile: Path, began: float, linger: float, check: Callable[[], None]
+    launched: Launch, began: float, linger: float, check: Callable[[], None]
 ) -> None:
     """`began` is a time before the launch. `check` raises if the user has had enough."""
 
@@ -46,6 +46,7 @@ def await_end_of_launch(
 
         return bool(wait_for(is_met, seconds))
 
+    profile = launched.startup.throwaway_profile
     if not until(lambda: launched.firefox and _has_restored(profile, began), launched.timeout):
         raise TimedOut(
             f"{launched.program} has not finished launching after {launched.timeout:g} s.",

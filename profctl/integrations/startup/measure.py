@@ -11,12 +11,7 @@ from pathlib import Path
 
 from profctl.errors import BadInput, ProfctlError
 from profctl.firefox.prefs import PrefValue
-from profctl.firefox.profiles import (
-    is_profile_folder,
-    known_profiles,
-    names_a_profile,
-    user_of,
-)
+from profctl.firefox.profiles import is_profile_folder, known_profiles, names_a_profile, user_of
 from profctl.firefox.program import identify
 from profctl.formats import files
 from profctl.integrations.startup import strace
@@ -31,7 +26,7 @@ from profctl.integrations.startup.timeline import (
 from profctl.profile.model import Profile
 from profctl.recording import stop
 from profctl.recording.assembly import Saving
-from profctl.recording.backends.startup import SHUTDOWN_FILE, THROWAWAY_PROFILE
+from profctl.recording.backends.states import StartupState
 from profctl.recording.launch import Launch, dry_run, launch
 from profctl.recording.launch_plan import LaunchOptions
 from profctl.recording.lookup import NotRecording, opened
@@ -65,13 +60,9 @@ class Experiment:
     linger: float = 0.0
     timeout: float = DEFAULT_TIMEOUT
 
-    def options(self, prefix: Sequence[str] = ()) -> LaunchOptions:
+    def options(self) -> LaunchOptions:
         return LaunchOptions(
-            fresh_profile=True,
-            template=self.template,
-            prefs=self.prefs,
-            firefox=self.firefox,
-            prefix=prefix,
+            fresh_profile=True, template=self.template, prefs=self.prefs, firefox=self.firefox
         )
 
 
@@ -145,14 +136,13 @@ class _Run:
         self._experiment, self._source, self._remarks = experiment, source, remarks
         self._log, self._trace = folder / "firefox.log", folder / "strace.log"
         self._saved = folder / "profile.json"
-        self._scratch = Path()
+        self._scratch = ""
 
     def record(self, check: Callable[[], None]) -> Profile:
         began = time.time()
         with self._launched() as launched:
-            profile = self._scratch / THROWAWAY_PROFILE
             try:
-                await_end_of_launch(launched, profile, began, self._experiment.linger, check)
+                await_end_of_launch(launched, began, self._experiment.linger, check)
                 launched.backend().quit()
             except EndedEarly:  # it may have quit by itself, and cleanly
                 pass
@@ -162,7 +152,7 @@ class _Run:
                     "Try again with a longer --timeout.",
                 )
             _end_family(launched)
-            if not (self._scratch / SHUTDOWN_FILE).exists():
+            if not launched.startup.shutdown_file.exists():
                 raise self._no_profile(launched)
             launched.finish(Saving(self._saved, force=True, symbols=False))
         return files.load(self._saved, self._remarks)
@@ -177,13 +167,11 @@ class _Run:
             timeline.io_source = "strace"
         if with_io and self._source and not timeline.io:
             self._remarks.warn("No file I/O was recorded.")
-        scratch = os.path.realpath(self._scratch)
-        own = {os.path.realpath(self._log), os.path.join(scratch, SHUTDOWN_FILE)}
+        real = StartupState(os.path.realpath(self._scratch))
+        own = {os.path.realpath(self._log), str(real.shutdown_file)}
         timeline.io = [event for event in timeline.io if event.file not in own]
         for event in timeline.io:
-            event.file = event.file.replace(
-                os.path.join(scratch, THROWAWAY_PROFILE), PROFILE_FOLDER
-            )
+            event.file = event.file.replace(str(real.throwaway_profile), PROFILE_FOLDER)
         return timeline
 
     @contextmanager
@@ -191,13 +179,11 @@ class _Run:
         """However it ends, no process, folder or recording is left."""
         experiment, remarks = self._experiment, Remarks()
         flags = flag_layer(_WITH_MARKER_IO if self._source == "markers" else _SETTINGS)
-        options = experiment.options(
-            strace.command(self._trace) if self._source == "strace" else ()
-        )
+        prefix = strace.command(self._trace) if self._source == "strace" else ()
         with self._log.open("w") as log:
-            options = replace(options, log=log)
+            options = replace(experiment.options(), prefix=prefix, log=log)
             launched = launch(experiment.command, flags, options, remarks, experiment.timeout)
-        self._scratch = Path(launched.startup.scratch)
+        self._scratch = launched.startup.scratch
         try:
             yield launched
         except BaseException:

@@ -3,7 +3,6 @@
 import contextlib
 import os
 import shutil
-from pathlib import Path
 
 from profctl.errors import BadInput, ProfctlError
 from profctl.firefox import devtools_server
@@ -22,8 +21,6 @@ from profctl.system.process import OsProcess, all_processes
 from profctl.system.waiting import wait_for
 
 SCRATCH_POINTER = "scratch"  # in the recording's folder, should its state be damaged
-SHUTDOWN_FILE = "shutdown.json"
-THROWAWAY_PROFILE = "profile"
 _LONGEST_INTERVAL_MS = 1000  # its help says 5000, but the early-startup profiler exits above this
 _QUIT = """() => {
   Services.tm.dispatchToMainThread(() => Services.startup.quit(Ci.nsIAppStartup.eForceQuit));
@@ -63,14 +60,6 @@ class StartupBackend(DevToolsBackend):
 
     name = "startup"
     exit_grace = 10.0  # a browser that is quitting writes the shutdown file
-
-    @property
-    def _scratch(self) -> Path:
-        return Path(self.states.startup.scratch)
-
-    @property
-    def _throwaway(self) -> Path:
-        return self._scratch / THROWAWAY_PROFILE
 
     def connect(self, may_open: bool = False) -> Console:
         if not self.states.startup.has_server:
@@ -113,7 +102,7 @@ class StartupBackend(DevToolsBackend):
     def collect_after_exit(self) -> None:
         if self.states.firefox.collected:
             return
-        shutdown = self._scratch / SHUTDOWN_FILE
+        shutdown = self.states.startup.shutdown_file
         try:
             load(shutdown, Remarks())
         except BadInput as error:
@@ -132,11 +121,10 @@ class StartupBackend(DevToolsBackend):
         self.remarks.progress("Closing Firefox")
         with contextlib.suppress(ProfctlError), self.connect() as console:
             console.call(_QUIT)
-        wait_for(lambda: not self.is_alive(), self.timeout, self._shutdown_size)
-
-    def _shutdown_size(self) -> int:
-        shutdown = self._scratch / SHUTDOWN_FILE
-        return shutdown.stat().st_size if shutdown.exists() else 0
+        file = self.states.startup.shutdown_file
+        wait_for(
+            lambda: not self.is_alive(), self.timeout, lambda: file.exists() and file.stat().st_size
+        )
 
     def release(self) -> None:
         state = self.states.startup
@@ -149,7 +137,7 @@ class StartupBackend(DevToolsBackend):
             with contextlib.suppress(ProfctlError), self.connect() as console:
                 console.call(_FORGET_VARIABLES)
             return
-        doomed = self._throwaway if state.keep_scratch else self._scratch
+        doomed = state.throwaway_profile if state.keep_scratch else state.scratch
         shutil.rmtree(doomed, ignore_errors=True)
 
     def is_on_throwaway(self, process: OsProcess) -> bool:
@@ -160,8 +148,8 @@ class StartupBackend(DevToolsBackend):
             process.environment().get("XRE_PROFILE_PATH"),
             option_value(process.arguments(), "profile"),
         )
-        used = next(filter(None, named), None)
-        return bool(used) and os.path.realpath(str(used)) == os.path.realpath(self._throwaway)
+        used, throwaway = next(filter(None, named), None), self.states.startup.throwaway_profile
+        return bool(used) and os.path.realpath(str(used)) == os.path.realpath(throwaway)
 
     def _close_throwaway(self) -> None:
         """Only what is shown to be on that profile: any other may be the user's own."""

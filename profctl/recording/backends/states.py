@@ -1,5 +1,6 @@
 """What each backend keeps between commands. It saves a step here before it takes the step."""
 
+from pathlib import Path
 from typing import Any, Literal
 
 from msgspec import Struct, field
@@ -40,6 +41,14 @@ class StartupState(Struct):
     has_server: bool = False
     variables_dropped: bool = False
     keep_scratch: bool = False
+
+    @property
+    def throwaway_profile(self) -> Path:
+        return Path(self.scratch, "profile")
+
+    @property
+    def shutdown_file(self) -> Path:
+        return Path(self.scratch, "shutdown.json")
 
 
 class AppLaunch(Struct, frozen=True):
