@@ -10,7 +10,6 @@ from profctl.errors import ProfctlError
 from profctl.firefox import devtools_server
 from profctl.firefox.gecko import Gecko, as_gecko
 from profctl.recording.backends.signal import safety as signal_safety
-from profctl.recording.backends.signal.download_folder import download_folder_of
 from profctl.sampler.control import check_access
 from profctl.settings import config
 from profctl.system.folders import private_folder
@@ -62,7 +61,8 @@ def _signals(gecko: Gecko) -> list[Check]:
         return [_failed("signal", obstacle)]
     handlers = Check("signal", True, "Both handlers are installed.")
     try:
-        return [handlers, Check("download folder", True, str(download_folder_of(gecko)))]
+        folder = signal_safety.download_folder_of(gecko)
+        return [handlers, Check("download folder", True, str(folder))]
     except ProfctlError as error:
         return [handlers, _failed("download folder", error)]
 

@@ -13,11 +13,6 @@ from profctl.firefox.profiles import names_a_profile, profile_for_launch, user_o
 from profctl.firefox.program import Program, identify
 from profctl.recording.backends import startup
 from profctl.recording.backends.signal import safety as signal_safety
-from profctl.recording.backends.signal.download_folder import (
-    check_writable,
-    download_folder,
-    user_dirs_file,
-)
 from profctl.recording.facts import Facts
 from profctl.recording.plan import Plan, make_plan
 from profctl.remarks import Remarks
@@ -115,8 +110,9 @@ def _why_no_signal(program: Program) -> str | None:
         return f"{program} has no signal to save, and its profile allows no DevTools server."
     environment = dict(os.environ)
     try:
-        user_dirs = read_small_file(user_dirs_file(environment))
-        check_writable(download_folder(environment, user_dirs, version), None)
+        user_dirs = read_small_file(signal_safety.user_dirs_file(environment))
+        folder = signal_safety.download_folder(environment, user_dirs, version)
+        signal_safety.check_writable(folder, None)
     except ProfctlError as error:
         return str(error)
     return None

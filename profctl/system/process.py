@@ -1,5 +1,6 @@
 """One process, told apart from any later one that gets its PID."""
 
+import ctypes
 import logging
 import os
 import signal
@@ -12,7 +13,6 @@ from typing import TypeVar
 import msgspec
 import psutil
 
-from profctl.system import pidfd
 from profctl.system.owner import Owner
 
 if sys.platform == "linux":
@@ -21,6 +21,7 @@ else:
     from profctl.system import other_os as system
 
 T = TypeVar("T")
+_PIDFD_SEND_SIGNAL, _PIDFD_OPEN = 424, 434  # MIPS numbers them otherwise, and refuses these
 _log = logging.getLogger(__name__)
 
 
@@ -69,7 +70,7 @@ class OsProcess(msgspec.Struct, frozen=True, tag="process"):
 
     def send(self, number: int) -> bool:
         """Signal exactly this process; False if it is gone. A pidfd makes the check race-free."""
-        descriptor = pidfd.open_for(self.pid)
+        descriptor = _open_pidfd(self.pid)
         try:
             if not self.is_alive():
                 return False
@@ -77,7 +78,7 @@ class OsProcess(msgspec.Struct, frozen=True, tag="process"):
             if descriptor is None:
                 os.kill(self.pid, number)
             else:
-                pidfd.send(descriptor, number)
+                _system_call(_PIDFD_SEND_SIGNAL, descriptor, number, 0, 0)
         except ProcessLookupError:
             return False
         finally:
@@ -170,3 +171,19 @@ class OsProcess(msgspec.Struct, frozen=True, tag="process"):
 
 def all_processes() -> list[OsProcess]:
     return [found for pid in psutil.pids() if pid and (found := OsProcess.find(pid))]
+
+
+def _system_call(*arguments: int) -> int:
+    """Pythons built for old systems, such as conda's, lack `os.pidfd_open`."""
+    result: int = ctypes.CDLL(None, use_errno=True).syscall(*map(ctypes.c_long, arguments))
+    if result < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return result
+
+
+def _open_pidfd(pid: int) -> int | None:
+    """None if the process is gone, or the kernel is old, or a seccomp filter forbids it."""
+    try:
+        return _system_call(_PIDFD_OPEN, pid, 0) if sys.platform == "linux" else None
+    except OSError:
+        return None

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from profctl.errors import ProfctlError
-from profctl.recording.backends.signal.download_folder import download_folder
+from profctl.recording.backends.signal.safety import download_folder
 
 
 @pytest.mark.parametrize(

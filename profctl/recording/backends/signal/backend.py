@@ -13,9 +13,8 @@ from profctl.formats.gecko.document import DamagedProfile
 from profctl.formats.gecko.files import load
 from profctl.recording.backends.base import BackendStatus
 from profctl.recording.backends.firefox import FirefoxBackend
-from profctl.recording.backends.signal.download_folder import check_writable, download_folder_of
+from profctl.recording.backends.signal import safety
 from profctl.recording.backends.signal.dump import SignalDump
-from profctl.recording.backends.signal.safety import FIRST_VERSION, handler_obstacle
 from profctl.recording.backends.states import SignalState
 from profctl.remarks import Remarks
 from profctl.settings.catalogue import Build, major_of
@@ -57,7 +56,7 @@ class SignalBackend(FirefoxBackend):
         return self.states.signal
 
     def _send(self, gecko: Gecko, number: int) -> None:
-        if problem := handler_obstacle(gecko):
+        if problem := safety.handler_obstacle(gecko):
             raise problem
         gecko.process.send(number)
 
@@ -84,7 +83,7 @@ class SignalBackend(FirefoxBackend):
 
     def _await_children(self, gecko: Gecko) -> None:
         """The parent's main thread tells them, and each takes a while the first time."""
-        if major_of(gecko.install.version) == FIRST_VERSION:
+        if major_of(gecko.install.version) == safety.FIRST_VERSION:
             return  # its signal reaches the parent alone
         children = gecko.profiled_children()
 
@@ -119,7 +118,7 @@ class SignalBackend(FirefoxBackend):
 
     def _locate_dump(self, gecko: Gecko) -> None:
         name = f"profile_0_{self.process.inner_pid()}.json"
-        path = download_folder_of(gecko) / name
+        path = safety.download_folder_of(gecko) / name
         reached = self.process.reach(path)
         # A folder that is shared with a sandbox can still be reached after Firefox exits.
         shared = path.parent.is_dir() and reached.parent.is_dir()
@@ -145,7 +144,7 @@ class SignalBackend(FirefoxBackend):
             return
         if self._state.sampler_thread not in (None, thread):
             self.remarks.warn("Something else restarted Firefox's profiler meanwhile.")
-        check_writable(self._dump.path.parent, self._dump.owner)
+        safety.check_writable(self._dump.path.parent, self._dump.owner)
         self._dump.make_way()
         try:
             self._check_space()
