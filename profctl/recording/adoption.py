@@ -33,11 +33,8 @@ def adopt(target: Target, timeout: float) -> StoredRecording | None:
     recording.state.backends = ["devtools" if by_devtools else "signal"]
     if not target.thread_names():  # Windows does not show them
         return recording if by_devtools and is_active(recording, timeout) else None
-    return (
-        recording
-        if gecko.sampler_thread() and (by_devtools or not signal_safety.obstacle(gecko))
-        else None
-    )
+    can_collect = gecko.sampler_thread() and (by_devtools or not signal_safety.obstacle(gecko))
+    return recording if can_collect else None
 
 
 def why_not_adopted(target: Target) -> ProfctlError | None:
@@ -79,8 +76,3 @@ def is_active(recording: StoredRecording, timeout: float) -> bool:
         return any(each.status().active for each in recording.backends(Remarks(), timeout))
     except ProfctlError:
         return True
-
-
-def never_began(recording: StoredRecording, timeout: float) -> bool:
-    """Whether this is only what a killed `start` left."""
-    return recording.state.phase == "starting" and not is_active(recording, timeout)

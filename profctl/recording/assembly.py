@@ -82,14 +82,11 @@ def gather(
             backend.add_part(parts)
         except Exception as error:  # even a bug in one part must not cost the other
             cause = f"The {backend.name} part cannot be read: {getattr(error, 'cause', error)}"
+            others = [each for each in backends if each is not backend]
             if state.phase == "starting":  # it may never have begun
                 remarks.note(cause)
-                return gather(
-                    recording, [each for each in backends if each is not backend], remarks
-                )
-            parts, _ = gather(
-                recording, [each for each in backends if each is not backend], remarks
-            )
+                return gather(recording, others, remarks)
+            parts, _ = gather(recording, others, remarks)
             parts.provenance.incomplete.append(cause)
             return parts, ProfctlError(cause, "Try `profctl stop` again, or delete that folder.")
     return parts, None
@@ -104,14 +101,18 @@ def write(
 ) -> Saved:
     """A provisional file gets a name of its own, so that the whole one can follow."""
     state, profile, notes = recording.state, parts.profile, parts.provenance
+    settings = recording.settings
+    if settings and profile and not notes.incomplete:
+        names = {(thread.name, thread.pid) for thread in profile.threads}
+        unmatched.remark_on_unmatched(settings, names, parts.seen_names, remarks, state=state)
     if profile is None or not profile.threads:
         cause = " ".join([f"Nothing was recorded of {state.label}.", *notes.incomplete])
-        if settings := profile and not notes.incomplete and recording.settings:
-            unmatched.remark_on_unmatched(settings, (), parts.seen_names, remarks, state=state)
+        if settings and profile and not notes.incomplete:
             raise NothingRecorded(f"{cause} No thread matched.", "See `profctl threads`.")
         raise NothingRecorded(cause, "Record it again.")
     profile.provenance = notes
-    _filter(recording, parts, profile, remarks)
+    if settings:
+        keep_matching(profile, settings, keep_first_main=state.has_marks)
     add_marks(profile, state.marks)
     _warn(notes, remarks)
     if saving.symbols:
@@ -126,16 +127,6 @@ def write(
         for t in profile.threads
     ]
     return Saved(path, not notes.incomplete, notes.backends, notes.not_honoured, threads)
-
-
-def _filter(recording: StoredRecording, parts: Parts, profile: Profile, remarks: Remarks) -> None:
-    state, settings = recording.state, recording.settings
-    if settings is None:
-        return
-    threads = {(thread.name, thread.pid) for thread in profile.threads}
-    if not parts.provenance.incomplete:
-        unmatched.remark_on_unmatched(settings, threads, parts.seen_names, remarks, state=state)
-    keep_matching(profile, settings, keep_first_main=state.has_marks)
 
 
 def _warn(notes: Provenance, remarks: Remarks) -> None:

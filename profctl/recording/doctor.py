@@ -16,6 +16,8 @@ from profctl.system.folders import private_folder
 from profctl.system.gate import Gate
 from profctl.system.process import OsProcess
 
+_INSTALLERS = ("dnf install", "zypper install", "pacman -S")
+
 
 @dataclass(frozen=True)
 class Check:
@@ -84,17 +86,9 @@ def _sandbox(gecko: Gecko) -> Check:
 def _strace() -> Check:
     if path := shutil.which("strace"):
         return Check("strace", True, path)
-    install = ("" if os.geteuid() == 0 else "sudo ") + next(
-        (
-            f"{tool} {verb}"
-            for tool, verb in (("dnf", "install"), ("zypper", "install"), ("pacman", "-S"))
-            if shutil.which(tool)
-        ),
-        "apt install",
-    )
-    return Check(
-        "strace", False, "Missing; only `startup --io` needs it.", f"Run `{install} strace`."
-    )
+    installer = next((each for each in _INSTALLERS if shutil.which(each.split()[0])), "apt install")
+    fix = f"Run `{'' if os.geteuid() == 0 else 'sudo '}{installer} strace`."
+    return Check("strace", False, "Missing; only `startup --io` needs it.", fix)
 
 
 def _own_files() -> Check:

@@ -62,7 +62,9 @@ def launch(
     with contextlib.closing(Gate(program.is_firefox, **_streams(program, options))) as gate:
         planned = plan_launch(program, flags, options, gate.pid, remarks)
         planned.plan.announce(remarks, strict)
-        recording = new_recording(_process(gate.pid), planned.plan)
+        if (waiting := OsProcess.find(gate.pid)) is None:
+            raise ProfctlError("The launcher ended before it could run the program.", "Try again.")
+        recording = new_recording(waiting, planned.plan)
         with exclusive(recording.folder, timeout):
             try:
                 arguments, environment = _set_the_stage(program, planned, options, recording)
@@ -80,12 +82,6 @@ def launch(
             recording.state.phase = "recording"
             recording.save()
     return Launch(program, planned, recording, child, earlier_pids, remarks, timeout)
-
-
-def _process(pid: int) -> OsProcess:
-    if process := OsProcess.find(pid):
-        return process
-    raise ProfctlError("The launcher ended before it could run the program.", "Try again.")
 
 
 def _streams(program: Program, options: LaunchOptions) -> dict[str, Any]:
@@ -226,9 +222,8 @@ class Launch:
                 self.backend().start(self.planned.plan.settings)
 
     def _explain_restart(self) -> None:
-        if successors := [
-            each for each in self.family() if "XRE_PROFILE_PATH" in each.environment()
-        ]:
+        successors = [each for each in self.family() if "XRE_PROFILE_PATH" in each.environment()]
+        if successors:
             pid, closes = successors[0].pid, self.startup.throwaway
             after = "" if closes else f" The new one records too; `profctl stop {pid}` saves that."
             self.remarks.warn(f"Firefox restarted, and this recording ends there.{after}")

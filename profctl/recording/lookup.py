@@ -92,12 +92,12 @@ def opened(wanted: Wanted, remarks: Remarks, timeout: float) -> Iterator[StoredR
     with exclusive(folder, timeout) as recording:
         if isinstance(wanted, Claim) and not wanted.holds(recording):
             recording = None
-        recording = recording or (adoption.adopt(target, timeout) if target else None)
+        if recording is None and target:
+            recording = adoption.adopt(target, timeout)
+            if recording is None:
+                idle = f"{label_of(target)} is not being recorded."
+                raise adoption.why_not_adopted(target) or NotRecording(idle)
         if recording is None:
-            if target and (error := adoption.why_not_adopted(target)):
-                raise error
-            if target:
-                raise NotRecording(f"{label_of(target)} is not being recorded.")
             raise NotRecording(
                 "Another profctl ended this recording, so this one saves nothing.",
                 "That command printed where it saved it.",

@@ -51,20 +51,18 @@ def start(
 ) -> Started:
     plan = prepare(target, flags, remarks, timeout, launch)
     require_running(target)
-    folder = folder_for(target)
-    with exclusive(folder, timeout) as earlier:
+    with exclusive(folder_for(target), timeout) as earlier:
         if restart:
             plan.announce(remarks, strict)  # a refusal must come before the old one is ended
         _make_way(earlier or adoption.adopt(target, timeout), restart, remarks, timeout)
         try:
-            started = _begin(target, plan, remarks, timeout, strict, launch)
+            return _begin(target, plan, remarks, timeout, strict, launch)
         except Unreachable as error:
             if plan.resolved.backend != "auto" or plan.firefox != "devtools":
                 raise
             obstacles = plan.facts.obstacles | {"devtools": error}
             plan = make_plan(plan.resolved, replace(plan.facts, obstacles=obstacles))
-            started = _begin(target, plan, remarks, timeout, strict, launch)
-    return started
+            return _begin(target, plan, remarks, timeout, strict, launch)
 
 
 def _make_way(
@@ -72,7 +70,9 @@ def _make_way(
 ) -> None:
     if earlier is None:
         return
-    if earlier.state.phase == "saved" or adoption.never_began(earlier, timeout):
+    # A `start` that was killed leaves a state, but may have begun nothing.
+    never_began = earlier.state.phase == "starting" and not adoption.is_active(earlier, timeout)
+    if earlier.state.phase == "saved" or never_began:
         discard(earlier, remarks, timeout)
         if earlier.folder.exists():
             raise ProfctlError("An earlier recording is not tidied up yet.", "Run `profctl stop`.")

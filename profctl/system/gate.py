@@ -11,6 +11,7 @@ from profctl.errors import ProfctlError
 # It ends if profctl does. Python ignores two signals, which the program must not inherit.
 _WAIT_THEN_EXEC = """
 import marshal, os, signal, sys
+os.set_inheritable(int(sys.argv[2]), False)
 ignored = signal.signal(signal.SIGINT, signal.SIG_IGN) == signal.SIG_IGN
 with open(int(sys.argv[1]), "rb") as pipe:
     order = pipe.read()
@@ -24,7 +25,6 @@ if order:
     except OSError as error:
         os.write(int(sys.argv[2]), error.strerror.encode())
 """
-_CLOSE_ON_EXEC = "import os, sys; os.set_inheritable(int(sys.argv[2]), False)"
 
 
 class Gate:
@@ -37,9 +37,8 @@ class Gate:
             return
         (orders, to_child), (from_child, failures) = os.pipe(), os.pipe()
         self._orders, self._failures = open(to_child, "wb"), open(from_child, "rb")  # noqa: SIM115
-        code = _CLOSE_ON_EXEC + _WAIT_THEN_EXEC
         self.child = subprocess.Popen(
-            [sys.executable, "-I", "-S", "-c", code, str(orders), str(failures)],
+            [sys.executable, "-I", "-S", "-c", _WAIT_THEN_EXEC, str(orders), str(failures)],
             pass_fds=(orders, failures),
             start_new_session=detached,
             **streams,

@@ -48,10 +48,8 @@ class OsProcess(msgspec.Struct, frozen=True, tag="process"):
     def is_alive(self) -> bool:
         if self._ask(system.start_token, "") != self.started or not self.started:
             return False
-        if self._psutil(psutil.Process.status, "") not in (
-            psutil.STATUS_ZOMBIE,
-            psutil.STATUS_DEAD,
-        ):
+        status = self._psutil(psutil.Process.status, "")
+        if status not in (psutil.STATUS_ZOMBIE, psutil.STATUS_DEAD):
             return True
         return len(self.thread_names()) > 1  # only its first thread has ended
 
@@ -113,10 +111,8 @@ class OsProcess(msgspec.Struct, frozen=True, tag="process"):
     def main_thread_seconds(self) -> float:
         """Of CPU time."""
         threads = self._psutil(psutil.Process.threads, None) or []
-        main = next(
-            (each for each in threads if each.id == self.pid), threads[0] if threads else None
-        )
-        return main.user_time + main.system_time if main else 0.0
+        main = [each for each in threads if each.id == self.pid] or threads
+        return main[0].user_time + main[0].system_time if main else 0.0
 
     def owner(self) -> Owner | None:
         if sys.platform == "win32":

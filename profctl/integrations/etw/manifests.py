@@ -73,9 +73,8 @@ def _guid(guid: str) -> str:
 def _string(text: str) -> str:
     """In ASCII, which means the same in every code page."""
     units = memoryview(text.encode("utf-16")).cast("H")[1:]
-    plain = (chr(unit) if unit < 127 and chr(unit) not in '"\\' else None for unit in units)
-    pairs = zip(plain, units, strict=True)
-    return '"' + "".join(char or f"\\x{unit:04X}" for char, unit in pairs) + '"'
+    spelled = (chr(u) if u < 127 and chr(u) not in '"\\' else f"\\x{u:04X}" for u in units)
+    return '"' + "".join(spelled) + '"'
 
 
 def wprp(mask: int) -> str:

@@ -1,7 +1,6 @@
 """A timeline's probes and I/O as one log, with totals. These are also the JSON's fields."""
 
 from collections.abc import Sequence
-from typing import TypeVar
 
 import msgspec
 
@@ -72,9 +71,6 @@ class IoLog(msgspec.Struct):
     log: list[ProbeEntry | IoEntry]
 
 
-G = TypeVar("G", bound=Group)
-
-
 def make_log(timeline: LaunchTimeline, probes: Sequence[Probe]) -> IoLog | None:
     if timeline.io_source is None:
         return None
@@ -94,7 +90,8 @@ def make_log(timeline: LaunchTimeline, probes: Sequence[Probe]) -> IoLog | None:
                 group.total.add(io)
                 if io.main_thread:
                     group.main_thread.add(io)
-    by_file, by_thread = _longest_first([*files.values()]), _longest_first([*threads.values()])
+    by_file = sorted(files.values(), key=_longest_first)
+    by_thread = sorted(threads.values(), key=_longest_first)
     return IoLog(timeline.io_source, list(stages.values()), by_file, by_thread, log)
 
 
@@ -133,5 +130,5 @@ def _sum(first: int | None, second: int | None) -> int | None:
     return None if first is None or second is None else first + second
 
 
-def _longest_first(groups: list[G]) -> list[G]:
-    return sorted(groups, key=lambda group: -group.total.duration_ms)
+def _longest_first(group: Group) -> float:
+    return -group.total.duration_ms

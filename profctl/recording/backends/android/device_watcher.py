@@ -100,7 +100,7 @@ class Watcher:
             try:
                 if not names or number % _LIST_PROCESSES_EVERY == 0:
                     names = android.app_processes(device, self._job.app.package)
-                self._record(names, *scan(device, list(names)), paused, last)
+                self._record(device, names, paused, last)
                 last_seen = time.monotonic() if names else last_seen
             except ProfctlError as error:
                 _log.debug("The scan failed: %s", error.cause)
@@ -109,15 +109,8 @@ class Watcher:
                 return
             time.sleep(SCAN_SECONDS)
 
-    def _record(
-        self,
-        names: dict[int, str],
-        now: int,
-        uptime: int,
-        readings: list[Reading],
-        paused: bool,
-        last: bool,
-    ) -> None:
+    def _record(self, device: Device, names: dict[int, str], paused: bool, last: bool) -> None:
+        now, uptime, readings = scan(device, list(names))
         self._started = self._started or now
         since, now = self._until or now, max(now, self._until)
         # A scan that straddles a pause counts as paused.
