@@ -8,11 +8,12 @@ from profctl.firefox import devtools_server
 from profctl.firefox.gecko import as_gecko
 from profctl.firefox.profiles import user_of
 from profctl.recording.backends.base import Target
+from profctl.recording.backends.registry import BACKENDS
 from profctl.recording.backends.signal import safety as signal_safety
 from profctl.recording.backends.startup import SCRATCH_POINTER
 from profctl.recording.backends.states import FirefoxState, StartupState
 from profctl.recording.facts import label_of
-from profctl.recording.state import BACKENDS, RecordingState, StoredRecording
+from profctl.recording.state import RecordingState, StoredRecording
 from profctl.remarks import Remarks
 from profctl.system.owner import read_small_file
 from profctl.system.process import OsProcess

@@ -6,8 +6,8 @@ from typing import Any
 
 from profctl.errors import ProfctlError
 from profctl.recording.backends.firefox import configuration
+from profctl.recording.backends.registry import BACKENDS
 from profctl.recording.facts import Facts
-from profctl.recording.state import BACKENDS
 from profctl.remarks import Remarks
 from profctl.sampler import control
 from profctl.settings.catalogue import catalogue

@@ -12,13 +12,8 @@ from typing import Any, Literal
 import msgspec
 
 from profctl.errors import ProfctlError
-from profctl.recording.backends.android.adb import AdbBackend
-from profctl.recording.backends.android.device_threads import DeviceThreadsBackend
 from profctl.recording.backends.base import Backend, Target
-from profctl.recording.backends.devtools import DevToolsBackend
-from profctl.recording.backends.sampler import SamplerBackend
-from profctl.recording.backends.signal.backend import SignalBackend
-from profctl.recording.backends.startup import StartupBackend
+from profctl.recording.backends.registry import BACKENDS
 from profctl.recording.backends.states import BackendStates
 from profctl.remarks import Remarks
 from profctl.settings.settings import Settings
@@ -29,9 +24,6 @@ from profctl.system.process import OsProcess
 from profctl.transform.marks import Mark
 
 FORMAT_VERSION = 2
-_FIREFOX = (DevToolsBackend, SignalBackend, StartupBackend, AdbBackend)
-_OUTSIDE = (SamplerBackend, DeviceThreadsBackend)
-BACKENDS: dict[str, type[Backend]] = {backend.name: backend for backend in (*_FIREFOX, *_OUTSIDE)}
 
 
 class RecordingState(msgspec.Struct):
