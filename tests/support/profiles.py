@@ -3,6 +3,8 @@
 import contextlib
 import json
 import os
+import re
+import signal
 import subprocess
 import tempfile
 from pathlib import Path
@@ -125,6 +127,12 @@ def profiler_cli(source, symbol_server=NO_SYMBOL_SERVER):
                 capture_output=True,
                 text=True,
             )
+            if "did not become ready within" in done.stderr + done.stdout:
+                # It gives its own daemon half a second, and leaves a slower one running.
+                os.kill(
+                    int(re.search(r"as pid (\d+)", done.stderr + done.stdout)[1]), signal.SIGKILL
+                )
+                return query(*words)
             assert done.returncode == 0, done.stdout + done.stderr
             return json.loads(done.stdout) if done.stdout.startswith("{") else done.stdout
 

@@ -1,7 +1,7 @@
 """From a thread's runs, samples and waits to its state at every moment."""
 
 from array import array
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections import deque
 from collections.abc import Callable, Iterator
 from functools import cache
@@ -83,12 +83,16 @@ class Timeline:
     def _in_order(self, runs: list[Run]) -> Iterator[Run]:
         """Without overlaps, and each long enough for its CPU time, which a poll may learn late."""
         first, now, last_ending = self.rows.start, self.rows.now, self._ending
+        blanks = self._summary.blanks
         for start, end, cpu, ending, count in runs:
             if end < first or (not count and ending == last_ending == BLOCKED):
                 continue
             if start < first:  # from before the part that the buffer kept
                 cpu = cpu * (end - first) // (end - start)
+            following = bisect_left(blanks, end, key=attrgetter("start"))
+            limit = blanks[following].start if following < len(blanks) else self._summary.end
             start = max(start, now)
+            cpu = min(cpu, max(0, limit - start))
             now, last_ending = max(end, start + cpu), ending
             yield start, now, cpu, ending, count
 
