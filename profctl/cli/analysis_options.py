@@ -2,11 +2,13 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from profctl.cli import options
 from profctl.errors import BadInput
 from profctl.remarks import Remarks
 from profctl.settings.units import parse_bytes
@@ -36,43 +38,9 @@ Between = Annotated[
 Waits = Annotated[
     bool, typer.Option("--waits", help="Count all of a thread's time, also when it waits.")
 ]
-SymbolDirs = Annotated[
-    list[Path] | None,
-    typer.Option("--symbol-dir", metavar="DIR", help="Also look for symbols here. Repeatable."),
-]
-NoSymbols = Annotated[
-    bool, typer.Option("--no-symbols", help="Do not name addresses from local files.")
-]
-SymbolServers = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--symbol-server",
-        metavar="URL",
-        help="A Breakpad symbol server. Repeatable. "
-        "[default: $PROFCTL_SYMBOL_SERVERS, or Mozilla's]",
-    ),
-]
-Debuginfod = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--debuginfod",
-        metavar="URL",
-        help="A debuginfod server. Repeatable. [default: $DEBUGINFOD_URLS]",
-    ),
-]
-Offline = Annotated[bool, typer.Option("--offline", help="Ask no symbol server.")]
-CacheLimit = Annotated[
-    str | None,
-    typer.Option(
-        "--cache-limit",
-        metavar="SIZE",
-        help="Keep at most this much of downloaded symbols. "
-        "[default: $PROFCTL_SYMBOL_CACHE_LIMIT, or 4GiB]",
-    ),
-]
 
 
-def checked_dirs(symbol_dirs: Sequence[Path] | None) -> Sequence[Path]:
+def _checked_dirs(symbol_dirs: Sequence[Path] | None) -> Sequence[Path]:
     for folder in symbol_dirs or ():
         if not folder.is_dir():
             raise BadInput(
@@ -96,7 +64,7 @@ def load_named(
     from profctl.transform.narrowing import narrow
 
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # or importing numpy starts a pool of them
-    folders = checked_dirs(symbol_dirs)
+    folders = _checked_dirs(symbol_dirs)
     profile = narrow(load(path, remarks), threads, between, waits, remarks)
     if not no_symbols:
         from profctl.symbols.resolver import Resolver
@@ -106,34 +74,55 @@ def load_named(
     return profile
 
 
-def make_resolver(
-    remarks: Remarks,
-    symbol_dirs: Sequence[Path] | None = None,
-    symbol_servers: Sequence[str] | None = None,
-    debuginfod: Sequence[str] | None = None,
-    offline: bool = False,
-    cache_limit: str | None = None,
-    timeout: float = DEFAULT_TIMEOUT,
-) -> "Resolver":
+@dataclass
+class SymbolFlags:
     """A flag wins over its environment variable, and an empty one means no server of that kind."""
-    from profctl.symbols.cache import SymbolCache
-    from profctl.symbols.resolver import Resolver
-    from profctl.symbols.servers import Downloader, Server
 
-    folders = checked_dirs(symbol_dirs)
-    cache = SymbolCache(None if cache_limit is None else parse_bytes(cache_limit, "--cache-limit"))
-    cache.trim()
-    if offline:
-        return Resolver(remarks, folders, cache=cache)
-    symbol_servers = (
-        symbol_servers or os.environ.get("PROFCTL_SYMBOL_SERVERS", MOZILLA_SYMBOLS).split()
-    )
-    servers = [Server(url) for url in symbol_servers if url]
-    servers += [Server(url, is_debuginfod=True) for url in debuginfod or () if url]
-    for url in () if debuginfod else os.environ.get("DEBUGINFOD_URLS", "").split():
-        try:
-            servers.append(Server(url, is_debuginfod=True))
-        except BadInput:  # other tools share the variable, and accept more in it
-            remarks.note(f"Skipping '{url}' in DEBUGINFOD_URLS: it is not a plain HTTP URL.")
-    downloader = Downloader(servers, timeout, remarks) if servers else None
-    return Resolver(remarks, folders, cache=cache, downloader=downloader)
+    symbol_dirs: options.SymbolDirs = None
+    symbol_servers: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--symbol-server",
+            metavar="URL",
+            help="A Breakpad symbol server. Repeatable. "
+            "[default: $PROFCTL_SYMBOL_SERVERS, or Mozilla's]",
+        ),
+    ] = None
+    debuginfod: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="URL", help="A debuginfod server. Repeatable. [default: $DEBUGINFOD_URLS]"
+        ),
+    ] = None
+    offline: Annotated[bool, typer.Option("--offline", help="Ask no symbol server.")] = False
+    cache_limit: Annotated[
+        str | None,
+        typer.Option(
+            metavar="SIZE",
+            help="Keep at most this much of downloaded symbols. "
+            "[default: $PROFCTL_SYMBOL_CACHE_LIMIT, or 4GiB]",
+        ),
+    ] = None
+    timeout: options.Timeout = DEFAULT_TIMEOUT
+
+    def resolver(self, remarks: Remarks) -> "Resolver":
+        from profctl.symbols.cache import SymbolCache
+        from profctl.symbols.resolver import Resolver
+        from profctl.symbols.servers import Downloader, Server
+
+        folders = _checked_dirs(self.symbol_dirs)
+        limit = None if self.cache_limit is None else parse_bytes(self.cache_limit, "--cache-limit")
+        cache = SymbolCache(limit)
+        cache.trim()
+        if self.offline:
+            return Resolver(remarks, folders, cache=cache)
+        usual = os.environ.get("PROFCTL_SYMBOL_SERVERS", MOZILLA_SYMBOLS).split()
+        servers = [Server(url) for url in self.symbol_servers or usual if url]
+        servers += [Server(url, is_debuginfod=True) for url in self.debuginfod or () if url]
+        for url in () if self.debuginfod else os.environ.get("DEBUGINFOD_URLS", "").split():
+            try:
+                servers.append(Server(url, is_debuginfod=True))
+            except BadInput:  # other tools share the variable, and accept more in it
+                remarks.note(f"Skipping '{url}' in DEBUGINFOD_URLS: it is not a plain HTTP URL.")
+        downloader = Downloader(servers, self.timeout, remarks) if servers else None
+        return Resolver(remarks, folders, cache=cache, downloader=downloader)

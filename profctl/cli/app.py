@@ -20,6 +20,11 @@ COMMANDS = (
     *("ps", "threads", "features", "presets", "env", "setup", "doctor", "completion"),
     *("report", "open", "symbolicate", "export", "startup", "probes", "vtune", "etw"),
 )
+# These share a module with their like, and each is the function of its name there.
+_SHARED_MODULES = {
+    **dict.fromkeys(("start", "record"), "record"),
+    **dict.fromkeys(("stop", "status", "pause", "resume", "capture", "mark"), "control"),
+}
 _STYLE: dict[str, Any] = {"add_completion": False, "rich_markup_mode": None}
 
 
@@ -47,13 +52,14 @@ class _LazyGroup(TyperGroup):
                 f"There is no command '{cmd_name}'.",
                 did_you_mean(cmd_name, COMMANDS, "`profctl --help` lists the commands."),
             )
-        module = importlib.import_module(f"profctl.cli.{cmd_name}")
+        module = importlib.import_module(f"profctl.cli.{_SHARED_MODULES.get(cmd_name, cmd_name)}")
         holder = typer.Typer(**_STYLE)
         if hasattr(module, "app"):
             holder.add_typer(module.app, name=cmd_name)
         else:
+            function = getattr(module, cmd_name if cmd_name in _SHARED_MODULES else "command")
             settings = getattr(module, "CONTEXT_SETTINGS", None)
-            holder.command(cmd_name, context_settings=settings)(module.command)
+            holder.command(cmd_name, context_settings=settings)(function)
         command = typer.main.get_group(holder).commands[cmd_name]
         _add_option(command, next(each for each in self.params if each.name == "verbose"))
         return command

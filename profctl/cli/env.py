@@ -1,6 +1,8 @@
 """profctl env"""
 
 import os
+import re
+import shlex
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -8,12 +10,47 @@ from typing import Annotated
 import typer
 
 from profctl.cli import options, output
-from profctl.cli.groups import FirefoxFlags, expand_groups
+from profctl.cli.groups import FirefoxFlags
 from profctl.errors import BadInput
-from profctl.settings.shells import SHELLS
 
 
-@expand_groups
+# Each sets a variable in its shell, with the value as text whatever it holds.
+def _posix(name: str, value: str) -> str:
+    return f"export {name}={shlex.quote(value)}"
+
+
+def _fish(name: str, value: str) -> str:
+    escaped = value.replace("\\", "\\\\").replace("'", "\\'")
+    return f"set -gx {name} '{escaped}';"
+
+
+def _powershell(name: str, value: str) -> str:
+    escaped = re.sub("['‘’‚‛]", r"\g<0>\g<0>", value)  # curly quotes end a string too
+    return f"$env:{name} = '{escaped}'"
+
+
+def _dotenv(name: str, value: str) -> str:
+    if re.fullmatch(r"[\w.,:*+/-]*", value):
+        return f"{name}={value}"
+    # Readers agree on single quotes, but not on how to escape anything inside them.
+    if re.search(r"['\\]|\$\{", value):
+        raise BadInput(
+            f"A dotenv file cannot hold {name}={value} safely.",
+            "Leave out the quote, backslash or ${, or choose a shell.",
+        )
+    return f"{name}='{value}'"
+
+
+SHELLS = {
+    "bash": _posix,
+    "zsh": _posix,
+    "fish": _fish,
+    "powershell": _powershell,
+    "dotenv": _dotenv,
+}
+
+
+@options.expand_groups
 def command(
     *,
     settings: FirefoxFlags,

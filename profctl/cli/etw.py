@@ -13,7 +13,16 @@ from profctl.errors import BadInput
 from profctl.system.files import atomic_write, check_output
 from profctl.system.waiting import DEFAULT_TIMEOUT
 
-app = typer.Typer(add_completion=False, rich_markup_mode=None)
+app = typer.Typer(
+    help="""Trace Firefox's probes and file I/O on Windows.
+
+    \b
+    Examples:
+      profctl etw start
+      profctl etw stop -o launch.etl
+      profctl probes launch.csv
+    """
+)
 
 Keywords = Annotated[
     str | None,
@@ -23,18 +32,6 @@ Program = Annotated[
     str | None, typer.Option("--xperf", metavar="PATH", help="Where xperf is, if not on PATH.")
 ]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Print xperf's commands, and run none.")]
-
-
-@app.callback()
-def _etw() -> None:
-    """Trace Firefox's probes and file I/O on Windows.
-
-    \b
-    Examples:
-      profctl etw start
-      profctl etw stop -o launch.etl
-      profctl probes launch.csv
-    """
 
 
 @app.command()
@@ -69,11 +66,12 @@ def manifest(
     for kind, path in paths.items():
         with atomic_write(path, force) as file:
             file.write(texts[kind].replace("\n", "\r\n").encode())
-    if as_json:
-        output.print_json(paths)
-    else:
-        output.print_line(f"Saved {paths['mof']}. As administrator, register it with mofcomp.")
-        output.print_line(f"Saved {paths['wprp']}. Record with it through `wpr -start`.")
+    output.print_result(
+        as_json,
+        paths,
+        f"Saved {paths['mof']}. As administrator, register it with mofcomp.",
+        f"Saved {paths['wprp']}. Record with it through `wpr -start`.",
+    )
 
 
 @app.command()
@@ -101,10 +99,8 @@ def start(
         return
     with interruption.deferred() as interrupted:
         xperf.start(mask, interrupted)
-    if as_json:
-        output.print_json({"tracing": True} | remarks.as_json())
-    else:
-        output.print_line("Tracing. Launch Firefox, quit it, then run `profctl etw stop`.")
+    line = "Tracing. Launch Firefox, quit it, then run `profctl etw stop`."
+    output.print_result(as_json, {"tracing": True} | remarks.as_json(), line)
 
 
 @app.command()
@@ -136,16 +132,10 @@ def stop(
         return
     with interruption.deferred():
         xperf.stop(trace, force)
-    if as_json:
-        output.print_json({"trace": trace, "dump": dump_of(trace)} | remarks.as_json())
-    else:
-        output.print_line(f"Saved {trace} and {dump_of(trace)}, which `profctl probes` reads.")
+    line = f"Saved {trace} and {dump_of(trace)}, which `profctl probes` reads."
+    output.print_result(as_json, {"trace": trace, "dump": dump_of(trace)} | remarks.as_json(), line)
 
 
 def _print_commands(program: str, commands: Iterable[list[str]], as_json: bool) -> None:
     whole = [[program, *arguments] for arguments in commands]
-    if as_json:
-        output.print_json({"commands": whole})
-    else:
-        for words in whole:
-            output.print_line(subprocess.list2cmdline(words))
+    output.print_result(as_json, {"commands": whole}, *map(subprocess.list2cmdline, whole))

@@ -7,7 +7,6 @@ from typing import Annotated
 import typer
 
 from profctl.cli import analysis_options, options, output
-from profctl.cli.vtune import Markers
 from profctl.errors import BadInput
 from profctl.settings.units import format_bytes
 from profctl.system.files import check_output
@@ -26,13 +25,13 @@ def command(
     threads: analysis_options.Threads = None,
     between: analysis_options.Between = None,
     waits: analysis_options.Waits = False,
-    markers: Markers = None,
+    markers: options.Markers = None,
     hostname: Annotated[
         str | None,
         typer.Option(metavar="HOST", help="For VTune, where it was recorded. [default: here]"),
     ] = None,
-    symbol_dirs: analysis_options.SymbolDirs = None,
-    no_symbols: analysis_options.NoSymbols = False,
+    symbol_dirs: options.SymbolDirs = None,
+    no_symbols: options.NoSymbols = False,
     json: options.Json = False,
 ) -> None:
     """Convert a profile for another tool.

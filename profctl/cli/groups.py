@@ -1,44 +1,23 @@
 """Sets of options that several commands take whole."""
 
-import functools
-import inspect
-from collections.abc import Callable
-from dataclasses import asdict, dataclass, is_dataclass
-from typing import TYPE_CHECKING, Annotated, Any
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from profctl.cli import analysis_options, options
+from profctl.cli import options
+from profctl.errors import BadInput
+from profctl.remarks import Remarks
+from profctl.system.waiting import DEFAULT_TIMEOUT
 
 if TYPE_CHECKING:
+    from profctl.android.apps import App
     from profctl.recording.assembly import Saving
+    from profctl.recording.backends.base import Target
     from profctl.settings.layers import Layer
 
 
-def expand_groups(command: Callable[..., None]) -> Callable[..., None]:
-    """Shows typer each field of a dataclass parameter as an option of its own."""
-    parameters: list[inspect.Parameter] = []
-    groups: dict[str, Any] = {}
-    for parameter in inspect.signature(command).parameters.values():
-        if is_dataclass(parameter.annotation):
-            groups[parameter.name] = parameter.annotation
-            parameters += inspect.signature(groups[parameter.name]).parameters.values()
-        else:
-            parameters.append(parameter)
-
-    @functools.wraps(command)
-    def expanded(**values: Any) -> None:
-        for name, group in groups.items():
-            values[name] = group(**{key: values.pop(key) for key in group.__dataclass_fields__})
-        command(**values)
-
-    named = [each.replace(kind=inspect.Parameter.KEYWORD_ONLY) for each in parameters]
-    expanded.__signature__ = inspect.Signature(named)  # type: ignore[attr-defined]
-    expanded.__annotations__ = {each.name: each.annotation for each in named}
-    return expanded
-
-
-@dataclass(frozen=True)
+@dataclass
 class FirefoxFlags:
     """Kept as text, so that one place parses them and reports every problem together."""
 
@@ -67,7 +46,7 @@ class FirefoxFlags:
         return flag_layer(asdict(self))
 
 
-@dataclass(frozen=True)
+@dataclass
 class LaunchFlags(FirefoxFlags):
     sampler: Annotated[
         str | None,
@@ -75,7 +54,7 @@ class LaunchFlags(FirefoxFlags):
     ] = None
 
 
-@dataclass(frozen=True)
+@dataclass
 class SettingFlags(LaunchFlags):
     backend: Annotated[
         str | None,
@@ -83,15 +62,50 @@ class SettingFlags(LaunchFlags):
     ] = None
 
 
-@dataclass(frozen=True)
+@dataclass
 class SaveFlags:
     output: options.Output = None
     force: options.Force = False
-    no_symbols: analysis_options.NoSymbols = False
-    symbol_dirs: analysis_options.SymbolDirs = None
+    no_symbols: options.NoSymbols = False
+    symbol_dirs: options.SymbolDirs = None
     open_viewer: options.Open = False
 
     def saving(self) -> "Saving":
         from profctl.recording.assembly import Saving
 
         return Saving(self.output, self.force, not self.no_symbols, tuple(self.symbol_dirs or ()))
+
+
+@dataclass
+class AndroidFlags:
+    android: Annotated[
+        str | None, typer.Option(metavar="PACKAGE", help="An app on an Android device, over adb.")
+    ] = None
+    device: options.Device = None
+    timeout: options.Timeout = DEFAULT_TIMEOUT
+
+    def app(self, pid: int | None = None) -> "App | None":
+        from profctl.recording.lookup import android_app
+
+        if self.android is None:
+            if self.device is not None:
+                raise BadInput("--device names only the device.", "Add --android PACKAGE.")
+            return None
+        if pid is not None:
+            raise BadInput("A PID and --android both name a target.", "Keep one of the two.")
+        return android_app(self.android.strip(), self.device, self.timeout)
+
+
+@dataclass
+class TargetFlags(AndroidFlags):
+    """Which process or app a command is about, and how long to wait for it."""
+
+    pid: options.Pid = None
+
+    def wanted(self) -> "App | int | None":
+        return self.app(self.pid) or self.pid
+
+    def target(self, remarks: Remarks) -> "Target":
+        from profctl.recording.targets import find_target
+
+        return self.app(self.pid) or find_target(self.pid, remarks)

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from profctl.cli import analysis_options, options, output
+from profctl.cli import options, output
+from profctl.cli.analysis_options import ProfileFile, SymbolFlags
 from profctl.remarks import Remarks
-from profctl.system.waiting import DEFAULT_TIMEOUT
 
 if TYPE_CHECKING:
     from profctl.render.viewer.server import ViewerServer
@@ -20,8 +20,10 @@ if TYPE_CHECKING:
 VIEWER = "https://profiler.firefox.com"
 
 
+@options.expand_groups
 def command(
-    file: analysis_options.ProfileFile,
+    *,
+    file: ProfileFile,
     no_browser: Annotated[bool, typer.Option("--no-browser", help="Only print the URL.")] = False,
     port: Annotated[
         int,
@@ -39,12 +41,7 @@ def command(
             metavar="URL", help=f"The Firefox Profiler. [default: $PROFCTL_VIEWER, or {VIEWER}]"
         ),
     ] = None,
-    symbol_dirs: analysis_options.SymbolDirs = None,
-    symbol_servers: analysis_options.SymbolServers = None,
-    debuginfod: analysis_options.Debuginfod = None,
-    offline: analysis_options.Offline = False,
-    cache_limit: analysis_options.CacheLimit = None,
-    timeout: options.Timeout = DEFAULT_TIMEOUT,
+    symbols: SymbolFlags,
     json: options.Json = False,
 ) -> None:
     """Open a profile in the Firefox Profiler.
@@ -57,41 +54,32 @@ def command(
       profctl open profile.json.gz
       profctl open profile.json.gz --no-browser --port 8000
     """
-    from profctl.formats.files import load
-    from profctl.render.viewer.server import ViewerServer
-
     remarks = output.ShownRemarks()
-    resolver = analysis_options.make_resolver(
-        remarks, symbol_dirs, symbol_servers, debuginfod, offline, cache_limit, timeout
-    )
-    with ViewerServer(load(file, remarks), resolver, viewer or _usual_viewer(), port) as server:
+    with _server(file, symbols, remarks, viewer, port) as server, suppress(KeyboardInterrupt):
         signal.signal(signal.SIGTERM, signal.default_int_handler)
-        with suppress(KeyboardInterrupt):
-            if json:
-                urls = ("url", "profile_url", "symbol_server_url")
-                output.print_json({key: getattr(server, key) for key in urls} | remarks.as_json())
-            else:
-                output.print_line(server.url)
-            _serve(server, file, not no_browser)
+        urls = {key: getattr(server, key) for key in ("url", "profile_url", "symbol_server_url")}
+        output.print_result(json, urls | remarks.as_json(), server.url)
+        _serve(server, file, not no_browser)
 
 
 def show(path: Path) -> None:
     """`--open`: serve until Ctrl-C. The URL goes to stderr, as stdout has the command's result."""
+    with _server(path, SymbolFlags(), output.ShownRemarks()) as server, suppress(KeyboardInterrupt):
+        for number in (signal.SIGINT, signal.SIGTERM):  # the command may have had its own use
+            signal.signal(number, signal.default_int_handler)
+        output.remark(server.url)
+        _serve(server, path, browser=True)
+
+
+def _server(
+    path: Path, symbols: SymbolFlags, remarks: Remarks, viewer: str | None = None, port: int = 0
+) -> "ViewerServer":
     from profctl.formats.files import load
     from profctl.render.viewer.server import ViewerServer
 
-    remarks = output.ShownRemarks()
-    resolver = analysis_options.make_resolver(remarks)
-    with ViewerServer(load(path, remarks), resolver, _usual_viewer()) as server:
-        for number in (signal.SIGINT, signal.SIGTERM):  # the command may have had its own use
-            signal.signal(number, signal.default_int_handler)
-        with suppress(KeyboardInterrupt):
-            output.remark(server.url)
-            _serve(server, path, browser=True)
-
-
-def _usual_viewer() -> str:
-    return os.environ.get("PROFCTL_VIEWER") or VIEWER
+    resolver = symbols.resolver(remarks)
+    viewer = viewer or os.environ.get("PROFCTL_VIEWER") or VIEWER
+    return ViewerServer(load(path, remarks), resolver, viewer, port)
 
 
 def _serve(server: "ViewerServer", path: Path, browser: bool) -> None:

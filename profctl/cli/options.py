@@ -1,8 +1,12 @@
 """Options that several commands share."""
 
+import functools
+import inspect
 import os
+from collections.abc import Callable
+from dataclasses import is_dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -74,3 +78,40 @@ Restart = Annotated[
 Itt = Annotated[
     bool, typer.Option("--itt", help="Also send thread names and markers to VTune's collector.")
 ]
+Device = Annotated[
+    str | None, typer.Option(metavar="SERIAL", help="Which Android device, if there are several.")
+]
+SymbolDirs = Annotated[
+    list[Path] | None,
+    typer.Option("--symbol-dir", metavar="DIR", help="Also look for symbols here. Repeatable."),
+]
+NoSymbols = Annotated[
+    bool, typer.Option("--no-symbols", help="Do not name addresses from local files.")
+]
+Markers = Annotated[
+    str | None,
+    typer.Option(metavar="LIST", help="For VTune, only these markers and probes: parts of names."),
+]
+
+
+def expand_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Shows typer each field of a dataclass parameter as an option of its own."""
+    parameters: list[inspect.Parameter] = []
+    groups: dict[str, Any] = {}
+    for parameter in inspect.signature(command).parameters.values():
+        if is_dataclass(parameter.annotation):
+            groups[parameter.name] = parameter.annotation
+            parameters += inspect.signature(groups[parameter.name]).parameters.values()
+        else:
+            parameters.append(parameter)
+
+    @functools.wraps(command)
+    def expanded(**values: Any) -> None:
+        for name, group in groups.items():
+            values[name] = group(**{key: values.pop(key) for key in group.__dataclass_fields__})
+        command(**values)
+
+    named = [each.replace(kind=inspect.Parameter.KEYWORD_ONLY) for each in parameters]
+    expanded.__signature__ = inspect.Signature(named)  # type: ignore[attr-defined]
+    expanded.__annotations__ = {each.name: each.annotation for each in named}
+    return expanded

@@ -82,6 +82,15 @@ def print_json(result: Any) -> None:
     print(json.dumps(result, indent=2, default=str), flush=True)
 
 
+def print_result(as_json: bool, result: Any, *lines: str) -> None:
+    """`result` for --json, or else the lines."""
+    if as_json:
+        print_json(result)
+    else:
+        for line in lines:
+            print_line(line)
+
+
 def console() -> "Console":
     """rich, for stdout, with markup off so that names stay text."""
     from rich.console import Console

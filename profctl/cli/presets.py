@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from profctl.cli import options, output
-from profctl.cli.groups import SettingFlags, expand_groups
+from profctl.cli.groups import SettingFlags
 from profctl.errors import BadInput, BadInputs
 from profctl.settings import config, saved_presets
 from profctl.settings.units import format_bytes
@@ -19,7 +19,6 @@ app = typer.Typer(
       profctl presets save telemetry --threads glean --interval 500us
       profctl start --preset telemetry
     """,
-    rich_markup_mode=None,
 )
 
 Name = Annotated[str, typer.Argument(metavar="NAME")]
@@ -70,17 +69,13 @@ def show(name: Name, as_json: options.Json = False) -> None:
 def _shown(key: str, value: Any) -> str:
     if key == "buffer":
         return format_bytes(value)
-    return (
-        f"{value:g} ms"
-        if key == "interval"
-        else ", ".join(value)
-        if isinstance(value, tuple)
-        else str(value)
-    )
+    if key == "interval":
+        return f"{value:g} ms"
+    return ", ".join(value) if isinstance(value, tuple) else str(value)
 
 
 @app.command()
-@expand_groups
+@options.expand_groups
 def save(
     *,
     name: Name,
@@ -94,17 +89,12 @@ def save(
     """Save these settings as a preset of your own."""
     remarks = output.ShownRemarks()
     path = saved_presets.save(name, settings.layer(), description, force, remarks)
-    if as_json:
-        output.print_json({"name": path.stem, "path": str(path)} | remarks.as_json())
-    else:
-        output.print_line(f"Saved {path}")
+    result = {"name": path.stem, "path": path} | remarks.as_json()
+    output.print_result(as_json, result, f"Saved {path}")
 
 
 @app.command()
 def delete(name: Name, as_json: options.Json = False) -> None:
     """Delete a preset of your own."""
     path = saved_presets.delete(name)
-    if as_json:
-        output.print_json({"name": path.stem, "path": str(path)})
-    else:
-        output.print_line(f"Deleted {path}")
+    output.print_result(as_json, {"name": path.stem, "path": path}, f"Deleted {path}")

@@ -5,7 +5,6 @@ from typing import Annotated
 import typer
 
 from profctl.cli import options, output
-from profctl.cli.android_flags import Device
 from profctl.system.waiting import DEFAULT_TIMEOUT
 
 
@@ -13,7 +12,7 @@ def command(
     android: Annotated[
         bool, typer.Option("--android", help="List the Gecko apps on an Android device.")
     ] = False,
-    device: Device = None,
+    device: options.Device = None,
     timeout: options.Timeout = DEFAULT_TIMEOUT,
     as_json: options.Json = False,
 ) -> None:

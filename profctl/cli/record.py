@@ -1,18 +1,59 @@
-"""profctl record"""
+"""profctl start, and profctl record, which also waits and saves."""
 
+from collections.abc import Callable
 from functools import partial
+from typing import TYPE_CHECKING
 
-from profctl.cli import options, output, results
-from profctl.cli.android_flags import AndroidFlags
-from profctl.cli.groups import SaveFlags, SettingFlags, expand_groups
-from profctl.cli.timed import record_until_told
-from profctl.system.waiting import DEFAULT_TIMEOUT
+from profctl.cli import interruption, options, output, results
+from profctl.cli.groups import SaveFlags, SettingFlags, TargetFlags
+
+if TYPE_CHECKING:
+    from profctl.recording.assembly import Saved, Saving
+    from profctl.recording.backends.base import Target
+    from profctl.recording.start import Started
 
 
-@expand_groups
-def command(
+@options.expand_groups
+def start(
     *,
-    pid: options.Pid = None,
+    settings: SettingFlags,
+    dry_run: options.DryRun = False,
+    strict: options.Strict = False,
+    restart: options.Restart = False,
+    which: TargetFlags,
+    as_json: options.Json = False,
+) -> None:
+    """Start recording a running Firefox, or any other process.
+
+    \b
+    Examples:
+      profctl start --threads glean.dispatcher,glean.init
+      profctl start 4242 --preset graphics --interval 500us
+      profctl start --features +unregisteredthreads --dry-run
+    """
+    from profctl.recording import start as starting
+
+    remarks = output.ShownRemarks()
+    target = which.target(remarks)
+    if dry_run:
+        plan = starting.prepare(target, settings.layer(), remarks, which.timeout)
+        results.print_plan(plan, target.pid, strict, remarks, as_json)
+        return
+    started = starting.start(target, settings.layer(), remarks, which.timeout, strict, restart)
+    plan = started.plan
+    result = results.plan_json(plan, target.pid) | {"configuration": started.configuration}
+    if as_json:
+        output.print_json(result | remarks.as_json())
+        return
+    backends = results.backends_text(plan.backends, plan.engine)
+    output.print_line(f"Recording {plan.facts.label} with {backends}.")
+    results.print_settings(result)
+    output.remark("`profctl stop` saves it.")
+
+
+@options.expand_groups
+def record(
+    *,
     duration: options.Duration = None,
     settings: SettingFlags,
     save: SaveFlags,
@@ -20,8 +61,7 @@ def command(
     dry_run: options.DryRun = False,
     strict: options.Strict = False,
     restart: options.Restart = False,
-    android: AndroidFlags,
-    timeout: options.Timeout = DEFAULT_TIMEOUT,
+    which: TargetFlags,
     as_json: options.Json = False,
 ) -> None:
     """Start, wait for Ctrl-C or the duration, and save.
@@ -31,18 +71,36 @@ def command(
       profctl record --duration 5s --threads GeckoMain,glean
       profctl record 4242 -o scrolling.json.gz
     """
-    from profctl.recording.start import prepare, start
+    from profctl.recording import start as starting
 
-    remarks = output.ShownRemarks()
+    remarks, timeout = output.ShownRemarks(), which.timeout
     saving = save.saving()
     saving.check()
     results.check_itt(itt)
-    target = android.target(pid, remarks, timeout)
+    target = which.target(remarks)
     if dry_run:
-        plan = prepare(target, settings.layer(), remarks, timeout)
+        plan = starting.prepare(target, settings.layer(), remarks, timeout)
         results.print_plan(plan, target.pid, strict, remarks, as_json)
         return
-    begin = partial(start, target, settings.layer(), remarks, timeout, strict, restart)
+    begin = partial(starting.start, target, settings.layer(), remarks, timeout, strict, restart)
     saved = record_until_told(target, begin, duration, saving, remarks, timeout)
     results.send_itt(itt, saved, remarks)
     results.print_saved(saved, save, remarks, as_json)
+
+
+def record_until_told(
+    target: "Target",
+    begin: Callable[[], "Started"],
+    duration: float | None,
+    saving: "Saving",
+    remarks: output.ShownRemarks,
+    timeout: float,
+) -> "Saved":
+    from profctl.recording.control import wait_for_end
+    from profctl.recording.stop import stop
+
+    with interruption.deferred() as interrupted:
+        started = begin()
+        results.announce_recording(started.plan, duration)
+        wait_for_end(target, started.claim, duration, interrupted)
+        return stop(started.claim, saving, remarks, timeout)

@@ -28,8 +28,8 @@ def command(
             f"{_ROWS_IN_JSON} in JSON]",
         ),
     ] = None,
-    symbol_dirs: analysis_options.SymbolDirs = None,
-    no_symbols: analysis_options.NoSymbols = False,
+    symbol_dirs: options.SymbolDirs = None,
+    no_symbols: options.NoSymbols = False,
     json: options.Json = False,
 ) -> None:
     """Show where the time went in a profile.

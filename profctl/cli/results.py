@@ -100,11 +100,9 @@ def print_saved(
 def print_step(
     done: str, state: "RecordingState", remarks: output.ShownRemarks, as_json: bool, **more: Any
 ) -> None:
-    if as_json:
-        result = {"pid": state.target.pid, "target": state.label, "paused": state.paused}
-        output.print_json(result | more | remarks.as_json())
-    else:
-        output.print_line(f"{done} the recording of {state.label}.")
+    result = {"pid": state.target.pid, "target": state.label, "paused": state.paused, **more}
+    line = f"{done} the recording of {state.label}."
+    output.print_result(as_json, result | remarks.as_json(), line)
 
 
 def print_settings(result: dict[str, Any]) -> None:

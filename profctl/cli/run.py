@@ -7,11 +7,9 @@ from typing import Annotated
 import typer
 
 from profctl.cli import interruption, options, output, results
-from profctl.cli.android_flags import AndroidFlags
-from profctl.cli.groups import LaunchFlags, SaveFlags, expand_groups
-from profctl.cli.timed import record_until_told
+from profctl.cli.groups import AndroidFlags, LaunchFlags, SaveFlags
+from profctl.cli.record import record_until_told
 from profctl.errors import BadInput
-from profctl.system.waiting import DEFAULT_TIMEOUT
 
 CONTEXT_SETTINGS = {"allow_interspersed_args": False}
 
@@ -22,9 +20,12 @@ Prefs = Annotated[
     list[str] | None,
     typer.Option("--pref", metavar="NAME=VALUE", help="Set in the throwaway profile. Repeatable."),
 ]
+WrappedFirefox = Annotated[
+    str | None, typer.Option(metavar="VERSION|PATH", help="The build behind a wrapper script.")
+]
 
 
-@expand_groups
+@options.expand_groups
 def command(
     *,
     program: Command = None,
@@ -33,17 +34,13 @@ def command(
         bool, typer.Option("--fresh-profile", help="Use a throwaway profile, and close it after.")
     ] = False,
     prefs: Prefs = None,
-    firefox: Annotated[
-        str | None,
-        typer.Option(metavar="VERSION|PATH", help="The build behind a wrapper script."),
-    ] = None,
+    firefox: WrappedFirefox = None,
     settings: LaunchFlags,
     save: SaveFlags,
     itt: options.Itt = False,
     dry_run: options.DryRun = False,
     strict: options.Strict = False,
     android: AndroidFlags,
-    timeout: options.Timeout = DEFAULT_TIMEOUT,
     as_json: options.Json = False,
 ) -> None:
     """Launch a program, and record it from its first instruction.
@@ -60,14 +57,14 @@ def command(
     from profctl.recording import launch
     from profctl.recording.launch_plan import LaunchOptions
 
-    remarks = output.ShownRemarks()
+    remarks, timeout = output.ShownRemarks(), android.timeout
     saving = save.saving()
     saving.check()
     results.check_itt(itt)
     how = LaunchOptions(
         duration, fresh_profile, prefs=parse_prefs(prefs), firefox=firefox, stdout_is_taken=as_json
     )
-    if app := android.app(None, timeout):
+    if app := android.app():
         from profctl.recording.backends.states import AppLaunch
         from profctl.recording.start import prepare, start
 

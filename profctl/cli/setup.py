@@ -69,17 +69,15 @@ def command(
         except pref_setup.InUse:
             in_use = True
     by_hand = [_step(name, value) for name, value in steps.items()] if in_use else []
-    if as_json:
-        result = {"profile": str(folder), "changed": changed, "in_use": in_use, "steps": by_hand}
-        output.print_json(result)
-    elif by_hand:
-        output.print_line("Open about:config, and do this. No restart is needed.")
-        for step in by_hand:
-            output.print_line(f"  {step}")
+    if by_hand:
+        lines = ["Open about:config, and do this. No restart is needed."]
+        lines += [f"  {step}" for step in by_hand]
     elif undo:
-        output.print_line(f"Restored {folder}." if changed else f"Nothing to undo in {folder}.")
+        lines = [f"Restored {folder}." if changed else f"Nothing to undo in {folder}."]
     else:
-        output.print_line(f"Set up {folder}." if changed else f"{folder} is already set up.")
+        lines = [f"Set up {folder}." if changed else f"{folder} is already set up."]
+    result = {"profile": folder, "changed": changed, "in_use": in_use, "steps": by_hand}
+    output.print_result(as_json, result, *lines)
     if by_hand:
         raise ProfctlError(
             f"Firefox is using {folder} and would overwrite a change, so nothing was written.",

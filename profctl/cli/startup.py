@@ -43,9 +43,7 @@ def command(
             metavar="N%|TIME", help=f"A smaller change passes. [default: {_DEFAULT_THRESHOLD}]"
         ),
     ] = None,
-    firefox: Annotated[
-        str | None, typer.Option(metavar="VERSION|PATH", help="The build behind a wrapper script.")
-    ] = None,
+    firefox: run.WrappedFirefox = None,
     destination: Annotated[
         Path | None,
         typer.Option("--output", "-o", metavar="FILE", help="Keep the last run's Gecko profile."),

@@ -2,22 +2,19 @@
 
 from dataclasses import asdict
 
-from profctl.cli import analysis_options, options, output
+from profctl.cli import options, output
+from profctl.cli.analysis_options import ProfileFile, SymbolFlags
 from profctl.system.files import check_output
-from profctl.system.waiting import DEFAULT_TIMEOUT
 from profctl.text import plural
 
 
+@options.expand_groups
 def command(
-    file: analysis_options.ProfileFile,
+    *,
+    file: ProfileFile,
     destination: options.Output = None,
     force: options.Force = False,
-    symbol_dirs: analysis_options.SymbolDirs = None,
-    symbol_servers: analysis_options.SymbolServers = None,
-    debuginfod: analysis_options.Debuginfod = None,
-    offline: analysis_options.Offline = False,
-    cache_limit: analysis_options.CacheLimit = None,
-    timeout: options.Timeout = DEFAULT_TIMEOUT,
+    symbols: SymbolFlags,
     open_viewer: options.Open = False,
     json: options.Json = False,
 ) -> None:
@@ -38,9 +35,7 @@ def command(
     remarks = output.ShownRemarks()
     if destination:
         check_output(destination, force)
-    resolver = analysis_options.make_resolver(
-        remarks, symbol_dirs, symbol_servers, debuginfod, offline, cache_limit, timeout
-    )
+    resolver = symbols.resolver(remarks)
     profile = load(file, remarks)
     target = destination or (file.resolve() if file.is_symlink() else file)
     if not destination:

@@ -6,39 +6,32 @@ from typing import Annotated
 import typer
 
 from profctl.cli import options, output
-from profctl.cli.groups import SettingFlags, expand_groups
+from profctl.cli.groups import SettingFlags
 from profctl.errors import BadInput
 from profctl.system.waiting import DEFAULT_TIMEOUT
 
-app = typer.Typer(add_completion=False, rich_markup_mode=None)
-
-Markers = Annotated[
-    str | None,
-    typer.Option(metavar="LIST", help="For VTune, only these markers and probes: parts of names."),
-]
-_STEPS = ("start", "stop", "pause", "resume")
-
-
-@app.callback()
-def _vtune() -> None:
-    """Put Firefox's markers on Intel VTune's timeline.
+app = typer.Typer(
+    help="""Put Firefox's markers on Intel VTune's timeline.
 
     \b
     Examples:
       vtune -collect hotspots -custom-collector="profctl vtune collector" \\
         -target-pid 1234 -duration 10
     """
+)
+
+_STEPS = ("start", "stop", "pause", "resume")
 
 
 @app.command()
-@expand_groups
+@options.expand_groups
 def collector(
     *,
     pid: Annotated[
         int | None,
         typer.Option(min=1, metavar="N", help="The Firefox. [default: VTune's, or the only one]"),
     ] = None,
-    markers: Markers = None,
+    markers: options.Markers = None,
     settings: SettingFlags,
     timeout: options.Timeout = DEFAULT_TIMEOUT,
     as_json: options.Json = False,
