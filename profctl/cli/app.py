@@ -11,7 +11,7 @@ from typer.core import TyperGroup
 
 from profctl import __version__
 from profctl.cli import output
-from profctl.errors import BadInput, ProfctlError
+from profctl.errors import BadInput, BadInputs, ProfctlError
 from profctl.text import did_you_mean
 
 # Each is a module here, with a function `command` or a Typer `app`, imported only when used.
@@ -114,7 +114,9 @@ def run(arguments: list[str]) -> int:
         if os.environ.get("PROFCTL_DEBUG"):
             raise
         error = _explained(raised)
-        output.print_error(error)
+        for problem in error.problems if isinstance(error, BadInputs) else [error]:
+            output.remark(f"error: {problem.cause}")
+            output.remark(f"  {problem.fix}")
         return error.exit_code
     finally:
         output.clear_progress()

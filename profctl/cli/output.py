@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import typer
 
-from profctl.errors import BadInputs, ProfctlError
 from profctl.remarks import Remarks
 from profctl.text import printable
 
@@ -24,9 +23,7 @@ _progress_showing = False
 class ShownRemarks(Remarks):
     """Prints each remark as it comes."""
 
-    def __init__(self) -> None:
-        super().__init__()
-        self._step = ""
+    _step = ""
 
     def show(self, level: str, text: str) -> None:
         remark(f"{level}: {text}")
@@ -64,12 +61,6 @@ def remark(text: str) -> None:
         print(printable(text), file=sys.stderr, flush=True)
     except OSError:  # a closed terminal must not cost the recording
         return
-
-
-def print_error(error: ProfctlError) -> None:
-    for problem in error.problems if isinstance(error, BadInputs) else [error]:
-        remark(f"error: {problem.cause}")
-        remark(f"  {problem.fix}")
 
 
 def print_line(text: str = "") -> None:

@@ -24,17 +24,6 @@ def setting_rows(settings: dict[str, Any]) -> list[tuple[str, str]]:
     return rows + ([("logs", settings["logs"])] if settings.get("logs") else [])
 
 
-def configuration_row(configuration: dict[str, Any]) -> tuple[str, str]:
-    """Firefox's own account, in a line."""
-    parts = [
-        ",".join(configuration["features"]) or "no features",
-        f"threads {','.join(configuration['threads'])}",
-        f"{configuration['interval']:g} ms",
-        format_bytes(configuration["capacity"] * ENTRY_BYTES),
-    ]
-    return "Firefox has", "; ".join(parts)
-
-
 def backends_text(backends: list[str], engine: str | None) -> str:
     return " + ".join(f"{name} ({engine})" if name == "sampler" else name for name in backends)
 
@@ -108,8 +97,14 @@ def print_step(
 def print_settings(result: dict[str, Any]) -> None:
     """What was asked for, and under it what is really in force where that is known to differ."""
     rows = setting_rows(result["settings"]) if result["settings"] else []
-    if result["configuration"]:
-        rows.append(configuration_row(result["configuration"]))
+    if configuration := result["configuration"]:  # Firefox's own account
+        parts = [
+            ",".join(configuration["features"]) or "no features",
+            f"threads {','.join(configuration['threads'])}",
+            f"{configuration['interval']:g} ms",
+            format_bytes(configuration["capacity"] * ENTRY_BYTES),
+        ]
+        rows.append(("Firefox has", "; ".join(parts)))
     rows += [("not honoured", sentence) for sentence in result["not_honoured"]]
     if rows:
         output.print_table(("", ""), [(f"  {name}", value) for name, value in rows])

@@ -68,7 +68,8 @@ def command(
                 changed = True
         except pref_setup.InUse:
             in_use = True
-    by_hand = [_step(name, value) for name, value in steps.items()] if in_use else []
+    wording = [f"Reset {k}." if v is None else f"Set {k} to {v}." for k, v in steps.items()]
+    by_hand = wording if in_use else []
     if by_hand:
         lines = ["Open about:config, and do this. No restart is needed."]
         lines += [f"  {step}" for step in by_hand]
@@ -84,10 +85,6 @@ def command(
             "Take the about:config steps"
             + ("." if undo else ", or quit Firefox and run this again."),
         )
-
-
-def _step(name: str, value: str | None) -> str:
-    return f"Reset {name}." if value is None else f"Set {name} to {value}."
 
 
 def _confirm(folder: Path, yes: bool) -> None:

@@ -55,8 +55,8 @@ def command(
             | {"libraries": [asdict(share) for share in shares], **remarks.as_json()}
         )
     else:
-        rows = [
-            (s.name, f"{s.frames:,}", _share(s.named, s.frames), ", ".join(s.sources))
+        rows = [  # the share is rounded down, so that 100% means all
+            (s.name, f"{s.frames:,}", f"{100 * s.named // s.frames}%", ", ".join(s.sources))
             for s in shares
         ]
         if rows:
@@ -67,7 +67,3 @@ def command(
         from profctl.cli.open import show
 
         show(target)
-
-
-def _share(part: int, whole: int) -> str:
-    return f"{100 * part // whole}%"  # rounded down: 100% means all

@@ -12,7 +12,7 @@ from profctl.text import plural
 if TYPE_CHECKING:
     from profctl.integrations.startup.baseline import Change
     from profctl.integrations.startup.io_log import IoLog, Totals
-    from profctl.integrations.startup.result import ProbeTimes, Result
+    from profctl.integrations.startup.result import Result
 
 Limit = Annotated[
     int,
@@ -53,7 +53,8 @@ def _print_waterfall(result: "Result") -> None:
     for probe in result.probes:
         time = probe.median_ms
         if several:
-            rows.append([probe.name, _ms(probe.cold_ms), _ms(time), _spread(probe)])
+            spread = "" if probe.stdev_ms is None else _drawn("±", "+-") + _ms(probe.stdev_ms)
+            rows.append([probe.name, _ms(probe.cold_ms), _ms(time), spread])
         else:
             rows.append([probe.name, _ms(time), "" if time is None else f"{time - previous:+,.1f}"])
         spans.append(None if time is None else (previous, time))
@@ -67,10 +68,6 @@ def _print_waterfall(result: "Result") -> None:
     for probe in result.probes:
         if 0 < (absent := probe.times_ms.count(None)) < result.runs:
             output.print_line(f"{probe.name} is missing in {absent} of {result.runs} runs.")
-
-
-def _spread(probe: "ProbeTimes") -> str:
-    return "" if probe.stdev_ms is None else f"{_drawn('±', '+-')}{probe.stdev_ms:,.1f}"
 
 
 def _drawn(symbol: str, plain: str) -> str:

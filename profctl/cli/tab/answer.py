@@ -11,25 +11,20 @@ from profctl.resources import data_path
 _LISTS = ("threads", "features")
 
 
-class _Words:
-    """completions/words.tsv: for each section, each word's kind and description."""
-
-    def __init__(self) -> None:
-        with open(data_path("completions", "words.tsv"), encoding="utf-8") as file:
-            self._rows = file.read().splitlines()
-
-    def section(self, name: str) -> dict[str, tuple[str, str]]:
-        prefix = f"{name}\t"
-        rows = (row.split("\t") for row in self._rows if row.startswith(prefix))
-        return {word: (kind, description) for _, word, kind, description in rows}
+def _section(rows: list[str], name: str) -> dict[str, tuple[str, str]]:
+    """Each word's kind and description, from one section of completions/words.tsv."""
+    prefix = f"{name}\t"
+    found = (row.split("\t") for row in rows if row.startswith(prefix))
+    return {word: (kind, description) for _, word, kind, description in found}
 
 
 def answer(arguments: list[str]) -> str:
     shell, before, after, bash_word = (*arguments, "", "", "", "")[:4]
     escape = "`" if shell == "powershell" else "\\"
     (*earlier, current), quote = line.split(before, escape)
-    words = _Words()
-    kind, pids, section = _context(words, earlier[1:])
+    with open(data_path("completions", "words.tsv"), encoding="utf-8") as file:
+        rows = file.read().splitlines()
+    kind, pids, section = _context(rows, earlier[1:])
     head = ""
     if current.startswith("--") and "=" in current and section:
         head = current[: current.index("=") + 1]
@@ -50,7 +45,7 @@ def answer(arguments: list[str]) -> str:
         }
     else:
         pids += filter(str.isdigit, line.split(after, escape)[0])
-        choices = _values(words, kind, pids)
+        choices = _values(rows, kind, pids)
     typed, listed = current[len(head) :].lower(), head.replace("=", ",").lower().split(",")
     matches = {
         word: description
@@ -70,10 +65,12 @@ def _plain(text: str) -> str:
     return "".join(char if char.isprintable() else " " for char in text)
 
 
-def _context(words: _Words, typed: list[str]) -> tuple[str, list[str], dict[str, tuple[str, str]]]:
+def _context(
+    rows: list[str], typed: list[str]
+) -> tuple[str, list[str], dict[str, tuple[str, str]]]:
     """What kind of word comes next, the PIDs so far, and the flags that may come instead."""
     path, pids, pending = "profctl", [], ""
-    section = words.section(path)
+    section = _section(rows, path)
     for word in typed:
         kind = section.get(word, ("", ""))[0]
         if pending:
@@ -82,7 +79,7 @@ def _context(words: _Words, typed: list[str]) -> tuple[str, list[str], dict[str,
             return "file", [], {}
         elif kind == "command":
             path = f"{path} {word}"
-            section = words.section(path)
+            section = _section(rows, path)
         elif word.startswith("-"):
             pending = kind
         elif word.isdigit():
@@ -93,12 +90,12 @@ def _context(words: _Words, typed: list[str]) -> tuple[str, list[str], dict[str,
     return "" if pids and argument == "pid" else argument, pids, section
 
 
-def _values(words: _Words, kind: str, pids: list[str]) -> dict[str, str]:
+def _values(rows: list[str], kind: str, pids: list[str]) -> dict[str, str]:
     if "|" in kind:
         return dict.fromkeys(kind.split("|"), "")
     if kind == "pid":
         return live.firefoxes()
-    known = {word: description for word, (_, description) in words.section(kind).items()}
+    known = {word: description for word, (_, description) in _section(rows, kind).items()}
     if kind == "preset":
         return known | dict.fromkeys(live.own_presets(), "your own")
     if kind != "threads":
