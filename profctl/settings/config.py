@@ -1,6 +1,6 @@
 """The user's config file, a team's profctl.toml, and the presets."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -26,8 +26,8 @@ class ConfigFile:
 
     path: Path
     defaults: Layer
-    presets: dict[str, Layer] = field(default_factory=dict)
-    probes: object = None  # checked by the code that uses probes
+    presets: dict[str, Layer]
+    probes: object  # checked by the code that uses probes
 
 
 def config_files() -> list[ConfigFile]:

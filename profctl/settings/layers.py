@@ -1,12 +1,22 @@
 """A layer is the settings that one place gives: the flags, the variables, a preset or a file."""
 
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 from profctl.errors import BadInput
 from profctl.settings.values import PARSERS
 from profctl.text import did_you_mean
+
+
+@contextmanager
+def noting(problems: list[BadInput]) -> Iterator[None]:
+    """Adds what the block raises to `problems`, so that all can be reported together."""
+    try:
+        yield
+    except BadInput as problem:
+        problems.append(problem)
 
 
 @dataclass(frozen=True)
@@ -16,7 +26,7 @@ class Layer:
     pattern: str
     typed: bool = False
     place: str = ""  # kept apart from the pattern, since a path may hold braces
-    description: str = field(default="", compare=False)
+    description: str = ""
 
     def where(self, key: str) -> str:
         return self.pattern.format(key=key, KEY=key.upper(), place=self.place)
@@ -25,13 +35,11 @@ class Layer:
         """The values that are valid. Each of the others adds to `problems`."""
         parsed = {}
         for key, value in self.values.items():
-            try:
+            with noting(problems):
                 if key not in keys:
                     fix = did_you_mean(key, keys, f"The settings are {', '.join(keys)}.")
                     raise BadInput(f"{self.where(key)}: there is no such setting.", fix)
                 parsed[key] = PARSERS[key](value, self.where(key))
-            except BadInput as problem:
-                problems.append(problem)
         return parsed
 
 

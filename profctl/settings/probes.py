@@ -9,6 +9,7 @@ from typing import Any
 from profctl.errors import BadInput, BadInputs
 from profctl.resources import feature_data
 from profctl.settings.config import BUILT_IN, config_files
+from profctl.settings.layers import noting
 from profctl.text import did_you_mean
 
 CLASSIC, TRACELOGGING = "classic", "tracelogging"
@@ -49,10 +50,8 @@ def providers() -> dict[str, Provider]:
 
 def probe_table() -> list[Probe]:
     """Raises every mistake together. A project's probe hides the user's of the same name."""
-    built_in = [
-        _probe(name, values, BUILT_IN) for name, values in feature_data("probes")["probes"].items()
-    ]
-    table = {probe.name: probe for probe in built_in}
+    built_in = feature_data("probes")["probes"]
+    table = {name: _probe(name, values, BUILT_IN) for name, values in built_in.items()}
     problems: list[BadInput] = []
     for file in config_files():
         if not isinstance(file.probes, dict | None):
@@ -60,12 +59,10 @@ def probe_table() -> list[Probe]:
             continue
         for name, values in (file.probes or {}).items():
             where = f"{file.path}, probes.{name}"
-            try:
+            with noting(problems):
                 probe = _probe(name, _checked(name, values, where), str(file.path))
                 _refuse_clash(probe, table, where)
                 table[name.lower()] = probe
-            except BadInput as problem:
-                problems.append(problem)
     if problems:
         raise BadInputs(problems)
     return list(table.values())
@@ -94,12 +91,10 @@ def _checked(name: str, values: object, where: str) -> dict[str, str]:
     checked = {}
     for written, value in values.items():
         key = written.strip().lower()
-        try:
+        with noting(problems):
             if key in checked:
                 raise BadInput(f"{where}.{written}: it is there twice.", "Keep one of the two.")
             checked[key] = _value(key, value, f"{where}.{written}")
-        except BadInput as problem:
-            problems.append(problem)
     if problems:
         raise BadInputs(problems)
     if ("marker" in checked) == ("topic" in checked):

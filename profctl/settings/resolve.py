@@ -9,7 +9,7 @@ from profctl.remarks import Remarks
 from profctl.settings import config
 from profctl.settings.catalogue import Build
 from profctl.settings.features import FeatureList, select_features
-from profctl.settings.layers import Layer, variable_layer
+from profctl.settings.layers import Layer, noting, variable_layer
 from profctl.settings.settings import Settings
 from profctl.settings.threads import known_threads
 from profctl.settings.units import format_bytes
@@ -48,18 +48,17 @@ def resolve(flags: Layer, build: Build, remarks: Remarks, gecko: bool = True) ->
         for layer, parsed in layers
         if "features" in parsed
     ]
-    try:
+    with noting(problems):
         features = select_features(lists, build, remarks)
-    except BadInput as problem:
-        problems.append(problem)
     if values.get("backend") == "sampler" and values.get("sampler") == "off":
         cause = f"{origins['backend']} asks for the sampler, and {origins['sampler']} turns it off."
         problems.append(BadInput(cause, "Keep one of the two."))
     if problems:
         raise BadInputs(problems)
     origins["features"] = _feature_origins(lists)
-    if "buffer" in values:
-        values["buffer"] = _rounded_up(values["buffer"], remarks)
+    if (size := values.get("buffer")) and size.bit_count() > 1:
+        values["buffer"] = rounded = 1 << size.bit_length()
+        remarks.note(f"The buffer is rounded up to a power of two: {format_bytes(rounded)}.")
     fields = {field: values[key] for key, field in _FIELDS.items() if key in values}
     typed = {item.lower().lstrip("+ ") for each in lists if each.typed for item in each.items}
     settings = Settings(features=features, **fields)
@@ -70,21 +69,17 @@ def resolve(flags: Layer, build: Build, remarks: Remarks, gecko: bool = True) ->
 
 def _parsed_layers(flags: Layer, problems: list[BadInput]) -> list[tuple[Layer, dict[str, Any]]]:
     """The weakest first."""
-    try:
+    files = []
+    with noting(problems):
         files = config.config_files()
-    except BadInput as problem:
-        problems.append(problem)
-        files = []
     stored = [(file.defaults, file.defaults.parse(problems)) for file in files]
     typed = [(layer, layer.parse(problems)) for layer in (variable_layer(os.environ), flags)]
     naming = [(layer, parsed) for layer, parsed in stored + typed if "preset" in parsed]
     if naming:
         layer, parsed = naming[-1]
-        try:
+        with noting(problems):
             preset = config.find_preset(parsed["preset"], files, layer.where("preset")).layer()
             stored.append((preset, preset.parse(problems, config.PRESET_KEYS)))
-        except BadInput as problem:
-            problems.append(problem)
     return stored + typed
 
 
@@ -94,10 +89,3 @@ def _feature_origins(lists: list[FeatureList]) -> str:
         edits = all(item[0] in "+-" for item in each.items)
         origins = [*origins, each.origin] if edits else [each.origin]
     return ", then ".join(origins)
-
-
-def _rounded_up(size: int, remarks: Remarks) -> int:
-    rounded = 1 << (size - 1).bit_length()
-    if rounded != size:
-        remarks.note(f"The buffer is rounded up to a power of two: {format_bytes(rounded)}.")
-    return rounded
