@@ -3,7 +3,7 @@
 import secrets
 import socketserver
 import sys
-from collections.abc import Iterable
+from collections.abc import Sequence
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 from typing import Any
@@ -35,7 +35,10 @@ class ViewerServer(socketserver.ThreadingTCPServer):
         libraries = (lib for process in profile.processes for lib in process.libraries)
         self.symbols = SymbolApi(libraries, resolver)
         self.token = secrets.token_urlsafe(24)
-        self.viewer = viewer.rstrip("/")
+        # The viewer as a browser names it in `Origin`.
+        parts = urlsplit(viewer.lower())
+        usual_port = ":443" if parts.scheme == "https" else ":80"
+        self.viewer_origin = f"{parts.scheme}://{parts.netloc.removesuffix(usual_port)}"
         try:
             super().__init__((HOST, port), _Handler)
         except OSError as error:
@@ -43,27 +46,10 @@ class ViewerServer(socketserver.ThreadingTCPServer):
                 f"Cannot listen on port {port}: {error.strerror}.",
                 "Choose another --port, or leave it out to get a free one.",
             ) from None
-
-    @property
-    def symbol_server_url(self) -> str:
-        return f"http://{HOST}:{self.server_address[1]}/{self.token}"
-
-    @property
-    def profile_url(self) -> str:
-        return f"{self.symbol_server_url}/profile.json"
-
-    @property
-    def url(self) -> str:
-        """What to open in a browser."""
-        profile, symbols = (quote(u, safe="") for u in (self.profile_url, self.symbol_server_url))
-        return f"{self.viewer}/from-url/{profile}/?symbolServer={symbols}"
-
-    @property
-    def viewer_origin(self) -> str:
-        """The viewer as a browser names it in `Origin`."""
-        parts = urlsplit(self.viewer.lower())
-        usual_port = ":443" if parts.scheme == "https" else ":80"
-        return f"{parts.scheme}://{parts.netloc.removesuffix(usual_port)}"
+        self.symbol_server_url = f"http://{HOST}:{self.server_address[1]}/{self.token}"
+        self.profile_url = f"{self.symbol_server_url}/profile.json"
+        source, symbols = (quote(u, safe="") for u in (self.profile_url, self.symbol_server_url))
+        self.url = f"{viewer.rstrip('/')}/from-url/{source}/?symbolServer={symbols}"
 
     def handle_error(self, request: Any, client_address: Any) -> None:
         error = sys.exception()
@@ -77,7 +63,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self) -> None:
         if self._is_for("profile.json"):
-            self._send(self.server.pieces, sum(map(len, self.server.pieces)))
+            self._send(self.server.pieces)
 
     def do_POST(self) -> None:
         if not self._is_for("symbolicate/v5"):
@@ -89,13 +75,13 @@ class _Handler(BaseHTTPRequestHandler):
             answer = self.server.symbols.answer(self.rfile.read(length))
         except (ValueError, RecursionError, msgspec.DecodeError) as error:
             complaint = msgspec.json.encode({"error": f"Bad request: {error}"})
-            self._send([complaint], len(complaint), HTTPStatus.BAD_REQUEST)
+            self._send([complaint], HTTPStatus.BAD_REQUEST)
         else:
-            self._send([answer], len(answer))
+            self._send([answer])
 
     def do_OPTIONS(self) -> None:
         if self._is_for("profile.json", "symbolicate/v5"):
-            self._send([], 0)
+            self._send([])
 
     def _is_for(self, *names: str) -> bool:
         """If not, answers 404, in a way that another site cannot read."""
@@ -105,13 +91,11 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_error(HTTPStatus.NOT_FOUND)
         return False
 
-    def _send(
-        self, body: Iterable[bytes | memoryview], size: int, status: HTTPStatus = HTTPStatus.OK
-    ) -> None:
+    def _send(self, body: Sequence[bytes | memoryview], status: int = HTTPStatus.OK) -> None:
         self.send_response(status)
         for name, value in {
             "Content-Type": "application/json",
-            "Content-Length": str(size),
+            "Content-Length": str(sum(map(len, body))),
             "Cache-Control": "no-store",
             "X-Content-Type-Options": "nosniff",
             "Access-Control-Allow-Origin": self.server.viewer_origin,
@@ -121,8 +105,7 @@ class _Handler(BaseHTTPRequestHandler):
         }.items():
             self.send_header(name, " ".join(value.split()))
         self.end_headers()
-        for piece in body:
-            self.wfile.write(piece)
+        self.wfile.writelines(body)
 
     def log_message(self, format: str, *args: Any) -> None:
         """The default would print the token with each request."""
