@@ -36,10 +36,11 @@ class SymbolCache:
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         return self.folder
 
-    def store(self, path: Path, contents: BinaryIO) -> None:
+    def store(self, library: Library, kind: str, contents: BinaryIO) -> None:
         self.create()
-        with atomic_write(path) as file:
+        with atomic_write(self.path(library, kind)) as file:
             shutil.copyfileobj(contents, file)
+        self.trim()
 
     def mark_used(self, path: Path) -> None:
         with suppress(OSError):

@@ -8,13 +8,19 @@ import io
 import lzma
 import struct
 from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import reduce
+from pathlib import Path
 from typing import Any, BinaryIO
 
 from elftools.elf.elffile import ELFFile
 
 from profctl.profile.libraries import Library, breakpad_id
+from profctl.symbols.cfi.cursor import Unreadable
+from profctl.symbols.cfi.eh_frame import FrameTable
+from profctl.symbols.cfi.elf import Elf
 from profctl.symbols.demangle import demangle
 from profctl.symbols.symbol import Place, Symbol
 
@@ -124,3 +130,25 @@ def _best(names: Any, aliases: Sequence[tuple[int, int, int]]) -> Symbol:
         symbols,
         key=lambda s: (s.size, s.place.function.startswith("_"), len(s.place.function)),
     )
+
+
+def group_by_function(binary: Path, addresses: Sequence[int]) -> dict[int, list[int]]:
+    """`addresses`, which are sorted, by the start of the function that each is in.
+
+    It reads the unwind table, which a stripped library still has.
+    """
+    groups: dict[int, list[int]] = defaultdict(list)
+    with suppress(OSError, Unreadable), open(binary, "rb") as file:
+
+        def read(position: int, size: int) -> bytes:
+            file.seek(position)
+            return file.read(size)
+
+        elf = Elf(read)
+        table, entry = FrameTable(elf), None
+        for address in addresses:
+            if entry is None or elf.base + address >= entry.end:
+                entry = table.entry(elf.base + address)
+            if entry:
+                groups[entry.start - elf.base].append(address)
+    return groups

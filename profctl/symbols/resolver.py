@@ -15,7 +15,6 @@ from profctl.profile.libraries import Library
 from profctl.remarks import Remarks
 from profctl.symbols import demangle, elf
 from profctl.symbols.cache import SymbolCache
-from profctl.symbols.functions import group_by_function
 from profctl.symbols.places import Places
 from profctl.symbols.symbol import Symbol
 
@@ -47,7 +46,9 @@ class Lookup:
 
     def unnamed_functions(self) -> dict[int, list[int]]:
         """The addresses without a name, by the start of the function that they are in."""
-        return group_by_function(self.binary, self.wanted) if self.binary and self.wanted else {}
+        if not (self.binary and self.wanted):
+            return {}
+        return elf.group_by_function(self.binary, self.wanted)
 
     def add(self, symbols: dict[int, Symbol], source: str, is_complete: bool) -> None:
         self.symbols |= symbols
@@ -156,30 +157,24 @@ class Resolver:
         except OSError as error:
             return f"the file cannot be read ({error.strerror})"
         except Exception as error:  # parsers raise anything at all on damaged input
-            return (
-                f"the file is damaged ({str(error).partition(chr(10))[0] or type(error).__name__})"
-            )
+            reason = str(error).partition("\n")[0] or type(error).__name__
+            return f"the file is damaged ({reason})"
 
     def _read_indexed(self, path: Path, lookup: Lookup, source: str, build: bool) -> str | None:
         try:
-            from profctl.symbols.symcache import IndexedSymbols
+            from profctl.symbols.symcache import build_index, lookup_in, open_index
         except (ImportError, OSError):
             return "reading it needs the package `symbolic`, which is not installed here"
         if build:
             self.remarks.progress(f"Indexing symbols: {lookup.library.name}")
-            writable = os.access(self._cache.folder, os.W_OK)
-            table = IndexedSymbols.build(
-                path, lookup.library, self._cache.folder if writable else None
-            )
-            if table is None:
+            scratch = self._cache.folder if os.access(self._cache.folder, os.W_OK) else None
+            if (index := build_index(path, lookup.library, scratch)) is None:
                 return "the file is from another build, or stripped"
             with suppress(OSError, ProfctlError):  # it only saves time
-                cached = self._cache.path(lookup.library, "symcache")
-                self._cache.store(cached, table.index.open_stream())
-                self._cache.trim()
+                self._cache.store(lookup.library, "symcache", index.open_stream())
         else:
-            table = IndexedSymbols.open(path)
-        found = table.lookup(lookup.wanted)
+            index = open_index(path)
+        found = lookup_in(index, lookup.wanted)
         # One that was made from a stripped library has only the exports.
         lookup.add(found, source, is_complete=len(found) >= _COMPLETE_SHARE * len(lookup.wanted))
         return None

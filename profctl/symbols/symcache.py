@@ -1,4 +1,7 @@
-"""Breakpad, PDB and dSYM files, through Sentry's `symbolic` and its quick index, the SymCache."""
+"""Breakpad, PDB and dSYM files, through Sentry's `symbolic` and its quick index, the SymCache.
+
+A damaged file raises `symbolic`'s errors.
+"""
 
 import mmap
 import re
@@ -20,45 +23,39 @@ _UNWIND_RANGE = re.compile(rb"\nSTACK CFI INIT ([0-9a-f]+) ([0-9a-f]+) ")
 _COPY = 1 << 24
 
 
-class IndexedSymbols:
-    """Raises `symbolic`'s errors on a damaged file."""
+def open_index(path: Path) -> Any:
+    return SymCache.open(bytes(path))
 
-    def __init__(self, index: Any) -> None:
-        self.index = index
 
-    @classmethod
-    def open(cls, path: Path) -> "IndexedSymbols":
-        return cls(SymCache.open(bytes(path)))
+def build_index(path: Path, library: Library, scratch: Path | None) -> Any:
+    """None if `path` has no debug information for this build of `library`."""
+    wanted = id_from_breakpad(library.breakpad_id)
+    archive = Archive.open(bytes(path))
+    for found in archive.iter_objects():
+        if found.debug_id != wanted:
+            continue
+        if found.file_format == "breakpad":
+            with tempfile.TemporaryDirectory(prefix=".work-", dir=scratch) as folder:
+                bounded = Path(folder, "bounded.sym")
+                _bound_exports(path, bounded)
+                copy = Archive.open(bytes(bounded))
+                return copy.get_object(debug_id=wanted).make_symcache()
+        if "debug" in found.features:  # without it there are only exports, which have no size
+            return found.make_symcache()
+    return None
 
-    @classmethod
-    def build(cls, path: Path, library: Library, scratch: Path | None) -> "IndexedSymbols | None":
-        """None if `path` has no debug information for this build of `library`."""
-        wanted = id_from_breakpad(library.breakpad_id)
-        archive = Archive.open(bytes(path))
-        for found in archive.iter_objects():
-            if found.debug_id != wanted:
-                continue
-            if found.file_format == "breakpad":
-                with tempfile.TemporaryDirectory(prefix=".work-", dir=scratch) as folder:
-                    bounded = Path(folder, "bounded.sym")
-                    _bound_exports(path, bounded)
-                    copy = Archive.open(bytes(bounded))
-                    return cls(copy.get_object(debug_id=wanted).make_symcache())
-            if "debug" in found.features:  # without it there are only exports, which have no size
-                return cls(found.make_symcache())
-        return None
 
-    def lookup(self, addresses: Sequence[int]) -> dict[int, Symbol]:
-        found = {}
-        for address in addresses:
-            levels = self.index.lookup(address) if 0 <= address < 1 << 32 else []
-            if levels and not _PLACEHOLDER.fullmatch(levels[-1].symbol):
-                *inlined, outer = (
-                    Place(demangle(level.symbol), level.full_path, level.line or None)
-                    for level in levels
-                )
-                found[address] = Symbol(outer, levels[-1].sym_addr, None, tuple(inlined))
-        return found
+def lookup_in(index: Any, addresses: Sequence[int]) -> dict[int, Symbol]:
+    found = {}
+    for address in addresses:
+        levels = index.lookup(address) if 0 <= address < 1 << 32 else []
+        if levels and not _PLACEHOLDER.fullmatch(levels[-1].symbol):
+            *inlined, outer = (
+                Place(demangle(level.symbol), level.full_path, level.line or None)
+                for level in levels
+            )
+            found[address] = Symbol(outer, levels[-1].sym_addr, None, tuple(inlined))
+    return found
 
 
 def _bound_exports(source: Path, target: Path) -> None:
