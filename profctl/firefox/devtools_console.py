@@ -5,7 +5,8 @@ import logging
 import socket
 import time
 from collections.abc import Callable, Iterator
-from typing import Any, Self
+from contextlib import AbstractContextManager
+from typing import Any
 
 from profctl.errors import ProfctlError, TimedOut
 
@@ -25,7 +26,7 @@ class ConsoleError(ProfctlError):
         )
 
 
-class Console:
+class Console(AbstractContextManager["Console"]):
     """`address` is a unix socket's path, "@" and an abstract name, or a loopback port."""
 
     def __init__(self, address: str, timeout: float) -> None:
@@ -45,9 +46,6 @@ class Console:
             if isinstance(error, KeyError | TypeError):
                 raise ConsoleError("did not offer the parent process") from None
             raise
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.close()

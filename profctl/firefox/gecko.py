@@ -81,7 +81,10 @@ def as_gecko(process: OsProcess) -> Gecko | None:
     running_id = _running_build_id(process)
     if install is None or replaced or running_id not in (None, install.build_id):
         return Gecko(process, _as_launched(process, binary), binary_is_current=False)
-    return Gecko(process, install, _same_file(binary, process.reach(binary)))
+    try:
+        return Gecko(process, install, binary.samefile(process.reach(binary)))
+    except OSError:
+        return Gecko(process, install, binary_is_current=False)
 
 
 def running_geckos() -> list[Gecko]:
@@ -114,10 +117,3 @@ def _profile_folder(process: OsProcess) -> Path | None:
     # Some builds hold a second lock, in their install folder.
     folders = [process.reach(lock.parent) for lock in locks]
     return next((each for each in folders if os.path.exists(each / "compatibility.ini")), None)
-
-
-def _same_file(first: Path, second: Path) -> bool:
-    try:
-        return first.samefile(second)
-    except OSError:
-        return False

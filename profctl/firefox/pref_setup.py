@@ -76,13 +76,17 @@ def _write(path: Path, text: str) -> None:
     staged.replace(real)
 
 
-def _ours(text: str) -> list[str]:
-    return [each[0] for each in statements(text) if each["name"][1:-1] in DEVTOOLS_PREFS]
+def _split_ours(text: str) -> tuple[str, str]:
+    """The statements that set the three prefs, and all the rest."""
+    ours = ""
+    for each in reversed(statements(text)):
+        if each["name"][1:-1] in DEVTOOLS_PREFS:
+            ours, text = each[0] + ours, text[: each.start()] + text[each.end() :]
+    return ours, text
 
 
-def _ending_for(text: str) -> str:
-    """A later statement wins, so the user's own lines are never edited."""
-    return ("" if text.endswith("\n") or not text else "\n") + pref_lines(DEVTOOLS_PREFS)
+def _missing_newline(text: str) -> str:
+    return "" if text.endswith("\n") or not text else "\n"
 
 
 def enable(folder: Path) -> None:
@@ -91,8 +95,10 @@ def enable(folder: Path) -> None:
         forced = written_values(texts["user.js"])
         if all(forced.get(k) in (None, json.dumps(v)) for k, v in DEVTOOLS_PREFS.items()):
             del texts["user.js"]  # it does not stand in the way
-        appended = {name: _ending_for(text) for name, text in texts.items()}
-        had = "".join(_ours(texts["prefs.js"]))
+        # A later statement wins, so the user's own lines are never edited.
+        lines = pref_lines(DEVTOOLS_PREFS)
+        appended = {name: _missing_newline(text) + lines for name, text in texts.items()}
+        had, _ = _split_ours(texts["prefs.js"])
         undo = _Undo(FORMAT_VERSION, (folder / "prefs.js").exists(), had, appended)
         if earlier := _read_undo(folder):  # what was there first still counts
             undo = msgspec.structs.replace(earlier, appended=earlier.appended | appended)
@@ -112,21 +118,15 @@ def undo(folder: Path) -> bool:
             before, found, after = text.rpartition(ending)
             if found:
                 text = before + ("\n" if after and ending[0] == "\n" else "") + after
-            if name == "prefs.js" and "".join(_ours(text)) != record.prefs_js_had:
-                text = _without_ours(text) + record.prefs_js_had  # Firefox has rewritten it
+            ours, rest = _split_ours(text)
+            if name == "prefs.js" and ours != record.prefs_js_had:  # Firefox has rewritten it
+                text = rest + _missing_newline(rest) + record.prefs_js_had
             if name == "prefs.js" and not text and not record.prefs_js_existed:
                 path.unlink(missing_ok=True)
             elif path.exists():
                 _write(path, text)
         (folder / UNDO_FILE).unlink()
         return True
-
-
-def _without_ours(text: str) -> str:
-    for each in reversed(statements(text)):
-        if each["name"][1:-1] in DEVTOOLS_PREFS:
-            text = text[: each.start()] + text[each.end() :]
-    return text if text.endswith("\n") or not text else text + "\n"
 
 
 def _read_undo(folder: Path) -> _Undo | None:
