@@ -14,13 +14,13 @@ from profctl.cli import output
 from profctl.errors import BadInput, BadInputs, ProfctlError
 from profctl.text import did_you_mean
 
-# Each is a module here, with a function `command` or a Typer `app`, imported only when used.
+# Most are a module here, with a function `command` or a Typer `app`, imported only when used.
 COMMANDS = (
     *("start", "stop", "record", "run", "status", "pause", "resume", "capture", "mark"),
     *("ps", "threads", "features", "presets", "env", "setup", "doctor", "completion"),
     *("report", "open", "symbolicate", "export", "startup", "probes", "vtune", "etw"),
 )
-# These share a module with their like, and each is the function of its name there.
+# The others share a module, and each is the function of its name there.
 _SHARED_MODULES = {
     **dict.fromkeys(("start", "record"), "record"),
     **dict.fromkeys(("stop", "status", "pause", "resume", "capture", "mark"), "control"),

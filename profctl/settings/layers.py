@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from profctl.errors import BadInput
@@ -26,7 +26,7 @@ class Layer:
     pattern: str
     typed: bool = False
     place: str = ""  # kept apart from the pattern, since a path may hold braces
-    description: str = ""
+    description: str = field(default="", compare=False)
 
     def where(self, key: str) -> str:
         return self.pattern.format(key=key, KEY=key.upper(), place=self.place)

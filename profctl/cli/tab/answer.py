@@ -9,9 +9,10 @@ from profctl.cli.tab import line, live
 from profctl.resources import data_path
 
 _LISTS = ("threads", "features")
+_Section = dict[str, tuple[str, str]]
 
 
-def _section(rows: list[str], name: str) -> dict[str, tuple[str, str]]:
+def _section(rows: list[str], name: str) -> _Section:
     """Each word's kind and description, from one section of completions/words.tsv."""
     prefix = f"{name}\t"
     found = (row.split("\t") for row in rows if row.startswith(prefix))
@@ -65,9 +66,7 @@ def _plain(text: str) -> str:
     return "".join(char if char.isprintable() else " " for char in text)
 
 
-def _context(
-    rows: list[str], typed: list[str]
-) -> tuple[str, list[str], dict[str, tuple[str, str]]]:
+def _context(rows: list[str], typed: list[str]) -> tuple[str, list[str], _Section]:
     """What kind of word comes next, the PIDs so far, and the flags that may come instead."""
     path, pids, pending = "profctl", [], ""
     section = _section(rows, path)
