@@ -1,18 +1,25 @@
 """How true the sampler's recordings are. Run it as an ordinary user.
 
-    python benchmarks/sampler_accuracy.py [--seconds 20] [brief] [shares] [roots] [firefox] [clock]
+    python benchmarks/sampler_accuracy.py [--seconds 20] [NAME ...]
 
+The names are brief, tiny, waits, shares, roots, firefox and clock.
 Exits 1 if a target is missed.
 """
 
+import os
 import statistics
 import sys
 import time
+from pathlib import Path
 
 from sampler_cost import run_all
 
+from profctl.formats import files
+from profctl.profile.samples import WAITING
+from profctl.profile.stacks import UNSEEN_WAIT
+from profctl.remarks import Remarks
 from profctl.sampler import control
-from support import sampling
+from support import sampling, truth
 from support.firefox import launch
 from support.processes import PROGRAMS, profctl, running
 from support.profiles import as_document
@@ -35,6 +42,31 @@ def brief(_seconds):
     with_stacks = sum(bool(each.running) for each in found)
     result = f"{len(found)} of 200 found, {with_stacks} with stacks; CPU {error:+.1%} off their own"
     return result, len(found) == 200 and abs(error) <= 0.05
+
+
+def tiny(_seconds):
+    """Threads that live for about 100 µs."""
+    clocks, report = truth.record("churn", 200, "--sampler", "perf")
+    found = sum(each["name"] == "brief" for each in report["threads"])
+    each_us = clocks["brief_cpu"] / clocks["rounds"] * 1000
+    return f"{found} of {clocks['rounds']} found, of {each_us:.0f} µs", found == clocks["rounds"]
+
+
+def waits(seconds):
+    """Time in waits from 0.5 ms on that has its own stack, without the sleeps between syncs."""
+    parts = {}
+    for scenario in ("bursts", "disk"):
+        truth.record(scenario, round(seconds * 200), "--sampler", "perf")
+        profile = files.load(Path("truth.json"), Remarks())
+        (thread,) = [each for each in profile.threads if each.name == "timed"]
+        waits = [
+            (end - start, thread.stacks.top(stack).function != UNSEEN_WAIT)
+            for start, end, _, state, stack, _ in profile.samples(thread)
+            if state in WAITING and end - start >= 0.5 and (scenario != "disk" or end - start < 14)
+        ]
+        parts[scenario] = sum(ms for ms, seen in waits if seen) / sum(ms for ms, _ in waits)
+    listed = ", ".join(f"{name} {part:.1%}" for name, part in parts.items())
+    return listed, min(parts.values()) >= (0.9 if os.geteuid() else 0.99)
 
 
 def shares(seconds):
@@ -99,4 +131,4 @@ def clock(seconds):
 
 
 if __name__ == "__main__":
-    run_all(__doc__, [brief, shares, roots, firefox, clock])
+    run_all(__doc__, [brief, tiny, waits, shares, roots, firefox, clock])

@@ -1,7 +1,8 @@
 """What the sampler costs, beside perf. Run it as an ordinary user.
 
-    python benchmarks/sampler_cost.py [--seconds 20] [busy] [slowdown] [loaded] [sleepers] [memory]
+    python benchmarks/sampler_cost.py [--seconds 20] [NAME ...]
 
+The names are busy, slowdown, glean, switching, loaded, sleepers, memory and stop.
 Exits 1 if a target is missed.
 """
 
@@ -16,6 +17,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
@@ -23,9 +25,10 @@ sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 from profctl.formats import files
 from profctl.remarks import Remarks
 from profctl.system import procfs
-from support.firefox import machine_to_itself
-from support.processes import profctl, until
-from support.sampling import reaches_root, sampler_of, share, target, tell, track, tracks
+from support import truth
+from support.firefox import launch, machine_to_itself
+from support.processes import profctl, running, until
+from support.sampling import build, reaches_root, sampler_of, share, target, tell, track, tracks
 
 PR_SET_CHILD_SUBREAPER = 36
 NEAR_EMPTY = 0.05
@@ -72,19 +75,18 @@ def cost(recorder, pid, seconds):
 
 
 def busy(seconds):
-    extra = {}
+    totals = {}
     with target("busy") as child:
         for name, recorder in (("perf", under_perf), ("profctl", under_profctl)):
             empty = statistics.median(cost(recorder, child.pid, NEAR_EMPTY) for _ in range(5))
-            total = cost(recorder, child.pid, seconds)
-            extra[name] = total - empty
-            print(f"  {name}: {total:.2f} s of CPU, less {empty:.2f} s when near empty")
+            total = totals[name] = cost(recorder, child.pid, seconds)
+            print(f"  {name}: {total:.2f} s of CPU, and {empty:.2f} s when near empty")
     samples = track("profile.json.gz", "busy").running
     sizes = [Path(name).stat().st_size / 1e6 for name in ("perf.data", "profile.json.gz")]
     print(f"  {len(samples):,} samples, {share(samples, reaches_root):.1%} to the root")
     print("  perf.data {:.0f} MB, profile.json.gz {:.2f} MB".format(*sizes))
-    ratio = extra["profctl"] / extra["perf"]
-    return f"CPU is {ratio:.2f}x perf's (target 0.25)", ratio <= 0.25
+    ratio = totals["profctl"] / totals["perf"]
+    return f"all its CPU is {ratio:.2f}x perf's (target 0.3)", ratio <= 0.3
 
 
 def slowdown(seconds):
@@ -106,6 +108,60 @@ def slowdown(seconds):
     theirs, ours = (statistics.median(found) for found in slowed.values())
     spread = max(statistics.stdev(found) for found in slowed.values())
     return f"{ours:.2%}, and {theirs:.2%} under perf (deviation {spread:.2%})", ours <= theirs
+
+
+def glean(seconds):
+    """A thread that wakes, computes briefly, writes a file and renames it: the time for that."""
+
+    def round_ms():
+        clocks = truth.perform(child, "store", round(seconds * 50))
+        return (clocks["steps"]["short_burst"] + clocks["steps"]["rewrite_file"]) / clocks["rounds"]
+
+    ratios = []
+    with running([build("timed_target")]) as child:
+        for _ in range(9):
+            before = round_ms()
+            with under_profctl(child.pid, "timed"):
+                recorded = round_ms()
+            ratios.append(2 * recorded / (before + round_ms()) - 1)
+    slowed, spread = statistics.median(ratios), statistics.stdev(ratios)
+    return f"slowed by {slowed:.1%} (deviation {spread:.1%}; target 2%)", slowed < 0.02
+
+
+def switching(seconds):
+    """The sampler's own share of a core, for a thread that sleeps as often as it can."""
+    with running([build("timed_target")]) as child, under_profctl(child.pid, "timed") as sampler:
+        before = procfs.cpu_time(sampler.pid, sampler.pid)
+        clocks = truth.perform(child, "naps", round(seconds * 250))
+        part = (procfs.cpu_time(sampler.pid, sampler.pid) - before) / 1e6 / clocks["span"]
+    rate = clocks["sleeps"] / clocks["span"] * 1000
+    return f"{part:.0%} of a core at {rate:,.0f} waits a second (target 30%)", part <= 0.3
+
+
+def stop(seconds):
+    """`stop` beside Firefox's own dump of as long a recording, both after a signal."""
+
+    def by_hand():
+        os.kill(firefox.pid, signal.SIGUSR2)
+        until(lambda: "SamplerThread" not in firefox.thread_names(), "the dump")
+
+    def timed(begin, end):
+        begin()
+        until(lambda: "SamplerThread" in firefox.thread_names(), "the profiler")
+        time.sleep(seconds / 2)
+        began = time.perf_counter()
+        end()
+        return time.perf_counter() - began
+
+    own, ours = [], []
+    with launch(157) as firefox:
+        start = partial(profctl, "start", firefox.pid, "--threads", "glean.dispatcher,glean.init")
+        save = partial(profctl, "stop", firefox.pid, "-o", "profile.json.gz", "--force")
+        for _ in range(3):
+            own.append(timed(partial(os.kill, firefox.pid, signal.SIGUSR1), by_hand))
+            ours.append(timed(start, save))
+    own, ours = statistics.median(own), statistics.median(ours)
+    return f"{ours:.2f} s, {ours / own:.2f}x Firefox's {own:.2f} s (target 1.5)", ours <= 1.5 * own
 
 
 def loaded(seconds):
@@ -172,4 +228,4 @@ def run_all(description, benchmarks):
 
 if __name__ == "__main__":
     ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1)
-    run_all(__doc__, [busy, slowdown, loaded, sleepers, memory])
+    run_all(__doc__, [busy, slowdown, glean, switching, loaded, sleepers, memory, stop])

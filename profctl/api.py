@@ -69,6 +69,7 @@ def record(
     buffer: str | int | None = None,
     backend: BackendChoice | None = None,
     sampler: SamplerChoice | None = None,
+    sudo: bool = False,
     strict: bool = False,
     restart: bool = False,
     force: bool = False,
@@ -95,6 +96,7 @@ def record(
         "buffer": buffer,
         "backend": backend,
         "sampler": sampler,
+        "sudo": sudo,
     }
     started = start(target, flag_layer(settings, "{key}"), remarks, timeout, strict, restart)
     recording = Recording(target.pid, started, saving, remarks, timeout)

@@ -20,13 +20,13 @@ _STACKLESS = {
         "kernel_time",
         ("running",),
         "the CPU time{} was in the kernel, where an ordinary user gets no stacks. "
-        "Record with sudo, or with --sampler ptrace.",
+        "Record with --sudo.",
     ),
     stacks.UNSEEN_RUNNING: (
         "unsampled_cpu",
         ("running",),
         "the CPU time{} has no stack: it fell between samples, or none were taken. "
-        "Try a shorter --interval, and see `profctl doctor`.",
+        "Record with --sudo, or a shorter --interval.",
     ),
     stacks.UNSEEN_RUNNABLE: (
         "unsampled_runnable",
@@ -38,7 +38,7 @@ _STACKLESS = {
         "unseen_waits",
         ("running", "runnable", "blocked", "idle"),
         "the time{} is waits that have no stack, so blocked or idle is a guess. "
-        "The perf and ptrace samplers see most waits; see `profctl doctor`.",
+        "Record with --sudo.",
     ),
     stacks.NO_SAMPLES: (
         "gaps",

@@ -3,11 +3,11 @@
 from collections import Counter
 
 from profctl.analysis.results import LongMarker
-from profctl.profile.model import Marker, Profile
+from profctl.profile.model import WAITED_FOR, Marker, Profile
 
 # These span time in which nothing is being done, or repeat the timeline.
 _IGNORED_CATEGORIES = ("Idle", "Timer")
-_IGNORED_NAMES = ("Awake", "Running", "PollWrapper")
+_IGNORED_NAMES = ("Awake", "Running", WAITED_FOR, "PollWrapper")
 _DETAIL_FIELDS = ("name", "eventType", "URI", "filename", "label")
 
 

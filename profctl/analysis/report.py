@@ -3,12 +3,13 @@
 from typing import Literal
 
 from profctl.analysis import caveats, functions, waits
+from profctl.analysis.activity import Activities
 from profctl.analysis.call_tree import call_tree
 from profctl.analysis.long_markers import long_markers
 from profctl.analysis.results import Report, ThreadReport
 from profctl.analysis.sums import by_function
 from profctl.analysis.tally import MS, Tally
-from profctl.profile.model import Profile, Thread
+from profctl.profile.model import Counts, Profile, Thread
 from profctl.profile.samples import State
 from profctl.settings.threads import known_threads
 
@@ -23,9 +24,11 @@ def build(profile: Profile, limit: int | None, tree: TreeKind | None = None) -> 
     # The profiler's own threads count only when they are all that was asked for.
     set_aside = set(known_threads().profiler)
     set_aside = set() if all(thread.name in set_aside for thread in threads) else set_aside
+    activities = Activities(profile, limit)
     for thread in threads:
         tally = Tally(profile, thread)
-        reports.append(report := _thread(thread, tally))
+        reports.append(report := _thread(thread, tally, profile.between is None))
+        report.activity = activities.of(thread) if thread.engine else None
         report.waits = waits.summarize(tally, limit)
         spacings += [(tally.spacing, tally.samples)] if tally.spacing else []
         if tally.weights.any():
@@ -61,7 +64,8 @@ def build(profile: Profile, limit: int | None, tree: TreeKind | None = None) -> 
     )
 
 
-def _thread(thread: Thread, tally: Tally) -> ThreadReport:
+def _thread(thread: Thread, tally: Tally, is_whole: bool) -> ThreadReport:
+    counts = thread.source.counts() if is_whole else Counts()
     states = {state.name.lower(): round(tally.states_ms[state], 3) for state in State}
     return ThreadReport(
         name=thread.name,
@@ -78,4 +82,7 @@ def _thread(thread: Thread, tally: Tally) -> ThreadReport:
         counted_ms=round(float(tally.weights[MS].sum()), 3),
         stackless_ms={label.name: round(ms, 3) for label, ms in tally.stackless().items()},
         timeline_ms=[round(ms, 3) for ms in tally.timeline_ms],
+        bytes_read=counts.bytes_read,
+        bytes_written=counts.bytes_written,
+        bytes_exact=counts.bytes_read is not None and thread.died is None,
     )

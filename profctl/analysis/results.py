@@ -35,6 +35,43 @@ class Wait:
     caller: str  # the nearest frame that says what for
     idle: bool  # waiting for work, not blocked
     ms: float
+    object: str | None  # a file, a pipe, a socket, a lock or a timer
+    woken_by: str | None
+
+
+@dataclass
+class FileTime:
+    path: str
+    ms: float
+
+
+@dataclass
+class Trigger:
+    """One of Firefox's Glean markers, and how many stretches of work began just after it."""
+
+    name: str
+    metric: str
+    count: int
+
+
+@dataclass
+class Waiter:
+    thread: str
+    tid: int
+    ms: float
+    count: int
+
+
+@dataclass
+class Activity:
+    wakes: int | None
+    busy_stretches: int
+    longest_busy_ms: float
+    longest_busy_start_ms: float
+    disk_ms: float
+    files: list[FileTime]
+    preceded_by: list[Trigger]
+    waited_for_by: list[Waiter]
 
 
 @dataclass
@@ -63,6 +100,10 @@ class ThreadReport:
     counted_ms: float  # what its functions' self times add up to
     stackless_ms: dict[str, float]
     timeline_ms: list[float]
+    bytes_read: int | None
+    bytes_written: int | None
+    bytes_exact: bool  # else it ended, and what it moved after the last reading is missing
+    activity: Activity | None = None
     functions: list[HotFunction] = field(default_factory=list)
     waits: list[Wait] = field(default_factory=list)
     tree: list[TreeNode] | None = None

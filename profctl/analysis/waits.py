@@ -1,14 +1,14 @@
 """Sums up a waiting stack as the call that blocks and the code that wanted it."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import islice
 
 from profctl.analysis.results import Wait
 from profctl.analysis.tally import Tally
 from profctl.profile.samples import WAITING, State
-from profctl.profile.stacks import Function
+from profctl.profile.stacks import Cause, Function
 from profctl.profile.waits import in_system_library
 
 # Locks, channels and event loops: every wait passes through them, whatever it is for.
@@ -21,14 +21,23 @@ _FRAMES_READ, _LONGEST_NAME = 200, 500
 
 
 def summarize(tally: Tally, limit: int | None) -> list[Wait]:
-    """Longest first: up to `limit` in which the thread was blocked, and as many idle."""
+    """Longest first: up to `limit` places where it was blocked, and as many where it was idle.
+
+    Each place has a row for each of its `limit` longest causes, and one for the rest.
+    """
     found = []
     for state in WAITING:
-        totals: dict[tuple[str, str], float] = defaultdict(float)
+        places: dict[tuple[str, str], Counter[Cause]] = defaultdict(Counter)
         for stack, ms in tally.by_stack(state).items():
-            totals[_describe(islice(tally.stacks.upward(stack), _FRAMES_READ))] += ms
-        ranked = sorted(totals.items(), key=lambda entry: -entry[1])[:limit]
-        found += [Wait(*where, state == State.IDLE, round(ms, 3)) for where, ms in ranked]
+            where = _describe(islice(tally.stacks.upward(stack), _FRAMES_READ))
+            places[where].update({tally.stacks.causes.get(stack) or Cause(): ms})
+        for (call, caller), causes in sorted(places.items(), key=lambda p: -p[1].total())[:limit]:
+            for cause, _ in causes.most_common()[limit or len(causes) :]:
+                causes.update({Cause(): causes.pop(cause)})
+            found += [
+                Wait(call, caller, state == State.IDLE, round(ms, 3), on or None, waker or None)
+                for (on, waker), ms in causes.items()
+            ]
     return sorted(found, key=lambda wait: -wait.ms)
 
 

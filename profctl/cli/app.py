@@ -61,6 +61,10 @@ class _LazyGroup(TyperGroup):
             settings = getattr(module, "CONTEXT_SETTINGS", None)
             holder.command(cmd_name, context_settings=settings)(function)
         command = typer.main.get_group(holder).commands[cmd_name]
+        if "SUDO_UID" in os.environ:
+            from profctl.cli.under_sudo import run_as_caller
+
+            run_as_caller(cmd_name, command)
         _add_option(command, next(each for each in self.params if each.name == "verbose"))
         return command
 

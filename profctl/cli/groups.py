@@ -52,6 +52,7 @@ class LaunchFlags(FirefoxFlags):
         str | None,
         typer.Option(metavar="ENGINE", help="auto, perf, ptrace, procfs or off. [default: auto]"),
     ] = None
+    sudo: options.Sudo = False
 
 
 @dataclass

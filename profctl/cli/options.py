@@ -72,6 +72,10 @@ DryRun = Annotated[
 Strict = Annotated[
     bool, typer.Option("--strict", help="Refuse to start if a setting cannot be honoured.")
 ]
+Sudo = Annotated[
+    bool,
+    typer.Option("--sudo", help="Give the sampler alone privilege, so that it gets all stacks."),
+]
 Restart = Annotated[
     bool, typer.Option("--restart", help="Save a recording that is running, and start anew.")
 ]

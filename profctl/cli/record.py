@@ -47,7 +47,7 @@ def start(
         return
     backends = results.backends_text(plan.backends, plan.engine)
     output.print_line(f"Recording {plan.facts.label} with {backends}.")
-    results.print_settings(result)
+    results.print_settings(result | {"not_honoured": []})  # those were warnings just now
     output.remark("`profctl stop` saves it.")
 
 

@@ -1,5 +1,6 @@
 """Prints plans, recordings and saved files."""
 
+from collections import Counter
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
@@ -9,9 +10,11 @@ from profctl.settings.units import ENTRY_BYTES, format_bytes
 from profctl.text import plural
 
 if TYPE_CHECKING:
-    from profctl.recording.assembly import Saved
+    from profctl.recording.assembly import Saved, SavedThread
     from profctl.recording.plan import Plan
     from profctl.recording.state import RecordingState
+
+_MOST_THREADS = 15
 
 
 def setting_rows(settings: dict[str, Any]) -> list[tuple[str, str]]:
@@ -75,15 +78,28 @@ def print_saved(
         label = "" if saved.complete else ", incomplete"
         summary = f"{format_bytes(size)}, {plural(len(saved.threads), 'thread')}{label}"
         output.print_line(f"Saved {saved.path} ({summary})")
+        shown = _most_telling(saved.threads)
         output.print_table(
             ("thread", "process", "pid", "tid", "samples", "from"),
-            [(t.name, t.process, t.pid, t.tid, f"{t.samples:,}", t.source) for t in saved.threads],
+            [(t.name, t.process, t.pid, t.tid, f"{t.samples:,}", t.source) for t in shown],
             right=("pid", "tid", "samples"),
         )
+        if hidden := len(saved.threads) - len(shown):
+            output.print_line(f"And {hidden:,} more; `profctl report` ranks them.")
     if flags.open_viewer:
         from profctl.cli.open import show
 
         show(saved.path)
+
+
+def _most_telling(threads: "list[SavedThread]") -> "list[SavedThread]":
+    """One of each name first, the sampler's before Firefox's; in the file's order."""
+    seen: Counter[str] = Counter()
+    ranks: list[tuple[int, bool, int, int]] = []
+    for index, thread in sorted(enumerate(threads), key=lambda each: -each[1].samples):
+        ranks.append((seen[thread.name], thread.source != "sampler", len(ranks), index))
+        seen[thread.name] += 1
+    return [threads[index] for index in sorted(rank[-1] for rank in sorted(ranks)[:_MOST_THREADS])]
 
 
 def print_step(

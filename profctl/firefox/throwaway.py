@@ -14,6 +14,10 @@ _PREFS: dict[str, PrefValue] = {
     "browser.shell.checkDefaultBrowser": False,
     "browser.startup.homepage_override.mstone": "ignore",
     "datareporting.policy.dataSubmissionEnabled": False,
+    # Glean starts only once the user has been told of these. It then records, but drops its pings.
+    "datareporting.policy.dataSubmissionPolicyBypassNotification": True,
+    "termsofuse.bypassNotification": True,
+    "telemetry.fog.test.localhost_port": -1,
 }
 _LOCKS = ("lock", ".parentlock", "parent.lock")
 

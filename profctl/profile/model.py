@@ -13,6 +13,8 @@ from profctl.profile.samples import ACTIVE, Samples, State, Window
 from profctl.profile.stacks import Stacks
 from profctl.settings.threads import MAIN_THREAD
 
+WAITED_FOR = "Waited for"  # the marker for another thread's wait that this one ended
+
 # Given a marker's name and whether it is an interval. Skipping one is much quicker than reading it.
 MarkerFilter = Callable[[str, bool], bool]
 
@@ -45,6 +47,19 @@ class Marker(msgspec.Struct, gc=False):
         return self.decode(self.data)
 
 
+class Counts(msgspec.Struct, rename="camel", omit_defaults=True):
+    """What the kernel counted for a thread during the whole recording; None if it did not."""
+
+    wakes: int | None = None
+    bytes_read: int | None = None
+    bytes_written: int | None = None
+
+    def add(self, *amounts: int | None) -> None:
+        for name, amount in zip(self.__struct_fields__, amounts, strict=True):
+            if amount is not None:
+                setattr(self, name, (getattr(self, name) or 0) + amount)
+
+
 class ThreadSource(Protocol):
     """A reader's way to load one thread's data when it is asked for."""
 
@@ -60,6 +75,8 @@ class ThreadSource(Protocol):
 
     def count(self) -> int:
         """Of the recorder's own samples."""
+
+    def counts(self) -> Counts: ...
 
 
 @dataclass(eq=False)

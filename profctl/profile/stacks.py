@@ -51,12 +51,25 @@ class Frame(msgspec.Struct, gc=False):
     inline_depth: int = 0
 
 
+class Cause(NamedTuple):
+    """What a wait was for, and who ended it. Each is empty where it is not known."""
+
+    object: str = ""  # a path, or such as "timer", "lock 0x7f00" or "pipe:[1234]"
+    woken_by: str = ""
+
+    @property
+    def is_disk(self) -> bool:
+        is_file = self.object.startswith("/") and ", " not in self.object
+        return is_file and not self.object.startswith(("/dev/", "/proc/"))
+
+
 class Stacks:
     """A stack is an index into two columns: its top frame, and the earlier stack below that."""
 
     def __init__(self) -> None:
         self.frames: list[Frame] = []
         self.frame, self.parent = array("i"), array("i")
+        self.causes: dict[int, Cause] = {}  # a wait has a stack of its own for each
         self._stackless: dict[Function, int] = {}
 
     def __len__(self) -> int:

@@ -5,7 +5,7 @@ from functools import lru_cache
 from itertools import islice, takewhile
 
 from profctl.profile.samples import WAITING, Samples, State
-from profctl.profile.stacks import UNSEEN_WAIT, Function, Stacks
+from profctl.profile.stacks import UNSEEN_WAIT, Cause, Function, Stacks
 
 LONG_WAIT_MS = 1000  # a wait without a stack counts as idle from this length on
 
@@ -78,6 +78,9 @@ def tell_waits_apart(samples: Samples, stacks: Stacks) -> Samples:
             if stack not in known:
                 is_seen = stacks.top(stack).function != UNSEEN_WAIT
                 known[stack] = wait_state(stacks, stack) if is_seen else None
+                cause = stacks.causes.get(stack, Cause())
+                if cause.is_disk or cause.object.startswith(("page fault", "thread ")):
+                    known[stack] = State.BLOCKED
             samples.state[row] = known[stack] or unseen_wait_state(end - start)
     return samples
 

@@ -15,6 +15,7 @@ from profctl.recording.backends.base import Backend, Parts
 from profctl.recording.state import StoredRecording
 from profctl.remarks import Remarks
 from profctl.system.files import check_output
+from profctl.system.privilege import give_to_caller
 from profctl.system.process import OsProcess
 from profctl.text import plural
 from profctl.transform.marks import add_marks
@@ -122,6 +123,7 @@ def write(
     path = unused_name(path, ".incomplete") if provisional else path
     remarks.progress(f"Writing {path}")
     files.save(profile, path, saving.force)
+    give_to_caller(path)
     threads = [
         SavedThread(t.name, t.pid, t.tid, t.process.label, t.recorder, t.source.count())
         for t in profile.threads

@@ -10,7 +10,7 @@ from profctl.errors import ProfctlError
 from profctl.firefox import devtools_server
 from profctl.firefox.gecko import Gecko, as_gecko
 from profctl.recording.backends.signal import safety as signal_safety
-from profctl.sampler.control import check_access
+from profctl.sampler.control import Access, check_access, uses_sudo
 from profctl.settings import config
 from profctl.system.folders import private_folder
 from profctl.system.gate import Gate
@@ -37,13 +37,31 @@ def examine(process: OsProcess | None, timeout: float) -> list[Check]:
     checks = [] if gecko is None else [_devtools(gecko, timeout), *_signals(gecko), _sandbox(gecko)]
     if sys.platform == "linux":
         with contextlib.closing(Gate()) as stand_in:
-            for access in check_access(process.pid if process else stand_in.pid):
-                detail = f"Allowed. {access.caveat}".strip() if access.allowed else access.cause
+            engines = check_access(process.pid if process else stand_in.pid, uses_sudo(False))
+        for access in engines:
+            if access.caveat:
+                lost, _, fix = access.caveat.rpartition(". ")
+                checks.append(Check(access.engine, False, f"{lost}.", fix))
+            else:
+                detail = "Allowed." if access.allowed else access.cause
                 checks.append(Check(access.engine, access.allowed, detail, access.fix))
+        checks.append(_stacks(engines, process))
         checks.append(_strace())
     else:
         checks.append(Check("sampler", True, "Not used: it needs Linux."))
     return [*checks, _own_files()]
+
+
+def _stacks(engines: list[Access], process: OsProcess | None) -> Check:
+    best = next((each for each in engines if each.allowed), engines[-1])
+    lost = "All stacks are missing." if best.engine == "procfs" else best.lacks
+    lost += " So are those of waits." * bool(best.caveat)
+    if not lost:
+        return Check("stacks", True, "The sampler gets all of them.")
+    if uses_sudo(False) or not uses_sudo(True):
+        return Check("stacks", False, lost, engines[0].fix or "Give profctl CAP_PERFMON.")
+    pid = f" {process.pid}" if process else ""
+    return Check("stacks", False, lost, f"profctl start{pid} --threads glean --sudo")
 
 
 def _devtools(gecko: Gecko, timeout: float) -> Check:

@@ -1,5 +1,7 @@
 """All that a plan needs to know about a target, learnt without changing it."""
 
+import shlex
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from profctl.android import apps as android
@@ -10,9 +12,10 @@ from profctl.recording.backends.android import device_watcher
 from profctl.recording.backends.base import Target
 from profctl.recording.backends.signal import safety as signal_safety
 from profctl.remarks import Remarks
-from profctl.sampler.control import Access, check_access
+from profctl.sampler.control import Access, check_access, uses_sudo
 from profctl.settings.builds import installed_build, unknown_build, version_build
 from profctl.settings.catalogue import Build, catalogue_versions, major_of
+from profctl.settings.layers import Layer
 from profctl.settings.platforms import parse_platform
 from profctl.system.process import OsProcess
 
@@ -27,6 +30,8 @@ class Facts:
     engines: list[Access] = field(default_factory=list)
     sampler: str = "sampler"  # the backend that runs those engines
     launching: bool = False
+    sudo: bool = False
+    sudo_command: str = ""  # the same recording with privilege, where that would help
 
 
 def build_of(target: Target, remarks: Remarks, timeout: float) -> tuple[Build, bool]:
@@ -56,7 +61,7 @@ def label_of(target: Target) -> str:
     return f"{as_gecko(target) or target.name() or 'process'} (PID {target.pid})"
 
 
-def survey(process: OsProcess, build: Build, force_devtools: bool = False) -> Facts:
+def survey(process: OsProcess, build: Build, flags: Layer, force_devtools: bool = False) -> Facts:
     gecko = as_gecko(process)
     obstacles = {}
     if gecko:
@@ -64,7 +69,18 @@ def survey(process: OsProcess, build: Build, force_devtools: bool = False) -> Fa
             "devtools": devtools_server.obstacle(gecko, force_devtools),
             "signal": signal_safety.obstacle(gecko),
         }
-    return Facts(label_of(process), build, bool(gecko), obstacles, check_access(process.pid))
+    sudo, again = uses_sudo(flags.sudo), sudo_command(flags, "start", str(process.pid), "--restart")
+    engines = check_access(process.pid, sudo)
+    return Facts(
+        label_of(process), build, bool(gecko), obstacles, engines, sudo=sudo, sudo_command=again
+    )
+
+
+def sudo_command(flags: Layer, *words: str, last: Sequence[str] = ()) -> str:
+    if uses_sudo(flags.sudo) or not uses_sudo(True):
+        return ""
+    kept = [flag for flag in flags.as_flags() if not flag.startswith("--sampler=")]
+    return shlex.join(["profctl", *words, *kept, "--sudo", *last])
 
 
 def survey_android(app: android.App, build: Build, launching: bool, timeout: float) -> Facts:

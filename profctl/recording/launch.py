@@ -26,6 +26,7 @@ from profctl.recording.launch_plan import (
     LaunchOptions,
     LaunchPlan,
     handed_over,
+    has_ancestor,
     identify_program,
     plan_launch,
 )
@@ -34,7 +35,7 @@ from profctl.recording.start import new_recording, start_sampler
 from profctl.recording.state import StoredRecording, exclusive
 from profctl.remarks import Remarks
 from profctl.settings.layers import Layer
-from profctl.system.gate import Gate
+from profctl.system.gate import Descendant, Gate
 from profctl.system.process import OsProcess
 from profctl.system.waiting import wait_for
 
@@ -59,7 +60,8 @@ def launch(
 ) -> "Launch":
     program = identify_program(command, options)
     earlier_pids = set(psutil.pids())
-    with contextlib.closing(Gate(program.is_firefox, **_streams(program, options))) as gate:
+    gate = Gate(program.is_firefox, has_ancestor(flags), **_streams(program, options))
+    with contextlib.closing(gate):
         planned = plan_launch(program, flags, options, gate.pid, remarks)
         planned.plan.announce(remarks, strict)
         if (waiting := OsProcess.find(gate.pid)) is None:
@@ -68,7 +70,7 @@ def launch(
         with exclusive(recording.folder, timeout):
             try:
                 arguments, environment = _set_the_stage(program, planned, options, recording)
-                start_sampler(recording, planned.plan, remarks, timeout)
+                start_sampler(recording, planned.plan, remarks, timeout, gate)
                 path = locate(options.prefix[0]) if options.prefix else program.path
                 _log.debug("Launching %s with %s", arguments, planned.variables)
                 child = gate.open(path, [*options.prefix, *arguments], environment)
@@ -121,7 +123,7 @@ class Launch:
     program: Program
     planned: LaunchPlan
     recording: StoredRecording
-    child: "subprocess.Popen[bytes]"
+    child: "subprocess.Popen[bytes] | Descendant"
     earlier_pids: set[int]
     remarks: Remarks
     timeout: float

@@ -1,5 +1,6 @@
 """Everything about a launch that can be decided, or refused, beforehand."""
 
+import json
 import os
 import sys
 from collections.abc import Mapping, Sequence
@@ -13,10 +14,10 @@ from profctl.firefox.profiles import names_a_profile, profile_for_launch, user_o
 from profctl.firefox.program import Program, identify
 from profctl.recording.backends import startup
 from profctl.recording.backends.signal import safety as signal_safety
-from profctl.recording.facts import Facts
+from profctl.recording.facts import Facts, sudo_command
 from profctl.recording.plan import Plan, make_plan
 from profctl.remarks import Remarks
-from profctl.sampler.control import check_access
+from profctl.sampler.control import check_access, needs_ancestor, uses_sudo
 from profctl.settings.builds import installed_build, named_build, unknown_build
 from profctl.settings.catalogue import Build, major_of
 from profctl.settings.layers import Layer
@@ -35,6 +36,12 @@ class LaunchOptions:
     stdout_is_taken: bool = False
     log: IO[str] | None = None  # for Firefox's output, instead of stderr
 
+    def as_flags(self) -> list[str]:
+        flags = ["--fresh-profile"] * self.fresh_profile
+        flags += [f"--duration={self.duration:g}s"] if self.duration else []
+        flags += [f"--firefox={self.firefox}"] if self.firefox else []
+        return flags + [f"--pref={name}={json.dumps(value)}" for name, value in self.prefs.items()]
+
 
 @dataclass(frozen=True)
 class LaunchPlan:
@@ -52,6 +59,11 @@ def identify_program(command: list[str], options: LaunchOptions) -> Program:
     return program
 
 
+def has_ancestor(flags: Layer) -> bool:
+    """Whether the sampler must be an ancestor of the program, to be allowed to read it."""
+    return not uses_sudo(flags.sudo) and needs_ancestor()
+
+
 def plan_launch(
     program: Program, flags: Layer, options: LaunchOptions, waiting_pid: int, remarks: Remarks
 ) -> LaunchPlan:
@@ -59,8 +71,11 @@ def plan_launch(
     asked = resolve(flags, build, remarks, program.is_firefox)
     resolved = replace(asked, backend="auto", origins=asked.origins | {"backend": DEFAULT})
     obstacles: dict[str, ProfctlError | None] = {"startup": None} if program.is_firefox else {}
-    engines = check_access(waiting_pid)
+    sudo = uses_sudo(flags.sudo)
+    engines = check_access(waiting_pid, sudo, has_ancestor(flags))
+    again = sudo_command(flags, "run", *options.as_flags(), last=["--", *program.command])
     facts = Facts(str(program), build, program.is_firefox, obstacles, engines, launching=True)
+    facts = replace(facts, sudo=sudo, sudo_command=again)
     plan = make_plan(resolved, facts)
     if asked.backend != "auto" and [asked.backend] != plan.backends:
         source = asked.origins["backend"]

@@ -8,13 +8,14 @@ from profctl.firefox.gecko import running_geckos
 from profctl.recording.facts import survey
 from profctl.recording.state import all_recordings
 from profctl.settings.builds import unknown_build
+from profctl.settings.layers import flag_layer
 
 
 def local_firefoxes() -> list[dict[str, Any]]:
     recorded = [each.state.target for each in all_recordings()]
     rows = []
     for gecko in running_geckos():
-        facts = survey(gecko.process, unknown_build())
+        facts = survey(gecko.process, unknown_build(), flag_layer({}))
         usable = [name for name, obstacle in facts.obstacles.items() if obstacle is None]
         rows.append(
             {

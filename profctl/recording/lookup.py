@@ -15,7 +15,7 @@ from profctl.recording.facts import label_of
 from profctl.recording.state import Claim, StoredRecording, all_recordings, exclusive, folder_for
 from profctl.recording.targets import find_target, gecko_parent
 from profctl.remarks import Remarks
-from profctl.system.process import OsProcess
+from profctl.system.process import OsProcess, all_processes
 
 # A PID, a target, a recording that the caller began, or None for the only one.
 Wanted = int | Target | Claim | None
@@ -85,6 +85,19 @@ def _only_recording(remarks: Remarks) -> StoredRecording | None:
     return chosen
 
 
+def _recorded_by_another(target: Target) -> ProfctlError | None:
+    """Another user's state cannot be read, but their sampler's command line names its folder."""
+    for process in all_processes():
+        words = process.arguments()
+        if "profctl.sampler.daemon" in words and Path(words[-1]).parent.name == target.key:
+            user = process.user_name()
+            return ProfctlError(
+                f"{label_of(target)} is being recorded by {user}, in {Path(words[-1]).parent}.",
+                f"Run this as {user}, with the HOME and XDG_STATE_HOME that began it.",
+            )
+    return None
+
+
 @contextmanager
 def opened(wanted: Wanted, remarks: Remarks, timeout: float) -> Iterator[StoredRecording]:
     """The recording, locked. It may be one that something else began."""
@@ -96,7 +109,11 @@ def opened(wanted: Wanted, remarks: Remarks, timeout: float) -> Iterator[StoredR
             recording = adoption.adopt(target, timeout)
             if recording is None:
                 idle = f"{label_of(target)} is not being recorded."
-                raise adoption.why_not_adopted(target) or NotRecording(idle)
+                raise (
+                    _recorded_by_another(target)
+                    or adoption.why_not_adopted(target)
+                    or NotRecording(idle)
+                )
         if recording is None:
             raise NotRecording(
                 "Another profctl ended this recording, so this one saves nothing.",

@@ -15,6 +15,10 @@ from profctl.settings.resolve import Resolved
 from profctl.settings.settings import Settings
 from profctl.settings.threads import known_threads
 
+_PTRACE_RISK = (
+    "ptrace stops a thread to sample it. profctl spares those that use sockets or move much data, "
+    "but a thread's first such call can still come back short."
+)
 _log = logging.getLogger(__name__)
 
 
@@ -41,8 +45,21 @@ class Plan:
         exact = self.firefox not in (None, "signal")
         return configuration(self.settings, self.facts.build) if exact else None
 
+    def fall_back(self, cause: str, fix: str, was_ancestor: bool) -> bool:
+        """The engine failed as it started. Returns whether `auto` has another."""
+        lost = {self.engine, "ptrace"} if was_ancestor else {self.engine}  # no other can be one
+        engines = [
+            replace(each, allowed=False, cause=cause, fix=fix) if each.engine in lost else each
+            for each in self.facts.engines
+        ]
+        if self.settings.sampler != "auto" or not any(each.allowed for each in engines):
+            return False
+        self.facts, self.notes = replace(self.facts, engines=engines), []
+        _choose_engine(self)
+        return True
+
     def announce(self, remarks: Remarks, strict: bool) -> None:
-        for note in self.notes:
+        for note in filter(None, self.notes):
             remarks.note(note)
         if strict and self.not_honoured:
             raise ProfctlError(
@@ -116,15 +133,22 @@ def _choose_engine(plan: Plan) -> None:
             plan.not_honoured.append(f"Firefox gives no track to {', '.join(unseen)}. {why}")
         return
     plan.engine = chosen.engine
+    again = plan.facts.sudo_command
     if chosen is not wanted[0]:
-        plan.notes.append(f"The sampler uses {chosen.engine}. {wanted[0].cause} {wanted[0].fix}")
+        fix = "" if again and "--sudo" in wanted[0].fix else wanted[0].fix
+        plan.notes.append(f"The sampler uses {chosen.engine}. {wanted[0].cause} {fix}".strip())
+    takes_stacks = "nostacksampling" not in settings.features
+    if chosen.engine == "ptrace" and takes_stacks:
+        plan.notes.append(_PTRACE_RISK)
     only_default = set(settings.threads) <= set(known_threads().default)
     if not plan.firefox or not only_default or "unregisteredthreads" in settings.features:
         machine = plan.facts.build.platform.architecture
         own = BACKENDS[plan.facts.sampler].limits(settings, plan.facts.build)
         plan.not_honoured += own or control.limits(settings, chosen.engine, machine)
-        if chosen.caveat and "nostacksampling" not in settings.features:
-            plan.not_honoured.append(chosen.caveat)
+        plan.not_honoured += [chosen.caveat] * bool(chosen.caveat and takes_stacks)
+        is_partial = chosen.lacks or (chosen.engine == "procfs" and chosen is not wanted[0])
+        if is_partial and takes_stacks:
+            plan.notes.append(f"{chosen.lacks} {again and f'For all stacks: {again}'}".strip())
 
 
 def unregistered_wanted(settings: Settings) -> list[str]:

@@ -1,5 +1,6 @@
 """Beginning a recording of something that is already running."""
 
+import shutil
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,6 +11,7 @@ from profctl.recording.assembly import NothingRecorded, Saving
 from profctl.recording.backends.base import Target
 from profctl.recording.backends.devtools import STOP_OR_RESTART, Unreachable
 from profctl.recording.backends.firefox import differences
+from profctl.recording.backends.sampler import SamplerBackend
 from profctl.recording.backends.startup import variables
 from profctl.recording.backends.states import AppLaunch, SamplerState
 from profctl.recording.facts import build_of, survey, survey_android
@@ -20,6 +22,7 @@ from profctl.recording.targets import require_running
 from profctl.remarks import Remarks
 from profctl.settings.layers import Layer
 from profctl.settings.resolve import resolve
+from profctl.system.gate import Gate
 
 
 @dataclass(frozen=True)
@@ -37,7 +40,7 @@ def prepare(
     resolved = resolve(flags, build, remarks, is_gecko)
     if isinstance(target, App):
         return make_plan(resolved, survey_android(target, build, bool(launch), timeout))
-    return make_plan(resolved, survey(target, build, resolved.backend == "devtools"))
+    return make_plan(resolved, survey(target, build, flags, resolved.backend == "devtools"))
 
 
 def start(
@@ -105,7 +108,9 @@ def new_recording(target: Target, plan: Plan) -> StoredRecording:
     )
     states = state.backend_states
     states.firefox.configuration = plan.configuration
-    states.sampler = SamplerState(plan.engine, facts.is_gecko, bool(plan.firefox), facts.launching)
+    states.sampler = SamplerState(
+        plan.engine, facts.is_gecko, bool(plan.firefox), facts.launching, facts.sudo
+    )
     recording = StoredRecording.new(state)
     try:
         recording.save()
@@ -153,14 +158,31 @@ def _begin(
     return Started(plan, recording.claim, configuration)
 
 
-def start_sampler(recording: StoredRecording, plan: Plan, remarks: Remarks, timeout: float) -> None:
-    """Its failure never costs Firefox's part."""
+def start_sampler(
+    recording: StoredRecording,
+    plan: Plan,
+    remarks: Remarks,
+    timeout: float,
+    gate: Gate | None = None,
+) -> None:
+    """Its failure never costs Firefox's part. `auto` goes on to the next engine."""
     if not plan.engine:
         return
-    sampler = recording.backend(plan.backends[-1], remarks, timeout)
+    sampler, state = recording.backend(plan.backends[-1], remarks, timeout), recording.state
+    assert isinstance(sampler, SamplerBackend)
+    is_ancestor = bool(gate and gate.has_ancestor)
     try:
-        sampler.start(plan.settings)
+        sampler.start(plan.settings, gate)
     except (ProfctlError, OSError) as error:
+        if type(error) is ProfctlError and plan.fall_back(error.cause, error.fix, is_ancestor):
+            sampler.release()
+            shutil.rmtree(sampler.spool)
+            plan.announce(remarks, strict=False)
+            state.backend_states.sampler.engine = plan.engine
+            state.not_honoured = list(plan.not_honoured)
+            recording.save()
+            start_sampler(recording, plan, remarks, timeout)
+            return
         if not plan.firefox:
             raise
         sampler.release()
@@ -168,5 +190,5 @@ def start_sampler(recording: StoredRecording, plan: Plan, remarks: Remarks, time
         remarks.warn(sentence)
         plan.engine = None
         plan.not_honoured.append(sentence)
-        recording.state.backends = plan.backends
-        recording.state.not_honoured.append(sentence)
+        state.backends = plan.backends
+        state.not_honoured.append(sentence)

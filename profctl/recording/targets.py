@@ -1,5 +1,7 @@
 """From a PID, or from none, to the process that is meant."""
 
+import os
+import sys
 from pathlib import Path
 
 from profctl.errors import BadInput, ProfctlError
@@ -20,10 +22,10 @@ def find_target(pid: int | None, remarks: Remarks) -> OsProcess:
         raise BadInput(f"There is no process {pid}.", "`profctl ps` lists the running Firefoxes.")
     if not process.is_readable():
         user = process.user_name()
-        raise ProfctlError(
-            f"Process {pid} is closed to you; it belongs to {user}.",
-            f"Run profctl as {user}, or with sudo.",
-        )
+        fix = f"Run profctl as {user}, or with sudo."
+        if sys.platform == "linux" and os.geteuid() == 0:
+            fix = f"Root lacks CAP_SYS_PTRACE here: use --cap-add SYS_PTRACE, or run as {user}."
+        raise ProfctlError(f"Process {pid} is closed to you; it belongs to {user}.", fix)
     if process.pid != pid:
         remarks.note(f"{pid} is a thread of process {process.pid}, which is used instead.")
     if parent := gecko_parent(process):

@@ -10,7 +10,7 @@ from profctl.settings.threads import MAIN_THREAD, ThreadFilter, known_threads
 from profctl.system.process import OsProcess
 from profctl.text import nearest
 
-_STARTUP_SECONDS = 120  # Glean's part of startup can come a minute after launch
+_STARTUP_SECONDS = 120  # Glean starts when the launch has gone quiet
 
 
 def remark_at_start(recording: StoredRecording, remarks: Remarks) -> None:
@@ -58,7 +58,10 @@ def remark_on_unmatched(
 def _about_startup_thread(name: str, state: RecordingState | None) -> str:
     target = state.target if state else None
     if state and state.backend_states.sampler.launching:
-        return f"{name} was not seen. It can begin a minute after launch, so record for longer."
+        return (
+            f"{name} never came. Firefox starts Glean once its launch has gone quiet and the user "
+            "has seen its terms of use, so record for longer, or accept those first."
+        )
     is_young = (
         isinstance(target, OsProcess) and target.is_alive() and target.age() < _STARTUP_SECONDS
     )

@@ -1,8 +1,10 @@
 """A report as lines of text."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from profctl.analysis.results import HotFunction, Report, ThreadReport, TreeNode, UnnamedTime, Wait
+from profctl.render import activity
 from profctl.render.layout import Layout, duration, without_arguments
 from profctl.settings.threads import MAIN_THREAD
 from profctl.text import plural, printable
@@ -33,6 +35,7 @@ def lines(report: Report, layout: Layout, limit: int | None) -> Iterator[str]:
         sections += [_tree(thread, layout) for thread in trees]
     else:
         sections += [
+            activity.lines(shown, layout),
             _functions("Hottest by self time", report.functions, report, layout),
             _functions("Hottest by total time", report.functions_by_total, report, layout),
             _unnamed(report, layout),
@@ -145,14 +148,14 @@ def _blocked(
     """A main thread comes first, shown or not, as that is a freeze."""
     mains = [thread for thread in report.threads if thread.name == MAIN_THREAD]
     threads = mains + [thread for thread in shown if thread.name != MAIN_THREAD]
-    entries = [(thread, wait) for thread in threads for wait in thread.waits if not wait.idle]
+    entries = [(thread, wait) for thread in threads for wait in _joined(thread) if not wait.idle]
     entries.sort(key=lambda e: (e[0].name != MAIN_THREAD or e[1].ms < _NOTICEABLE_MS, -e[1].ms))
     return _waits("Blocked in", entries[:limit], threads, layout)
 
 
 def _idle(threads: list[ThreadReport], layout: Layout, limit: int | None) -> Iterator[str]:
     """The sampler's threads come first: those were asked for by name."""
-    entries = [(thread, wait) for thread in threads for wait in thread.waits if wait.idle]
+    entries = [(thread, wait) for thread in threads for wait in _joined(thread) if wait.idle]
     entries.sort(key=lambda entry: (entry[0].source != "sampler", -entry[1].ms))
     return _waits("Idle in", entries[:limit], threads, layout)
 
@@ -163,15 +166,39 @@ def _waits(
     threads: list[ThreadReport],
     layout: Layout,
 ) -> Iterator[str]:
+    has_causes = any(wait.object or wait.woken_by for _, wait in entries)
     rows = [
         (
-            *(duration(wait.ms), _share(wait.ms, thread.span_ms)),
-            *(without_arguments(wait.caller), wait.call),
+            *(duration(wait.ms), _share(wait.ms, thread.span_ms), without_arguments(wait.caller)),
+            _cause(wait) if has_causes else wait.call,
             _thread_label(thread.name, thread.tid, threads),
         )
         for thread, wait in entries
     ]
-    return layout.table((">Time", ">", f"*{title}", "*Call", "*Thread"), rows)
+    return layout.table(
+        (">Time", ">", f"*{title}", "*For" if has_causes else "*Call", "*Thread"), rows
+    )
+
+
+def _joined(thread: ThreadReport) -> list[Wait]:
+    """Waits that would look alike on the screen become one."""
+    found: dict[object, Wait] = {}
+    for wait in thread.waits:
+        key = wait.idle, wait.caller, _cause(wait)
+        found[key] = replace(wait, ms=wait.ms + found[key].ms) if key in found else wait
+    return list(found.values())
+
+
+def _cause(wait: Wait) -> str:
+    """A file's name with its call, a lock's waker, or else what the wait was on."""
+    on = wait.object or wait.call
+    if (
+        wait.woken_by
+        and not wait.woken_by.startswith("(")
+        and on.startswith(("lock 0x", "syscall"))
+    ):
+        return wait.woken_by
+    return f"{wait.call} {on.rpartition('/')[2]}" if on.startswith("/") else on
 
 
 def _markers(report: Report, layout: Layout) -> Iterator[str]:

@@ -3,13 +3,19 @@
 import contextlib
 import ctypes
 import errno
+import json
 import os
 import resource
+import sys
 from collections.abc import Callable
 
 from profctl.system import procfs
 
 Obstacle = tuple[str, str]  # cause, fix
+
+ADD_SUDO = "Add --sudo, which gives privilege to the sampler alone."
+_KERNEL_STACKS = "Stacks are missing for time in the kernel."
+_SOME_STACKS = "Stacks are missing for short waits, and for running threads that ptrace spares."
 
 _SYS_PTRACE, _SYS_ADMIN, _PERFMON = 19, 21, 38
 _PTRACE_SEIZE = 0x4206
@@ -17,13 +23,40 @@ _KILLED = -1
 _PARANOID, _YAMA = "kernel.perf_event_paranoid", "kernel.yama.ptrace_scope"
 
 
-def obstacle(engine: str, pid: int) -> Obstacle | None:
+def check(pid: int, is_ancestor: bool) -> list[tuple[str, bool, str, str, str, str]]:
+    """The fields of each engine's `Access`. `is_ancestor`: the sampler will be one of `pid`."""
+    from profctl.sampler.perf.events import may_sample_kernel
+
+    found = []
+    for engine in ("perf", "ptrace", "procfs"):
+        why, caveat, lacks = obstacle(engine, pid, is_ancestor), "", ""
+        if why is None and engine == "perf" and not may_sample_kernel():
+            lacks = _KERNEL_STACKS
+            caveat = "" if may_read(pid, is_ancestor) else missing_waits(pid)
+        elif why is None and engine == "ptrace":
+            lacks = _SOME_STACKS
+        found.append((engine, why is None, *(why or ("", "")), caveat, lacks))
+    return found
+
+
+def needs_ancestor() -> bool:
+    """Whether only a process's ancestors may read it."""
+    return procfs.sysctl(_YAMA) == 1 and not _has(_SYS_PTRACE)
+
+
+def may_read(pid: int, is_ancestor: bool) -> bool:
+    tid = next((tid for tid, _ in procfs.live_threads(pid)), pid)
+    is_only_ours = needs_ancestor() and not is_ancestor and pid in procfs.family([os.getpid()])
+    return procfs.may_read_memory(tid) and not is_only_ours
+
+
+def obstacle(engine: str, pid: int, is_ancestor: bool = False) -> Obstacle | None:
     tid = next((tid for tid, _ in procfs.live_threads(pid)), None)
     if tid is None:
         return f"There is no process {pid} in /proc.", "`profctl ps` lists what runs."
     if engine == "procfs":
         return None
-    return _perf_obstacle(tid) if engine == "perf" else _ptrace_obstacle(tid)
+    return _perf_obstacle(tid) if engine == "perf" else _ptrace_obstacle(tid, is_ancestor)
 
 
 def _perf_obstacle(tid: int) -> Obstacle | None:
@@ -72,13 +105,11 @@ def _seize_nothing() -> None:
     raise OSError(ctypes.get_errno(), "ptrace")
 
 
-def _ptrace_obstacle(tid: int) -> Obstacle | None:
+def _ptrace_obstacle(tid: int, is_ancestor: bool) -> Obstacle | None:
     if _attempt(_seize_nothing) != errno.ESRCH:
         return _seccomp("ptrace", "SYS_PTRACE")
-    if not procfs.may_read_memory(tid):
+    if not may_read(tid, is_ancestor):
         return tracing_obstacle(tid)
-    if procfs.sysctl(_YAMA) == 1 and not _has(_SYS_PTRACE) and tid in procfs.family([os.getpid()]):
-        return tracing_obstacle(tid)  # this process is its ancestor, but the sampler will not be
     tracer = next(iter(procfs.status(tid, "TracerPid")), 0)
     if tracer and "profctl.sampler.daemon" not in procfs.command_line(tracer):
         return f"Process {tracer} is already tracing {tid}.", "Detach that debugger or tracer."
@@ -130,7 +161,7 @@ def _sysctl_fix(assignment: str, capability: str) -> str:
     if _in_container():
         alternative = f", or add --cap-add {capability}" if os.geteuid() == 0 else ""
         return f"On the container's host, run `sysctl {assignment}` as root{alternative}."
-    return f"Run: {'sudo ' if os.geteuid() else ''}sysctl {assignment}"
+    return ADD_SUDO if os.geteuid() else f"Run: sysctl {assignment}"
 
 
 def _security_module(what: str) -> Obstacle:
@@ -178,3 +209,7 @@ def _is_filtered() -> bool:
 def _in_container() -> bool:
     marked = any(map(os.path.exists, ("/.dockerenv", "/run/.containerenv")))
     return marked or (os.geteuid() == 0 and not _has(_SYS_ADMIN))
+
+
+if __name__ == "__main__":  # with the sampler's privilege
+    print(json.dumps(check(int(sys.argv[-1]), False)))

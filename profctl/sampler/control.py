@@ -1,7 +1,9 @@
 """Starting and steering the background sampler. Imports on any OS."""
 
+import json
 import logging
 import os
+import subprocess
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +11,9 @@ from typing import TYPE_CHECKING
 
 from profctl.errors import ProfctlError
 from profctl.sampler import channel
-from profctl.system.worker import Worker
+from profctl.system.gate import Gate
+from profctl.system.privilege import holds_root, privileged
+from profctl.system.worker import Worker, python_command
 
 if TYPE_CHECKING:
     from profctl.settings.settings import Settings
@@ -28,21 +32,41 @@ class Access:
     allowed: bool
     cause: str = ""
     fix: str = ""
-    caveat: str = ""  # which stacks an engine that is allowed will still lack
+    caveat: str = ""  # on an engine that is allowed, but will not honour the settings
+    lacks: str = ""  # the other stacks that it will not get
 
 
-def check_access(pid: int) -> list[Access]:
+def check_access(pid: int, sudo: bool = False, is_ancestor: bool = False) -> list[Access]:
     """Every engine, best first. Each is really tried, without stopping or signalling `pid`."""
     if sys.platform != "linux":
         cause, fix = "profctl's sampler needs Linux.", "Record on Linux to see these threads."
         return [Access(engine, False, cause, fix) for engine in ENGINES]
-    from profctl.sampler.access import missing_waits, obstacle, tracing_obstacle
+    if not sudo:
+        from profctl.sampler.access import check
 
-    found = {engine: obstacle(engine, pid) for engine in ENGINES}
-    accesses = [Access(engine, why is None, *(why or ())) for engine, why in found.items()]
-    if found["perf"] is None and found["ptrace"] == tracing_obstacle(pid):
-        accesses[0] = Access("perf", True, caveat=missing_waits(pid))
-    return accesses
+        return [Access(*each) for each in check(pid, is_ancestor)]
+    command, prepare = privileged(*python_command("profctl.sampler.access", str(pid)))
+    done = subprocess.run(command, capture_output=True, text=True, preexec_fn=prepare)
+    if done.returncode:
+        why = done.stderr.strip().rpartition("\n")[2].rstrip(".") or "sudo refused"
+        raise ProfctlError(
+            f"The sampler got no privilege: {why}.",
+            "Nothing was changed. Try again, or go without.",
+        )
+    return [Access(*each) for each in json.loads(done.stdout)]
+
+
+def uses_sudo(asked: bool) -> bool:
+    """Root needs none, and under plain sudo it needs no asking."""
+    return sys.platform == "linux" and os.geteuid() != 0 and (asked or holds_root())
+
+
+def needs_ancestor() -> bool:
+    if sys.platform != "linux":
+        return False
+    from profctl.sampler import access
+
+    return access.needs_ancestor()
 
 
 def limits(settings: "Settings", engine: str, machine: str) -> list[str]:
@@ -71,6 +95,8 @@ def start(
     gecko: bool,
     beside_firefox: bool,
     launching: bool = False,
+    sudo: bool = False,
+    gate: Gate | None = None,
     timeout: float,
 ) -> None:
     """Start a detached sampler that spools to `folder`, and return once it is recording.
@@ -96,7 +122,7 @@ def start(
         beside_firefox=beside_firefox,
         launching=launching,
     )
-    worker(folder).start("profctl.sampler.daemon", job, timeout)
+    worker(folder).start("profctl.sampler.daemon", job, timeout, sudo=sudo, gate=gate)
 
 
 def worker(folder: Path) -> Worker:

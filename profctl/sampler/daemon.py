@@ -50,7 +50,8 @@ class Daemon:
                 self._answer()
             now = self._engine.advance()
             if now >= due:
-                self._engine.let_go()
+                if self._engine.let_go():  # or reaping could take a held thread's stop
+                    _reap_orphans()
                 recorder.flush(now)
                 due = now + _CHUNK
                 self._stopping |= not (self._folder / JOB).exists()
@@ -78,6 +79,13 @@ class Daemon:
         now = self._engine.advance()
         self._engine.let_go()
         return now
+
+
+def _reap_orphans() -> None:
+    """A sampler that is its target's ancestor adopts them."""
+    with contextlib.suppress(ChildProcessError):
+        while os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG):
+            pass
 
 
 def _work(folder: Path, job: Job) -> None:

@@ -21,8 +21,8 @@ class Engine(Protocol):
     def settle(self) -> None:
         """Catch up on what is only done now and then, because the spool is about to be read."""
 
-    def let_go(self) -> None:
-        """Hold no thread of the target, because what comes next may wait for a disk."""
+    def let_go(self) -> bool:
+        """Hold no thread, as what comes next may wait for a disk. False if one is still held."""
 
 
 def create(recorder: Recorder) -> Engine:

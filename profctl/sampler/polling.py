@@ -53,6 +53,7 @@ class PollingEngine:
             from profctl.sampler.ptrace import Tracer
 
             self._tracer, self._waits = Tracer(recorder, self._stopped), WaitWatcher(recorder)
+            self._waits.on_seen = self._tracer.caution.seen_in
         tracks.on_recorded, tracks.on_dropped = self._watch, self._forget
         self._discovery = Discovery(tracks)
 
@@ -78,9 +79,8 @@ class PollingEngine:
             self._waits.look(everywhere=True)
         self._own_cpu = time.thread_time_ns()
 
-    def let_go(self) -> None:
-        if self._tracer:
-            self._tracer.let_go()
+    def let_go(self) -> bool:
+        return self._tracer.let_go() if self._tracer else True
 
     def _watch(self, thread: TrackedThread) -> None:
         self._schedstats[thread] = _Schedstat(thread)
@@ -89,6 +89,8 @@ class PollingEngine:
     def _forget(self, thread: TrackedThread) -> None:
         self._schedstats.pop(thread).file.close()
         self._hot.discard(thread)
+        if self._tracer:
+            self._tracer.caution.forget(thread)
 
     def _stopped(self, thread: TrackedThread) -> bool:
         """Whether it stopped at once, and did not first wait for a disk or a CPU."""
@@ -162,8 +164,10 @@ class PollingEngine:
             counters.ran = now
         if stat is None or stat.is_dead:
             self._discovery.end(thread, now)
+        elif stat.name != thread.os_name:
+            self._tracks.rename(thread, stat.name)
         missed = min(now - since, used) // self._tracks.job.interval - 1
-        if missed > 0 and thread.info.sampled:
+        if missed > 0 and thread.stops:
             self._recorder.lose(since, now, missed)
         if not (running and thread.info.sampled):
             return False

@@ -14,6 +14,7 @@ from collections.abc import Callable
 from functools import partial
 
 from profctl.formats.spool.records import Stack
+from profctl.sampler.caution import Caution
 from profctl.sampler.recorder import Recorder
 from profctl.sampler.tracks import TrackedThread
 from profctl.sampler.unwind.space import with_current_mappings
@@ -47,7 +48,7 @@ def _request(what: int, tid: int, address: int = 0, data: int = 0) -> None:
 
 class Tracer:
     def __init__(self, recorder: Recorder, on_stop: Callable[[TrackedThread], bool]) -> None:
-        self._on_stop = on_stop
+        self._on_stop, self.caution = on_stop, Caution()
         self._recorder, self._tracks = recorder, recorder.tracks
         self._held: dict[int, tuple[TrackedThread, int]] = {}  # and since when
         self._machine = os.uname().machine
@@ -59,6 +60,8 @@ class Tracer:
         """Ask it to stop; `collect` does the rest, once it has."""
         if thread.tid in self._held:  # it has not stopped yet, so it has lost no time
             self._held[thread.tid] = thread, time.monotonic_ns()
+            return
+        if not self.caution.allows(thread):
             return
         try:
             _request(_SEIZE, thread.tid)
@@ -89,20 +92,27 @@ class Tracer:
                     if thread and thread.info.end is None:
                         since = since if self._on_stop(thread) else now
                         copies.append((thread, now, registers, self._copy(thread, registers)))
+                        thread.stops += 1
+                        if call := procfs.system_call(thread.process.pid, thread.tid):
+                            self.caution.seen_in(thread, call)
                 finally:
                     if thread:
                         thread.held += time.monotonic_ns() - since
                     _request(_DETACH, change.si_pid, 0, pending_signal)
+            if thread is None:  # a child of the sampler's own, whose stop would be told forever
+                with contextlib.suppress(ChildProcessError):
+                    os.waitid(os.P_PID, change.si_pid, _CHANGES)
         for thread, now, registers, copy in copies:
             unwind = partial(self._frames, thread, registers, copy)
             if stack := with_current_mappings(thread.process.space, unwind):
                 self._tracks.add_sample(thread, now, stack)
 
-    def let_go(self) -> None:
+    def let_go(self) -> bool:
         deadline = time.monotonic() + 0.05  # one that has no CPU yet cannot stop yet either
         while self._held and time.monotonic() < deadline:
             time.sleep(0.0001)
             self.collect()
+        return not self._held
 
     def _next_change(self) -> "os.waitid_result | None":
         try:

@@ -128,30 +128,45 @@ def _take_activity(tracks: Tracks) -> Activity:
             queued = _settle_with_kernel(thread, tracks.job.engine == "perf")
             runs = coalesce(thread.runs, _RUNS_PER_CHUNK)
             samples, waits = numbered(thread.samples), numbered(thread.waits)
-            found.append(ThreadActivity(thread.info.key, runs, samples, waits, queued))
+            found.append(activity := ThreadActivity(thread.info.key, runs, samples, waits, queued))
+            activity.objects, activity.wakers = thread.objects, thread.wakers
+            activity.waited_for = thread.waited_for
+            _add_counts(activity, thread, tracks)
             thread.runs = []
         else:
             thread.runs = coalesce(thread.runs, _RUNS_IN_RESERVE)
         thread.samples, thread.waits = [], []
+        thread.objects, thread.wakers, thread.waited_for = [], [], []
     return Activity(list(numbers), found)
+
+
+def _add_counts(activity: ThreadActivity, thread: TrackedThread, tracks: Tracks) -> None:
+    if thread.info.end is None:
+        thread.read_counts()
+    now = (thread.wakes, *(thread.counts or thread.reported[1:]))
+    wakes, read, written = map(int.__sub__, now, thread.reported)
+    thread.reported = now
+    if not tracks.paused:
+        activity.wakes = wakes if tracks.job.engine == "perf" else None
+        activity.transferred = (read, written) if thread.counts else None
 
 
 def _settle_with_kernel(thread: TrackedThread, by_switches: bool) -> int:
     """Returns how long the thread has waited for a CPU since the last chunk.
 
-    The kernel charges a thread for being switched in, before perf's record of that switch. For
-    a thread that wakes often this is much of its CPU time, so each of its runs gets a share.
+    The kernel's CPU clock starts and stops before perf's records of the switches. For a thread
+    that wakes often the difference is much of its CPU time, so each of its runs gets a share.
     """
     counts = procfs.schedstat(thread.process.pid, thread.tid) if thread.info.end is None else None
     cpu, queued, _ = counts or (0, max(thread.queued, thread.queued_lately), 0)
-    missing = cpu - thread.cpu_before - thread.cpu
-    if by_switches and thread.is_waiting and missing > 0:
-        thread.cpu += missing
-        share = missing // (sum(run[4] for run in thread.runs) or 1)
-        thread.runs = [
-            (start - share * (count > 0), end, used + share * count, ending, count)
-            for start, end, used, ending, count in thread.runs
-        ]
+    if by_switches and thread.is_waiting and counts:
+        runs = sum(run[4] for run in thread.runs)
+        missing = cpu - thread.cpu_before - thread.cpu
+        thread.cpu += missing * (not runs)  # during a pause
+        for index, (start, end, used, ending, count) in enumerate(thread.runs):
+            more = max(missing * count // (runs or 1), -used)
+            thread.runs[index] = (start - more, end, used + more, ending, count)
+            thread.cpu += more
     waited, thread.queued, thread.held = queued - thread.queued + thread.held, queued, 0
     return max(0, waited)
 

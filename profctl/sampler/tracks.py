@@ -2,6 +2,7 @@
 
 import itertools
 import os
+from collections import deque
 from collections.abc import Callable
 from functools import lru_cache
 from time import monotonic_ns
@@ -31,6 +32,7 @@ class TrackedProcess:
         self.info = info
         self.pid = info.ids[0]
         self.threads: dict[int, TrackedThread] = {}  # the live ones
+        self.lately_ended: deque[TrackedThread] = deque(maxlen=2)
         self.has_match = False
         self.libraries: dict[tuple[int, int], LibraryInfo] = {}
         self._tracks = tracks
@@ -61,12 +63,31 @@ class TrackedThread:
         self.cpu_before = 0  # by the kernel's count, when it was found
         self.queued = 0  # the kernel's count of its run-queue time, at the last chunk
         self.queued_lately = 0  # the same, for when it ends before the next chunk
-        self.held = 0  # by ptrace, since the last chunk
+        self.held = self.stops = 0  # by ptrace: the time since the last chunk, and how often in all
+        self.wakes = 0
+        self.counts: tuple[int, ...] = ()  # bytes read and written, as last seen
+        self.reported: tuple[int, ...] = (0, 0, 0)  # wakes and those, at the last chunk
+        self.last_ran = 0
+        self.waker: TrackedThread | str | None = None  # of the wait that is ending
+        # A futex wait that only its process can end: when seen, deadline, run-queue time, call.
+        self.local_wait: tuple[int, int, int, list[int]] | None = None
         self.wait_stack: Stack | None = None
+        self.wait_object = ""
+        self.calls: dict[Stack, tuple[int, str]] = {}  # the call and object last seen at each
         self.walker: Walker | None = None
         self.runs: list[Run] = []
         self.samples: list[tuple[int, Stack]] = []
         self.waits: list[tuple[int, Stack]] = []
+        self.objects: list[tuple[int, str]] = []
+        self.wakers: list[tuple[int, str]] = []
+        self.waited_for: list[tuple[int, int, int, str]] = []
+
+    def read_counts(self) -> None:
+        """They are gone once it ends, so they are read often."""
+        if counts := procfs.schedstat(self.process.pid, self.tid):
+            self.queued_lately = counts[1]
+        if io := procfs.io(self.process.pid, self.tid):
+            self.counts = io[:2]
 
 
 class Tracks:
@@ -80,7 +101,7 @@ class Tracks:
         self.processes: dict[int, TrackedProcess] = {}  # the live ones, by PID
         self.threads: dict[int, TrackedThread] = {}
         self.paused = False
-        self.samples_kernel = False
+        self.samples_kernel = False  # and so has privilege
         self.on_recorded: Callable[[TrackedThread], None] = lambda thread: None
         self.on_dropped: Callable[[TrackedThread], None] = lambda thread: None
         self.names: set[str] = set()
@@ -165,6 +186,7 @@ class Tracks:
         thread.info.end = max(time, thread.info.start)
         process = thread.process
         del self.threads[thread.tid], process.threads[thread.tid]
+        process.lately_ended.append(thread)
         if thread.recorded:
             self.changed.add(thread)
             self.on_dropped(thread)
@@ -180,10 +202,10 @@ class Tracks:
         self.add_run(thread, (start, max(start, time), max(0, time - start), ending, 1))
 
     def add_run(self, thread: TrackedThread, run: Run) -> None:
-        thread.cpu += run[2]
+        thread.cpu, thread.last_ran = thread.cpu + run[2], run[1]
         thread.is_waiting = run[3] == BLOCKED
-        thread.wait_stack = None
-        if thread.is_waiting and thread.info.sampled:
+        thread.wait_stack, thread.wait_object = None, ""
+        if thread.is_waiting and thread.recorded and self.job.takes_stacks:
             self.new_waits[thread] = None
         if not self.paused:
             thread.runs.append(run)
@@ -199,6 +221,8 @@ class Tracks:
         ids = thread.process.pid, thread.tid
         thread.cpu_before = procfs.cpu_time(*ids) or 0
         thread.queued = (procfs.schedstat(*ids) or (0, 0))[1]
+        io = procfs.io(thread.process.pid, thread.tid)
+        thread.reported = (0, *(io[:2] if io else (0, 0)))
         self.found_in_state(thread, waiting, time)
 
     def found_in_state(self, thread: TrackedThread, waiting: bool, time: int) -> None:
@@ -211,6 +235,7 @@ class Tracks:
         thread.runs.append((time, time, 0, BLOCKED if waiting else STILL_RUNNING, 0))
         if waiting and thread.wait_stack:
             thread.waits.append((time, thread.wait_stack))
+            thread.objects.append((time, thread.wait_object))
         self.active.add(thread)
 
     def _record(self, thread: TrackedThread) -> None:

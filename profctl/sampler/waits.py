@@ -1,9 +1,11 @@
-"""Where a blocked thread waits, read from /proc without waking or stopping it."""
+"""Where a blocked thread waits and for what, read from /proc without waking or stopping it."""
 
 import time
+from collections.abc import Callable
 from functools import partial
 
 from profctl.formats.spool.records import Stack
+from profctl.sampler import calls
 from profctl.sampler.access import missing_waits
 from profctl.sampler.recorder import Recorder
 from profctl.sampler.tracks import TrackedThread
@@ -11,12 +13,13 @@ from profctl.sampler.unwind.space import with_current_mappings
 from profctl.system import procfs
 
 LARGEST_COPY = 1 << 20
+_MOST_CALLS = 1000
 _FIRST_COPY = 16 << 10
-_LONGEST_ROUND = 10_000_000
+_LONGEST_ROUND, _COUNT_EVERY = 10_000_000, 50_000_000
 
 
 class Budget:
-    """Allows some work a tenth of a core over time, and a burst of 50 ms at once."""
+    """Allows some work a quarter of a core over time, and a burst of 50 ms at once."""
 
     def __init__(self) -> None:
         self._due = 0
@@ -26,7 +29,7 @@ class Budget:
         return time.monotonic_ns() < self._due
 
     def charge(self, cpu: int) -> None:
-        self._due = max(self._due, time.monotonic_ns() - 500_000_000) + 10 * cpu
+        self._due = max(self._due, time.monotonic_ns() - 200_000_000) + 4 * cpu
 
 
 class WaitWatcher:
@@ -34,42 +37,60 @@ class WaitWatcher:
 
     def __init__(self, recorder: Recorder) -> None:
         self._tracks = tracks = recorder.tracks
-        self._budget = Budget()
+        self._budget, self._counted = Budget(), 0
+        self.on_seen: Callable[[TrackedThread, list[int]], None] = lambda thread, call: None
         alive = (tid for tid, _ in procfs.live_threads(tracks.job.pid))
         self.allowed = all(map(procfs.may_read_memory, [*alive][:1]))
-        if not self.allowed and tracks.job.takes_stacks:
+        if not self.allowed and tracks.job.takes_stacks and not tracks.samples_kernel:
             recorder.warn(missing_waits(tracks.job.pid))
 
     def look(self, everywhere: bool = False) -> None:
-        tracks = self._tracks
-        if not tracks.new_waits or (self._budget.is_spent and not everywhere) or tracks.paused:
+        tracks, began = self._tracks, time.monotonic_ns()
+        if (self._budget.is_spent and not everywhere) or tracks.paused:
             return
-        began, cpu = time.monotonic_ns(), time.thread_time_ns()
-        for thread in list(tracks.new_waits):
+        cpu, seen = time.thread_time_ns(), []
+        for thread in reversed([*tracks.new_waits]):  # the newest may be about to end
             del tracks.new_waits[thread]
             if self.allowed and thread.is_waiting:
                 self._look_at(thread)
+            seen.append(thread)
             if time.monotonic_ns() - began > _LONGEST_ROUND and not everywhere:
                 break
+        if began - self._counted > _COUNT_EVERY:
+            seen, self._counted = [each for each in tracks.active if each.info.sampled], began
+        for thread in seen:
+            thread.read_counts()
         self._budget.charge(time.thread_time_ns() - cpu)
 
     def _look_at(self, thread: TrackedThread) -> None:
-        call = procfs.system_call(thread.process.pid, thread.tid)
+        pid, tid, has_switches = thread.process.pid, thread.tid, self._tracks.job.engine == "perf"
+        if not (call := procfs.system_call(pid, tid)) or not call[-1]:
+            return
         now = time.monotonic_ns()  # it was in that call before this, and is checked again after
-        thread.queued_lately = (procfs.schedstat(thread.process.pid, thread.tid) or (0, 0))[1]
-        unwind = partial(waiting_stack, thread, call)
-        knows_mappings = self._tracks.job.engine == "perf"
-        stack = unwind() if knows_mappings else with_current_mappings(thread.process.space, unwind)
-        if stack:
+        self.on_seen(thread, call)
+        waited_on = calls.waited_on(thread, call)
+        deadline = calls.local_deadline(thread, call, thread.last_ran) if has_switches else 0
+        queued = procfs.schedstat(pid, tid) if deadline else None
+        if thread.info.sampled and not thread.wait_stack:
+            unwind, space = partial(waiting_stack, thread, call), thread.process.space
+            if not (stack := unwind() if has_switches else with_current_mappings(space, unwind)):
+                return
             thread.wait_stack = stack
             thread.waits.append((now, stack))
-            self._tracks.active.add(thread)
+        elif procfs.system_call(pid, tid) != call:
+            return
+        thread.wait_object, thread.local_wait = (
+            waited_on,
+            queued and (now, deadline, queued[1], call),
+        )
+        thread.objects.append((now, waited_on))
+        if thread.wait_stack and len(thread.calls) < _MOST_CALLS:
+            thread.calls[thread.wait_stack] = call[0], waited_on
+        self._tracks.active.add(thread)
 
 
 def waiting_stack(thread: TrackedThread, call: list[int]) -> Stack | None:
-    """None if it is running, or left `call` while its stack was being read."""
-    if not call or not call[-1]:
-        return None
+    """None if it left `call` while its stack was being read."""
     space, walker, (sp, pc) = thread.process.space, thread.walker, call[-2:]
     size = walker.top - sp if walker and 0 < walker.top - sp <= LARGEST_COPY else _FIRST_COPY
     while True:

@@ -26,10 +26,15 @@ class Layer:
     pattern: str
     typed: bool = False
     place: str = ""  # kept apart from the pattern, since a path may hold braces
+    sudo: bool = False  # no setting, so that no file or variable can ask for it
     description: str = field(default="", compare=False)
 
     def where(self, key: str) -> str:
         return self.pattern.format(key=key, KEY=key.upper(), place=self.place)
+
+    def as_flags(self) -> list[str]:
+        lists = {k: v if isinstance(v, list | tuple) else [v] for k, v in self.values.items()}
+        return [f"--{key}={','.join(map(str, items))}" for key, items in lists.items() if items]
 
     def parse(self, problems: list[BadInput], keys: Collection[str] = PARSERS) -> dict[str, Any]:
         """The values that are valid. Each of the others adds to `problems`."""
@@ -45,7 +50,8 @@ class Layer:
 
 def flag_layer(values: Mapping[str, object], pattern: str = "--{key}") -> Layer:
     given = {key: value for key, value in values.items() if value is not None}
-    return Layer(given, pattern, typed=True)
+    sudo = bool(given.pop("sudo", False))
+    return Layer(given, pattern, typed=True, sudo=sudo)
 
 
 def variable_layer(environment: Mapping[str, str]) -> Layer:

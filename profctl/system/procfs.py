@@ -54,6 +54,14 @@ class Mapping(NamedTuple):
     path: bytes
 
 
+class Io(NamedTuple):
+    read: int  # bytes, by read and its kin; not by recv
+    written: int
+    reads: int
+    writes: int
+    stored: int  # of the written bytes, those that are bound for a disk
+
+
 def read(path: str, short: bool = False) -> bytes:
     """With `short`, the file is known to come in one read."""
     try:
@@ -166,10 +174,23 @@ def is_exiting(tid: int) -> bool:
     return not os.path.exists(f"/proc/{tid}/exe")
 
 
+def status_text(task: int | str) -> bytes:
+    return read(f"/proc/{task}/status")
+
+
+def numbers(status: bytes, field: str) -> list[int]:
+    line = status.partition(f"\n{field}:".encode())[2].partition(b"\n")[0]
+    return [int(word, 16 if field.startswith(("Cap", "SigCgt")) else 10) for word in line.split()]
+
+
 def status(task: int | str, field: str) -> list[int]:
     """The numbers in one line of a thread's or process's status."""
-    line = read(f"/proc/{task}/status").partition(f"\n{field}:".encode())[2].partition(b"\n")[0]
-    return [int(word, 16 if field.startswith(("Cap", "SigCgt")) else 10) for word in line.split()]
+    return numbers(status_text(task), field)
+
+
+def io(pid: int, tid: int) -> Io | None:
+    words = read(f"/proc/{pid}/task/{tid}/io", short=True).split()
+    return Io(*(int(words[index]) for index in (1, 3, 5, 7, 11))) if words else None
 
 
 def namespace_ids(pid: int, tid: int) -> list[int] | None:
@@ -313,6 +334,28 @@ def root_folder(pid: int) -> str:
 def open_files(pid: int) -> list[str]:
     links = (link(f"/proc/{pid}/fd/{number}") for number in numbers_in(f"/proc/{pid}/fd"))
     return list(filter(None, links))
+
+
+def descriptor_name(task: int, number: int) -> str:
+    """A path, or such as "pipe:[1234]"."""
+    return link(f"/proc/{task}/fd/{number}")
+
+
+def working_folder(task: int) -> str:
+    return link(f"/proc/{task}/cwd")
+
+
+def is_blocking(pid: int, descriptor: int) -> bool:
+    words = read(f"/proc/{pid}/fdinfo/{descriptor}", short=True).split()
+    return bool(words) and not int(words[3], 8) & os.O_NONBLOCK
+
+
+def packet_sockets(pid: int) -> set[str]:
+    """The Unix and netlink sockets that carry whole messages, as `descriptor_name` calls them."""
+    unix, netlink = (read(f"/proc/{pid}/net/{kind}").split(b"\n") for kind in ("unix", "netlink"))
+    inodes = [row[6] for row in map(bytes.split, unix) if len(row) > 6 and row[4] != b"0001"]
+    inodes += [row[-1] for row in map(bytes.split, netlink) if row]
+    return {f"socket:[{inode.decode(errors='replace')}]" for inode in inodes}
 
 
 def parse_listening_sockets(text: str) -> dict[str, str]:

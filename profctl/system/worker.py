@@ -19,10 +19,12 @@ import msgspec
 
 from profctl.errors import ProfctlError, TimedOut
 from profctl.system.files import atomic_write
+from profctl.system.gate import Gate
 from profctl.system.locking import NO_FOLLOW, is_locked
+from profctl.system.privilege import privileged
 from profctl.system.process import OsProcess
 from profctl.system.waiting import wait_for
-from profctl.system.worker_process import AWAITED, JOB, LOCK, LOG
+from profctl.system.worker_process import FORK, JOB, LOCK, LOG
 
 _IDENTITY = "worker.json"
 _log = logging.getLogger(__name__)
@@ -33,33 +35,48 @@ class Worker:
     folder: Path
     name: str  # for messages
 
-    def start(self, module: str, job: object, timeout: float | None, cwd: str = "/") -> None:
-        """Run a module that calls `serve`. With a timeout, wait for its `report_ready`."""
+    def start(
+        self,
+        module: str,
+        job: object,
+        timeout: float | None,
+        cwd: str = "/",
+        sudo: bool = False,
+        gate: Gate | None = None,
+    ) -> None:
+        """Run a module that calls `serve`. With a timeout, wait for its `report_ready`.
+
+        With a `gate` that has an ancestor, that process becomes the worker.
+        """
         with atomic_write(self.folder / JOB, durable=False) as file:
             file.write(msgspec.json.encode(job))
-        home = Path(__file__).parents[2]
-        paths = [] if home.name.endswith("-packages") else [str(home)]  # a checkout
-        paths += filter(os.path.isabs, os.environ.get("PYTHONPATH", "").split(os.pathsep))
-        flags = [] if timeout is None else [AWAITED]
+        gate = gate if gate and gate.has_ancestor else None
+        flags = [] if timeout is None or gate else [FORK]
+        command, variables = python_command(module, *flags, str(self.folder.absolute()))
+        command, prepare = privileged(command, variables) if sudo else (command, None)
         log_flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | NO_FOLLOW
         with open(os.open(self.folder / LOG, log_flags, 0o600), "wb") as log:
-            child = subprocess.Popen(
-                [sys.executable, "-P", "-Wignore", "-m", module, *flags, self.folder.absolute()],
-                env=os.environ | {"PYTHONPATH": os.pathsep.join(paths)},
-                cwd=cwd,
-                bufsize=0,
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL if timeout is None else subprocess.PIPE,
-                stderr=log,
-                start_new_session=True,
-                creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
-            )
-        pid = child.pid if timeout is None else self._await_ready(child, timeout)
+            if gate:
+                child = gate.become(command, variables, (self.folder / LOG).absolute())
+            else:
+                child = subprocess.Popen(
+                    command,
+                    env=os.environ | variables,
+                    cwd=cwd,
+                    bufsize=0,
+                    stdin=subprocess.DEVNULL,
+                    stdout=subprocess.DEVNULL if timeout is None else subprocess.PIPE,
+                    stderr=log,
+                    preexec_fn=prepare,
+                    start_new_session=not sudo,  # sudo remembers a password for one terminal
+                    creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+                )
+        pid = child.pid if timeout is None else self._await_ready(child, timeout, bool(flags))
         with atomic_write(self.folder / _IDENTITY, durable=False) as file:
             file.write(msgspec.json.encode(OsProcess.find(pid)))
         _log.debug("The %s is process %d; its log is %s", self.name, pid, self.folder / LOG)
 
-    def _await_ready(self, child: "subprocess.Popen[bytes]", timeout: float) -> int:
+    def _await_ready(self, child: "subprocess.Popen[bytes]", timeout: float, forks: bool) -> int:
         assert child.stdout
         stdout, lines = child.stdout, list[bytes]()
         # A thread, because Windows cannot wait for a pipe with a limit.
@@ -71,14 +88,15 @@ class Worker:
                 cause = f"The {self.name} did not start in {timeout:g} s."
                 raise TimedOut(cause, "Raise --timeout.")
         except BaseException:
-            with contextlib.suppress(ProcessLookupError):  # the group is the worker's alone
-                child.kill() if sys.platform == "win32" else os.killpg(child.pid, signal.SIGKILL)
+            (self.folder / JOB).unlink(missing_ok=True)
+            with contextlib.suppress(OSError):
+                child.terminate()  # sudo has no group of its own
+                if sys.platform != "win32":
+                    os.killpg(child.pid, signal.SIGKILL)
             raise
-        finally:
-            if sys.platform != "win32":  # there the child is the worker; here it has forked
-                child.wait()
-                reader.join()
-                stdout.close()
+        if forks and sys.platform != "win32":
+            child.wait()
+        stdout.close()
         if not lines[0]:
             why = crash_line(self.folder) or "it was killed"
             fix = "Try again, or choose otherwise with --sampler."
@@ -117,6 +135,15 @@ class Worker:
             return
         if not (process and process.kill() and wait_for(has_ended, max(timeout, 5))):
             raise TimedOut(f"The {self.name} does not end.", "Run `profctl stop` again.")
+
+
+def python_command(module: str, *arguments: str) -> tuple[list[str], dict[str, str]]:
+    """The command, and the variables with which it finds this very profctl."""
+    home = Path(__file__).parents[2]
+    paths = [] if home.name.endswith("-packages") else [str(home)]  # a checkout
+    paths += filter(os.path.isabs, os.environ.get("PYTHONPATH", "").split(os.pathsep))
+    command = [sys.executable, "-P", "-Wignore", "-m", module, *arguments]
+    return command, {"PYTHONPATH": os.pathsep.join(paths)}
 
 
 def crash_line(folder: Path) -> str:

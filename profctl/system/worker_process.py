@@ -16,7 +16,7 @@ from profctl.system.locking import locked
 from profctl.text import printable
 
 JOB, LOCK, LOG = "job", "worker.lock", "log"
-AWAITED = "--awaited"
+FORK = "--fork"  # so that the worker is no child of its starter's
 _LARGEST_LOG = 256 << 10
 
 T = TypeVar("T")
@@ -42,8 +42,8 @@ def serve(job_type: type[T], work: Callable[[Path, T], None]) -> NoReturn:
     if sys.platform != "win32":
         signal.signal(signal.SIGHUP, signal.SIG_IGN)
         signal.pthread_sigmask(signal.SIG_SETMASK, ())
-        if AWAITED in sys.argv and os.fork():  # the worker is then no child of its starter's
-            os._exit(0)
+        if FORK in sys.argv:
+            _fork()
     logging.basicConfig(level="DEBUG", format="%(asctime)s %(message)s", handlers=[_BoundedLog()])
     with locked(folder / LOCK, 5):
         job = msgspec.json.decode((folder / JOB).read_bytes(), type=job_type)
@@ -57,8 +57,22 @@ def serve(job_type: type[T], work: Callable[[Path, T], None]) -> NoReturn:
     os._exit(0)  # there is nothing to tidy, and `stop` is waiting
 
 
+def _fork() -> None:
+    """The parent passes the answer on, since sudo may stop relaying output once it has gone."""
+    answers, answer = os.pipe()
+    if os.fork():
+        os.close(answer)
+        os.write(1, os.read(answers, 1 << 16))
+        os._exit(0)
+    os.dup2(answer, 1)
+    os.close(answer)
+    os.close(answers)
+
+
 def report_ready() -> None:
     """Lets the starter go on."""
+    if FORK in sys.argv and sys.platform != "win32":
+        os.setsid()
     _answer(os.getpid())
 
 

@@ -2,6 +2,7 @@
 
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import glean
@@ -32,5 +33,7 @@ with tempfile.TemporaryDirectory() as folder:
     for line in sys.stdin:
         for _ in range(int(line)):
             counter.add(1)
+        asked = time.monotonic_ns()
         counter.test_get_value()
+        print("waited", time.monotonic_ns() - asked)
         print("done", flush=True)

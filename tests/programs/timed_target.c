@@ -10,6 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -59,6 +60,12 @@ STEP sleep_1_ms(void) { usleep(around(1000)); AFTER_CALL(); }
 STEP write_and_sync(void) {
   if (pwrite(scratch, from, 1 << 20, 0) < 0 || fsync(scratch)) abort();
 }
+STEP nap(void) { usleep(1); AFTER_CALL(); }
+STEP await_event(void) { usleep(around(10000)); AFTER_CALL(); }
+STEP rewrite_file(void) {
+  int file = open("store.tmp", O_WRONLY | O_CREAT, 0600);
+  if (write(file, from, 16 << 10) < 0 || close(file) || rename("store.tmp", "store")) abort();
+}
 STEP take_lock(void) {
   sem_post(&please_hold);
   while (sem_wait(&is_held)) {}
@@ -68,6 +75,7 @@ STEP take_lock(void) {
 }
 
 static void *holder(void *unused) {
+  prctl(PR_SET_NAME, "holder");
   for (;;) {
     while (sem_wait(&please_hold)) {}
     pthread_mutex_lock(&contended);
@@ -79,7 +87,7 @@ static void *holder(void *unused) {
 
 static void *brief(void *unused) {
   prctl(PR_SET_NAME, "brief");
-  spin(100000);
+  spin(40000);
   brief_cpu += read_clock(CLOCK_THREAD_CPUTIME_ID);
   return NULL;
 }
@@ -91,7 +99,7 @@ STEP start_thread_and_join(void) {
 struct step { const char *name; void (*run)(void); int sleeps; };
 #define DO(function) {#function, function, 0}
 #define WAIT(function) {#function, function, 1}
-static const struct { const char *name; struct step steps[3]; } scenarios[] = {
+static const struct { const char *name; struct step steps[4]; } scenarios[] = {
     {"compute", {DO(larger_part), DO(smaller_part)}},
     {"kernel", {DO(smaller_part), DO(read_zeros)}},
     {"memcpy", {DO(copy_memory)}},
@@ -99,6 +107,8 @@ static const struct { const char *name; struct step steps[3]; } scenarios[] = {
     {"bursts", {DO(short_burst), WAIT(sleep_1_ms)}},
     {"lock", {DO(smaller_part), WAIT(take_lock)}},
     {"disk", {WAIT(sleep_15_ms), WAIT(write_and_sync)}},
+    {"store", {WAIT(await_event), DO(short_burst), WAIT(rewrite_file)}},
+    {"naps", {WAIT(nap)}},
     {"churn", {WAIT(start_thread_and_join)}},
 };
 
@@ -110,7 +120,8 @@ static void *timed(void *steps_) {
   prctl(PR_SET_NAME, "timed");
   int schedstat = open("/proc/thread-self/schedstat", O_RDONLY);
   double now = read_clock(CLOCK_MONOTONIC);
-  while (now < asked_at + length)
+  long rounds = 0;
+  for (; now < asked_at + length; rounds++)
     for (int i = 0; steps[i].name; i++) {
       if (steps[i].sleeps) asleep -= sleep_clock(schedstat);
       wall[i] -= read_clock(CLOCK_MONOTONIC);
@@ -118,7 +129,10 @@ static void *timed(void *steps_) {
       wall[i] += now = read_clock(CLOCK_MONOTONIC);
       if (steps[i].sleeps) asleep += sleep_clock(schedstat);
     }
-  printf("{\"span\": %f, \"cpu\": %f, \"asleep\": %f, \"brief_cpu\": %f, \"steps\": {", now - asked_at,
+  struct rusage usage;
+  getrusage(RUSAGE_THREAD, &usage);
+  printf("{\"sleeps\": %ld, \"rounds\": %ld, ", usage.ru_nvcsw, rounds);
+  printf("\"span\": %f, \"cpu\": %f, \"asleep\": %f, \"brief_cpu\": %f, \"steps\": {", now - asked_at,
          read_clock(CLOCK_THREAD_CPUTIME_ID), asleep, brief_cpu);
   for (int i = 0; steps[i].name; i++) printf("%s\"%s\": %f", i ? ", " : "", steps[i].name, wall[i]);
   close(schedstat);
@@ -130,7 +144,9 @@ int main(void) {
   char name[32];
   pthread_t thread;
   setvbuf(stdout, NULL, _IOLBF, 0);
+#ifndef NO_TRACERS
   prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY); /* for machines with Yama */
+#endif
   memset(from, 1, sizeof from);
   memset(to, 1, sizeof to);
   zeros = open("/dev/zero", O_RDONLY);

@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 
+from support import guest
 from support.tools import CONDA_FIREFOXES, NODE, PROFILER_CLI, PYTHONS, TOOLS
 
 
@@ -56,7 +57,9 @@ def main(extras):
             env=os.environ | {"PATH": f"{NODE}:{os.environ['PATH']}"},
             check=True,
         )
+    guest.install(guest.HOST)
     if "--release" in extras:
+        guest.install("arm64")
         conda("python-windows", "python=3.11", platform="win-64")
         for version in PYTHONS:  # the build with the usual ABI, not the free-threaded one
             conda(f"python-{version}", f"python={version}", "python_abi[build='^.*_cp\\d+$']")

@@ -105,7 +105,7 @@ def beside_firefox(interval, milliseconds):
         settings = ("--threads", "timed", "--interval", interval, "--backend", "signal")
         profctl("start", firefox.pid, *settings)
         orders.write(b"compute %d\n" % milliseconds)
-        clocks = until(lambda: re.search(r'{"span".*}}', firefox.log), "the target's clocks")
+        clocks = until(lambda: re.search(r'{"sleeps".*}}', firefox.log), "the target's clocks")
         profctl("stop", firefox.pid, "-o", "truth.json", "--force")
     return json.loads(clocks[0]), report_on_everything()
 

@@ -35,6 +35,15 @@ MARKER_SCHEMAS: dict[str, dict[str, Any]] = {
         "display": _SHOWN,
         "data": [{"key": "count", "label": "Lost in all threads", "format": "integer"}],
     },
+    "WaitedFor": {
+        "name": "WaitedFor",
+        "tableLabel": "{marker.data.by} waited until this thread woke it",
+        "display": _SHOWN[:2],
+        "data": [
+            {"key": "by", "label": "Thread", "format": "string"},
+            {"key": "tid", "label": "Its id", "format": "integer"},
+        ],
+    },
     "Text": {
         "name": "Text",
         "chartLabel": "{marker.data.name}",
@@ -116,8 +125,10 @@ class ThreadEncoder:
         strings = list(map(self._location, frames))
         markers = self._marker_rows(thread.markers(), _MARKER_COLUMNS, strings)
         encoded["markers"] = _table(_MARKER_COLUMNS, markers)
-        notes = {"engine": thread.engine, "cpuMs": round(samples.cpu_ms, 6)}
+        notes: dict[str, object] = {"engine": thread.engine, "cpuMs": round(samples.cpu_ms, 6)}
         notes |= {"pid": process.os_ids[0], "tid": thread.os_ids[0], "version": STATES_VERSION}
+        notes["counts"] = thread.source.counts()
+        notes["causes"] = [(stack, *cause) for stack, cause in stacks.causes.items()]
         notes["startTime"] = self._time(samples.start)
         notes["endTime"] = self._time(samples.end[-1] if len(samples) else samples.start)
         fields = {"name": thread.name, "processType": process.kind, "processName": process.label}

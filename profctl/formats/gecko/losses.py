@@ -12,6 +12,7 @@ from profctl.profile.samples import Window
 PAUSE_REASON = "profiler-paused"
 # Without a wrap, a process's oldest data is some milliseconds younger than its profiler.
 _LEAST_LOSS_MS = 1000
+_JOINING_MS = 2000  # a child that has recorded for longer hears of a pause
 
 
 class _PausedRange(msgspec.Struct, rename="camel"):
@@ -52,8 +53,9 @@ def drop_paused_samples(root: GeckoProcess) -> None:
     for child in root.processes:
         offset = child.offset_ms(root)
         life = Window(offset, (child.number("shutdownTime") or inf) + offset)
-        own = pauses(child, offset)
+        own, joined = pauses(child, offset), (child.number("profilingStartTime") or inf) + offset
         missed = [p for p in pauses(root, 0) if p.overlap(life) and not any(map(p.overlap, own))]
+        missed = [pause for pause in missed if joined > pause.start - _JOINING_MS]
         for thread in child.threads if missed else ():
             samples = thread.get("samples")
             column = samples["schema"]["time"]

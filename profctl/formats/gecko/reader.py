@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import msgspec
 
@@ -20,15 +20,25 @@ from profctl.formats.gecko.document import (
 )
 from profctl.formats.gecko.frames import FrameReader
 from profctl.formats.gecko.markers import MarkerReader, indexed_fields
-from profctl.profile.model import Caveat, Marker, MarkerFilter, Profile, ProfiledProcess, Thread
+from profctl.profile.model import (
+    Caveat,
+    Counts,
+    Marker,
+    MarkerFilter,
+    Profile,
+    ProfiledProcess,
+    Thread,
+)
 from profctl.profile.provenance import Provenance
 from profctl.profile.samples import Samples, State, Window
-from profctl.profile.stacks import Stacks
+from profctl.profile.stacks import Cause, Stacks
 from profctl.profile.waits import tell_waits_apart
 from profctl.remarks import Remarks
 
 if TYPE_CHECKING:
     from profctl.formats.gecko.samples import SampleReader
+
+T = TypeVar("T")
 
 STATES_VERSION = 1  # of the table `profctlStates`
 _PROCESS_LABELS = {
@@ -141,8 +151,19 @@ class GeckoSource:
     def _has_states(self) -> bool:
         return self.notes.get("version") == STATES_VERSION and "profctlStates" in self.raw.fields
 
+    def _noted(self, key: str, shape: type[T]) -> T | None:
+        try:
+            return msgspec.convert(self.notes.get(key), shape)
+        except msgspec.ValidationError:
+            return None
+
+    def counts(self) -> Counts:
+        return self._noted("counts", Counts) or Counts()
+
     def stacks(self) -> Stacks:
         self.loaded = self.frame_reader.stacks(self.raw)
+        causes = self._noted("causes", list[tuple[int, str, str]]) or ()
+        self.loaded.causes = {stack: Cause(*cause) for stack, *cause in causes}
         return self.loaded
 
     def samples(self, thread: Thread, window: Window) -> Samples:

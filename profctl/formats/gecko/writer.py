@@ -17,6 +17,7 @@ from profctl.profile.model import Profile, ProfiledProcess
 
 _FORMAT_VERSION = 31  # of a profile that Firefox had no part in
 _SPARE_ADDRESSES = 1 << 48  # above what a process uses, and exact in JavaScript
+_SAMPLERS_MARKERS = ("ThreadRun", "LostSamples", "WaitedFor")
 _PROCESS_TYPES = {"default": 0, "tab": 2, "gmplugin": 4, "gpu": 5, "vr": 6, "rdd": 7, "socket": 8}
 _PROCESS_TYPES |= {"forkserver": 10, "utility": 11}
 
@@ -26,7 +27,7 @@ def write(profile: Profile) -> Iterator[bytes | memoryview]:
     parent, *children = profile.processes
     root = _copy(parent.origin) if isinstance(parent.origin, GeckoProcess) else _new_root(profile)
     if any(map(_has_new_threads, profile.processes)):
-        _declare(root, ("ThreadRun", "LostSamples"))  # the viewer reads these from the parent
+        _declare(root, _SAMPLERS_MARKERS)  # the viewer reads these from the parent
         _cover(root, profile)
     if profile.provenance and "profctl" not in root.meta:
         root.meta["profctl"] = msgspec.to_builtins(profile.provenance)
@@ -106,7 +107,7 @@ def _cover(root: GeckoProcess, profile: Profile) -> None:
 def _fill(document: GeckoProcess, process: ProfiledProcess, root: GeckoProcess) -> None:
     offset, starts = document.offset_ms(root), {}
     if _has_new_threads(process):
-        _declare(document, ("ThreadRun", "LostSamples"))
+        _declare(document, _SAMPLERS_MARKERS)
         new = (thread for thread in process.threads if not isinstance(thread.source, GeckoSource))
         used = dict.fromkeys(frame.library for thread in new for frame in thread.stacks.frames)
         starts = {lib: _place(lib, process.libraries[lib], document.libs) for lib in used if lib}

@@ -9,9 +9,17 @@ from pathlib import Path
 from profctl.formats.spool.files import Reader
 from profctl.formats.spool.records import ADDRESS_MASK, LIBRARY_SHIFT, LibraryInfo, ThreadInfo
 from profctl.formats.spool.summary import Summary
-from profctl.formats.spool.timeline import Timeline
+from profctl.formats.spool.timeline import MOST_MARKERS, Timeline
 from profctl.profile.libraries import Library, breakpad_id, file_name
-from profctl.profile.model import Marker, MarkerFilter, Profile, ProfiledProcess, Thread
+from profctl.profile.model import (
+    WAITED_FOR,
+    Counts,
+    Marker,
+    MarkerFilter,
+    Profile,
+    ProfiledProcess,
+    Thread,
+)
 from profctl.profile.provenance import Provenance
 from profctl.profile.samples import Samples, State, Window
 from profctl.profile.stacks import Frame, Function, Stacks
@@ -116,6 +124,10 @@ class _Source:
                 yield marker(
                     "Lost samples", start, loss.end, type="LostSamples", count=loss.samples
                 )
+        if wanted(WAITED_FOR, True):
+            longest = sorted(self._timeline.waited_for, key=lambda wait: wait[0] - wait[1])
+            for start, end, tid, name in sorted(longest[:MOST_MARKERS]):
+                yield marker(WAITED_FOR, start, end, type="WaitedFor", by=name, tid=tid)
         if wanted("Running", True):
             for start, end, cpu, _, count in self._timeline.runs():
                 merged = {"runs": count} if count > 1 else {}
@@ -124,6 +136,9 @@ class _Source:
     def bounds(self, thread: Thread) -> Window | None:
         start, end = map(self._summary.ms, self._summary.life(self._info))
         return Window(start + thread.offset_ms, end + thread.offset_ms)
+
+    def counts(self) -> Counts:
+        return self._timeline.counts
 
     def count(self) -> int:
         return sum(self._timeline.rows.count)

@@ -88,6 +88,11 @@ class ThreadActivity(msgspec.Struct, array_like=True):
     samples: list[tuple[int, int]]  # time, index into `stacks`
     waits: list[tuple[int, int]]  # the same, for where it was seen waiting
     queued: int = 0  # its time on the run queue during this chunk, by the kernel's count
+    objects: list[tuple[int, str]] = []  # a time during a wait, and what the wait was for
+    wakers: list[tuple[int, str]] = []  # the same, and who ended it
+    waited_for: list[tuple[int, int, int, str]] = []  # a wait that it ended: span, tid, name
+    wakes: int | None = None
+    transferred: tuple[int, int] | None = None  # bytes read and written
 
 
 class Activity(msgspec.Struct):

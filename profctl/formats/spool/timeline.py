@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from functools import cache
 from operator import attrgetter
+from typing import TypeVar
 
 import msgspec
 
@@ -15,8 +16,11 @@ from profctl.formats.spool.rows import Rows
 from profctl.formats.spool.runs import coalesce
 from profctl.formats.spool.summary import Part, Summary
 from profctl.profile import stacks as model
+from profctl.profile.model import Counts
 from profctl.profile.samples import State
-from profctl.profile.stacks import NO_STACK, Frame, Stacks
+from profctl.profile.stacks import NO_STACK, Cause, Frame, Stacks
+
+T = TypeVar("T")
 
 MOST_MARKERS = 20_000  # of one thread
 _FIELDS = 5  # of a Run
@@ -38,6 +42,10 @@ class Timeline:
         self._stackless |= {self._label(model.KERNEL)}
         self._ending = STILL_RUNNING if self._is_exact else BLOCKED  # of the last run
         self._looks: deque[tuple[int, int]] = deque()  # time, stack
+        self._causes = deque[tuple[int, str]](), deque[tuple[int, str]]()  # objects, wakers
+        self._twins: dict[tuple[int, Cause], int] = {}
+        self.waited_for: list[tuple[int, int, int, str]] = []
+        self.counts = Counts()
         self._credit = self._interval // 2  # CPU time that earlier samples did not find to claim
         self._queued = 0  # run-queue time that is not placed yet
         self._runs = array("q")
@@ -58,7 +66,11 @@ class Timeline:
     def _add(self, part: Part) -> None:
         activity, rows = msgspec.msgpack.decode(part.activity, type=ThreadActivity), self.rows
         stack = cache(lambda number: self._stack(part.stacks[number]))
-        self._looks += [(time, stack(number)) for time, number in activity.waits]
+        self._looks += [(time, stack(number)) for time, number in sorted(activity.waits)]
+        self._causes[0].extend(activity.objects)
+        self._causes[1].extend(activity.wakers)
+        self.waited_for += activity.waited_for
+        self.counts.add(activity.wakes, *(activity.transferred or (None, None)))
         samples = deque((t, stack(number)) for t, number in activity.samples if t >= rows.start)
         runs = list(self._in_order(activity.runs))
         queued_share, wake_latency = self._share_queued(runs, activity.queued)
@@ -101,16 +113,16 @@ class Timeline:
 
         Returns the share that it takes of the CPU-less time inside runs, and of each wake-up.
         """
-        now, ending, inside, wakes = self.rows.now, self._ending, 0, 0
+        now, ending, inside, waits = self.rows.now, self._ending, 0, []
         self._queued += queued
         for start, end, cpu, new_ending, count in runs:
-            wakes += ending == BLOCKED and count > 0
+            waits += [start - now] * (ending == BLOCKED and count > 0)
             self._queued -= 0 if ending == BLOCKED else start - now
             now, ending, inside = end, new_ending, inside + end - start - cpu
         placed = min(inside, max(0, self._queued + _QUEUE_OVERDRAFT * (ending != BLOCKED)))
         left = self._queued - placed
         self._queued = max(-_QUEUE_OVERDRAFT, min(0, left)) * (ending != BLOCKED)
-        return placed / (inside or 1), max(0, left) // (wakes or 1)
+        return placed / (inside or 1), _even_share(max(0, left), waits)
 
     def _rest(self, until: int, wake_latency: int) -> None:
         """The time between two runs."""
@@ -125,20 +137,26 @@ class Timeline:
         if self._ending != BLOCKED:
             rows.extend(until, State.RUNNABLE, self._label(model.UNSEEN_RUNNABLE))
         elif until > rows.now:
-            stack = self._seen_between(rows.now, until)
-            rows.extend(until - wake_latency, State.BLOCKED, stack)
-            if stack == self._label(model.UNSEEN_WAIT):
-                stack = self._label(model.UNSEEN_RUNNABLE)
-            rows.extend(until, State.RUNNABLE, stack)
+            seen = self._during(self._looks, rows.now, until)
+            stack = self._label(model.UNSEEN_WAIT) if seen is None else seen
+            cause = Cause(*(self._during(each, rows.now, until) or "" for each in self._causes))
+            rows.extend(until - wake_latency, State.BLOCKED, self._with_cause(stack, cause))
+            woken = self._label(model.UNSEEN_RUNNABLE) if seen is None else seen
+            rows.extend(until, State.RUNNABLE, woken)
 
-    def _seen_between(self, start: int, end: int) -> int:
-        """A wait has a stack only if the sampler looked during that very wait."""
+    def _during(self, notes: deque[tuple[int, T]], start: int, end: int) -> T | None:
+        """A wait has only what the sampler noted during that very wait."""
         slack = 0 if self._is_exact else self._interval  # a poll finds the edges no better
-        while self._looks and self._looks[0][0] < start - slack:
-            self._looks.popleft()
-        if self._looks and self._looks[0][0] <= end + slack:
-            return self._looks.popleft()[1]
-        return self._label(model.UNSEEN_WAIT)
+        while notes and notes[0][0] < start - slack:
+            notes.popleft()
+        return notes.popleft()[1] if notes and notes[0][0] <= end + slack else None
+
+    def _with_cause(self, stack: int, cause: Cause) -> int:
+        stacks = self.stacks
+        if any(cause) and (stack, cause) not in self._twins:
+            twin = self._twins[stack, cause] = stacks.add(stacks.parent[stack], stacks.frame[stack])
+            stacks.causes[twin] = cause
+        return self._twins.get((stack, cause), stack)
 
     def _run(self, until: int, cpu: int, queued_share: float, skips_kernel: bool) -> None:
         """Runs that were polled or merged have time without a CPU in them too."""
@@ -190,3 +208,12 @@ class Timeline:
         kept.extend(run)
         if len(kept) >= 2 * MOST_MARKERS * _FIELDS:
             self._runs = array("q", [field for run in self.runs() for field in run])
+
+
+def _even_share(total: int, lengths: list[int]) -> int:
+    """The part of each of `lengths` that adds up to `total`. A shorter one gives it all."""
+    for index, length in enumerate(sorted(lengths)):
+        if length * (len(lengths) - index) >= total:
+            return total // (len(lengths) - index)
+        total -= length
+    return max(lengths, default=0)

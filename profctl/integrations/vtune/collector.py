@@ -82,7 +82,7 @@ class Collection:
                 f"A collection for {self.data} has already begun.",
                 "Stop it first, or choose another result folder.",
             ) from None
-        order = _Order(pid, dict(flags.values), self._timeout)
+        order = _Order(pid, {**flags.values, "sudo": flags.sudo}, self._timeout)
         self._worker.start(__name__, order, timeout=None, cwd=".")  # for the project's presets
 
     def set_paused(self, paused: bool) -> None:

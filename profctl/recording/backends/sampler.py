@@ -8,6 +8,7 @@ from profctl.errors import ProfctlError
 from profctl.recording.backends.base import Backend, BackendStatus, Parts
 from profctl.sampler import control
 from profctl.settings.settings import Settings
+from profctl.system.gate import Gate
 from profctl.system.worker import crash_line
 
 
@@ -18,11 +19,13 @@ class SamplerBackend(Backend):
     def spool(self) -> Path:
         return self.folder / self.name
 
-    def start(self, settings: Settings) -> None:
+    def start(self, settings: Settings, gate: Gate | None = None) -> None:
         self.remarks.progress("Starting the sampler")
         self.spool.mkdir(mode=0o700, exist_ok=True)
         options = asdict(self.states.sampler)
-        control.start(self.spool, self.process.pid, settings, timeout=self.timeout, **options)
+        control.start(
+            self.spool, self.process.pid, settings, gate=gate, timeout=self.timeout, **options
+        )
 
     def status(self) -> BackendStatus:
         return BackendStatus(active=control.is_running(self.spool))

@@ -70,6 +70,7 @@ class SamplerState(Struct):
     gecko: bool = False
     beside_firefox: bool = False
     launching: bool = False
+    sudo: bool = False
 
 
 class BackendStates(Struct):

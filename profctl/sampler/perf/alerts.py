@@ -1,44 +1,91 @@
-"""Wakes the sampler when a recorded thread is switched, so that it sees even a short wait."""
+"""Wakes the sampler when a recorded thread is switched, so that it sees even a short wait.
+
+With privilege, each switch also brings the thread's stack, and each wake-up names its waker.
+"""
 
 import contextlib
+import fcntl
 import os
-import select
 import time
+from dataclasses import dataclass, field
 
 from profctl.sampler.perf import events
-from profctl.sampler.perf.rings import Ring, attach
+from profctl.sampler.perf.rings import Rings, attach
 from profctl.sampler.tracks import TrackedThread, Tracks
 from profctl.sampler.waits import Budget
 from profctl.settings.threads import ThreadFilter, known_threads
 
 _SWITCHES = events.attributes(events.DUMMY, events.EXCLUDE_KERNEL | events.SWITCHES)
+_COPY = 32 << 10
+_MOST_TRACED = 64  # threads: each wake-up on the machine is held against each one's filter
+# A thread that sleeps more often than this goes unwatched for a while: its waits are too short.
+_SHORTEST_CYCLE, _BURST, _LONGEST_MUTE = 100_000, 20_000_000, 100_000_000
+
+
+@dataclass
+class _Alert:
+    descriptors: list[int] = field(default_factory=list)
+    due: int = 0
+    wakes: int = 0
 
 
 class Alerts:
-    def __init__(self, tracks: Tracks, rings: list[Ring], arrivals: select.epoll) -> None:
-        self._tracks, self._rings, self._arrivals = tracks, rings, arrivals
-        self._descriptors: dict[TrackedThread, list[int]] = {}
-        self._budget, self._own_cpu, self._is_muted = Budget(), time.thread_time_ns(), False
+    def __init__(self, tracks: Tracks, rings: Rings, waking: int) -> None:
+        """`waking` is the id of the tracepoint `sched_waking`, or 0."""
+        self._tracks = tracks
+        self._alerts: dict[TrackedThread, _Alert] = {}
+        self._muted: set[TrackedThread] = set()
+        self._budget, self._own_cpu = Budget(), time.thread_time_ns()
         # Firefox's version of these threads is kept, so their waits are not worth a wake-up.
         self._skipped = ThreadFilter(known_threads().default if tracks.job.beside_firefox else ())
+        self._rings, self._waking, self._switch = rings, waking, _SWITCHES
+        if tracks.samples_kernel and tracks.architecture:
+            self._switch = events.attributes(
+                events.CONTEXT_SWITCHES,
+                0,
+                period=1,
+                sample=events.SAMPLE_REGISTERS_AND_STACK,
+                registers=tracks.architecture.perf_mask,
+                stack_size=_COPY * tracks.walks,
+            )
 
-    def update(self) -> None:
+    def add(self, thread: TrackedThread) -> None:
+        if thread not in self._alerts and not self._skipped.matches(thread.info.name, 0):
+            alert = self._alerts[thread] = _Alert(wakes=thread.wakes)
+            with contextlib.suppress(OSError):  # its longer waits are still seen
+                alert.descriptors = attach(self._switch, thread.tid, self._rings.alerts, True)
+                if self._waking and len(self._alerts) <= _MOST_TRACED:
+                    self._trace_wakes(thread.tid, alert)
+
+    def _trace_wakes(self, tid: int, alert: _Alert) -> None:
+        """It fires in the waker, which may be any task. The filter keeps this thread's own."""
+        opened = attach(events.tracepoint(self._waking), -1, self._rings.switches, True)
+        alert.descriptors += opened
+        for descriptor in opened:
+            fcntl.ioctl(
+                descriptor, events.SET_FILTER, b"pid == %d || common_pid == %d\0" % (tid, tid)
+            )
+            fcntl.ioctl(descriptor, events.ENABLE, 0)
+
+    def update(self, was_alerted: bool) -> None:
         """Follow the threads that have waited, and go quiet while that costs too much."""
-        for thread in self._tracks.new_waits:
-            if thread not in self._descriptors:
-                self._descriptors[thread] = []
-                with contextlib.suppress(OSError):  # its longer waits are still seen
-                    if not self._skipped.matches(thread.info.name, 0):
-                        self._descriptors[thread] = attach(_SWITCHES, thread.tid, self._rings)
-        before, self._own_cpu = self._own_cpu, time.thread_time_ns()
-        if not self._is_muted and [ring for ring in self._rings if ring.skip()]:
+        now, before, self._own_cpu = time.monotonic_ns(), self._own_cpu, time.thread_time_ns()
+        if was_alerted:
             self._budget.charge(self._own_cpu - before)
-        if self._is_muted != (self._budget.is_spent or self._tracks.paused):
-            self._is_muted = not self._is_muted
-            for ring in self._rings:
-                ring.skip()
-                self._arrivals.modify(ring.descriptor, 0 if self._is_muted else select.EPOLLIN)
+        for thread in [*self._tracks.new_waits, *self._muted]:
+            if thread.info.sampled:
+                self.add(thread)
+            if alert := self._alerts.get(thread):
+                cycles, alert.wakes = thread.wakes - alert.wakes, thread.wakes
+                alert.due = max(alert.due, now - _BURST) + cycles * _SHORTEST_CYCLE
+                alert.due = min(alert.due, now + _LONGEST_MUTE)
+                is_muted = alert.due > now or self._budget.is_spent or self._tracks.paused
+                if is_muted != (thread in self._muted):
+                    self._muted ^= {thread}
+                    for descriptor in alert.descriptors:
+                        fcntl.ioctl(descriptor, events.DISABLE if is_muted else events.ENABLE, 0)
 
     def remove(self, thread: TrackedThread) -> None:
-        for descriptor in self._descriptors.pop(thread, ()):
+        self._muted.discard(thread)
+        for descriptor in self._alerts.pop(thread, _Alert()).descriptors:
             os.close(descriptor)

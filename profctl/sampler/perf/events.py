@@ -7,13 +7,16 @@ import struct
 import sys
 import time
 
+from profctl.errors import ProfctlError
+
 _SYSTEM_CALLS = {"x86_64": 298, "i386": 336, "i686": 336, "arm": 364, "ppc": 319, "s390": 331}
 _SYSTEM_CALLS |= dict.fromkeys(("aarch64", "riscv", "loongarch"), 241) | {"mips64": 5292}
 # The number goes by how Python was built, which need not be what the kernel calls itself.
 _32_BIT_NAMES = {"x86_64": "i386", "aarch64": "arm"}
 _64_BIT_NAMES = {"i686": "x86_64", "armv8l": "aarch64"}
 
-TASK_CLOCK, DUMMY = 1, 9  # software events
+TASK_CLOCK, CONTEXT_SWITCHES, DUMMY = 1, 3, 9  # software events
+_SOFTWARE, _TRACEPOINT, _SAMPLE_RAW = 1, 2, 1 << 10
 
 # Bits of perf_event_attr's flags.
 DISABLED, INHERIT, EXCLUDE_KERNEL, _EXCLUDE_HYPERVISOR = 1 << 0, 1 << 1, 1 << 5, 1 << 6
@@ -28,6 +31,7 @@ READ_LOST = 1 << 4  # since Linux 6.0
 
 _NO_DIRECTION = 0x20000000 if os.uname().machine.startswith(("ppc", "mips")) else 0
 ENABLE, DISABLE, REFRESH, SET_OUTPUT = (_NO_DIRECTION | 0x2400 | n for n in (0, 1, 2, 5))
+SET_FILTER = (_NO_DIRECTION * 4 or 0x40000000) | struct.calcsize("P") << 16 | 0x2406
 
 _ATTRIBUTES = struct.Struct("=IIQQQQQI28xQIi16x")
 _CLOSE_ON_EXEC = 8
@@ -54,13 +58,36 @@ def attributes(
     wake_at: int = 0,
     registers: int = 0,
     stack_size: int = 0,
+    source: int = _SOFTWARE,
 ) -> bytes:
     flags |= _EXCLUDE_HYPERVISOR | _SAMPLE_ID_ALL | _USE_CLOCKID
     if sys.byteorder == "big":  # its bit fields count from the other end
         flags = int(f"{flags:064b}"[::-1], 2)
-    software = 1
-    what = (software, _ATTRIBUTES.size, event, period, sample | _SAMPLE_TID_AND_TIME, read, flags)
+    what = (source, _ATTRIBUTES.size, event, period, sample | _SAMPLE_TID_AND_TIME, read, flags)
     return _ATTRIBUTES.pack(*what, wake_at, registers, stack_size, time.CLOCK_MONOTONIC)
+
+
+def tracepoint(number: int) -> bytes:
+    return attributes(number, DISABLED, period=1, sample=_SAMPLE_RAW, source=_TRACEPOINT)
+
+
+def out_of_files() -> ProfctlError:
+    return ProfctlError(
+        "Perf events need three open files for each thread and CPU, and they ran out.",
+        "Raise `ulimit -Hn`, or use --sampler ptrace.",
+    )
+
+
+def can_open(attributes: bytes) -> bool:
+    try:
+        os.close(open_event(attributes, 0, -1))
+    except OSError:
+        return False
+    return True
+
+
+def may_sample_kernel() -> bool:
+    return can_open(attributes(TASK_CLOCK, DISABLED))
 
 
 def open_event(attributes: bytes, tid: int, cpu: int) -> int:

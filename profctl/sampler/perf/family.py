@@ -3,7 +3,6 @@
 import errno
 import time
 
-from profctl.errors import ProfctlError
 from profctl.formats.spool.records import STILL_RUNNING
 from profctl.sampler.perf import events
 from profctl.sampler.perf.rings import Rings, attach
@@ -91,10 +90,7 @@ class Family:
             return
         except OSError as error:
             if error.errno in (errno.EMFILE, errno.ENFILE):
-                raise ProfctlError(
-                    "The sampler needs two open files for each thread and CPU, and ran out.",
-                    "Raise `ulimit -Hn`, or use --sampler ptrace.",
-                ) from None
+                raise events.out_of_files() from None
             if (stat := procfs.stat(pid, tid)) and not stat.is_dead:
                 if tid == tracks.job.pid:
                     raise

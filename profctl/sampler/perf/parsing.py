@@ -10,12 +10,13 @@ Event = tuple[Any, ...]
 
 # Each kind, and what follows its tid.
 SWITCH = 14  # the record's flags
-SAMPLE = 9  # the registers or None, the stack or the address, and the size asked for
+SAMPLE = 9  # the registers or None, the stack or the address, the size asked for, the parser
 FORK = 7  # pid, the creator's tid
 EXIT = 4
 NAME = 3  # pid, name, whether by exec
 MAPPING = 10  # pid, Mapping
 LOST = 2  # count, the time by which it was over, the parser
+WAKING = -1  # a tracepoint's sample: the woken tid, the tracepoint's flags
 _THROTTLE = 5
 
 SWITCHED_OUT, WAS_PREEMPTED = 1 << 13, 1 << 14
@@ -24,6 +25,7 @@ _64_BIT = 2
 
 _HEADER = struct.Struct("=IHH4xIQ")  # kind, flags, size; in a switch or a sample, tid and time
 _LEAF = struct.Struct("=Q4xIQ")
+_WAKING = struct.Struct("=4xIQ6xB")
 _WORD = struct.Struct("=Q")
 _TASK = struct.Struct("=IIII")
 _MAPPING = struct.Struct("=IIQQQIIQ16x")
@@ -34,6 +36,7 @@ class Parser:
     """`registers`: how many a sample has, or none but an address. `sp`: which is the stack's."""
 
     def __init__(self, registers: int = 0, sp: int = 0, tasks: bool = False) -> None:
+        self.woken_at = 0  # if its samples are `sched_waking`'s: where they have the tid
         self.tops: dict[int, int] = {}  # where a thread's stack ends, if that is known
         self._count, self._sp = registers, 1 + sp
         self._state = struct.Struct(f"={registers + 2}Q")  # ABI, registers, stack size
@@ -66,9 +69,13 @@ class Parser:
         return position, time
 
     def _record(self, record: memoryview, kind: int, flags: int, previous: int) -> Event | None:
+        if kind == SAMPLE and self.woken_at:
+            tid, time, context = _WAKING.unpack_from(record, 8)
+            woken = struct.unpack_from("=I", record, 28 + self.woken_at)[0]
+            return (time, WAKING, tid, woken, context)
         if kind == SAMPLE:
             address, tid, time = _LEAF.unpack_from(record, 8)
-            return (time, SAMPLE, tid, None, address, 0)
+            return (time, SAMPLE, tid, None, address, 0, self)
         time = _WORD.unpack_from(record, len(record) - 8)[0]
         if kind in (FORK, EXIT) and self._tasks:
             pid, _, tid, creator = _TASK.unpack_from(record, 8)
@@ -103,6 +110,7 @@ class Parser:
             state[1:-1],
             data[start : min(start + size, end)].tobytes(),
             asked,
+            self,
         )
 
 

@@ -16,6 +16,7 @@ _PAGE = mmap.PAGESIZE
 _HEAD, _TAIL = 128, 129  # words of the control page
 _LARGEST = 4 << 20
 _SMALLEST = 64 << 10
+_SPARE_FILES = 48  # for the spool, /proc and libraries
 _fence = threading.Lock()  # Python's only way to order memory accesses on a weakly ordered CPU
 
 
@@ -69,7 +70,7 @@ class Ring:
 class Rings:
     """Births and names wake the sampler at once, and no flood of samples can displace them."""
 
-    def __init__(self, with_samples: bool) -> None:
+    def __init__(self, with_samples: bool, has_privilege: bool) -> None:
         cpus = events.online_cpus()
         size = sample_ring_size(len(cpus))
         while True:
@@ -84,7 +85,7 @@ class Rings:
                     self.switches.append(Ring(cpu, medium, wake_at=medium // 4))
                     if with_samples:
                         self.samples.append(Ring(cpu, size, wake_at=size // 4))
-                        self.alerts.append(Ring(cpu, _PAGE, wake_at=1))
+                        self.alerts.append(Ring(cpu, size if has_privilege else _PAGE, wake_at=1))
                 return
             except OSError as error:
                 for ring in self.all():
@@ -111,12 +112,16 @@ def sample_ring_size(cpus: int) -> int:
     return max(_SMALLEST, min(_LARGEST, 1 << max(room, 1).bit_length() - 1))
 
 
-def attach(attributes: bytes, tid: int, rings: list[Ring]) -> list[int]:
+def attach(attributes: bytes, tid: int, rings: list[Ring], is_optional: bool = False) -> list[int]:
     """An event on `tid` for each CPU, writing to that CPU's ring. All or none."""
+    limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    limit -= _SPARE_FILES + limit // 4 * is_optional
     opened: list[int] = []
     try:
         for ring in rings:
             opened.append(events.open_event(attributes, tid, ring.cpu))
+            if opened[-1] > limit:
+                raise OSError(errno.EMFILE, os.strerror(errno.EMFILE))
             fcntl.ioctl(opened[-1], events.SET_OUTPUT, ring.descriptor)
     except OSError:
         for descriptor in opened:

@@ -1,6 +1,7 @@
 """The CPU timers that sample each recorded thread. No other thread has one."""
 
 import contextlib
+import errno
 import fcntl
 import os
 import struct
@@ -36,26 +37,26 @@ class Timers:
         self._recorder, self._rings = recorder, rings
         tracks = recorder.tracks
         self._interval = tracks.job.interval
-        self._mask = tracks.architecture.perf_mask if tracks.walks and tracks.architecture else 0
+        arch, self._walks = tracks.architecture, tracks.walks
+        # A sample's own address may be the kernel's, so the user's then comes from the registers.
+        self._mask = arch.perf_mask if arch and (tracks.walks or tracks.samples_kernel) else 0
         self.parser = Parser()
-        if self._mask and (arch := tracks.architecture):
+        if self._mask and arch:
             self.parser = Parser(self._mask.bit_count(), arch.perf_layout[arch.sp])
         self._timers: dict[TrackedThread, _Timer] = {}
-        self._paused = False
+        self._paused, self.is_attaching = False, True
         self._lost_by_closed = 0
         ring_size = rings[0].size if rings else 0
         self._largest = min(_LARGEST_COPY, ring_size // 4)
         self._first = min(self._largest, max(_SMALLEST_COPY, ring_size // 16))
         # Where it is allowed, time in a system call is sampled too, at the call's user stack.
-        counts = events.attributes(events.TASK_CLOCK, events.DISABLED)
-        self._flags = 0 if self._mask and _can_open(counts) else events.EXCLUDE_KERNEL
-        tracks.samples_kernel = not self._flags
+        self._flags = 0 if tracks.samples_kernel else events.EXCLUDE_KERNEL
         reads = events.attributes(events.DUMMY, events.EXCLUDE_KERNEL, read=events.READ_LOST)
-        self._read = events.READ_LOST if _can_open(reads) else 0
+        self._read = events.READ_LOST if events.can_open(reads) else 0
 
-    def add(self, thread: TrackedThread, is_new: bool) -> None:
+    def add(self, thread: TrackedThread) -> None:
         timer = self._timers[thread] = _Timer(self._first)
-        if is_new and self._interval > 2 * _EARLY_SAMPLE and not self._paused:
+        if not self.is_attaching and self._interval > 2 * _EARLY_SAMPLE and not self._paused:
             # One sample at once, as it may not live for an interval.
             timer.early = self._open(thread, timer, _EARLY_SAMPLE, events.DISABLED)
             for descriptor in timer.early:
@@ -108,13 +109,15 @@ class Timers:
             sample=events.SAMPLE_REGISTERS_AND_STACK if self._mask else events.SAMPLE_IP,
             read=self._read,
             registers=self._mask,
-            stack_size=timer.copy_size if self._mask else 0,
+            stack_size=timer.copy_size * self._walks,
         )
         try:
             return attach(attributes, thread.tid, self._rings)
         except ProcessLookupError:
             pass
         except OSError as error:
+            if error.errno == errno.EMFILE and self.is_attaching:
+                raise events.out_of_files() from None
             if not procfs.is_exiting(thread.tid):
                 self._recorder.warn(f"Some threads could not be sampled: {error.strerror}.")
         return []
@@ -128,11 +131,3 @@ class Timers:
         with contextlib.suppress(OSError, struct.error):
             return int(struct.unpack("=QQ", os.read(descriptor, 16))[1])
         return 0
-
-
-def _can_open(attributes: bytes) -> bool:
-    try:
-        os.close(events.open_event(attributes, 0, -1))
-    except OSError:
-        return False
-    return True

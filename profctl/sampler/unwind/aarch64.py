@@ -1,9 +1,11 @@
 """aarch64."""
 
+import os
 from collections.abc import Callable, Iterator
 
 from profctl.sampler.unwind.architecture import Architecture, Code
 from profctl.symbols.cfi.rules import AT_EXPRESSION, AT_OFFSET, BY_EXPRESSION, Rule
+from profctl.system import procfs
 
 _FP, _LR, _SP, _PC = 29, 30, 31, 32
 _IN_ORDER = {number: number for number in range(33)}
@@ -45,16 +47,23 @@ def _frame_records(
             yield record
 
 
+def _address_bits() -> int:
+    """Pointer authentication signs in the bits above these. Kernels have 39, 42, 47 or 48."""
+    ends = (each.end for each in procfs.code_mappings(os.getpid()) if each.end <= 1 << 48)
+    return max(39, (max(ends, default=1 << 48) - 1).bit_length())
+
+
 ARCHITECTURE = Architecture(
     elf_machine=183,
     pc=_PC,
     sp=_SP,
     fp=_FP,
+    call_arguments=(0, 1, 2, 3, 4, 5),
     perf_mask=(1 << 33) - 1,
     perf_layout=_IN_ORDER,
     ptrace_layout=_IN_ORDER,
     ptrace_words=34,
-    address_mask=(1 << 48) - 1,
+    address_mask=(1 << _address_bits()) - 1,
     entry_rule=Rule(_SP, 0, None, {}, _LR),
     frame_pointer_rule=Rule(
         _FP, 16, -8, {_LR: (AT_OFFSET, -8, b""), _FP: (AT_OFFSET, -16, b"")}, _LR

@@ -21,6 +21,7 @@ class Architecture(NamedTuple):
     pc: int
     sp: int
     fp: int
+    call_arguments: tuple[int, ...]  # the registers of a system call's
     perf_mask: int
     perf_layout: Layout
     ptrace_layout: Layout

@@ -58,6 +58,7 @@ ARCHITECTURE = Architecture(
     pc=_PC,
     sp=_SP,
     fp=_FP,
+    call_arguments=tuple(map(_DWARF.index, ("di", "si", "dx", 10, 8, 9))),
     perf_mask=0xFF01FF,
     perf_layout={number: _PERF.index(name) for number, name in enumerate(_DWARF)},
     ptrace_layout={n: (*_PTRACE, *_PTRACE_REST).index(name) for n, name in enumerate(_DWARF)},

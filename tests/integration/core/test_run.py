@@ -103,7 +103,7 @@ def test_gleans_threads_are_seen_from_birth_and_ctrl_c_saves():
         "--",
         firefox_binary(153),
         "--headless",
-    ]  # 157 can take a minute to get to glean.init
+    ]
     with run_in_background("--preset", "glean", *FRESH, *command) as (run, firefox):
 
         def glean_init_has_come_and_gone():

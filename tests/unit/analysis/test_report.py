@@ -10,6 +10,7 @@ from support.profiles import process, steady, thread
 
 JS = "draw (https://example.org/app.js?v=2:10:4)[3]"
 POLL = "poll (in libc.so.6)"
+UNKNOWN_CAUSE = {"object": None, "woken_by": None}
 WORK = steady(
     (f"(root);main;{JS};fill(int) (in libxul.so)", 30),
     (f"(root);main;{JS}", 10),
@@ -49,8 +50,8 @@ def test_self_and_total_time_leave_out_waits_and_count_recursion_once(cli):
     assert (main["cpu_ms"], main["running_ms"], main["waiting_ms"]) == (60, 60, 160)
     assert main["timeline_ms"] == [11] * 5 + [5] + [0] * 14
     assert main["waits"] == [
-        {"call": "poll", "caller": "Sleep", "idle": True, "ms": 100},
-        {"call": "fsync", "caller": "Save", "idle": False, "ms": 60},
+        {"call": "poll", "caller": "Sleep", "idle": True, "ms": 100, **UNKNOWN_CAUSE},
+        {"call": "fsync", "caller": "Save", "idle": False, "ms": 60, **UNKNOWN_CAUSE},
     ]
     assert (timer["running_ms"], timer["waits"][0]["caller"]) == (0, "Run")
     assert [(m["name"], m["duration_ms"], m["count"]) for m in report["markers"]] == [

@@ -51,7 +51,7 @@ def test_a_strict_paranoid_level(machine):
     perf = control.check_access(os.getpid())[0]
     assert not perf.allowed
     assert perf.cause == "kernel.perf_event_paranoid is 4, and perf events need 2 or less."
-    assert perf.fix == "Run: sudo sysctl kernel.perf_event_paranoid=2"
+    assert perf.fix.startswith("Add --sudo")
 
 
 def test_root_in_a_container_is_not_told_to_use_sudo(machine):
@@ -65,7 +65,7 @@ def test_a_level_that_is_fine_is_not_blamed(machine):
     assert "security policy" in control.check_access(os.getpid())[0].cause
 
 
-@pytest.mark.parametrize(("scope", "fix"), [(1, "sudo sysctl kernel.yama"), (3, "reboot")])
+@pytest.mark.parametrize(("scope", "fix"), [(1, "--sudo"), (3, "reboot")])
 def test_yama(machine, scope, fix):
     machine(1000, False, ptrace_scope=scope)
     assert fix in access.tracing_obstacle(os.getpid())[1]
@@ -77,7 +77,7 @@ def test_perf_says_beforehand_that_yama_hides_waiting_stacks(machine, monkeypatc
     monkeypatch.setattr(access, "_perf_obstacle", lambda _: None)
     monkeypatch.setattr(access, "_ownership", lambda _: None)
     perf = control.check_access(os.getpid())[0]
-    assert (perf.allowed, "ptrace_scope=0" in perf.caveat) == (True, scope == 1)
+    assert (perf.allowed, "--sudo" in perf.caveat) == (True, scope == 1)
 
 
 def test_nothing_is_allowed_off_linux(monkeypatch):
@@ -91,4 +91,4 @@ def test_rings_fit_what_an_ordinary_user_may_lock(monkeypatch, cpus):
     monkeypatch.setattr("profctl.system.procfs.read", lambda _: b"516\n")
     size = rings.sample_ring_size(cpus)
     assert size >= 256 << 10
-    assert cpus * (size * 35 // 32 + 3 * 4096) <= (8 << 20) + cpus * (516 << 10)
+    assert cpus * (size * 35 // 32 + 5 * 4096) <= (8 << 20) + cpus * (516 << 10)

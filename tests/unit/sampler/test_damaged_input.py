@@ -141,7 +141,7 @@ def test_perf_records():
     assert found[1] == (777, parsing.NAME, 6, 5, "glean", False)
     assert found[3][4].path == b"/lib.so"
     assert found[4] == (777, parsing.LOST, 0, 12, 777, parser)
-    assert found[5] == (777, parsing.SAMPLE, 6, (11, 22), b"stack...", 16)
+    assert found[5] == (777, parsing.SAMPLE, 6, (11, 22), b"stack...", 16, parser)
 
 
 @pytest.fixture(scope="module")

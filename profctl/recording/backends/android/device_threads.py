@@ -6,6 +6,7 @@ from profctl.recording.backends.base import Parts
 from profctl.recording.backends.sampler import SamplerBackend
 from profctl.settings.catalogue import Build
 from profctl.settings.settings import Settings
+from profctl.system.gate import Gate
 from profctl.system.worker import Worker
 
 
@@ -22,7 +23,7 @@ class DeviceThreadsBackend(SamplerBackend):
     def _watcher(self) -> Worker:
         return Worker(self.spool, "reader of the device's threads")
 
-    def start(self, settings: Settings) -> None:
+    def start(self, settings: Settings, gate: Gate | None = None) -> None:
         self.remarks.progress("Reading the app's threads")
         self.spool.mkdir(mode=0o700, exist_ok=True)
         sampling = records.Job(

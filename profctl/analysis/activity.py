@@ -1,0 +1,104 @@
+"""What a background thread did: how often it worked, on which files, why, and who waited."""
+
+from bisect import bisect_right
+from collections import Counter, defaultdict
+from functools import cache
+
+from profctl.analysis.results import Activity, FileTime, Trigger, Waiter
+from profctl.profile.model import WAITED_FOR, Marker, Profile, ProfiledProcess, Thread
+from profctl.profile.samples import ACTIVE, ALL_TIME, WAITING, State, Window
+from profctl.profile.stacks import Cause
+
+_GLEAN_CATEGORY = "Telemetry"
+_JUST_BEFORE_MS = 5
+_RESTS = ("timer", "pipe:", "socket:", "/dev/")  # a thread that waits on these is not at work
+
+
+class Activities:
+    def __init__(self, profile: Profile, limit: int | None) -> None:
+        self._profile, self._limit = profile, limit
+        self._glean_markers = cache(_glean_markers)
+        self._blocked = cache(_blocked)
+        self._by_tid = cache(lambda process: {each.tid: each for each in process.threads})
+
+    def of(self, thread: Thread) -> Activity:
+        profile, limit = self._profile, self._limit
+        stretches: list[list[float]] = []
+        files: dict[str, float] = defaultdict(float)
+        wakes, was_waiting, is_busy = 0, False, False
+        for start, end, _, state, stack, _ in profile.samples(thread):
+            if end == start:
+                continue
+            cause = thread.stacks.causes.get(stack) or Cause()
+            wakes, was_waiting = wakes + (was_waiting and state in ACTIVE), state in WAITING
+            if cause.is_disk:
+                files[cause.object] += end - start
+            if state in ACTIVE and not is_busy:
+                stretches.append([start, end])
+            is_resting = state in (State.IDLE, State.UNKNOWN) or cause.object.startswith(_RESTS)
+            is_busy = state in ACTIVE or (is_busy and not is_resting)
+            if state in ACTIVE:
+                stretches[-1][1] = end
+        start, end = max(stretches, key=lambda span: span[1] - span[0], default=[profile.zero] * 2)
+        counted = thread.source.counts().wakes
+        return Activity(
+            wakes=counted if counted is None or profile.between is None else wakes,
+            busy_stretches=len(stretches),
+            longest_busy_ms=round(end - start, 3),
+            longest_busy_start_ms=round(start - profile.zero, 3),
+            disk_ms=round(sum(files.values()), 3),
+            files=[FileTime(path, round(ms, 3)) for path, ms in Counter(files).most_common(limit)],
+            preceded_by=self._triggers(thread, [start for start, _ in stretches]),
+            waited_for_by=self._waiters(thread),
+        )
+
+    def _triggers(self, thread: Thread, starts: list[float]) -> list[Trigger]:
+        """For each stretch of work, the last of Firefox's Glean markers just before it."""
+        markers = self._glean_markers(thread.process) if thread.name.startswith("glean") else []
+        found = Counter[tuple[str, str]]()
+        for start in starts:
+            index = bisect_right(markers, start, key=lambda marker: marker.start)
+            if index and start - (marker := markers[index - 1]).start <= _JUST_BEFORE_MS:
+                payload = marker.payload
+                metric = ".".join(str(payload[key]) for key in ("cat", "id") if payload.get(key))
+                found[marker.name, metric] += 1
+        return [Trigger(*what, count) for what, count in found.most_common(self._limit)]
+
+    def _waiters(self, thread: Thread) -> list[Waiter]:
+        """Not a thread that it only gave work to, which was idle until then."""
+        waits: dict[tuple[str, int], list[float]] = defaultdict(list)
+        for marker in self._profile.markers(thread, lambda name, _: name == WAITED_FOR):
+            name, tid = str(marker.payload.get("by")), marker.payload.get("tid")
+            span = Window(marker.start, marker.end)
+            if not isinstance(tid, int) or not (other := self._by_tid(thread.process).get(tid)):
+                continue
+            # The sampler cannot tell a main thread's wait for a reply from a wait for work.
+            is_blocked = other.is_main and other.engine is not None
+            blocked = self._blocked(other)
+            index = bisect_right(blocked, (span.start + span.end) / 2, key=lambda each: each.start)
+            if is_blocked or (index and blocked[index - 1].overlap(span) > span.duration / 2):
+                waits[name, tid].append(span.overlap(self._profile.window))
+        found = [Waiter(*who, round(sum(ms), 3), len(ms)) for who, ms in waits.items()]
+        return sorted(found, key=lambda waiter: -waiter.ms)[: self._limit]
+
+
+def _glean_markers(process: ProfiledProcess) -> list[Marker]:
+    """Of all its threads, also those that the report leaves out."""
+    markers = (
+        marker
+        for thread in process.threads
+        if not thread.engine
+        for marker in thread.markers(lambda name, _: "::" in name)
+    )
+    wanted = (marker for marker in markers if marker.category == _GLEAN_CATEGORY)
+    return sorted(wanted, key=lambda marker: marker.start)
+
+
+def _blocked(thread: Thread) -> list[Window]:
+    found: list[Window] = []
+    for start, end, _, state, *_ in thread.samples(ALL_TIME):
+        if state == State.BLOCKED:
+            found.append(
+                Window(found.pop().start if found and found[-1].end == start else start, end)
+            )
+    return found

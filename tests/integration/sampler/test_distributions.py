@@ -1,0 +1,103 @@
+"""Each distribution's own kernel settings, as an ordinary user, on Debian's kernel under qemu."""
+
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+
+import pytest
+
+from support import guest
+from support.firefox import machine_to_itself
+from support.processes import PROGRAMS, profctl_json
+from support.sampling import build
+
+pytestmark = pytest.mark.timeout(900)
+
+# The engine, and whether there are stacks where the thread runs and where it waits.
+EXPECTED = {
+    "debian-run": ("ptrace", True, True),
+    "debian-start": ("ptrace", True, True),
+    "debian-sudo": ("perf", True, True),
+    "ubuntu-run": ("ptrace", True, True),
+    "ubuntu-start": ("procfs", False, False),
+    "ubuntu-sudo": ("perf", True, True),
+    "ubuntu-plain-sudo": ("perf", True, True),
+    "ubuntu-plain-sudo-run": ("perf", True, True),
+    "fedora-run": ("perf", True, True),
+    "fedora-start": ("perf", True, False),
+    "fedora-sudo": ("perf", True, True),
+}
+FIREFOX_CASES = ("debian-firefox-run", "ubuntu-firefox-sudo", "fedora-firefox-run")
+FOREIGN = [pytest.param("arm64", marks=pytest.mark.slow)] * (guest.HOST != "arm64")
+
+
+@pytest.fixture(scope="module")
+def booted(tmp_path_factory):
+    @cache
+    def boot(architecture, cases=(*EXPECTED, "fedora-doctor", "ubuntu-refused")):
+        compiler = "gcc" if architecture == guest.HOST else "aarch64-linux-gnu-gcc"
+        signed = ["-mbranch-protection=pac-ret"] * (architecture == "arm64")
+        target = build("timed_target", ("-DNO_TRACERS", *signed), compiler)
+        out = tmp_path_factory.mktemp("guest")
+
+        def run(share):
+            script = PROGRAMS / "distributions.sh"
+            log = guest.run(script, out, f"/host{target}", *share, architecture=architecture)
+            assert f"{share[-1]} done" in log, log
+
+        with machine_to_itself(), ThreadPoolExecutor() as guests:
+            list(guests.map(run, filter(None, (cases[::2], cases[1::2]))))
+        return out, target
+
+    return boot
+
+
+@pytest.mark.parametrize("architecture", [guest.HOST, *FOREIGN])
+@pytest.mark.parametrize("case", EXPECTED)
+def test_what_each_gets(booted, architecture, case):
+    (out, target), (engine, has_running, has_waits) = booted(architecture), EXPECTED[case]
+    said, facts = ((out / f"{case}.{kind}").read_text() for kind in ("said", "facts"))
+    assert f"sampler ({engine})" in said, said
+    assert "owner tester" in facts and "samplers left: ." in facts
+    flags = ("--threads", "timed", "--limit", 0, "--tree", "--symbol-dir", target.parent)
+    report = profctl_json("report", out / f"{case}.json", *flags)
+    (timed,) = (each for each in report["threads"] if each["name"] == "timed")
+    names = [node["name"] for node in timed["tree"]]
+    assert ("smaller_part" in names, "(stack cut short)" in names) == (has_running, False)
+    locks = [wait for wait in timed["waits"] if (wait["object"] or "").startswith("lock")]
+    assert bool(locks) == has_waits
+    if architecture == "amd64":  # elsewhere, the caller of a wait may be only in a register
+        assert ("take_lock" in {wait["caller"] for wait in locks}) == has_waits
+    if "sudo" in case:
+        assert locks[0]["woken_by"] == "holder"
+        assert "For all stacks" not in said
+    else:
+        assert said.count("For all stacks: profctl ") == 1 and "--threads=timed --sudo" in said
+    if case.endswith("run"):
+        assert "1000" in said.splitlines() and "exited with status 7" in said
+    elif "sudo" in case:
+        assert facts.split()[:5] == ["Uid:", *["1000"] * 4]
+
+
+def test_doctor_does_not_call_missing_stacks_ok(booted):
+    lines = (booted(guest.HOST)[0] / "fedora-doctor.said").read_text().splitlines()
+    verdicts = {line.split()[1]: line.split()[0] for line in lines if line[:2] in ("ok", "NO")}
+    assert [verdicts[name] for name in ("perf", "ptrace", "stacks")] == ["NO"] * 3
+    assert any(line.strip().startswith("profctl start") and "--sudo" in line for line in lines)
+
+
+def test_a_refused_password_changes_nothing(booted):
+    out, _ = booted(guest.HOST)
+    assert "Nothing was changed" in (out / "ubuntu-refused.said").read_text()
+    facts = (out / "ubuntu-refused.facts").read_text()
+    assert facts == "status 1 /tmp/visitor/.local/state/profctl/recordings/*-*\nsamplers left: .\n"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("case", FIREFOX_CASES)
+def test_gleans_dispatcher_in_firefox(booted, case):
+    out, _ = booted(guest.HOST, (case,))
+    report = profctl_json("report", out / f"{case}.json", "--limit", 0)
+    assert "firefox" in {thread["source"] for thread in report["threads"]}
+    dispatcher = next(each for each in report["threads"] if each["name"] == "glean.dispatcher")
+    assert dispatcher["waits"][0]["call"] == "syscall"
+    assert dispatcher["waits"][0]["object"].startswith("lock")

@@ -1,0 +1,140 @@
+"""What a wait was for and who ended it, against what the target is known to do."""
+
+import os
+import resource
+import subprocess
+import sys
+
+import pytest
+
+from profctl.system import procfs
+from support import truth
+from support.processes import PROFCTL, PROGRAMS, profctl, profctl_json, running, until
+from support.sampling import calls, let_run, share, target, tell, track, tracks
+
+BOTH_USERS = pytest.mark.parametrize("root", [False, pytest.param(True, marks=pytest.mark.root)])
+
+
+def timed(scenario, *flags):
+    clocks, report = truth.record(scenario, 1500, "--sampler", "perf", *flags)
+    return clocks, next(each for each in report["threads"] if each["name"] == "timed")
+
+
+def waited(thread, **fields):
+    return sum(wait["ms"] for wait in thread["waits"] if fields.items() <= wait.items())
+
+
+@BOTH_USERS
+def test_short_waits_have_their_own_stacks(root):
+    clocks, thread = timed("bursts")
+    least = 0.97 if root else 0.9
+    assert waited(thread, caller="sleep_1_ms", object="timer") >= least * clocks["asleep"]
+    assert thread["activity"]["wakes"] == pytest.approx(clocks["sleeps"], abs=2)
+    if root:
+        assert waited(thread, woken_by="(interrupt)") >= least * clocks["asleep"]
+
+
+@BOTH_USERS
+def test_a_locks_holder_is_the_waker(root):
+    clocks, thread = timed("lock")
+    assert {wait["woken_by"] for wait in thread["waits"] if wait["ms"] > 5} <= {"holder", None}
+    assert waited(thread, caller="take_lock", woken_by="holder") >= 0.9 * clocks["asleep"]
+    assert thread["waits"][0]["object"].startswith("lock 0x")
+
+
+def test_a_file_and_its_bytes():
+    script = """if 1:
+        import os, sys
+        print("ready", flush=True)
+        input()
+        with open("stored", "wb", buffering=0) as file:
+            for _ in range(40):
+                file.write(bytes(1 << 20))
+                os.fsync(file.fileno())
+        os.write(1, b"done\\n")
+        input()"""
+    with running([sys.executable, "-c", script], cwd=os.getcwd()) as child:
+        profctl("start", child.pid, "--threads", "*")
+        tell(child, "")
+        profctl("stop", child.pid, "-o", "out.json")
+        pipe = os.readlink(f"/proc/{child.pid}/fd/0")
+    (thread,) = profctl_json("report", "out.json")["threads"]
+    moved = (thread["bytes_read"], thread["bytes_written"], thread["bytes_exact"])
+    assert moved == (1, (40 << 20) + 5, True)
+    assert waited(thread, object=pipe) > 0
+    if subprocess.check_output(["stat", "-fc", "%T", "."]) != b"tmpfs\n":
+        assert [file["path"] for file in thread["activity"]["files"]] == [os.path.abspath("stored")]
+
+
+WAITS = {
+    "pipe:{}/caf\ufffd": "os.mkfifo(b'caf\\xe9'); os.read(os.open(b'caf\\xe9', os.O_RDWR), 1)",
+    "pipe:{}/fifo": "os.mkfifo('fifo'); open('fifo')",
+    "lock {}/file": "[fcntl.flock(f, fcntl.LOCK_EX) for f in (open('file', 'w'), open('file'))]",
+    "socket:[": "(pair := socket.socketpair())[0].recv(1)",
+}
+
+
+@pytest.mark.parametrize("expected", WAITS)
+def test_other_waits_are_not_disk_time(expected):
+    script = f"import fcntl, os, socket; print('ready', flush=True); {WAITS[expected]}"
+    with running([sys.executable, "-c", script]) as child:
+        until(lambda: procfs.system_call(child.pid, child.pid), "the wait")
+        profctl("record", child.pid, "--threads", "*", "--duration", "0.1s", "-o", "out.json")
+    (thread,) = profctl_json("report", "out.json")["threads"]
+    assert thread["waits"][0]["object"].startswith(expected.format(os.getcwd()))
+    assert thread["activity"]["disk_ms"] == 0
+
+
+@BOTH_USERS
+def test_the_time_that_an_application_waits_for_glean(root):
+    with running([sys.executable, PROGRAMS / "glean_app.py"]) as app:
+        profctl("start", app.pid, "--threads", "glean.dispatcher")
+        own_clock = sum(tell(app, 100)[0][0] for _ in range(10)) / 1e6
+        profctl("stop", app.pid, "-o", "glean.json")
+    (thread,) = profctl_json("report", "glean.json", "--threads", "dispatcher")["threads"]
+    (waiter,) = thread["activity"]["waited_for_by"]
+    assert waiter["tid"] == app.pid
+    assert waiter["ms"] == pytest.approx(own_clock, rel=0.05)
+    assert " for it, in " in profctl("report", "glean.json", "--threads", "dispatcher").stdout
+
+
+@pytest.mark.root
+def test_kernel_time_has_its_user_frame_without_stack_walking():
+    clocks, thread = timed("kernel", "--features", "leaf")
+    (reading,) = (each for each in thread["functions"] if "read" in each["name"].split("_")[-1:])
+    assert reading["self_ms"] == pytest.approx(clocks["steps"]["read_zeros"], rel=0.05)
+
+
+def test_auto_falls_back_when_descriptors_run_out():
+    needed_to_attach = (2 * 201 + 8) * os.cpu_count() + 64
+
+    def limit():
+        resource.setrlimit(resource.RLIMIT_NOFILE, (needed_to_attach + 100,) * 2)
+
+    with target("sleepers", 200) as child:
+        started = profctl("start", child.pid, "--threads", "sleeper", preexec_fn=limit)
+        listed = profctl("stop", child.pid, "-o", "out.json").stdout.splitlines()
+    assert "sampler (ptrace)" in started.stdout and "open files" in started.stderr
+    assert sum(bool(each.waiting) for each in tracks("out.json", "sleeper")) == 200
+    assert len(listed) <= 20 and "186 more" in listed[-1]
+
+
+@pytest.mark.root
+def test_under_plain_sudo_a_recording_is_the_callers(home, tmp_path):
+    for folder in (home, *tmp_path.parents[:2], tmp_path):
+        folder.chmod(0o755)
+    for folder in (home, tmp_path):
+        os.chown(folder, 65534, 65534)
+    sudo = {"env": os.environ | {"SUDO_UID": "65534", "SUDO_GID": "65534"}}
+    nobody = {"user": 65534, "group": 65534, "extra_groups": []}
+    spinner = [sys.executable, "-c", "print('ready', flush=True)\nwhile True: pass"]
+    with running(spinner, **nobody) as child:
+        profctl("start", child.pid, "--threads", "*", **sudo)
+        let_run(child.pid, 50)
+        profctl("stop", "-o", "own.json", **nobody)
+    launched = subprocess.check_output([*PROFCTL, "run", "-o", "run.json", "--", "id"], **sudo)
+    assert launched.startswith(b"uid=65534(nobody) gid=65534") and b"root" not in launched
+    with target("busy") as roots:
+        profctl("record", roots.pid, "--threads", "busy", "--duration=0.2s", "-o", "x.json", **sudo)
+    assert share(track("x.json", "busy").running, calls("descend")) > 0.9
+    assert {os.stat(name).st_uid for name in ("own.json", "run.json", "x.json")} == {65534}

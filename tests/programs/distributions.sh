@@ -1,0 +1,63 @@
+# Runs as root in a guest: distributions.sh TARGET CASE...
+# A case is a distribution and a way to record, such as ubuntu-run. For each, /out gets CASE.json
+# (the profile), CASE.said (all that profctl printed) and CASE.facts.
+target=/tmp/timed_target
+install "$1" $target
+shift
+install -d -o tester /tmp/tester
+install -d -o visitor /tmp/visitor
+cd /tmp/tester || exit
+
+as() { setpriv --reuid "$1" --regid "$1" --clear-groups env HOME="/tmp/$1" "${@:2}"; }
+profctl() { as tester $PROFCTL "$@" --timeout 300; }
+sampler() { for p in /proc/[0-9]*; do [[ $(tr '\0' ' ' <"$p/cmdline") = *sampler.daemon* ]] && echo "$p"; done; }
+begin_target() {
+    exec {lines}< <(echo lock 9000000 | as "$1" sh -c 'echo $$; exec "$0"' "$target")
+    read -r pid <&$lines && read -r _ <&$lines
+}
+note_sampler() { while read -r line; do [[ $line =~ ^(Uid|CapEff) ]] && echo "$line"; done <"$(sampler)/status"; }
+
+wrapper=(sh -c 'id -u >&2; echo lock 1500 | "$0" >/dev/null; exit 7' "$target")
+saving=(--no-symbols -o saved.json)
+for case in "$@"; do
+    case $case in
+    debian-*) settings=(3 0) ;;
+    ubuntu-*) settings=(4 1) ;;
+    fedora-*) settings=(2 1) ;;
+    esac
+    echo "${settings[0]}" >/proc/sys/kernel/perf_event_paranoid
+    echo "${settings[1]}" >/proc/sys/kernel/yama/ptrace_scope
+    pid=
+    case ${case#*-} in
+    run) as tester $PROFCTL run --threads timed --timeout 300 "${saving[@]}" -- "${wrapper[@]}" ;;
+    plain-sudo-run) as tester sudo $PROFCTL run --threads timed --timeout 300 "${saving[@]}" -- "${wrapper[@]}" ;;
+    start) begin_target tester && profctl record $pid --threads timed --duration 1.5s "${saving[@]}" ;;
+    doctor) begin_target tester && profctl doctor $pid ;;
+    sudo | plain-sudo)
+        begin_target tester
+        if [ "${case#*-}" = sudo ]; then
+            profctl start $pid --threads timed --sudo
+        else
+            as tester sudo $PROFCTL start $pid --threads timed --timeout 300
+        fi
+        note_sampler >&3
+        profctl stop "${saving[@]}"
+        ;;
+    refused)
+        begin_target visitor && as visitor $PROFCTL start $pid --threads timed --sudo
+        echo "status $?" $(echo /tmp/visitor/.local/state/profctl/recordings/*-*) >&3
+        ;;
+    firefox-*)
+        flags=(--fresh-profile --threads GeckoMain,glean --interval 50ms --duration 60s --timeout 600)
+        [ "${case##*-}" = sudo ] && flags+=(--sudo)
+        as tester $PROFCTL run "${flags[@]}" "${saving[@]}" -- firefox-esr --headless about:blank
+        ;;
+    esac >"/out/$case.said" 2>&1 3>"/out/$case.facts"
+    echo "samplers left: $(sampler)." >>"/out/$case.facts"
+    [ -z "$pid" ] || kill -9 $pid
+    if [ -e saved.json ]; then
+        stat -c 'owner %U' saved.json >>"/out/$case.facts"
+        cat saved.json >"/out/$case.json" && rm saved.json
+    fi
+    echo "$case done after $SECONDS s"
+done
