@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections import Counter, defaultdict
 from functools import cache
 
-from profctl.analysis.results import Activity, FileTime, Trigger, Waiter
+from profctl.analysis.results import ActivitySummary, FileTime, Trigger, Waiter
 from profctl.profile.model import WAITED_FOR, Marker, Profile, ProfiledProcess, Thread
 from profctl.profile.samples import ACTIVE, ALL_TIME, WAITING, State, Window
 from profctl.profile.stacks import Cause
@@ -21,7 +21,7 @@ class Activities:
         self._blocked = cache(_blocked)
         self._by_tid = cache(lambda process: {each.tid: each for each in process.threads})
 
-    def of(self, thread: Thread) -> Activity:
+    def of(self, thread: Thread) -> ActivitySummary:
         profile, limit = self._profile, self._limit
         stretches: list[list[float]] = []
         files: dict[str, float] = defaultdict(float)
@@ -41,7 +41,7 @@ class Activities:
                 stretches[-1][1] = end
         start, end = max(stretches, key=lambda span: span[1] - span[0], default=[profile.zero] * 2)
         counted = thread.source.counts().wakes
-        return Activity(
+        return ActivitySummary(
             wakes=counted if counted is None or profile.between is None else wakes,
             busy_stretches=len(stretches),
             longest_busy_ms=round(end - start, 3),

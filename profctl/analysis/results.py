@@ -63,7 +63,7 @@ class Waiter:
 
 
 @dataclass
-class Activity:
+class ActivitySummary:
     wakes: int | None
     busy_stretches: int
     longest_busy_ms: float
@@ -103,7 +103,7 @@ class ThreadReport:
     bytes_read: int | None
     bytes_written: int | None
     bytes_exact: bool  # else it ended, and what it moved after the last reading is missing
-    activity: Activity | None = None
+    activity: ActivitySummary | None = None
     functions: list[HotFunction] = field(default_factory=list)
     waits: list[Wait] = field(default_factory=list)
     tree: list[TreeNode] | None = None
