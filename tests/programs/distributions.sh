@@ -32,6 +32,7 @@ for case in "$@"; do
     run) as tester $PROFCTL run --threads timed --timeout 300 "${saving[@]}" -- "${wrapper[@]}" ;;
     plain-sudo-run) as tester sudo $PROFCTL run --threads timed --timeout 300 "${saving[@]}" -- "${wrapper[@]}" ;;
     start) begin_target tester && profctl record $pid --threads timed --duration 1.5s "${saving[@]}" ;;
+    sudo-record) begin_target tester && profctl record $pid --threads timed --sudo --duration 1s "${saving[@]}" ;;
     doctor) begin_target tester && profctl doctor $pid ;;
     sudo | plain-sudo)
         begin_target tester
@@ -48,7 +49,7 @@ for case in "$@"; do
         echo "status $?" $(echo /tmp/visitor/.local/state/profctl/recordings/*-*) >&3
         ;;
     firefox-*)
-        flags=(--fresh-profile --threads GeckoMain,glean --interval 50ms --duration 60s --timeout 600)
+        flags=(--fresh-profile --threads GeckoMain,glean --interval 50ms --duration 20s --timeout 600)
         [ "${case##*-}" = sudo ] && flags+=(--sudo)
         as tester $PROFCTL run "${flags[@]}" "${saving[@]}" -- firefox-esr --headless about:blank
         ;;

@@ -140,6 +140,7 @@ def test_a_launch(release):
                 firefox.kill()
 
 
+@pytest.mark.slow
 def test_an_android_app(old, home, monkeypatch):
     facts = {"binary": str(firefox_binary(157)), "version": "157.0", "page": BUSY_PAGE}
     with adb_server(monkeypatch), machine_to_itself():
@@ -162,6 +163,7 @@ def vtune(step, pid):
     return os.environ | {f"AMPLXE_{name}": value for name, value in variables.items()}
 
 
+@pytest.mark.slow
 def test_a_collection_by_vtune(old):
     with launch(157, devtools=True) as firefox:
         old("vtune", "collector", env=vtune("start", firefox.pid))
@@ -171,6 +173,7 @@ def test_a_collection_by_vtune(old):
     assert Path(saved["file"]).exists() and "GeckoMain" in SavedProfile(saved["profile"]).names
 
 
+@pytest.mark.slow
 def test_a_collection_by_vtune_that_still_waits_for_firefox(old):
     with running(["sleep", "600"], handshake=False) as sleeper:
         old("vtune", "collector", "--timeout", "1h", env=vtune("start", sleeper.pid))

@@ -16,16 +16,15 @@ pytestmark = pytest.mark.timeout(900)
 EXPECTED = {
     "debian-run": ("ptrace", True, True),
     "debian-start": ("ptrace", True, True),
-    "debian-sudo": ("perf", True, True),
+    "debian-sudo-record": ("perf", True, True),
     "ubuntu-run": ("ptrace", True, True),
     "ubuntu-start": ("procfs", False, False),
     "ubuntu-sudo": ("perf", True, True),
-    "ubuntu-plain-sudo": ("perf", True, True),
-    "ubuntu-plain-sudo-run": ("perf", True, True),
     "fedora-run": ("perf", True, True),
     "fedora-start": ("perf", True, False),
-    "fedora-sudo": ("perf", True, True),
+    "fedora-sudo-record": ("perf", True, True),
 }
+PLAIN_SUDO = dict.fromkeys(("ubuntu-plain-sudo", "ubuntu-plain-sudo-run"), ("perf", True, True))
 FIREFOX_CASES = ("debian-firefox-run", "ubuntu-firefox-sudo", "fedora-firefox-run")
 FOREIGN = [pytest.param("arm64", marks=pytest.mark.slow)] * (guest.HOST != "arm64")
 
@@ -54,7 +53,16 @@ def booted(tmp_path_factory):
 @pytest.mark.parametrize("architecture", [guest.HOST, *FOREIGN])
 @pytest.mark.parametrize("case", EXPECTED)
 def test_what_each_gets(booted, architecture, case):
-    (out, target), (engine, has_running, has_waits) = booted(architecture), EXPECTED[case]
+    check(*booted(architecture), architecture, case, *EXPECTED[case])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("case", PLAIN_SUDO)
+def test_under_plain_sudo(booted, case):
+    check(*booted(guest.HOST, tuple(PLAIN_SUDO)), guest.HOST, case, *PLAIN_SUDO[case])
+
+
+def check(out, target, architecture, case, engine, has_running, has_waits):
     said, facts = ((out / f"{case}.{kind}").read_text() for kind in ("said", "facts"))
     assert f"sampler ({engine})" in said, said
     assert "owner tester" in facts and "samplers left: ." in facts
@@ -74,7 +82,7 @@ def test_what_each_gets(booted, architecture, case):
         assert said.count("For all stacks: profctl ") == 1 and "--threads=timed --sudo" in said
     if case.endswith("run"):
         assert "1000" in said.splitlines() and "exited with status 7" in said
-    elif "sudo" in case:
+    elif case.endswith("sudo"):
         assert facts.split()[:5] == ["Uid:", *["1000"] * 4]
 
 

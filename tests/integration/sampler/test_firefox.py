@@ -90,7 +90,8 @@ def test_stacks_clock_and_listing(version):
 
 
 def test_ptrace_lives_beside_firefoxs_own_sampling():
-    with launch(153, devtools=True) as firefox:
+    unfiltered = {"MOZ_DISABLE_CONTENT_SANDBOX": "1"}  # or ptrace would spare the page's thread
+    with launch(153, devtools=True, env=unfiltered) as firefox:
         profctl("start", firefox.pid, "--threads", "GeckoMain", "--sampler", "off")
         with sampling(firefox.pid, "GeckoMain", engine="ptrace", gecko=True) as sampler:
             work_in_page(firefox, 500)

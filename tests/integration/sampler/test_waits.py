@@ -89,12 +89,15 @@ def test_other_waits_are_not_disk_time(expected):
 def test_the_time_that_an_application_waits_for_glean(root):
     with running([sys.executable, PROGRAMS / "glean_app.py"]) as app:
         profctl("start", app.pid, "--threads", "glean.dispatcher")
-        own_clock = sum(tell(app, 100)[0][0] for _ in range(10)) / 1e6
+        waits = sorted(tell(app, 100)[0][0] / 1e6 for _ in range(10))
         profctl("stop", app.pid, "-o", "glean.json")
     (thread,) = profctl_json("report", "glean.json", "--threads", "dispatcher")["threads"]
     (waiter,) = thread["activity"]["waited_for_by"]
     assert waiter["tid"] == app.pid
-    assert waiter["ms"] == pytest.approx(own_clock, rel=0.05)
+    # Without privilege, a wait whose waker cannot be known is left out whole.
+    known = waiter["count"]
+    assert known >= (10 if root else 5)
+    assert 0.95 * sum(waits[:known]) <= waiter["ms"] <= 1.05 * sum(waits[-known:])
     assert " for it, in " in profctl("report", "glean.json", "--threads", "dispatcher").stdout
 
 
