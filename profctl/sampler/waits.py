@@ -13,7 +13,7 @@ from profctl.sampler.unwind.space import with_current_mappings
 from profctl.system import procfs
 
 LARGEST_COPY = 1 << 20
-_MOST_CALLS = 1000
+_MOST_CALLS, _PERIOD = 1000, 200_000_000
 _FIRST_COPY = 16 << 10
 _LONGEST_ROUND, _COUNT_EVERY = 10_000_000, 50_000_000
 
@@ -29,7 +29,8 @@ class Budget:
         return time.monotonic_ns() < self._due
 
     def charge(self, cpu: int) -> None:
-        self._due = max(self._due, time.monotonic_ns() - 200_000_000) + 4 * cpu
+        now = time.monotonic_ns()  # one large cost, such as a new library, is soon forgiven
+        self._due = min(max(self._due, now - _PERIOD) + 4 * cpu, now + _PERIOD)
 
 
 class WaitWatcher:
