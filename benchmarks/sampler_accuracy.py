@@ -86,10 +86,11 @@ def roots(seconds):
 
     with target("busy,signalled,jit,clock") as child:
         recorded(child.pid, "*", lambda: time.sleep(seconds / 4))
-    programs = [sample for each in tracks("profile.json") for sample in each.samples]
+    programs = [sample for each in tracks("profile.json") for sample in each.running + each.waiting]
     with running([sys.executable, PROGRAMS / "glean_app.py"]) as app:
         recorded(app.pid, "glean.dispatcher", count_clicks)
-    glean = track("profile.json", "glean.dispatcher").samples
+    dispatcher = track("profile.json", "glean.dispatcher")
+    glean = dispatcher.running + dispatcher.waiting
     parts = share(programs, reaches_root), share(glean, reaches_root)
     result = f"{parts[0]:.2%} of {len(programs):,} in test programs, "
     return result + f"{parts[1]:.2%} of {len(glean):,} in glean-sdk", min(parts) >= 0.99

@@ -121,6 +121,7 @@ static void *timed(void *steps_) {
   int schedstat = open("/proc/thread-self/schedstat", O_RDONLY);
   double now = read_clock(CLOCK_MONOTONIC);
   long rounds = 0;
+  double others_cpu = read_clock(CLOCK_THREAD_CPUTIME_ID) - read_clock(CLOCK_PROCESS_CPUTIME_ID);
   for (; now < asked_at + length; rounds++)
     for (int i = 0; steps[i].name; i++) {
       if (steps[i].sleeps) asleep -= sleep_clock(schedstat);
@@ -129,9 +130,11 @@ static void *timed(void *steps_) {
       wall[i] += now = read_clock(CLOCK_MONOTONIC);
       if (steps[i].sleeps) asleep += sleep_clock(schedstat);
     }
+  others_cpu += read_clock(CLOCK_PROCESS_CPUTIME_ID) - read_clock(CLOCK_THREAD_CPUTIME_ID);
   struct rusage usage;
   getrusage(RUSAGE_THREAD, &usage);
   printf("{\"sleeps\": %ld, \"rounds\": %ld, ", usage.ru_nvcsw, rounds);
+  printf("\"others_cpu\": %f, ", others_cpu);
   printf("\"span\": %f, \"cpu\": %f, \"asleep\": %f, \"brief_cpu\": %f, \"steps\": {", now - asked_at,
          read_clock(CLOCK_THREAD_CPUTIME_ID), asleep, brief_cpu);
   for (int i = 0; steps[i].name; i++) printf("%s\"%s\": %f", i ? ", " : "", steps[i].name, wall[i]);

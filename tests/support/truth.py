@@ -26,7 +26,7 @@ class Check(NamedTuple):
     truth: float  # milliseconds
     reported: float
     allowed: float  # either way
-    stackless: float = 0  # so much more may be missing, since a row says that it has no stack
+    stackless: float = 0  # so much more may be missing, as it has no stack or no record
 
     @property
     def holds(self):
@@ -82,9 +82,12 @@ def of_thread(clocks, report):
 
 def of_brief_threads(clocks, report):
     threads = [each for each in report["threads"] if each["name"] == "brief"]
-    cpu, allowed = clocks["brief_cpu"], TOTAL_TOLERANCE * clocks["brief_cpu"]
+    # A thread's own clock stops before its exit, and its process's after. perf's last record is
+    # in the middle of the exit.
+    cpu, exits = clocks["others_cpu"], clocks["others_cpu"] - clocks["brief_cpu"]
+    allowed = TOTAL_TOLERANCE * clocks["brief_cpu"]
     in_rows = sum(each["self_cpu_ms"] for thread in threads for each in thread["functions"])
-    return [Check(f"CPU of {len(threads):,} threads", cpu, in_rows, allowed)]
+    return [Check(f"CPU of {len(threads):,} threads", cpu, in_rows, allowed, exits)]
 
 
 def stackless_rows(report):
