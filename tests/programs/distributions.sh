@@ -11,9 +11,9 @@ cd /tmp/tester || exit
 
 as() { setpriv --reuid "$1" --regid "$1" --clear-groups env HOME="/tmp/$1" "${@:2}"; }
 profctl() { as tester $PROFCTL "$@" --timeout 300; }
-sampler() { for p in /proc/[0-9]*; do [[ $(tr '\0' ' ' <"$p/cmdline") = *sampler.daemon* ]] && echo "$p"; done; }
+sampler() { local p words; for p in /proc/[0-9]*; do mapfile -d '' words 2>&- <"$p/cmdline" && [[ ${words[*]} = *sampler.daemon* ]] && echo "$p"; done; }
 begin_target() {
-    exec {lines}< <(echo lock 9000000 | as "$1" sh -c 'echo $$; exec "$0"' "$target")
+    exec {lines}< <(echo lock 9000000 | as "$1" sh -c 'echo $$; exec nice "$0"' "$target")
     read -r pid <&$lines && read -r _ <&$lines
 }
 note_sampler() { while read -r line; do [[ $line =~ ^(Uid|CapEff) ]] && echo "$line"; done <"$(sampler)/status"; }

@@ -28,7 +28,15 @@ def in_browser(firefox, function, *arguments):
         return console.call(function, *arguments)
 
 
-@pytest.mark.parametrize("version", [128, 140, 153, 157])
+@pytest.mark.parametrize(
+    "version",
+    [
+        128,
+        pytest.param(140, marks=pytest.mark.slow),
+        pytest.param(153, marks=pytest.mark.slow),
+        157,
+    ],
+)
 def test_the_saved_configuration_is_what_dry_run_printed(version):
     with launch(version, devtools=True) as firefox:
         planned = profctl_json("start", firefox.pid, *SETTINGS, "--dry-run")

@@ -104,7 +104,9 @@ def firefox():
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 class TestOneFirefox:
     @pytest.mark.parametrize("backend", ["signal", "devtools"])
-    @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
+    @pytest.mark.parametrize(
+        "number", [signal.SIGKILL, pytest.param(signal.SIGINT, marks=pytest.mark.slow)]
+    )
     def test_start_dies_at_each_step(self, firefox, backend, number):
         begin = ("start", firefox.pid, *THREADS, "--backend", backend)
         for step in itertools.count():

@@ -80,7 +80,15 @@ def quit_cleanly(firefox, how="Ci.nsIAppStartup.eForceQuit"):
         console.call(f"() => Services.startup.quit({how})")
 
 
-@pytest.mark.parametrize("version", [128, 140, 153, 157])
+@pytest.mark.parametrize(
+    "version",
+    [
+        128,
+        pytest.param(140, marks=pytest.mark.slow),
+        pytest.param(153, marks=pytest.mark.slow),
+        157,
+    ],
+)
 def test_the_saved_configuration_is_what_dry_run_printed(version, home):
     settings = ["--features", "+unregisteredthreads,+ipcmessages,-js", "--threads", "Compositor"]
     settings += ["--interval", "1.5", "--buffer", "256MiB", "--duration", "1s", *FRESH]
@@ -98,6 +106,7 @@ def test_the_saved_configuration_is_what_dry_run_printed(version, home):
     assert list((home / "tmp").glob("profctl*")) == []
 
 
+@pytest.mark.slow
 def test_gleans_threads_are_seen_from_birth_and_ctrl_c_saves():
     command = [
         "--",

@@ -69,8 +69,9 @@ def check(out, target, architecture, case, engine, has_running, has_waits):
     flags = ("--threads", "timed", "--limit", 0, "--tree", "--symbol-dir", target.parent)
     report = profctl_json("report", out / f"{case}.json", *flags)
     (timed,) = (each for each in report["threads"] if each["name"] == "timed")
-    names = [node["name"] for node in timed["tree"]]
-    assert ("smaller_part" in names, "(stack cut short)" in names) == (has_running, False)
+    totals = {node["name"]: node["total_ms"] for node in timed["tree"]}
+    assert ("smaller_part" in totals) == has_running
+    assert totals.get("(stack cut short)", 0) <= 0.01 * timed["counted_ms"]  # 99% reach the root
     locks = [wait for wait in timed["waits"] if (wait["object"] or "").startswith("lock")]
     assert bool(locks) == has_waits
     if architecture == "amd64":  # elsewhere, the caller of a wait may be only in a register

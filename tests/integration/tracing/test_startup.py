@@ -65,7 +65,7 @@ def raw_intervals(document, parent=None):
         yield from raw_intervals(child, parent)
 
 
-@pytest.mark.parametrize("version", [153, 157])
+@pytest.mark.parametrize("version", [pytest.param(153, marks=pytest.mark.slow), 157])
 def test_io_lies_between_the_probes_and_the_export_matches(version):
     require("strace")
     # Firefox reads user.js first of all; the page reads late.js once it has been restored.
