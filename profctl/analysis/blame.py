@@ -10,9 +10,10 @@ import numpy as np
 
 from profctl.analysis.waits import is_plumbing
 from profctl.profile.samples import Samples, State
-from profctl.profile.stacks import STACKLESS, Function, Stacks
+from profctl.profile.stacks import STACKLESS, UNSEEN_RUNNABLE, UNSEEN_RUNNING, Function, Stacks
 
 _FRAMES_READ, _FRAMES_SHOWN, _LONGEST_NAME = 500, 30, 300
+_LEAST_SHARE = 0.1
 # Every script and every event passes through these.
 _DISPATCH = re.compile(
     r"(js::RunScript|promise callback|_start|main)$|XREMain::|XRE_|Task |nsThread::"
@@ -44,20 +45,25 @@ def blame(stacks: Stacks, ms_by_stack: Mapping[int, float]) -> Blame | None:
     totals: dict[Function, float] = defaultdict(float)
     heaviest: dict[Function, int] = {}
     telling: dict[Function, bool] = {}
+    counted = explained = 0.0
     for stack in sorted(ms_by_stack, key=lambda stack: -ms_by_stack[stack]):
-        for function in dict.fromkeys(islice(stacks.upward(stack), _FRAMES_READ)):
+        functions = dict.fromkeys(islice(stacks.upward(stack), _FRAMES_READ))
+        if UNSEEN_RUNNING in functions or UNSEEN_RUNNABLE in functions:
+            continue  # a long spin is sampled only at its end, which stands for the rest
+        for function in functions:
             if function not in telling:
                 telling[function], heaviest[function] = is_telling(function), stack
             if telling[function]:
                 totals[function] += ms_by_stack[stack]
-    half = sum(ms_by_stack.values()) / 2
+        counted += ms_by_stack[stack]
+        explained += ms_by_stack[stack] * any(map(telling.get, functions))
+    if not totals or explained < counted * _LEAST_SHARE:
+        return None  # the real cause is in the rest
     # A callee has no more time than its caller, and of equals it was met first.
-    if large := [function for function, ms in totals.items() if ms >= half]:
+    if large := [function for function, ms in totals.items() if ms >= counted / 2]:
         found = min(large, key=lambda f: (not is_script(f), round(totals[f], 6)))
-    elif totals:
-        found = max(totals, key=lambda f: round(totals[f], 6))
     else:
-        return None
+        found = max(totals, key=lambda f: round(totals[f], 6))
     return Blame(found, totals[found], names(stacks, heaviest[found], found))
 
 

@@ -21,6 +21,7 @@ _PIECES = {
     "gc": ("GCMinor", "GCSlice"),
     "cc": ("CCSlice", "ForgetSkippable"),
 }
+_LEAST_SAMPLES = 5  # to share a cost out by
 _FLUSH = "DoFlushPendingNotifications"  # has the stack that needed the answer
 MARKERS = frozenset((_FLUSH, *(name for names in _PIECES.values() for name in names)))
 
@@ -113,5 +114,7 @@ def _by_sample(spans: list[Window], samples: Samples, total: float) -> dict[int,
     is_inside = np.searchsorted(np.ravel(spans), samples.end) % 2 == 1
     stacks, count = (np.asarray(column)[is_inside] for column in (samples.stack, samples.count))
     counts = np.bincount(stacks.astype(int), count)
-    shares = (counts / (counts.sum() or 1)).tolist()
+    if counts.sum() < _LEAST_SAMPLES:
+        return {}
+    shares = (counts / counts.sum()).tolist()
     return {stack: total * shares[stack] for stack in np.flatnonzero(counts).tolist()}

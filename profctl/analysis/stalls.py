@@ -27,7 +27,6 @@ _EVENTS = (
 )
 _WITH_DETAIL = ("ReceiveMessage", "NotifyObservers", "Runnable", "Task")
 _ADDRESS = re.compile(r"@[0-9a-f]{6,16}\b")  # of an element
-_LEAST_SHARE = 0.01
 MARKERS = frozenset((*_LONG_TASKS, *_EVENTS))
 
 
@@ -105,8 +104,6 @@ class Stalls:
             max(0, span.duration - sum(states.values())) + states["unknown"], 3
         )
         blamed = blame.blame(thread.stacks, blame.by_stack(samples))
-        if blamed and blamed.ms < span.duration * _LEAST_SHARE:
-            blamed = None  # the rest has no stack, and is the real cause
         events = found.events.covering(span)
         events.sort(key=lambda marker: (_EVENTS.index(marker.name), marker.duration))
         pages = (profile.pages.get(_window_id(marker)) for marker in events)

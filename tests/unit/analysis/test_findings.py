@@ -1,10 +1,19 @@
 """Stalls, costs, requests and counters, on profiles whose every millisecond is known."""
 
+import json
 import shlex
+from pathlib import Path
 
 import pytest
 
+from profctl.formats import files
+from profctl.formats.reading import Source
+from profctl.formats.spool import reader
+from profctl.formats.spool.records import STILL_RUNNING, ThreadActivity, ThreadInfo
+from profctl.remarks import Remarks
+from support import spools
 from support.profiles import CATEGORIES, process, script, steady, thread, with_stack
+from support.spools import at
 
 WAIT, WRITE = "pthread_cond_wait (in libc.so.6)", "write (in libc.so.6)"
 MESSAGE = "PContent::Msg_Ask"
@@ -33,11 +42,47 @@ def test_a_stall_names_its_event_its_page_and_the_script_to_blame(cli):
     assert (stall["state"], stall["waiting_for"], stall["whole"]) == ("running", None, True)
 
 
-def test_a_stack_that_firefox_repeats_through_a_wait_is_not_blamed(cli):
-    parse = ["parse", "tokenize (in libxul.so)"]
-    samples = steady(("Sleep", 10, 0), (parse, 1, 0.4), (parse, 400, 0), ("Sleep", 10, 0))
-    main = thread(samples=samples, markers=[("LongTask", 10, 411, 1)])
-    assert spans(report(cli, main)) == [(10, 401, None)]
+PARSE = ["parse", "tokenize (in libxul.so)"]
+
+
+@pytest.mark.parametrize("ms", [90, 400])
+def test_a_stack_that_firefox_repeats_through_a_wait_is_not_blamed(cli, ms):
+    samples = steady(("Sleep", 10, 0), (PARSE, 1), (PARSE, 1, 0.4), (PARSE, ms, 0), ("Sleep", 9, 0))
+    main = thread(samples=samples, markers=[("LongTask", 10, 12 + ms, 1)])
+    assert spans(report(cli, main)) == [(10, 2 + ms, None)]
+
+
+def test_a_peer_is_not_blamed_for_a_sliver_either(cli):
+    asks = steady(("Sleep", 10, 0), ([script("ask"), MESSAGE, WAIT], 401, 0), ("Sleep", 10, 0))
+    child = thread(samples=asks, markers=[(MESSAGE, 10, 411, 1)], pid=2, tid=2, processType="tab")
+    waits = steady(("Sleep", 10, 0), (PARSE, 1), ([LOOP, WAIT], 400, 0), ("Sleep", 10, 0))
+    parent = thread(samples=waits, markers=[("LongTask", 10, 411, 1), ("Awake", 10, 411, 1)])
+    stalls = report(cli, parent, processes=[process(child)])["stalls"]
+    [peer] = (stall["waiting_for"] for stall in stalls if stall["function"] == "ask")
+    assert (peer["thread"], peer["state"], peer["function"]) == ("GeckoMain", "blocked", None)
+
+
+def test_a_stall_of_many_small_parts_still_has_a_function(cli):
+    parts = [([LOOP, script(f"task{n}")], 5 + (n == 7)) for n in range(20)]
+    main = thread(samples=steady(*parts), markers=[("LongTask", 0, 101, 1)])
+    assert spans(report(cli, main)) == [(0, 101, "task7")]
+
+
+def test_a_long_spin_is_blamed_on_the_stacks_of_its_last_moments(cli, tmp_path):
+    main = ThreadInfo(2, 1, [100], "GeckoMain", at(0), None, True, True, at(59_500))
+    samples = [(at(ms + 1), 0) for ms in range(59_500, 60_000)]
+    spin = ThreadActivity(2, [spools.run(0, 60_000, STILL_RUNNING)], samples, [])
+    spools.write(tmp_path, [spools.chunk(0, 60_000, spin)], threads=[main])
+    files.save(reader.read(Source(tmp_path, Remarks())), Path("spin.json"), True)
+    named = json.loads(Path("spin.json").read_text().replace("0x6000", "spin (in a.so)"))
+    assert spans(cli("report", named, "--json")) == [(0, 60_000, "spin")]
+
+
+def test_one_sample_does_not_get_a_whole_cost(cli):
+    pieces = [("GCMinor", 0.6, 1.2, 1), *(("GCMinor", n + 0.1, n + 0.6, 1) for n in range(2, 402))]
+    main = thread(samples=steady(([script("innocent")], 1), ("work", 900)), markers=pieces)
+    [cost] = report(cli, main)["costs"]
+    assert (cost["total_ms"], cost["causes"]) == (200.6, [])
 
 
 def test_a_busy_thread_that_gets_back_to_its_events_has_no_stall(cli):
