@@ -20,6 +20,10 @@ IDLE_LABEL = "Sleep"
 NO_SYMBOL_SERVER = "http://127.0.0.1:9"
 
 
+def table(columns, rows):
+    return {"schema": {c: i for i, c in enumerate(columns.split())}, "data": [*map(list, rows)]}
+
+
 def thread(name="GeckoMain", samples=(), markers=(), tid=1, pid=1, **fields):
     """Samples are ("frame;frame", time, CPU ms); markers are (name, start, end, phase, data)."""
     strings, frames, stacks = {}, {}, {}
@@ -33,9 +37,6 @@ def thread(name="GeckoMain", samples=(), markers=(), tid=1, pid=1, **fields):
             row = (index(strings, frame), 0 if frame == IDLE_LABEL else None)
             prefix = index(stacks, (prefix, index(frames, row)))
         return prefix
-
-    def table(columns, rows):
-        return {"schema": {c: i for i, c in enumerate(columns.split())}, "data": [*map(list, rows)]}
 
     sample_rows = [
         (stack(text), time, 0, None if cpu is None else cpu * 1e6) for text, time, cpu in samples

@@ -27,6 +27,7 @@ class _Scrubber:
         self._document, self._parts, self._texts = document, parts, parts.texts
         self._shared = document.root.table("shared")
         self._strings = Strings(self._shared.get("stringArray", list[str], []))
+        self._categories = document.header().categories
         self._native_files: set[int] = set()  # indexes of strings
 
     def root(self) -> _Object:
@@ -89,12 +90,13 @@ class _Scrubber:
         version = self._document.meta["preprocessedProfileVersion"]
         read = Columns(holder, self._shared, version)
         is_script = read.functions["isJS"] > 0
-        is_native = (
-            follow(read.resources["type"], read.functions["resource"]) == _LIBRARY
-        ) & ~is_script
+        owners = read.functions["resource"]
+        in_library = follow(read.resources["type"], owners) == _LIBRARY
         # The viewer takes a page's function for native if its name ends like a native one.
-        in_page = read.column("frameTable", "innerWindowID", read.frames) > 0
-        is_native &= ~np.isin(np.arange(len(is_native)), read.frames["func"][in_page])
+        is_mistaken = in_library & np.isin(np.arange(len(owners)), self._pages_functions(read))
+        is_script |= is_mistaken
+        is_native = in_library & ~is_script
+        made_up = set(owners[is_mistaken].tolist()) - set(owners[is_native].tolist())
         files = np.nan_to_num(read.functions["fileName"], nan=-1).astype(int)
         if strings is self._strings:
             self._native_files.update(files[is_native].tolist())
@@ -109,8 +111,8 @@ class _Scrubber:
         names = map(name, files.tolist(), is_script, is_native)
         sources = [texts.source_file if each else texts.script for each in is_native]
         kinds = [
-            texts.library_name if each == _LIBRARY else texts.script
-            for each in read.resources["type"]
+            texts.library_name if kind == _LIBRARY and row not in made_up else texts.script
+            for row, kind in enumerate(read.resources["type"])
         ]
         return {
             "funcTable": self._table(
@@ -130,6 +132,15 @@ class _Scrubber:
                 symbols, name=column(symbols, "name", rewrites=texts.native)
             ),
         }
+
+    def _pages_functions(self, read: Columns) -> np.ndarray:
+        """A worker's frames have no window."""
+        scripts = [n for n, name in enumerate(self._categories) if name == "JavaScript"]
+        in_window = read.column("frameTable", "innerWindowID", read.frames) > 0
+        found: np.ndarray = read.frames["func"][
+            in_window | np.isin(read.frames["category"], scripts)
+        ]
+        return found
 
     def _sources(self, table: Table, strings: Strings) -> _Object:
         texts, files = self._texts, table.get("filename", list[Any], [])

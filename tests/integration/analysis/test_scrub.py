@@ -8,7 +8,17 @@ import pytest
 
 from support import secrets
 from support.processes import profctl, profctl_json
-from support.profiles import processed_copy, profiler_cli
+from support.profiles import (
+    CATEGORIES,
+    process,
+    processed_copy,
+    profiler_cli,
+    script,
+    steady,
+    table,
+    thread,
+    written,
+)
 from support.saved import SavedProfile
 
 OTHERS = [(128, False), (140, False), (153, True), (157, True)]
@@ -76,6 +86,25 @@ def test_no_secret_is_left_and_the_numbers_are_the_same(recorded, build):
     assert private.read_bytes() == before
     assert report("public.json") == report(private)
     assert {"GeckoMain", "DOM Worker", "glean.dispatcher"} <= SavedProfile("public.json").names
+
+
+def test_a_pages_function_that_the_viewer_takes_for_native():
+    names = ["zqa (in zqlib)", "Zq.checkout (in x)", "zqworker (in y)", "zqb (in libxul.so)"]
+    stacks = ([script(name, "https://zqhost.test/a.js")] for name in names)
+    main = thread(samples=steady(("main (in libxul.so)", 3), *((each, 3) for each in stacks)))
+    scripts = CATEGORIES.index("JavaScript")
+    rows = [[row[0], scripts if n else None] for n, row in enumerate(main["frameTable"]["data"])]
+    columns = "location category relevantForJS innerWindowID implementation line column subcategory"
+    main["frameTable"] = table(columns, rows)
+    sources = table("id filename startLine startColumn sourceMapURL", [])
+    raw = written(process(main, other={"sources": sources}))
+    private = processed_copy(raw)
+    assert secrets_in(private) >= {"a", "lib", "worker", "b"}
+
+    profctl("scrub", private, "-o", "out.json")
+
+    text = Path("out.json").read_text()
+    assert "zq" not in text.lower() and '"main"' in text and '"libxul.so"' in text
 
 
 @each_build
