@@ -36,6 +36,7 @@ class SignalState(Struct):
     damaged: list[str] = []  # the names of the dumps that are left for the user
     for_capture: bool = False  # the stop that was sent
     tidied: bool = False
+    follows_capture: bool = False  # so a part that is there is from before Firefox began again
 
 
 class StartupState(Struct):

@@ -172,6 +172,8 @@ class Watcher:
             event = confirm(alarm, profile)
         if event is None:
             _log.debug("The recording does not bear out alarm %d", alarm.number)
+            for gap in parts.provenance.incomplete:
+                self.remarks.warn(f"An event may have been missed. {gap}")
             self.schedule.refuted(alarm, time.monotonic_ns())
             return None
         when = datetime.fromtimestamp(Mark.at(alarm.start).epoch_ms / 1000).astimezone()

@@ -136,6 +136,7 @@ class TestControl:
 
     def test_a_hung_browser_is_saved_by_a_signal(self, firefox):
         profctl("start", firefox.pid, "--threads", "GeckoMain")
+        profctl("capture", "-o", "before.json", "--no-symbols")  # its part is no restart
         flag = firefox.home / "go-on"
         hang = """path => { Services.tm.dispatchToMainThread(function hangsTheBrowser() {
           const file = Cc["@mozilla.org/file/local;1"].createInstance(Ci.nsIFile);

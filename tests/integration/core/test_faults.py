@@ -151,13 +151,14 @@ class TestOneFirefox:
         for step in itertools.count():
             assert forked("start", firefox.pid, *THREADS, "--backend", "signal")[0] == 0
             forked("capture", *saving, "early.json", hook=dying_at(step, signal.SIGKILL))
-            died = has_died()
+            died, was_off = has_died(), "SamplerThread" not in firefox.thread_names()
             status, printed = forked("stop", *saving, "p.json")
             assert status == 0, (step, printed)
             saved = SavedProfile("p.json")
             assert "profctl" not in saved.thread("GeckoMain"), (step, printed)
             gaps = saved.meta["profctl"]["incomplete"]
             assert len(gaps) <= 1 and all("capture" in each for each in gaps), (step, gaps)
+            assert gaps or not was_off, step
             if "begins at the last capture" in str(gaps):
                 assert_whole("early.json")
             assert_tidy(firefox)

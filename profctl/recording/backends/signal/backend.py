@@ -31,6 +31,7 @@ _log = logging.getLogger(__name__)
 
 class SignalBackend(FirefoxBackend):
     name = "signal"
+    _is_capturing = _has_sent_stop = False  # in this command
 
     @staticmethod
     def limits(settings: Settings, build: Build) -> list[str]:
@@ -110,18 +111,15 @@ class SignalBackend(FirefoxBackend):
     def snapshot(self) -> None:
         if not self.states.firefox.start_sent:  # a signal would not restore its settings
             raise ProfctlError("A signal cannot save and keep recording.", _NEEDS_DEVTOOLS)
-        try:
-            self.halt()
-        finally:
-            self._state.for_capture = bool(self._state.stop_sent)
-            self.save()
+        self._is_capturing = True
+        self.halt()
 
     def carry_on(self) -> bool:
         state = self.states.firefox
         if not (self._state.stop_sent and self.is_alive()):
             return False
         state.collected, state.gap, state.children = False, "", []
-        self.states.signal = SignalState()
+        self.states.signal = SignalState(follows_capture=True)
         try:
             self._begin()
         finally:  # only now, so that `stop` still has this part if a kill comes first
@@ -139,7 +137,7 @@ class SignalBackend(FirefoxBackend):
                 self._ask_for_dump()
             if self._state.stop_sent:
                 self._collect()
-        if self._state.for_capture:  # which failed, so that Firefox did not begin again
+        if self._state.for_capture and not self._has_sent_stop:  # Firefox did not begin again
             self.note_collected(self.states.firefox.gap or _ENDS_EARLY)
         self._tidy()
 
@@ -169,7 +167,7 @@ class SignalBackend(FirefoxBackend):
         if gecko is None or thread is None:
             self._collect_what_was_left()
             return
-        if self.part.exists():  # a capture was killed just after Firefox began again
+        if self._state.follows_capture:  # which may have been killed just after Firefox began
             self._drop_captured_part()
         if self._state.sampler_thread not in (None, thread):
             self.remarks.warn("Something else restarted Firefox's profiler meanwhile.")
@@ -181,6 +179,10 @@ class SignalBackend(FirefoxBackend):
             self._dump.restore_older()
             raise
         self._state.ending, self.states.firefox.children = thread, gecko.expected_children()
+        self._send_stop(gecko)
+
+    def _send_stop(self, gecko: Gecko) -> None:
+        self._state.for_capture, self._has_sent_stop = self._is_capturing, True
         self._note_stop_sent("maybe")  # `_collect` finds out, should this command be killed here
         self._send(gecko, signal.SIGUSR2)
         self._note_stop_sent("yes")
@@ -227,11 +229,12 @@ class SignalBackend(FirefoxBackend):
         if state.stop_sent == "maybe":
             began = wait_for(lambda: dump.versions() or has_ended(), min(self.timeout, 5))
             if not began and (gecko := self.local_gecko()):
-                self._send(gecko, signal.SIGUSR2)
+                self._send_stop(gecko)
             self._note_stop_sent("yes")
         ended = wait_for(has_ended, self.timeout, progress)
-        damaged = self._take(dump.versions())
-        self.states.firefox.gap = self._gap(bool(ended), damaged)
+        versions = dump.versions()
+        damaged = self._take(versions)
+        self.states.firefox.gap = self._gap(bool(ended), damaged, versions != damaged)
         self.save()
         if not ended:
             raise TimedOut(
@@ -258,12 +261,13 @@ class SignalBackend(FirefoxBackend):
             break
         return damaged
 
-    def _gap(self, ended: bool, damaged: list[Path]) -> str:
+    def _gap(self, ended: bool, damaged: list[Path], is_taken: bool) -> str:
         # An older Firefox never writes more than the parent; its children are listed as missing.
         is_all = not self._state.parent_only or (self._state.writes_once and ended and not damaged)
-        if self.part.exists() and is_all:
+        if is_taken and is_all:
             return ""
-        lost = "holds its parent process only" if self.part.exists() else "is missing"
+        lost = "ends at an earlier capture" if self.part.exists() else "is missing"
+        lost = "holds its parent process only" if is_taken else lost
         why = "It had not finished saving." if not ended else "It did not save all of it."
         left = f" What it wrote is in {damaged[0]}." if damaged and ended else ""
         return f"Firefox's own part {lost}. {why}{left}"
