@@ -1,11 +1,12 @@
-# Runs as root in a guest: distributions.sh TARGET CASE...
+# Runs as root in a guest: distributions.sh TARGET ROUNDS CASE...
 # A case is a distribution and a way to record, such as ubuntu-run. For each, /out gets CASE.json
 # (the profile), CASE.said (all that profctl printed) and CASE.facts. Emulation is some thirty times
 # slower than a machine, so the intervals are longer than usual, and the target is nice: the
 # guest has one CPU, which a busy sampler would otherwise get only when the target waits.
 target=/tmp/timed_target
 install "$1" $target
-shift
+ROUNDS=$2
+shift 2
 install -d -o tester /tmp/tester
 install -d -o visitor /tmp/visitor
 cd /tmp/tester || exit
@@ -17,9 +18,27 @@ begin_target() {
     exec {lines}< <(echo lock 9000000 | as "$1" sh -c 'echo $$; exec nice "$0"' "$target")
     read -r pid <&$lines && read -r _ <&$lines
 }
+# A busy host starves the guest, so a recording lasts for some of the target's rounds, not for a time.
+await_rounds() {
+    local task name until=
+    for task in /proc/$pid/task/*; do read -r name <"$task/comm" && [ "$name" = holder ] && break; done
+    while [[ $(<"$task/status") =~ [[:space:]]voluntary_ctxt_switches:[[:space:]]*([0-9]+) ]]; do
+        : "${until:=$((BASH_REMATCH[1] + 2 * ROUNDS))}" # the holder waits twice in each
+        ((BASH_REMATCH[1] < until)) && sleep 0.5 || break
+    done
+}
+record() {
+    local said line recorder
+    exec {said}< <(as tester sh -c 'echo $$; exec "$@"' sh $PROFCTL record "$@" --timeout 300 2>&1)
+    read -r recorder <&$said
+    while read -r line <&$said && echo "$line" && [[ $line != *Ctrl-C* ]]; do :; done
+    await_rounds
+    kill "$recorder"
+    cat <&$said
+}
 note_sampler() { while read -r line; do [[ $line =~ ^(Uid|CapEff) ]] && echo "$line"; done <"$(sampler)/status"; }
 
-wrapper=(sh -c 'id -u >&2; echo lock 3000 | nice "$0" >/dev/null; exit 7' "$target")
+wrapper=(sh -c 'id -u >&2; echo lock 0 | nice "$0" >/dev/null; exit 7' "$target")
 saving=(--no-symbols -o saved.json)
 for case in "$@"; do
     case $case in
@@ -33,8 +52,8 @@ for case in "$@"; do
     case ${case#*-} in
     run) as tester $PROFCTL run --threads timed --interval 20ms --timeout 300 "${saving[@]}" -- "${wrapper[@]}" ;;
     plain-sudo-run) as tester sudo $PROFCTL run --threads timed --interval 20ms --timeout 300 "${saving[@]}" -- "${wrapper[@]}" ;;
-    start) begin_target tester && profctl record $pid --threads timed --interval 20ms --duration 3s "${saving[@]}" ;;
-    sudo-record) begin_target tester && profctl record $pid --threads timed --interval 20ms --sudo --duration 3s "${saving[@]}" ;;
+    start) begin_target tester && record $pid --threads timed --interval 20ms "${saving[@]}" ;;
+    sudo-record) begin_target tester && record $pid --threads timed --interval 20ms --sudo "${saving[@]}" ;;
     doctor) begin_target tester && profctl doctor $pid ;;
     sudo | plain-sudo)
         begin_target tester
@@ -44,6 +63,7 @@ for case in "$@"; do
             as tester sudo $PROFCTL start $pid --threads timed --interval 20ms --timeout 300
         fi
         note_sampler >&3
+        await_rounds
         profctl stop "${saving[@]}"
         ;;
     refused)

@@ -17,6 +17,10 @@
 #define STEP __attribute__((noinline, noipa)) void
 #define AFTER_CALL() __asm__ volatile("" ::: "memory") /* so that the call is no tail call */
 
+#ifndef LEAST_ROUNDS
+#define LEAST_ROUNDS 0
+#endif
+
 static char from[4 << 20], to[4 << 20];
 static int zeros, scratch;
 static pthread_mutex_t contended = PTHREAD_MUTEX_INITIALIZER;
@@ -123,7 +127,7 @@ static void *timed(void *steps_) {
   double now = read_clock(CLOCK_MONOTONIC);
   long rounds = 0;
   double others_cpu = read_clock(CLOCK_THREAD_CPUTIME_ID) - read_clock(CLOCK_PROCESS_CPUTIME_ID);
-  for (; now < asked_at + length; rounds++)
+  for (; now < asked_at + length || rounds < LEAST_ROUNDS; rounds++)
     for (int i = 0; steps[i].name; i++) {
       if (steps[i].sleeps) asleep -= sleep_clock(schedstat);
       wall[i] -= read_clock(CLOCK_MONOTONIC);

@@ -11,6 +11,11 @@ from support.processes import PROGRAMS, profctl, until
 
 SLOW_SERVER_MS, BUSY_PARENT_MS = 600, 400
 
+# On a busy machine, Firefox's own start has longer stalls than the planted ones.
+_AWAIT_START = """async () => {
+  const init = Services.wm.getMostRecentWindow("navigator:browser").gBrowserInit;
+  await (init.idleTasksFinishedPromise ?? init.idleTasksFinished.promise);
+}"""
 # The page's process asks the parent, which takes its time to answer.
 _ASK_PARENT = """async (ms) => {
   const browser = Services.wm.getMostRecentWindow("navigator:browser").gBrowser.selectedBrowser;
@@ -66,6 +71,8 @@ def record(version, path, *flags):
         url = f"http://127.0.0.1:{server.server_port}/"
         try:
             with launch(version, devtools=True, page=url, prefs=prefs) as firefox:
+                with Console(str(firefox.socket), 60) as console:
+                    console.call(_AWAIT_START)
                 profctl("start", firefox.pid, *flags)
                 server.go.set()
                 truth = until(lambda: server.truth, "the page's faults")

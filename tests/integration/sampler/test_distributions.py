@@ -26,6 +26,7 @@ EXPECTED = {
 }
 PLAIN_SUDO = dict.fromkeys(("ubuntu-plain-sudo", "ubuntu-plain-sudo-run"), ("perf", True, True))
 FIREFOX_CASES = ("debian-firefox-run", "ubuntu-firefox-sudo", "fedora-firefox-run")
+ROUNDS = 60
 FOREIGN = [pytest.param("arm64", marks=pytest.mark.slow)] * (guest.HOST != "arm64")
 
 
@@ -35,12 +36,14 @@ def booted(tmp_path_factory):
     def boot(architecture, cases=(*EXPECTED, "fedora-doctor", "ubuntu-refused")):
         compiler = "gcc" if architecture == guest.HOST else "aarch64-linux-gnu-gcc"
         signed = ["-mbranch-protection=pac-ret"] * (architecture == "arm64")
-        target = build("timed_target", ("-DNO_TRACERS", *signed), compiler)
+        flags = ("-DNO_TRACERS", f"-DLEAST_ROUNDS={ROUNDS}", *signed)
+        target = build("timed_target", flags, compiler)
         out = tmp_path_factory.mktemp("guest")
 
         def run(share):
             script = PROGRAMS / "distributions.sh"
-            log = guest.run(script, out, f"/host{target}", *share, architecture=architecture)
+            arguments = (f"/host{target}", str(ROUNDS), *share)
+            log = guest.run(script, out, *arguments, architecture=architecture)
             assert f"{share[-1]} done" in log, log
 
         with machine_to_itself(), ThreadPoolExecutor() as guests:
