@@ -13,7 +13,7 @@ from profctl.profile.samples import Samples, State
 from profctl.profile.stacks import STACKLESS, UNSEEN_RUNNABLE, UNSEEN_RUNNING, Function, Stacks
 
 _FRAMES_READ, _FRAMES_SHOWN, _LONGEST_NAME = 500, 30, 300
-_LEAST_SHARE = 0.1
+_LEAST_SHARE, _ENOUGH_MS = 0.1, 50
 # Every script and every event passes through these.
 _DISPATCH = re.compile(
     r"(js::RunScript|promise callback|_start|main)$|XREMain::|XRE_|Task |nsThread::"
@@ -57,7 +57,8 @@ def blame(stacks: Stacks, ms_by_stack: Mapping[int, float]) -> Blame | None:
                 totals[function] += ms_by_stack[stack]
         counted += ms_by_stack[stack]
         explained += ms_by_stack[stack] * any(map(telling.get, functions))
-    if not totals or explained < counted * _LEAST_SHARE:
+    least = max(counted * _LEAST_SHARE, min(sum(ms_by_stack.values()) * _LEAST_SHARE, _ENOUGH_MS))
+    if not totals or explained < least:
         return None  # the real cause is in the rest
     # A callee has no more time than its caller, and of equals it was met first.
     if large := [function for function, ms in totals.items() if ms >= counted / 2]:

@@ -78,6 +78,13 @@ def test_a_long_spin_is_blamed_on_the_stacks_of_its_last_moments(cli, tmp_path):
     assert spans(cli("report", named, "--json")) == [(0, 60_000, "spin")]
 
 
+def test_one_sample_before_a_gap_is_not_blamed(cli):
+    before = steady(("Sleep", 10, 0), ([script("innocent")], 1))
+    samples = [*before, ("Sleep", 2012, 2000), *steady(("Sleep", 10, 0), start=2012)]
+    main = thread(samples=samples, markers=[("LongTask", 10, 2011, 1)])
+    assert spans(report(cli, main)) == [(10, 2001, None)]
+
+
 def test_one_sample_does_not_get_a_whole_cost(cli):
     pieces = [("GCMinor", 0.6, 1.2, 1), *(("GCMinor", n + 0.1, n + 0.6, 1) for n in range(2, 402))]
     main = thread(samples=steady(([script("innocent")], 1), ("work", 900)), markers=pieces)

@@ -266,7 +266,7 @@ class SignalBackend(FirefoxBackend):
         is_all = not self._state.parent_only or (self._state.writes_once and ended and not damaged)
         if is_taken and is_all:
             return ""
-        lost = "ends at an earlier capture" if self.part.exists() else "is missing"
+        lost = "holds only what was saved earlier" if self.part.exists() else "is missing"
         lost = "holds its parent process only" if is_taken else lost
         why = "It had not finished saving." if not ended else "It did not save all of it."
         left = f" What it wrote is in {damaged[0]}." if damaged and ended else ""
