@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from itertools import pairwise
 
 import pytest
 
@@ -26,7 +27,7 @@ EXPECTED = {
 }
 PLAIN_SUDO = dict.fromkeys(("ubuntu-plain-sudo", "ubuntu-plain-sudo-run"), ("perf", True, True))
 FIREFOX_CASES = ("debian-firefox-run", "ubuntu-firefox-sudo", "fedora-firefox-run")
-ROUNDS = 60
+ROUNDS, CUT = 60, "(stack cut short)"
 FOREIGN = [pytest.param("arm64", marks=pytest.mark.slow)] * (guest.HOST != "arm64")
 
 
@@ -74,7 +75,10 @@ def check(out, target, architecture, case, engine, has_running, has_waits):
     (timed,) = (each for each in report["threads"] if each["name"] == "timed")
     totals = {node["name"]: node["total_ms"] for node in timed["tree"]}
     assert ("smaller_part" in totals) == has_running
-    assert totals.get("(stack cut short)", 0) <= 0.01 * timed["counted_ms"]  # 99% reach the root
+    # A thread is born in clone3, which is its root, but glibc has no unwind rule for that spot.
+    steps = [(a["name"], b["name"], b["total_ms"]) for a, b in pairwise(timed["tree"])]
+    births = sum(ms for *names, ms in steps if names == [CUT, "clone3"])
+    assert totals.get(CUT, 0) - births <= 0.01 * timed["counted_ms"]  # 99% reach the root
     locks = [wait for wait in timed["waits"] if (wait["object"] or "").startswith("lock")]
     assert bool(locks) == has_waits
     if architecture == "amd64":  # elsewhere, the caller of a wait may be only in a register
