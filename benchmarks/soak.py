@@ -30,20 +30,25 @@ THREADS = ("--threads", "GeckoMain,glean.dispatcher")
 
 def commands(kind, pid, folder):
     if kind == "watch":
-        return [["watch", pid, *THREADS, "-o", folder, "--duration", "1s"]]
+        sure_to_fire = ("--on", "memory:1MiB", "--after", "0", "--max", "1")
+        return [["watch", pid, *THREADS, "-o", folder, *sure_to_fire]]
     flags = ["--sudo"] if kind == "sudo" else ["--backend", kind]
     saving = [[name, pid, "-o", folder / f"{name}.json.gz"] for name in ("capture", "stop")]
     return [["start", pid, *THREADS, *flags], *saving]
 
 
-def is_killed(command, seconds):
+def kill_after(seconds, command):
+    """Returns the name of the step that was killed, or None if the command ended first."""
     words = [*PROFCTL, *map(str, command)]
-    with subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as child:
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            assert child.wait(seconds) == 0, command
-            return False
-        child.kill()
-        return True
+    with tempfile.TemporaryFile() as said:
+        with subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=said) as child:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                assert child.wait(seconds) == 0, command
+                return None
+            child.kill()
+        said.seek(0)
+        is_starting = command[0] == "watch" and b"Watching" not in said.read()
+    return "start" if is_starting else command[0]
 
 
 def cycle(firefox, kind, folder, chance, took):
@@ -55,13 +60,12 @@ def cycle(firefox, kind, folder, chance, took):
         if step is not victim:
             profctl(*step)
             took.setdefault(kind, {})[step[0]] = time.monotonic() - began
-        elif is_killed(step, chance.uniform(0, took[kind][step[0]])):
-            killed = step[0]
+        elif killed := kill_after(chance.uniform(0, took[kind][step[0]]), step):
             profctl("stop", firefox.pid, "-o", folder / "stop-again.json.gz", expect=None)
             break
     saved = {path.name: SavedProfile(path) for path in folder.iterdir()}
-    if killed != "start" and kind != "watch":
-        assert saved.keys() & {"stop.json.gz", "stop-again.json.gz"}, "the recording is lost"
+    if killed != "start":
+        assert saved.keys() - {"capture.json.gz"}, "the recording is lost"
         for name, each in saved.items():
             assert "glean.dispatcher" in each.names, f"{name} lacks the sampler's part"
             own = (thread for thread in each.threads if "profctl" not in thread)
