@@ -2,7 +2,6 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping
 from itertools import dropwhile, islice
 from typing import NamedTuple
 
@@ -13,7 +12,7 @@ from profctl.profile.samples import Samples, State
 from profctl.profile.stacks import STACKLESS, UNSEEN_RUNNABLE, UNSEEN_RUNNING, Function, Stacks
 
 _FRAMES_READ, _FRAMES_SHOWN, _LONGEST_NAME = 500, 30, 300
-_LEAST_SHARE, _ENOUGH_MS = 0.1, 50
+_LEAST_SHARE, _ENOUGH_MS, _ENOUGH_SAMPLES = 0.1, 50, 5
 # Every script and every event passes through these.
 _DISPATCH = re.compile(
     r"(js::RunScript|promise callback|_start|main)$|XREMain::|XRE_|Task |nsThread::"
@@ -40,8 +39,9 @@ def is_telling(function: Function) -> bool:
     return not (is_plumbing(function) or _DISPATCH.match(function.name) or function in STACKLESS)
 
 
-def blame(stacks: Stacks, ms_by_stack: Mapping[int, float]) -> Blame | None:
+def blame(stacks: Stacks, samples: Samples, state: State | None = None) -> Blame | None:
     """The innermost function that has half of the time. A script's comes before Firefox's own."""
+    ms_by_stack, unseen = by_stack(samples, state), set()
     totals: dict[Function, float] = defaultdict(float)
     heaviest: dict[Function, int] = {}
     telling: dict[Function, bool] = {}
@@ -49,7 +49,8 @@ def blame(stacks: Stacks, ms_by_stack: Mapping[int, float]) -> Blame | None:
     for stack in sorted(ms_by_stack, key=lambda stack: -ms_by_stack[stack]):
         functions = dict.fromkeys(islice(stacks.upward(stack), _FRAMES_READ))
         if UNSEEN_RUNNING in functions or UNSEEN_RUNNABLE in functions:
-            continue  # a long spin is sampled only at its end, which stands for the rest
+            unseen.add(stack)
+            continue
         for function in functions:
             if function not in telling:
                 telling[function], heaviest[function] = is_telling(function), stack
@@ -57,7 +58,11 @@ def blame(stacks: Stacks, ms_by_stack: Mapping[int, float]) -> Blame | None:
                 totals[function] += ms_by_stack[stack]
         counted += ms_by_stack[stack]
         explained += ms_by_stack[stack] * any(map(telling.get, functions))
-    least = max(counted * _LEAST_SHARE, min(sum(ms_by_stack.values()) * _LEAST_SHARE, _ENOUGH_MS))
+    # A long spin is sampled only at its end, which stands for what came before, but not after.
+    least = max(
+        (counted + _unseen_at_end(samples, unseen)) * _LEAST_SHARE,
+        min(sum(ms_by_stack.values()) * _LEAST_SHARE, _ENOUGH_MS),
+    )
     if not totals or explained < least:
         return None  # the real cause is in the rest
     # A callee has no more time than its caller, and of equals it was met first.
@@ -66,6 +71,14 @@ def blame(stacks: Stacks, ms_by_stack: Mapping[int, float]) -> Blame | None:
     else:
         found = max(totals, key=lambda f: round(totals[f], 6))
     return Blame(found, totals[found], names(stacks, heaviest[found], found))
+
+
+def _unseen_at_end(samples: Samples, unseen: set[int]) -> float:
+    """The milliseconds in those stacks that too few samples follow."""
+    is_unseen = np.isin(samples.stack, list(unseen))
+    later = np.cumsum((np.asarray(samples.count) * ~is_unseen)[::-1])[::-1]
+    lengths = np.diff(samples.end, prepend=samples.start)
+    return float(lengths[is_unseen & (later < _ENOUGH_SAMPLES)].sum())
 
 
 def nearest(stacks: Stacks, stack: int) -> Function | None:

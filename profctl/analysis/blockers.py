@@ -53,7 +53,7 @@ class Blockers:
             return found
         theirs = self._samples(peer).within(span)
         state = blame.usual_state(blame.by_state(theirs))
-        blamed = None if state == "idle" else blame.blame(peer.stacks, blame.by_stack(theirs))
+        blamed = None if state == "idle" else blame.blame(peer.stacks, theirs)
         goes_on = peer not in chain and len(chain) < _LONGEST_CHAIN
         return replace(
             found,

@@ -103,7 +103,7 @@ class Stalls:
         states["unknown"] = round(
             max(0, span.duration - sum(states.values())) + states["unknown"], 3
         )
-        blamed = blame.blame(thread.stacks, blame.by_stack(samples))
+        blamed = blame.blame(thread.stacks, samples)
         events = found.events.covering(span)
         events.sort(key=lambda marker: (_EVENTS.index(marker.name), marker.duration))
         pages = (profile.pages.get(_window_id(marker)) for marker in events)

@@ -74,7 +74,7 @@ def _stall(profile: Profile, thread: Thread, span: Window, alarm: Alarm) -> Stal
 
 def _hottest(threads: list[Thread], span: Window) -> str | None:
     thread, samples = max(((t, t.samples(span)) for t in threads), key=lambda each: each[1].cpu_ms)
-    found = blame.blame(thread.stacks, blame.by_stack(samples, State.RUNNING))
+    found = blame.blame(thread.stacks, samples, State.RUNNING)
     return (
         found and f"{words.function(found.function.name, found.function.origin)} in {thread.name}"
     )

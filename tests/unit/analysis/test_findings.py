@@ -78,8 +78,9 @@ def test_a_long_spin_is_blamed_on_the_stacks_of_its_last_moments(cli, tmp_path):
     assert spans(cli("report", named, "--json")) == [(0, 60_000, "spin")]
 
 
-def test_one_sample_before_a_gap_is_not_blamed(cli):
-    before = steady(("Sleep", 10, 0), ([script("innocent")], 1))
+@pytest.mark.parametrize("ms", [1, 60, 190])
+def test_what_ran_before_a_gap_is_not_blamed_for_it(cli, ms):
+    before = steady(("Sleep", 10, 0), ([script("innocent")], ms))
     samples = [*before, ("Sleep", 2012, 2000), *steady(("Sleep", 10, 0), start=2012)]
     main = thread(samples=samples, markers=[("LongTask", 10, 2011, 1)])
     assert spans(report(cli, main)) == [(10, 2001, None)]
