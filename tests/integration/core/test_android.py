@@ -40,6 +40,8 @@ def test_each_trouble_with_devices_has_its_own_message(server, home, monkeypatch
     assert "not running" in profctl("start", *APP, *chosen, expect=1).stderr
     typo = profctl("start", "--android", "org.mozilla.firefx", *chosen, expect=2)
     assert f"Did you mean '{PACKAGE}'?" in typo.stderr
+    planned = profctl("run", *APP, *chosen, "--threads", "glean", "--dry-run")
+    assert "The device has no simpleperf" in planned.stdout + planned.stderr
     assert "adb is not installed" in profctl("ps", "--android", expect=1, env={"PATH": ""}).stderr
     locked.unplug()
     other.unplug()

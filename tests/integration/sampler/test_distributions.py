@@ -2,7 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from itertools import pairwise
+from itertools import takewhile
 
 import pytest
 
@@ -76,8 +76,9 @@ def check(out, target, architecture, case, engine, has_running, has_waits):
     totals = {node["name"]: node["total_ms"] for node in timed["tree"]}
     assert ("smaller_part" in totals) == has_running
     # A thread is born in clone3, which is its root, but glibc has no unwind rule for that spot.
-    steps = [(a["name"], b["name"], b["total_ms"]) for a, b in pairwise(timed["tree"])]
-    births = sum(ms for *names, ms in steps if names == [CUT, "clone3"])
+    after = timed["tree"][[*(node["name"] for node in timed["tree"]), CUT].index(CUT) + 1 :]
+    cut = takewhile(lambda node: node["depth"], after)
+    births = sum(node["self_ms"] for node in cut if (node["depth"], node["name"]) == (1, "clone3"))
     assert totals.get(CUT, 0) - births <= 0.01 * timed["counted_ms"]  # 99% reach the root
     locks = [wait for wait in timed["waits"] if (wait["object"] or "").startswith("lock")]
     assert bool(locks) == has_waits
