@@ -128,10 +128,14 @@ def meaning_of(option):
     return f"{text} Default: {option.default}" if has_default and "Default" not in text else text
 
 
+def usage_of(option):
+    return f"{', '.join([*option.opts, *option.secondary_opts])} {option.metavar or ''}"
+
+
 def flags_of(command):
     """Each one's usage and meaning. The page's head has --verbose and --json."""
     flags = [
-        (" ".join([", ".join(p.opts), p.metavar or ""]).strip().replace("|", "\\|"), meaning_of(p))
+        (usage_of(p).strip().replace("|", "\\|"), meaning_of(p))
         for p in command.params
         if is_option(p) and not p.hidden and p.name != "verbose"
     ]

@@ -19,6 +19,8 @@ app = typer.Typer(
     \b
     Examples:
       profctl etw start
+      profctl env --features nostacksampling --shell powershell | Invoke-Expression
+      firefox
       profctl etw stop -o launch.etl
       profctl probes launch.csv
     """

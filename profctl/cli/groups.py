@@ -33,11 +33,15 @@ class FirefoxFlags:
         typer.Option(metavar="LIST", help="a,b replaces the default; +a,-b edits it."),
     ] = None
     interval: Annotated[
-        str | None, typer.Option(metavar="TIME", help="Between samples. [default: 1ms]")
+        str | None,
+        typer.Option(metavar="TIME", help="Between samples. [default: 1ms; watch: 10ms]"),
     ] = None
     buffer: Annotated[
         str | None,
-        typer.Option(metavar="SIZE", help="When full, the oldest is dropped. [default: 512MiB]"),
+        typer.Option(
+            metavar="SIZE",
+            help="When full, the oldest is dropped. [default: 512MiB; watch: 128MiB]",
+        ),
     ] = None
 
     def layer(self) -> "Layer":

@@ -38,7 +38,8 @@ def collector(
 ) -> None:
     """Be VTune's custom collector.
 
-    VTune runs this at the start and the end of its collection, and imports the CSV.
+    VTune runs this at the start and the end of its collection, and imports the CSV. Here
+    `--sampler` is off by default.
 
     \b
     Examples:
