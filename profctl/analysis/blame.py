@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from itertools import dropwhile, islice
+from itertools import compress, dropwhile, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ from profctl.profile.samples import Samples, State
 from profctl.profile.stacks import STACKLESS, UNSEEN_RUNNABLE, UNSEEN_RUNNING, Function, Stacks
 
 _FRAMES_READ, _FRAMES_SHOWN, _LONGEST_NAME = 500, 30, 300
-_LEAST_SHARE, _ENOUGH_MS, _ENOUGH_SAMPLES = 0.1, 50, 5
+_LEAST_SHARE, _ENOUGH_MS = 0.1, 50
 # Every script and every event passes through these.
 _DISPATCH = re.compile(
     r"(js::RunScript|promise callback|_start|main)$|XREMain::|XRE_|Task |nsThread::"
@@ -58,12 +58,11 @@ def blame(stacks: Stacks, samples: Samples, state: State | None = None) -> Blame
                 totals[function] += ms_by_stack[stack]
         counted += ms_by_stack[stack]
         explained += ms_by_stack[stack] * any(map(telling.get, functions))
-    # A long spin is sampled only at its end, which stands for what came before, but not after.
-    least = max(
-        (counted + _unseen_at_end(samples, unseen)) * _LEAST_SHARE,
-        min(sum(ms_by_stack.values()) * _LEAST_SHARE, _ENOUGH_MS),
-    )
-    if not totals or explained < least:
+    if explained < sum(ms_by_stack.values()) * _LEAST_SHARE:
+        # A long spin is sampled only at its end, which stands for what came before, but not after.
+        late = _after_gaps(stacks, samples, unseen, state)
+        totals = {f: ms for f, ms in totals.items() if f in late and ms >= _ENOUGH_MS}
+    if not totals or explained < counted * _LEAST_SHARE:
         return None  # the real cause is in the rest
     # A callee has no more time than its caller, and of equals it was met first.
     if large := [function for function, ms in totals.items() if ms >= counted / 2]:
@@ -73,12 +72,15 @@ def blame(stacks: Stacks, samples: Samples, state: State | None = None) -> Blame
     return Blame(found, totals[found], names(stacks, heaviest[found], found))
 
 
-def _unseen_at_end(samples: Samples, unseen: set[int]) -> float:
-    """The milliseconds in those stacks that too few samples follow."""
-    is_unseen = np.isin(samples.stack, list(unseen))
-    later = np.cumsum((np.asarray(samples.count) * ~is_unseen)[::-1])[::-1]
+def _after_gaps(
+    stacks: Stacks, samples: Samples, unseen: set[int], state: State | None
+) -> set[Function]:
+    """The functions that were sampled once most of the unseen time had passed."""
     lengths = np.diff(samples.end, prepend=samples.start)
-    return float(lengths[is_unseen & (later < _ENOUGH_SAMPLES)].sum())
+    passed = np.cumsum(lengths * np.isin(samples.stack, list(unseen)))
+    rows = compress(samples, passed > passed[-1] / 2)
+    late = {stack for *_, its_state, stack, _ in rows if state in (None, its_state)}
+    return {f for stack in late for f in islice(stacks.upward(stack), _FRAMES_READ)}
 
 
 def nearest(stacks: Stacks, stack: int) -> Function | None:

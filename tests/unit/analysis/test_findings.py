@@ -86,6 +86,26 @@ def test_what_ran_before_a_gap_is_not_blamed_for_it(cli, ms):
     assert spans(report(cli, main)) == [(10, 2001, None)]
 
 
+@pytest.mark.parametrize(
+    ("before", "after", "ms", "blamed"),
+    [
+        ("innocent", LOOP, 100, None),
+        ("innocent", WAIT, 100, None),
+        ("innocent", "spin", 49, None),
+        ("innocent", "spin", 50, "spin"),
+        ("spin", "spin", 2, "spin"),
+    ],
+)
+def test_a_gap_is_blamed_only_on_what_still_ran_after_it(cli, before, after, ms, blamed):
+    samples = [
+        *steady(("Sleep", 10, 0), (before, 140)),
+        (after, 2150, 2000),
+        *steady((after, ms - 1), ("Sleep", 10, 0), start=2150),
+    ]
+    main = thread(samples=samples, markers=[("LongTask", 10, 2149 + ms, 1)])
+    assert spans(report(cli, main)) == [(10, 2139 + ms, blamed)]
+
+
 def test_one_sample_does_not_get_a_whole_cost(cli):
     pieces = [("GCMinor", 0.6, 1.2, 1), *(("GCMinor", n + 0.1, n + 0.6, 1) for n in range(2, 402))]
     main = thread(samples=steady(([script("innocent")], 1), ("work", 900)), markers=pieces)
