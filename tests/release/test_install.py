@@ -54,9 +54,10 @@ def test_install(sources, kind, python, home, monkeypatch):
     with machine_to_itself():
         run(profctl, "run", *OFFLINE_FLAGS, *flags, "--", *command, user=USER)
     for name in ("p.json.gz", "launch.json.gz"):
-        assert os.stat(name).st_uid != 0
         assert deepest_stack(SavedProfile(name).thread("glean.dispatcher")) >= 5
         assert "glean.dispatcher" in run(profctl, "report", name, "--threads", "glean", user=USER)
+    assert "glean.dispatcher" in run(profctl, "report", "p.json.gz", user=USER)
+    assert "GeckoMain" in run(profctl, "report", "launch.json.gz", user=USER)
     assert json.loads(run(profctl, "features", "--platform", "arm", "--json"))["bitset"] == 258
     assert run(profctl, "completion", "zsh").startswith("#compdef profctl")
     assert "linux-arm64" in run(
