@@ -40,7 +40,7 @@ class Places:
         if pinned := [path for path in self._pinned if path.name in names]:
             yield from pinned
         elif library.name in (VDSO, "[vdso]") and (vdso := _own_vdso()):
-            yield Path(vdso.name)
+            yield Path(f"/proc/self/fd/{vdso.fileno()}")
         for root in self._roots:
             for path in _local_paths(library):
                 yield _under(root, path)
@@ -74,7 +74,7 @@ def _own_vdso() -> IO[bytes] | None:
     """It is in no file, but the kernel gives every process the same one."""
     for mapping in procfs.code_mappings(os.getpid()):
         if mapping.path == b"[vdso]":
-            file = tempfile.NamedTemporaryFile(prefix="profctl-vdso-")  # noqa: SIM115
+            file = tempfile.TemporaryFile()  # noqa: SIM115  # no name, so a kill leaves nothing
             file.write(procfs.memory("self", mapping.start, mapping.end - mapping.start))
             file.flush()
             return file

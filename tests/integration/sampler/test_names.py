@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from profctl.profile.libraries import Library
+from profctl.symbols.places import VDSO, Places
 from support.processes import profctl, running
 from support.sampling import let_run
 from support.symbol_files import inlining_program, run
@@ -47,6 +49,11 @@ def test_the_vdso_a_stub_and_a_name_with_a_linkers_hash(cli):
     assert callees & {"time", "__vdso_time"} or "x86" not in run("uname", "-m")
     assert callees & {"time@plt", "tiny@plt"}
     assert not any(name.startswith("app+0x") for name in callees)
+
+
+def test_the_copy_of_the_vdso_is_no_file_that_a_kill_could_leave():
+    copy = next(Places((), ()).candidates(Library(VDSO)))
+    assert (copy.read_bytes()[:4], copy.stat().st_nlink) == (b"\x7fELF", 0)
 
 
 @pytest.mark.parametrize("sampler", ["perf", pytest.param("ptrace", marks=pytest.mark.slow)])
