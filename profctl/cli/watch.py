@@ -57,6 +57,9 @@ def command(
     max_size: Annotated[
         str, typer.Option(metavar="SIZE", help="End before the folder outgrows this.")
     ] = "1GiB",
+    max_leak: Annotated[
+        str, typer.Option(metavar="SIZE", help="End once saves have cost Firefox this much memory.")
+    ] = "1GiB",
     program: Annotated[
         str | None,
         typer.Option(
@@ -103,6 +106,7 @@ def command(
     saving, hook = content.saving(remarks), _Hook(program, remarks)
     saving.check_symbol_dirs()
     room = _Room(folder, parse_bytes(max_size, "--max-size"))
+    most_leaked = parse_bytes(max_leak, "--max-leak")
     target = find_target(pid, remarks)
     flags = setup.settings_for(target, settings.layer(), remarks, timeout)
     if dry_run:
@@ -123,7 +127,7 @@ def command(
 
         def is_over() -> bool:
             hook.reap()
-            return interrupted() or time.monotonic() >= deadline
+            return interrupted() or time.monotonic() >= deadline or watcher.leaked > most_leaked
 
         if not (plan := started.plan).engine:
             watcher.end()
@@ -142,6 +146,11 @@ def command(
                     break
     if not target.is_alive():
         remarks.note(f"{plan.facts.label} {how(watcher.exit_status)}.")
+    elif watcher.leaked > most_leaked:
+        remarks.warn(
+            f"Watching has ended: Firefox keeps memory from each save, and is past --max-leak, "
+            f"{format_bytes(most_leaked)}. Restart Firefox to free it."
+        )
     skipped = f" {plural(schedule.skipped, 'event')} fell in a cooldown." * bool(schedule.skipped)
     output.remark(f"Saved {plural(count, 'capture')} in {folder}.{skipped}")
     hook.reap(wait=True)

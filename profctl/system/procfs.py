@@ -174,6 +174,12 @@ def resident_bytes(pid: int) -> int:
     return sum(map(int, pages)) * os.sysconf("SC_PAGE_SIZE")
 
 
+def shared_bytes(pid: int) -> int:
+    """Its resident shared memory."""
+    line = status_text(pid).partition(b"\nRssShmem:")[2]
+    return int(line.split()[0]) * 1024 if line else 0
+
+
 def system_call(pid: int, tid: int) -> list[int]:
     """A blocked thread's call and its arguments, then its stack pointer and program counter."""
     words = read(f"/proc/{pid}/task/{tid}/syscall", short=True).split()

@@ -25,6 +25,7 @@ from profctl.recording.watch.schedule import Schedule
 from profctl.remarks import Remarks
 from profctl.sampler.channel import request_line
 from profctl.sampler.triggers import Alarm, Orders, Trigger
+from profctl.system import procfs
 from profctl.system.worker import crash_line
 from profctl.transform.marks import Mark
 
@@ -64,6 +65,7 @@ class Watcher:
     remarks: Remarks
     timeout: float
     exit_status: int | None = None  # the target's, if it failed
+    leaked: int = 0  # bytes that Firefox's parent has kept from the saves
     _is_calm: bool = False  # the sampler has just said so
 
     def captures(
@@ -116,8 +118,12 @@ class Watcher:
     def _capture(self, is_last: bool) -> Iterator[Capture]:
         with opened(self.claim, self.remarks, self.timeout) as recording:
             schedule, began = self.schedule, time.monotonic_ns()
+            shared = procfs.shared_bytes(self.pid)
             snapshot = Snapshot(recording, Remarks(), self.timeout, self._silence(recording))
             if snapshot.has_firefox:
+                # It keeps each child's part in shared memory, until that child exits.
+                now = procfs.shared_bytes(self.pid)
+                self.leaked = min(self.leaked + max(now - shared, 0), now)
                 schedule.worked(began, time.monotonic_ns() + _SETTLING)
             while alarms := schedule.due(began, is_last, snapshot.has_stopped_firefox):
                 if capture := self._save(alarms[0], began, recording, snapshot):

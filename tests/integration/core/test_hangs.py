@@ -56,6 +56,22 @@ def test_stalls_are_captured_in_the_parent_and_in_each_tab(version, backend):
 
 
 @SLOW
+def test_watching_ends_once_firefox_has_kept_too_much_of_the_saves():
+    def mapped():
+        regions = psutil.Process(firefox.pid).memory_maps()
+        return sum(each.rss for each in regions if "mozilla-ipc" in each.path)
+
+    with stalling_firefox() as firefox:
+        before = mapped()
+        with watching(firefox.pid, "--max-leak", "64KiB", *QUICK) as watch:
+            firefox.do("spinInTab", 700)
+            assert len(watch.finish(interrupt=False)) == 1
+        assert "past --max-leak, 64 KiB" in watch.said
+        assert mapped() - before > 64 << 10
+        assert "SamplerThread" not in firefox.firefox.thread_names()
+
+
+@SLOW
 def test_a_stall_is_captured_after_firefoxs_buffer_was_emptied():
     with stalling_firefox() as firefox, watching(firefox.pid, "-v", *QUICK) as watch:
         firefox.do("churn", 1000, until_said="churned")

@@ -35,6 +35,7 @@ def test_triggers_as_people_type_them():
     [
         *(f"--on={each}" for each in ("", "hang", "stall:1ms", "cpu:80%", "cpu:0:5s", "memory:x")),
         *("--before=1h", "--after=-1", "--max=0", "--max-size=big", "--exec='", "--exec=no-such"),
+        "--max-leak=big",
     ],
 )
 def test_bad_flags_are_named_before_anything_starts(cli, tmp_path, flags):
