@@ -252,5 +252,5 @@ class PerfEngine:
         if self._blind_since is None:
             self._blind_since = since
         for thread in self._tracks.threads.values():
-            if thread.running_since is not None:  # its switch out may be among the lost
-                self._tracks.stop_running(thread, since, STILL_RUNNING)
+            if thread.running_since is not None:  # its end may be among the lost, of any ring
+                self._tracks.stop_running(thread, self._blind_since, STILL_RUNNING)

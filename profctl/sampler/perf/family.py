@@ -96,7 +96,10 @@ class Family:
             thread.running_since = now if stat.state == "R" else None
             tracks.found_in_state(thread, stat.state != "R", now)
         for thread in [thread for tid, thread in tracks.threads.items() if tid not in live]:
-            tracks.end_thread(thread, now)
+            # It ended at some time after it was last seen, and may not have run since.
+            last_sample = thread.samples[-1][0] if thread.samples else 0
+            seen = (since, thread.last_ran, thread.running_since or 0, last_sample)
+            tracks.end_thread(thread, max(seen))
         for process in tracks.processes.values():
             process.space.refresh()
 

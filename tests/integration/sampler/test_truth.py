@@ -2,9 +2,12 @@
 
 import os
 
+import psutil
 import pytest
 
 from support import truth
+from support.processes import profctl, profctl_json, running, until
+from support.sampling import build, sampler_of
 
 
 def missed(checks):
@@ -37,6 +40,22 @@ def test_ptrace_gives_no_cpu_time_to_the_sleep_that_a_queued_thread_is_leaving(r
 
 def test_thousands_of_short_threads_have_their_own_cpu_time():
     assert not missed(truth.of_brief_threads(*truth.record("churn", 500, "--sampler", "perf")))
+
+
+@pytest.mark.slow
+def test_threads_whose_exits_were_lost_get_no_cpu_time_after_them():
+    with running([build("timed_target")]) as child:
+        profctl("start", child.pid, "--threads", "timed,brief", "--sampler", "perf")
+        sampler, used = sampler_of(child.pid), 0
+        for _ in range(3):
+            sampler.suspend()  # so that its rings overflow
+            clocks = truth.perform(child, "churn", 500)
+            sampler.resume()
+            used += clocks["cpu"] + clocks["others_cpu"]
+            until(lambda: sampler.status() == psutil.STATUS_SLEEPING, "it to catch up")
+        saved = profctl_json("stop", child.pid, "-o", "truth.json", expect=None)
+    assert "fell behind" in " ".join(saved["warnings"])
+    assert sum(each["cpu_ms"] for each in truth.report_on_everything()["threads"]) <= used
 
 
 def test_a_pages_loop_on_a_loaded_machine():
