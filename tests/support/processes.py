@@ -71,3 +71,12 @@ def running(command, handshake=True, **options):
         finally:
             if child.poll() is None:
                 kill_tree(child.pid)
+
+
+def page_process(pid):
+    """Firefox's child that holds a local page, or None. Others may end while it is looked for."""
+    for child in psutil.Process(pid).children(recursive=True):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            if child.name().startswith("file:"):
+                return child
+    return None

@@ -24,7 +24,7 @@ from profctl.system.worker import crash_line
 from profctl.transform.merge import merge
 from profctl.transform.naming import name_frames
 from support import check
-from support.processes import PROGRAMS, running, until
+from support.processes import PROGRAMS, page_process, running, until
 from support.profiles import as_document
 from support.tools import require
 
@@ -234,9 +234,7 @@ def sampler_of(pid):
 
 def work_in_page(firefox, milliseconds):
     """Wait until the process that holds the page has used that much more CPU."""
-    children = psutil.Process(firefox.pid).children(recursive=True)
-    names = {child.pid: procfs.read(f"/proc/{child.pid}/comm") for child in children}
-    let_run(next(pid for pid in names if names[pid].startswith(b"file://")), milliseconds)
+    let_run(page_process(firefox.pid).pid, milliseconds)
 
 
 def outside_jit(found):

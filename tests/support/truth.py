@@ -11,10 +11,8 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-import psutil
-
 from support.firefox import launch
-from support.processes import PROGRAMS, profctl, profctl_json, running, until
+from support.processes import PROGRAMS, page_process, profctl, profctl_json, running, until
 from support.sampling import build
 
 TOTAL_TOLERANCE, SHARE_TOLERANCE = 0.05, 0.03
@@ -129,8 +127,7 @@ def js_loop(version, hogs_per_core=0, frozen_for=0):
     prefs = {"security.fileuri.strict_origin_policy": False, "privacy.reduceTimerPrecision": False}
     with launch(version, devtools=True, page=page.as_uri(), prefs=prefs) as firefox:
         profctl("start", firefox.pid, "--threads", "GeckoMain", "--sampler", "off")
-        family = psutil.Process(firefox.pid).children(recursive=True)
-        tab, frozen = next(each for each in family if each.name().startswith("file:")), 0
+        tab, frozen = page_process(firefox.pid), 0
         with load(hogs_per_core):
             page.with_name("go").touch()
             until(lambda: "loop begins" in firefox.log, "the loop")

@@ -4,12 +4,11 @@ import os
 import signal
 import time
 
-import psutil
 import pytest
 
 from profctl.system import procfs
 from support.firefox import launch
-from support.processes import profctl, profctl_json, until
+from support.processes import page_process, profctl, profctl_json, until
 
 
 def sleep_clock(pid, tid):
@@ -63,7 +62,6 @@ def test_a_buffer_that_really_wrapped():
 @pytest.mark.slow
 def test_a_child_that_really_did_not_answer():
     with launch(157, env={"MOZ_PROFILER_STARTUP": "1"}) as firefox:
-        family = psutil.Process(firefox.pid).children(recursive=True)
-        child = next(process for process in family if process.name().startswith("file:"))
+        child = page_process(firefox.pid)
         child.suspend()
         assert f"pid {child.pid}" in caveats_after_saving(firefox)["missing_processes"]

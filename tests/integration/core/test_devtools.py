@@ -12,7 +12,7 @@ import profctl as api
 from profctl.firefox.devtools_console import Console
 from profctl.firefox.prefs import written_values
 from support.firefox import DEVTOOLS_PREFS, OFFLINE_PREFS, launch, machine_to_itself, write_prefs
-from support.processes import is_gone, profctl, profctl_json, running, until
+from support.processes import is_gone, page_process, profctl, profctl_json, running, until
 from support.saved import SavedProfile, leftovers
 from support.tools import firefox_binary, require
 
@@ -125,7 +125,7 @@ class TestControl:
           tabs.addTrustedTab("about:license");
           tabs.removeTab(tabs.tabs[0]);
         }"""
-        (page,) = [c for c in psutil.Process(firefox.pid).children(True) if "file://" in c.name()]
+        page = page_process(firefox.pid)
         with api.record(firefox.pid, threads="GeckoMain", output="whole.json") as recording:
             in_browser(firefox, close_the_page)
             until(lambda: is_gone(page), "the page's process to exit")

@@ -19,7 +19,16 @@ from profctl.cli import app
 from profctl.recording import start  # noqa: F401  (imported once here, not after each fork)
 from profctl.transform import merge  # noqa: F401
 from support.firefox import launch
-from support.processes import PROFCTL, PROGRAMS, is_gone, profctl, profctl_json, running, until
+from support.processes import (
+    PROFCTL,
+    PROGRAMS,
+    is_gone,
+    page_process,
+    profctl,
+    profctl_json,
+    running,
+    until,
+)
 from support.saved import SavedProfile, leftovers
 
 THREADS = ("--threads", "GeckoMain,glean.dispatcher")
@@ -294,7 +303,7 @@ def test_firefox_is_killed_around_the_dump(when):
                 kill()
 
         if when == "during":  # a frozen child holds back the second write
-            next(c for c in process.children(True) if "file://" in c.name()).suspend()
+            page_process(process.pid).suspend()
         hook = (
             once_signalled(kill_after_the_first_write) if when == "during" else kill_when_collected
         )

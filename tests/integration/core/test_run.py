@@ -26,6 +26,7 @@ from support.processes import (
     PROGRAMS,
     is_gone,
     kill_tree,
+    page_process,
     profctl,
     profctl_json,
     running,
@@ -223,7 +224,7 @@ def test_the_users_own_browser_is_left_running_and_untouched(home, prefs):
     user_js = (home / "own/user.js").read_bytes()
     command = ["--", "firefox", "--headless", "--profile", home / "own", BUSY_PAGE]
     with run_in_background("--interval", 3, *command) as (run, firefox):
-        until(lambda: any("file://" in c.name() for c in firefox.children(True)), "the page")
+        until(lambda: page_process(firefox.pid), "the page")
         saved = press_ctrl_c(run)
     assert not is_gone(firefox)
     assert "SamplerThread" not in OsProcess.find(firefox.pid).thread_names().values()

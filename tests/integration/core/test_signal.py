@@ -5,12 +5,11 @@ import signal
 import sys
 from pathlib import Path
 
-import psutil
 import pytest
 
 from support import firefox as harness
 from support.firefox import launch
-from support.processes import PROFCTL, PROGRAMS, profctl, profctl_json, running, until
+from support.processes import PROFCTL, PROGRAMS, page_process, profctl, profctl_json, running, until
 from support.profiles import profiler_cli
 from support.saved import SavedProfile, deepest_stack, leftovers
 
@@ -45,7 +44,7 @@ class TestStockFirefox:
     def test_javascript_comes_too_and_older_files_stay(self, firefox):
         older = firefox.home / f"Downloads/profile_0_{firefox.pid}.json"
         older.write_text("the user's own")
-        child = next(c for c in psutil.Process(firefox.pid).children(True) if "file://" in c.name())
+        child = page_process(firefox.pid)
         started = profctl("start", child.pid, "--threads", "glean.dispatcher,GeckoMain,Compositer")
         assert f"its parent, {firefox.pid}" in started.stderr
         assert "Nearest: Compositor" in started.stderr
