@@ -18,6 +18,7 @@ from profctl.sampler.perf.wakers import Wakers, find_tracepoint
 from profctl.sampler.recorder import Recorder
 from profctl.sampler.tracks import TrackedThread
 from profctl.sampler.waits import WaitWatcher
+from profctl.system import procfs
 
 _TIME = itemgetter(0)
 _REST, _REST_AMID_WAITS, _STANDING_BY = 100_000_000, 20_000_000, 500_000_000
@@ -252,5 +253,8 @@ class PerfEngine:
         if self._blind_since is None:
             self._blind_since = since
         for thread in self._tracks.threads.values():
-            if thread.running_since is not None:  # its end may be among the lost, of any ring
-                self._tracks.stop_running(thread, self._blind_since, STILL_RUNNING)
+            if thread.running_since is not None:  # its switch out may be among the lost
+                # If it is gone, its exit may be among those that another ring lost earlier.
+                is_alive = procfs.stat(thread.process.pid, thread.tid)
+                end = since if is_alive else self._blind_since
+                self._tracks.stop_running(thread, end, STILL_RUNNING)
