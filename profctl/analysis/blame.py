@@ -75,10 +75,10 @@ def blame(stacks: Stacks, samples: Samples, state: State | None = None) -> Blame
 def _after_gaps(
     stacks: Stacks, samples: Samples, unseen: set[int], state: State | None
 ) -> set[Function]:
-    """The functions that were sampled once most of the unseen time had passed."""
+    """The functions that were sampled once nearly all of the unseen time had passed."""
     lengths = np.diff(samples.end, prepend=samples.start)
     passed = np.cumsum(lengths * np.isin(samples.stack, list(unseen)))
-    rows = compress(samples, passed > passed[-1] / 2)
+    rows = compress(samples, passed > passed[-1] * (1 - _LEAST_SHARE))
     late = {stack for *_, its_state, stack, _ in rows if state in (None, its_state)}
     return {f for stack in late for f in islice(stacks.upward(stack), _FRAMES_READ)}
 

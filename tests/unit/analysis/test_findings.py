@@ -106,6 +106,18 @@ def test_a_gap_is_blamed_only_on_what_still_ran_after_it(cli, before, after, ms,
     assert spans(report(cli, main)) == [(10, 2139 + ms, blamed)]
 
 
+def test_what_ran_between_two_gaps_is_not_blamed_for_the_second(cli):
+    samples = [
+        *steady(("Sleep", 10, 0)),
+        ("innocent", 1110, 1100),
+        *steady(("innocent", 60), start=1110),
+        ("Sleep", 2071, 901),
+        *steady(("Sleep", 10, 0), start=2071),
+    ]
+    main = thread(samples=samples, markers=[("LongTask", 10, 2070, 1)])
+    assert spans(report(cli, main)) == [(10, 2060, None)]
+
+
 def test_one_sample_does_not_get_a_whole_cost(cli):
     pieces = [("GCMinor", 0.6, 1.2, 1), *(("GCMinor", n + 0.1, n + 0.6, 1) for n in range(2, 402))]
     main = thread(samples=steady(([script("innocent")], 1), ("work", 900)), markers=pieces)
