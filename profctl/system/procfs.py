@@ -176,8 +176,7 @@ def resident_bytes(pid: int) -> int:
 
 def shared_bytes(pid: int) -> int:
     """Its resident shared memory."""
-    line = status_text(pid).partition(b"\nRssShmem:")[2]
-    return int(line.split()[0]) * 1024 if line else 0
+    return sum(status(pid, "RssShmem")) * 1024
 
 
 def system_call(pid: int, tid: int) -> list[int]:
@@ -195,7 +194,7 @@ def status_text(task: int | str) -> bytes:
 
 
 def numbers(status: bytes, field: str) -> list[int]:
-    line = status.partition(f"\n{field}:".encode())[2].partition(b"\n")[0]
+    line = status.partition(f"\n{field}:".encode())[2].partition(b"\n")[0].removesuffix(b"kB")
     return [int(word, 16 if field.startswith(("Cap", "SigCgt")) else 10) for word in line.split()]
 
 
