@@ -76,8 +76,7 @@ def _after_gaps(
     stacks: Stacks, samples: Samples, unseen: set[int], state: State | None
 ) -> set[Function]:
     """The functions that were sampled once nearly all of the unseen time had passed."""
-    lengths = np.diff(samples.end, prepend=samples.start)
-    passed = np.cumsum(lengths * np.isin(samples.stack, list(unseen)))
+    passed = np.cumsum(samples.lengths * np.isin(samples.stack, list(unseen)))
     rows = compress(samples, passed > passed[-1] * (1 - _LEAST_SHARE))
     late = {stack for *_, its_state, stack, _ in rows if state in (None, its_state)}
     return {f for stack in late for f in islice(stacks.upward(stack), _FRAMES_READ)}
@@ -111,8 +110,7 @@ def by_stack(samples: Samples, state: State | None = None) -> dict[int, float]:
 
 
 def by_state(samples: Samples) -> dict[str, float]:
-    length = np.diff(samples.end, prepend=samples.start)
-    totals = np.bincount(np.asarray(samples.state, int), length, len(State)).tolist()
+    totals = np.bincount(np.asarray(samples.state, int), samples.lengths, len(State)).tolist()
     return {state.name.lower(): round(totals[state], 3) for state in State}
 
 

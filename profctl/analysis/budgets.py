@@ -86,7 +86,7 @@ def _function(profile: Profile, budget: Budget) -> _Time | None:
         while budget.kind != "self" and (jump >= 0).any():  # each pass doubles how far up it looks
             is_in, jump = is_in | is_in[jump], jump[jump]
         is_in, is_counted = is_in[samples.stack], np.isin(samples.state, profile.counted)
-        lengths = np.diff(samples.end, prepend=samples.start)
+        lengths = samples.lengths
         if budget.kind == "cpu" and samples.cpu is None:
             return _Time(None, _NO_CPU)
         lengths = np.asarray(samples.cpu) if budget.kind == "cpu" else lengths
@@ -144,7 +144,7 @@ def _stall(profile: Profile, budget: Budget) -> _Time | None:
         markers = profile.markers(thread, lambda name, _: name in stalls.MARKERS)
         found.add(thread, thread.samples(ALL_TIME), list(filter(stalls.is_sign, markers)))
         samples = profile.samples(thread)
-        lengths = np.diff(samples.end, prepend=samples.start)
+        lengths = samples.lengths
         # Every thread has a gap before its first sample, and after its last.
         is_gap = np.asarray(samples.state)[1:-1] == State.UNKNOWN
         gap = max(gap, lengths[1:-1][is_gap].max(initial=0))

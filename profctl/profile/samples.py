@@ -60,6 +60,12 @@ class Samples:
         return len(self.end)
 
     @property
+    def lengths(self) -> Column:
+        import numpy as np
+
+        return np.diff(self.end, prepend=self.start)
+
+    @property
     def cpu_ms(self) -> float:
         return 0.0 if self.cpu is None else sum(memoryview(self.cpu), 0.0)
 

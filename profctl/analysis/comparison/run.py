@@ -85,7 +85,7 @@ def measure(profile: Profile, wall: bool) -> Run:
 def _add_samples(run: Run, thread: Thread, samples: Samples, wall: bool) -> None:
     if not len(samples):
         return
-    length, state = np.diff(samples.end, prepend=samples.start), np.asarray(samples.state)
+    length, state = samples.lengths, np.asarray(samples.state)
     if wall:
         weight = length * np.isin(state, (*ACTIVE, State.BLOCKED))
     elif samples.cpu is None:
