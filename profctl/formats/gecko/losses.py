@@ -12,7 +12,7 @@ from profctl.profile.samples import Window
 PAUSE_REASON = "profiler-paused"
 # Without a wrap, a process's oldest data is some milliseconds younger than its profiler.
 _LEAST_LOSS_MS = 1000
-_JOINING_MS = 2000  # a child that has recorded for longer hears of a pause
+_HEARING_MS = 100  # a child that hears of a pause at all follows its parent within this
 
 
 class _PausedRange(msgspec.Struct, rename="camel"):
@@ -48,14 +48,20 @@ def pauses(process: GeckoProcess, offset: float) -> list[Window]:
     return found
 
 
-def drop_paused_samples(root: GeckoProcess) -> None:
-    """A child that joins the profiler during a pause is not paused with it."""
+def drop_paused_samples(root: GeckoProcess, ends_paused: bool) -> None:
+    """A child that connects to its parent during a pause is not paused, however old it is."""
+    # Unless the user paused, a pause with no end is only Firefox's own, to save.
+    asked = [pause for pause in pauses(root, 0) if ends_paused or pause.end < inf]
     for child in root.processes:
         offset = child.offset_ms(root)
         life = Window(offset, (child.number("shutdownTime") or inf) + offset)
-        own, joined = pauses(child, offset), (child.number("profilingStartTime") or inf) + offset
-        missed = [p for p in pauses(root, 0) if p.overlap(life) and not any(map(p.overlap, own))]
-        missed = [pause for pause in missed if joined > pause.start - _JOINING_MS]
+        own = pauses(child, offset)
+        missed = [
+            pause
+            for pause in asked
+            if pause.overlap(life)
+            if not any(abs(each.start - pause.start) < _HEARING_MS for each in own)
+        ]
         for thread in child.threads if missed else ():
             samples = thread.get("samples")
             column = samples["schema"]["time"]

@@ -54,12 +54,27 @@ def test_marks_suit_each_version(earlier, text_format):
     )
 
 
-def test_a_child_that_missed_a_pause_loses_its_samples_in_it():
+@pytest.mark.parametrize(
+    ("parents", "childs", "ends_paused", "kept"),
+    [
+        ((5500, 8500), (None, 8499), False, [5, 9]),
+        ((5500, None), (8500, None), True, [5]),  # only `stop` paused it
+        ((5500, None), (None, None), True, [5]),
+        ((5500, None), (None, None), False, [5, 6, 7, 8, 9]),  # it went on while the parent saved
+    ],
+)
+def test_a_child_that_missed_a_pause_loses_its_samples_in_it(parents, childs, ends_paused, kept):
     def paused(start, end):
         return {"pausedRanges": [{"startTime": start, "endTime": end, "reason": "profiler-paused"}]}
 
-    samples = steady(("work", 6))
-    late = process(thread(samples=samples), startTime=1_700_000_000_001, other=paused(None, 3.5))
-    profile = as_document(process(thread(), processes=[late], other=paused(1.5, 4.5)))
-    drop_paused_samples(profile)
-    assert [row[1] for row in profile.processes[0].threads[0].get("samples")["data"]] == [4, 5, 6]
+    samples = [(stack, (time + 4) * 1000, *more) for stack, time, *more in steady(("work", 5))]
+    late = process(
+        thread(samples=samples),
+        startTime=1_700_000_000_001,
+        profilingStartTime=1,  # it was launched long before it connected
+        other=paused(*childs),
+    )
+    profile = as_document(process(thread(), processes=[late], other=paused(*parents)))
+    drop_paused_samples(profile, ends_paused)
+    rows = profile.processes[0].threads[0].get("samples")["data"]
+    assert [row[1] / 1000 for row in rows] == kept
