@@ -11,7 +11,7 @@ from profctl.analysis.findings import WaitingFor
 from profctl.analysis.marker_index import MarkerIndex
 from profctl.profile.model import WAITED_FOR, Marker, Profile, Thread
 from profctl.profile.samples import ALL_TIME, Samples, State, Window
-from profctl.profile.stacks import Cause
+from profctl.profile.stacks import UNSEEN_WAIT, Cause
 from profctl.profile.waits import system_call
 from profctl.settings.threads import MAIN_THREAD
 
@@ -34,6 +34,7 @@ class Blockers:
     def __init__(self, profile: Profile) -> None:
         self._profile, self._threads = profile, [*profile.threads, *profile.unchosen]
         self._samples, self._markers = cache(self._read_samples), cache(_read_markers)
+        self._sent = cache(_read_sent_messages)
         self._names = cache(lambda thread: {each.function.name for each in thread.stacks.frames})
 
     def of(
@@ -68,10 +69,8 @@ class Blockers:
         )
 
     def _reason(self, thread: Thread, stack: int, span: Window) -> tuple[WaitingFor, Thread | None]:
-        for message in _messages(thread, stack):
-            # The label is also there while it answers one. Only the sender has the marker.
-            if self._markers(thread, message).covering(span):
-                return WaitingFor("ipc", message, 0), self._answerer(thread, message, span)
+        if message := self._unanswered(thread, stack, span):
+            return WaitingFor("ipc", message, 0), self._answerer(thread, message, span)
         cause = thread.stacks.causes.get(stack) or Cause()
         paths = (
             each.payload.get("filename") for each in self._markers(thread, "FileIO").covering(span)
@@ -82,6 +81,13 @@ class Blockers:
         kind = _KINDS.get(system_call(thread.stacks, stack) or "", "other")
         kind = "lock" if waker or cause.object.startswith("lock") else kind
         return WaitingFor(kind, cause.object or None, 0, cause.woken_by or None), waker
+
+    def _unanswered(self, thread: Thread, stack: int, span: Window) -> str | None:
+        """The label is also there while a thread answers. Only the sender has the marker."""
+        sent = [marker.name for marker in self._sent(thread).covering(span)]
+        if thread.stacks.top(stack).function == UNSEEN_WAIT:
+            return sent[-1] if sent else None
+        return next((message for message in _messages(thread, stack) if message in sent), None)
 
     def _answerer(self, thread: Thread, message: str, span: Window) -> Thread | None:
         """By its own marker if IPC was recorded; else by its label; else by the protocol."""
@@ -120,6 +126,10 @@ class Blockers:
 
 def _read_markers(thread: Thread, name: str) -> MarkerIndex:
     return MarkerIndex(thread.markers(lambda each, _: each == name))
+
+
+def _read_sent_messages(thread: Thread) -> MarkerIndex:
+    return MarkerIndex(thread.markers(lambda name, _: bool(_MESSAGE.fullmatch(name))))
 
 
 def _messages(thread: Thread, stack: int) -> Iterator[str]:

@@ -270,7 +270,8 @@ def _find_unseen_waits(
     is_brief = (meaning.running != NO_STACK) | (meaning.state[following] == State.IDLE)
     in_call = (meaning.state == State.BLOCKED) & is_brief
     rows = np.flatnonzero(is_still & in_call & (length >= STALL_MS))
-    has_slept, is_awake = _sleep(thread, found.time[begins][run[rows]], length[rows] / 2)
+    since = found.time[begins][run]
+    has_slept, is_awake = _leaves_or_stays(thread, "Awake", since[rows], length[rows] / 2)
     slept, is_stale[rows[is_awake & thread.is_main]] = rows[has_slept], False
     meaning.running[slept], meaning.in_io[slept], is_stale[slept] = NO_STACK, False, False
     meaning.state[slept], meaning.in_io[np.maximum(slept - 1, 0)] = State.IDLE, False
@@ -284,11 +285,17 @@ def _find_unseen_waits(
         meaning.resting[row] = stacks.stackless(UNSEEN_WAIT)
         guess = waits.unseen_wait_state(length[row])
         meaning.state[row] = meaning.state[following[row]] if then_waits[row] else guess
+    # In the middle of a task a thread is not idle, whatever comes next.
+    rows = np.flatnonzero(is_stale & (meaning.state == State.IDLE) & (length >= STALL_MS))
+    _, in_task = _leaves_or_stays(thread, "LongTask", since[rows], length[rows] / 2)
+    meaning.state[rows[in_task]] = State.BLOCKED
 
 
-def _sleep(thread: Thread, starts: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, ...]:
-    """For each of these spans, whether the thread went to sleep in it, and whether it was awake."""
-    markers = thread.markers(lambda name, _: name == "Awake") if len(starts) else ()
-    awake = np.asarray(edges((each.start, each.end) for each in markers))
-    before, after = np.searchsorted(awake, starts), np.searchsorted(awake, starts + lengths)
+def _leaves_or_stays(
+    thread: Thread, marker: str, starts: np.ndarray, lengths: np.ndarray
+) -> tuple[np.ndarray, ...]:
+    """For each of these spans, whether such a marker ends in it, and whether one covers it."""
+    markers = thread.markers(lambda name, _: name == marker) if len(starts) else ()
+    times = np.asarray(edges((each.start, each.end) for each in markers))
+    before, after = np.searchsorted(times, starts), np.searchsorted(times, starts + lengths)
     return (after > before) & (after % 2 == 0), (after == before) & (after % 2 == 1)

@@ -50,6 +50,15 @@ def rows(thread, table):
     return [dict(zip(columns, row, strict=False)) for row in thread[table]["data"]]
 
 
+def stack_texts(thread):
+    """Each sample's stack, with a line for each frame from the top down."""
+    frames = [thread["stringTable"][row["location"]] for row in rows(thread, "frameTable")]
+    texts = {None: ""}
+    for index, row in enumerate(rows(thread, "stackTable")):
+        texts[index] = f"{frames[row['frame']]}\n{texts[row['prefix']]}"
+    return [texts[row["stack"]] for row in rows(thread, "samples")]
+
+
 def deepest_stack(thread):
     depths = []
     for row in rows(thread, "stackTable"):

@@ -11,6 +11,7 @@ import profctl as api
 from support import troubles
 from support.processes import profctl, profctl_json
 from support.profiles import processed_copy, profiler_cli
+from support.saved import SavedProfile, stack_texts
 
 OLDER = [pytest.param(version, marks=pytest.mark.slow) for version in (128, 140, 153)]
 each_version = pytest.mark.parametrize("version", [*OLDER, 157])
@@ -18,16 +19,23 @@ REFLOWS, LEAKED = 1500, 40 * (3 << 20)
 EDGES_MS = 10  # the event around the timed call, and a sample at each end
 
 
+def shows_the_wait(path):
+    saved = SavedProfile(path)
+    asking = (t for t in saved.threads if any("askParent (" in each for each in t["stringTable"]))
+    stacks = (stack for thread in asking for stack in stack_texts(thread))
+    return any("pthread_cond_wait" in stack and "askParent (" in stack for stack in stacks)
+
+
 @pytest.fixture(scope="session")
 def troubled(tmp_path_factory):
     @cache
     def record(version):
         path = tmp_path_factory.mktemp("troubled") / "profile.json"
-        # Rarely, Firefox repeats a stack from just before a wait, and so never sees the caller.
-        for _ in range(3):
+        # One time in 20, Firefox repeats a stack from just before a wait, and never sees the wait.
+        for _ in range(4):
             path.unlink(missing_ok=True)
             truth = troubles.record(version, path, *["--features", "+memory"] * (version > 128))
-            if '"askParent (' in path.read_text():
+            if shows_the_wait(path):
                 break
         return truth
 

@@ -62,6 +62,20 @@ def test_a_peer_is_not_blamed_for_a_sliver_either(cli):
     assert (peer["thread"], peer["state"], peer["function"]) == ("GeckoMain", "blocked", None)
 
 
+def test_a_message_is_known_by_its_marker_when_firefox_repeats_an_earlier_stack(cli):
+    before = [script("ask"), "clock_gettime (in libc.so.6)"]
+    asks = steady(("Sleep", 10, 0), (before, 1, 0.4), (before, 400, 0), ("Sleep", 10, 0))
+    markers = [("LongTask", 10, 411, 1), (MESSAGE, 11, 411, 1)]
+    child = thread(samples=asks, markers=markers, pid=2, tid=2, processType="tab")
+    parent = thread(samples=steady(("Sleep", 11, 0), ([script("answer")], 400), ("Sleep", 10, 0)))
+    [stall] = [
+        s for s in report(cli, parent, processes=[process(child)])["stalls"] if s["tid"] == 2
+    ]
+    reply = stall["waiting_for"]
+    assert (stall["function"], stall["state"]) == (None, "blocked")
+    assert (reply["object"], reply["tid"], reply["function"]) == (MESSAGE, 1, "answer")
+
+
 def test_a_stall_of_many_small_parts_still_has_a_function(cli):
     parts = [([LOOP, script(f"task{n}")], 5 + (n == 7)) for n in range(20)]
     main = thread(samples=steady(*parts), markers=[("LongTask", 0, 101, 1)])
