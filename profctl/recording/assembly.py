@@ -114,7 +114,7 @@ def gather(
     notes = Provenance(backends=[each.name for each in backends])
     notes.target = state.label.partition(" (PID ")[0]
     notes.settings, notes.not_honoured = state.settings or {}, list(state.not_honoured)
-    parts = Parts(notes, span, state.paused)
+    parts = Parts(notes, span)
     for backend in backends:
         try:
             backend.add_part(parts)

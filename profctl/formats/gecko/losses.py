@@ -48,20 +48,23 @@ def pauses(process: GeckoProcess, offset: float) -> list[Window]:
     return found
 
 
-def drop_paused_samples(root: GeckoProcess, ends_paused: bool) -> None:
+def drop_paused_samples(root: GeckoProcess) -> None:
     """A child that connects to its parent during a pause is not paused, however old it is."""
-    # Unless the user paused, a pause with no end is only Firefox's own, to save.
-    asked = [pause for pause in pauses(root, 0) if ends_paused or pause.end < inf]
+
+    def has_heard(child: GeckoProcess, pause: Window) -> bool:
+        own = pauses(child, child.offset_ms(root))
+        return any(abs(each.start - pause.start) < _HEARING_MS for each in own)
+
+    # To save on a signal, the parent pauses only itself.
+    asked = [
+        pause
+        for pause in pauses(root, 0)
+        if pause.end < inf or any(has_heard(child, pause) for child in root.processes)
+    ]
     for child in root.processes:
         offset = child.offset_ms(root)
         life = Window(offset, (child.number("shutdownTime") or inf) + offset)
-        own = pauses(child, offset)
-        missed = [
-            pause
-            for pause in asked
-            if pause.overlap(life)
-            if not any(abs(each.start - pause.start) < _HEARING_MS for each in own)
-        ]
+        missed = [pause for pause in asked if pause.overlap(life) and not has_heard(child, pause)]
         for thread in child.threads if missed else ():
             samples = thread.get("samples")
             column = samples["schema"]["time"]

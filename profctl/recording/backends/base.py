@@ -34,7 +34,6 @@ class Parts:
 
     provenance: Provenance
     span: tuple[int, int] | None = None  # the only time that is wanted, by the monotonic clock
-    is_paused: bool = False  # by the user
     profile: Profile | None = None
     seen_names: set[str] = field(default_factory=set)
 

@@ -124,7 +124,14 @@ class DevToolsBackend(FirefoxBackend):
     def set_paused(self, paused: bool) -> None:
         with self.connect(may_open=True) as console:
             _require_active(console)
-            self._control(console, "Pause" if paused else "Resume")
+            if paused:
+                self._pause(console)
+            else:
+                self._control(console, "Resume")
+
+    def _pause(self, console: Console) -> None:
+        if not _status(console).paused:  # after a second pause, Firefox forgets the first's start
+            self._control(console, "Pause")
 
     def mark(self, text: str) -> bool:
         with self.connect(may_open=True) as console:
@@ -190,7 +197,7 @@ class DevToolsBackend(FirefoxBackend):
                 self.note_early_end("Something else stopped its profiler")
             else:
                 if not self.states.firefox.collected:
-                    self._control(console, "Pause")  # or saving would push out the oldest samples
+                    self._pause(console)  # or saving would push out the oldest samples
                     self._fetch(console)
                     self.note_collected()
                 self._control(console, "StopProfiler")

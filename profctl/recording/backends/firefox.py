@@ -134,7 +134,7 @@ class FirefoxBackend(Backend):
             for child in load(earlier, self.remarks).processes:
                 if pids.isdisjoint(thread.pid for thread in child.threads):
                     document.processes.append(child)
-        drop_paused_samples(document, parts.is_paused)
+        drop_paused_samples(document)
         parts.profile = to_profile(document)
         if parts.span:
             crop(document, Window(*(Mark.at(each).time_in(parts.profile) for each in parts.span)))

@@ -21,6 +21,12 @@ SETTINGS = [
     *("--interval", "2.5ms", "--buffer", "200MB"),
 ]
 CODE = '"); Services.startup.quit(3); ("\\ ${1} `\u2028</script> é'
+NEW_PROCESS = """async () => {
+  const kept = await ChromeUtils.ensureHeadlessContentProcess("inference");
+  const pid = kept.domProcess.osPid;
+  Services.wm.getMostRecentWindow("navigator:browser").keptProcess = kept;
+  return pid;
+}"""
 
 
 def in_browser(firefox, function, *arguments):
@@ -84,6 +90,18 @@ class TestControl:
             assert min(times) < marks["paused"] < marks["still paused"] < max(times)
         times = [time for thread in whole.threads for time in whole.sample_times(thread)]
         assert not [time for time in times if marks["paused"] < time < marks["still paused"]]
+
+    def test_a_process_that_starts_during_a_last_pause_has_no_samples_in_it(self, firefox):
+        profctl("start", firefox.pid, "--threads", "GeckoMain")
+        profctl("pause")
+        profctl("mark", "paused")
+        pid = in_browser(firefox, NEW_PROCESS)
+        profctl("pause")
+        profctl("stop", "-o", "p.json", "--no-symbols")
+        saved = SavedProfile("p.json")
+        assert pid in {thread["pid"] for thread in saved.threads}
+        times = [time for thread in saved.threads for time in saved.sample_times(thread)]
+        assert max(times) < saved.marks()["paused"]
 
     def test_only_restart_restarts_and_it_saves_first(self, firefox):
         begin = '() => Services.profiler.StartProfiler(2**24, 7, ["js"], ["Compositor"], 0, 0)'

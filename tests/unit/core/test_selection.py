@@ -55,15 +55,14 @@ def test_marks_suit_each_version(earlier, text_format):
 
 
 @pytest.mark.parametrize(
-    ("parents", "childs", "ends_paused", "kept"),
+    ("parents", "siblings", "childs", "kept"),
     [
-        ((5500, 8500), (None, 8499), False, [5, 9]),
-        ((5500, None), (8500, None), True, [5]),  # only `stop` paused it
-        ((5500, None), (None, None), True, [5]),
-        ((5500, None), (None, None), False, [5, 6, 7, 8, 9]),  # it went on while the parent saved
+        ((5500, 8500), (5501, 8501), (None, 8499), [5, 9]),
+        ((5500, None), (5501, None), (None, None), [5]),  # saved during the pause
+        ((5500, None), (None, None), (None, None), [5, 6, 7, 8, 9]),  # saved on a signal
     ],
 )
-def test_a_child_that_missed_a_pause_loses_its_samples_in_it(parents, childs, ends_paused, kept):
+def test_a_child_that_missed_a_pause_loses_its_samples_in_it(parents, siblings, childs, kept):
     def paused(start, end):
         return {"pausedRanges": [{"startTime": start, "endTime": end, "reason": "profiler-paused"}]}
 
@@ -74,7 +73,8 @@ def test_a_child_that_missed_a_pause_loses_its_samples_in_it(parents, childs, en
         profilingStartTime=1,  # it was launched long before it connected
         other=paused(*childs),
     )
-    profile = as_document(process(thread(), processes=[late], other=paused(*parents)))
-    drop_paused_samples(profile, ends_paused)
+    children = [late, process(thread(), other=paused(*siblings))]
+    profile = as_document(process(thread(), processes=children, other=paused(*parents)))
+    drop_paused_samples(profile)
     rows = profile.processes[0].threads[0].get("samples")["data"]
     assert [row[1] / 1000 for row in rows] == kept
