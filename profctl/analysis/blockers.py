@@ -46,6 +46,9 @@ class Blockers:
         stack = max(blocked, key=blocked.__getitem__)
         span = _longest_wait(samples, stack)
         found, peer = self._reason(thread, stack, span)
+        if found.kind == "ipc" and _is_unseen(thread, stack):  # all such waits share one stack
+            sent = self._sent(thread).covering(span)[-1]
+            blocked = blame.by_stack(samples.within(Window(sent.start, sent.end)), State.BLOCKED)
         same = _kind_of_wait(thread, stack)
         found.ms = round(
             sum(ms for s, ms in blocked.items() if _kind_of_wait(thread, s) == same), 3
@@ -85,7 +88,7 @@ class Blockers:
     def _unanswered(self, thread: Thread, stack: int, span: Window) -> str | None:
         """The label is also there while a thread answers. Only the sender has the marker."""
         sent = [marker.name for marker in self._sent(thread).covering(span)]
-        if thread.stacks.top(stack).function == UNSEEN_WAIT:
+        if _is_unseen(thread, stack):
             return sent[-1] if sent else None
         return next((message for message in _messages(thread, stack) if message in sent), None)
 
@@ -130,6 +133,10 @@ def _read_markers(thread: Thread, name: str) -> MarkerIndex:
 
 def _read_sent_messages(thread: Thread) -> MarkerIndex:
     return MarkerIndex(thread.markers(lambda name, _: bool(_MESSAGE.fullmatch(name))))
+
+
+def _is_unseen(thread: Thread, stack: int) -> bool:
+    return thread.stacks.top(stack).function == UNSEEN_WAIT
 
 
 def _messages(thread: Thread, stack: int) -> Iterator[str]:
