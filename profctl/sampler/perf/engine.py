@@ -255,6 +255,6 @@ class PerfEngine:
         for thread in self._tracks.threads.values():
             if thread.running_since is not None:  # its switch out may be among the lost
                 # If it is gone, its exit may be among those that another ring lost earlier.
-                is_alive = procfs.stat(thread.process.pid, thread.tid)
-                end = since if is_alive else self._blind_since
+                stat = procfs.stat(thread.process.pid, thread.tid)
+                end = since if stat and not stat.is_dead else self._blind_since
                 self._tracks.stop_running(thread, end, STILL_RUNNING)
