@@ -12,7 +12,6 @@ from profctl.profile.samples import Window
 PAUSE_REASON = "profiler-paused"
 # Without a wrap, a process's oldest data is some milliseconds younger than its profiler.
 _LEAST_LOSS_MS = 1000
-_HEARING_MS = 100  # a child that hears of a pause at all follows its parent within this
 
 
 class _PausedRange(msgspec.Struct, rename="camel"):
@@ -50,21 +49,14 @@ def pauses(process: GeckoProcess, offset: float) -> list[Window]:
 
 def drop_paused_samples(root: GeckoProcess) -> None:
     """A child that connects to its parent during a pause is not paused, however old it is."""
-
-    def has_heard(child: GeckoProcess, pause: Window) -> bool:
-        own = pauses(child, child.offset_ms(root))
-        return any(abs(each.start - pause.start) < _HEARING_MS for each in own)
-
+    heard = [pauses(child, child.offset_ms(root)) for child in root.processes]
     # To save on a signal, the parent pauses only itself.
-    asked = [
-        pause
-        for pause in pauses(root, 0)
-        if pause.end < inf or any(has_heard(child, pause) for child in root.processes)
-    ]
-    for child in root.processes:
+    is_shared = any(own and own[-1].end == inf for own in heard)
+    asked = [pause for pause in pauses(root, 0) if pause.end < inf or is_shared]
+    for child, own in zip(root.processes, heard, strict=True):
         offset = child.offset_ms(root)
         life = Window(offset, (child.number("shutdownTime") or inf) + offset)
-        missed = [pause for pause in asked if pause.overlap(life) and not has_heard(child, pause)]
+        missed = [p for p in asked if p.overlap(life) and not any(map(p.overlap, own))]
         for thread in child.threads if missed else ():
             samples = thread.get("samples")
             column = samples["schema"]["time"]

@@ -59,6 +59,7 @@ def test_marks_suit_each_version(earlier, text_format):
     [
         ((5500, 8500), (5501, 8501), (None, 8499), [5, 9]),
         ((5500, None), (5501, None), (None, None), [5]),  # saved during the pause
+        ((5500, None), (5501, None), (8500, None), [5, 6, 7, 8, 9]),  # its clock may be off
         ((5500, None), (None, None), (None, None), [5, 6, 7, 8, 9]),  # saved on a signal
     ],
 )
