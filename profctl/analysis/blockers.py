@@ -10,7 +10,7 @@ from profctl.analysis import blame
 from profctl.analysis.findings import WaitingFor
 from profctl.analysis.marker_index import MarkerIndex
 from profctl.profile.model import WAITED_FOR, Marker, Profile, Thread
-from profctl.profile.samples import ALL_TIME, Samples, State, Window
+from profctl.profile.samples import ALL_TIME, Samples, State, Window, edges
 from profctl.profile.stacks import UNSEEN_WAIT, Cause
 from profctl.profile.waits import system_call
 from profctl.settings.threads import MAIN_THREAD
@@ -47,8 +47,7 @@ class Blockers:
         span = _longest_wait(samples, stack)
         found, peer = self._reason(thread, stack, span)
         if found.kind == "ipc" and _is_unseen(thread, stack):  # all such waits share one stack
-            sent = self._sent(thread).covering(span)[-1]
-            blocked = blame.by_stack(samples.within(Window(sent.start, sent.end)), State.BLOCKED)
+            blocked = {stack: self._unseen_under(thread, samples, stack, found.object)}
         same = _kind_of_wait(thread, stack)
         found.ms = round(
             sum(ms for s, ms in blocked.items() if _kind_of_wait(thread, s) == same), 3
@@ -91,6 +90,17 @@ class Blockers:
         if _is_unseen(thread, stack):
             return sent[-1] if sent else None
         return next((message for message in _messages(thread, stack) if message in sent), None)
+
+    def _unseen_under(
+        self, thread: Thread, samples: Samples, stack: int, message: str | None
+    ) -> float:
+        """The milliseconds in such a stack while a message of that name was unanswered."""
+        stall = Window(samples.start, samples.end[-1])
+        sent = (each for each in self._sent(thread).all if each.name == message)
+        times = edges((each.start, each.end) for each in sent)
+        spans = filter(stall.overlap, map(Window, times[::2], times[1::2]))
+        parts = map(samples.within, spans)
+        return sum(blame.by_stack(part, State.BLOCKED).get(stack, 0.0) for part in parts)
 
     def _answerer(self, thread: Thread, message: str, span: Window) -> Thread | None:
         """By its own marker if IPC was recorded; else by its label; else by the protocol."""

@@ -64,16 +64,16 @@ def test_a_peer_is_not_blamed_for_a_sliver_either(cli):
 
 def test_a_message_is_known_by_its_marker_when_firefox_repeats_an_earlier_stack(cli):
     before = [script("ask"), "clock_gettime (in libc.so.6)"]
-    unrelated = [([script("other")], 5), (before, 1, 0.4), (before, 300, 0)]
-    asks = steady(("Sleep", 10, 0), (before, 1, 0.4), (before, 400, 0), *unrelated, ("Sleep", 9, 0))
-    markers = [("LongTask", 10, 717, 1), (MESSAGE, 11, 411, 1)]
+    waits = [[(before, 1, 0.4), (before, ms, 0), ([script("next")], 5)] for ms in (400, 300, 350)]
+    asks = steady(("Sleep", 10, 0), *waits[0], *waits[1], *waits[2][:2], ("Sleep", 9, 0))
+    markers = [("LongTask", 10, 1073, 1), (MESSAGE, 11, 411, 1), (MESSAGE, 723, 1073, 1)]
     child = thread(samples=asks, markers=markers, pid=2, tid=2, processType="tab")
     parent = thread(samples=steady(("Sleep", 11, 0), ([script("answer")], 400), ("Sleep", 10, 0)))
     [stall] = [
         s for s in report(cli, parent, processes=[process(child)])["stalls"] if s["tid"] == 2
     ]
     reply = stall["waiting_for"]
-    assert (stall["function"], stall["states_ms"]["blocked"], reply["ms"]) == (None, 700, 400)
+    assert (stall["function"], stall["states_ms"]["blocked"], reply["ms"]) == (None, 1050, 750)
     assert (reply["object"], reply["tid"], reply["function"]) == (MESSAGE, 1, "answer")
 
 
