@@ -26,6 +26,7 @@ _ANSWERS = {
     r"PBackground\w*::": "IPDL Background",
 }
 _KINDS = {"lock": "lock", "sleep": "sleep", "io": "file"}
+_FILE_IO = "FileIO"
 
 
 class Blockers:
@@ -45,13 +46,15 @@ class Blockers:
             return None
         stack = max(blocked, key=blocked.__getitem__)
         span = _longest_wait(samples, stack)
-        found, peer = self._reason(thread, stack, span)
-        if found.kind == "ipc" and _is_unseen(thread, stack):  # all such waits share one stack
-            blocked = {stack: self._unseen_under(thread, samples, stack, found.object)}
-        same = _kind_of_wait(thread, stack)
-        found.ms = round(
-            sum(ms for s, ms in blocked.items() if _kind_of_wait(thread, s) == same), 3
-        )
+        marker = self._marker_of_wait(thread, stack, span)
+        if marker:  # a stack does not tell files apart, and all unseen waits share one
+            span = Window(max(span.start, marker.start), min(span.end, marker.end))
+            ms = self._blocked_under(thread, samples, marker)
+        else:
+            same = _kind_of_wait(thread, stack)
+            ms = sum(ms for s, ms in blocked.items() if _kind_of_wait(thread, s) == same)
+        found, peer = self._reason(thread, stack, span, marker)
+        found.ms = round(ms, 3)
         if peer is None:
             return found
         theirs = self._samples(peer).within(span)
@@ -70,37 +73,35 @@ class Blockers:
             waiting_for=self.of(peer, theirs, (*chain, thread)) if goes_on else None,
         )
 
-    def _reason(self, thread: Thread, stack: int, span: Window) -> tuple[WaitingFor, Thread | None]:
-        if message := self._unanswered(thread, stack, span):
-            return WaitingFor("ipc", message, 0), self._answerer(thread, message, span)
+    def _reason(
+        self, thread: Thread, stack: int, span: Window, marker: Marker | None
+    ) -> tuple[WaitingFor, Thread | None]:
+        if marker and marker.name != _FILE_IO:
+            return WaitingFor("ipc", marker.name, 0), self._answerer(thread, marker.name, span)
         cause = thread.stacks.causes.get(stack) or Cause()
-        paths = (
-            each.payload.get("filename") for each in self._markers(thread, "FileIO").covering(span)
-        )
-        if path := cause.object if cause.is_disk else next(filter(None, paths), None):
+        if path := _path(marker) if marker else cause.is_disk and cause.object:
             return WaitingFor("file", str(path), 0), None
         waker = self._waker(thread, span, cause)
         kind = _KINDS.get(system_call(thread.stacks, stack) or "", "other")
         kind = "lock" if waker or cause.object.startswith("lock") else kind
         return WaitingFor(kind, cause.object or None, 0, cause.woken_by or None), waker
 
-    def _unanswered(self, thread: Thread, stack: int, span: Window) -> str | None:
-        """The label is also there while a thread answers. Only the sender has the marker."""
-        sent = [marker.name for marker in self._sent(thread).covering(span)]
-        if _is_unseen(thread, stack):
-            return sent[-1] if sent else None
-        return next((message for message in _messages(thread, stack) if message in sent), None)
+    def _marker_of_wait(self, thread: Thread, stack: int, span: Window) -> Marker | None:
+        """A message's label is also there while a thread answers. Only the sender has a marker."""
+        sent = self._sent(thread).covering(span)[::-1]
+        if not _is_unseen(thread, stack):
+            sent = [each for name in _messages(thread, stack) for each in sent if each.name == name]
+        is_named = thread.stacks.causes.get(stack, Cause()).is_disk
+        files = () if is_named else filter(_path, self._markers(thread, _FILE_IO).covering(span))
+        return next(iter([*sent, *files]), None)
 
-    def _unseen_under(
-        self, thread: Thread, samples: Samples, stack: int, message: str | None
-    ) -> float:
-        """The milliseconds in such a stack while a message of that name was unanswered."""
+    def _blocked_under(self, thread: Thread, samples: Samples, marker: Marker) -> float:
+        """The milliseconds blocked under any marker of the same message or file."""
         stall = Window(samples.start, samples.end[-1])
-        sent = (each for each in self._sent(thread).all if each.name == message)
-        times = edges((each.start, each.end) for each in sent)
-        spans = filter(stall.overlap, map(Window, times[::2], times[1::2]))
-        parts = map(samples.within, spans)
-        return sum(blame.by_stack(part, State.BLOCKED).get(stack, 0.0) for part in parts)
+        named = self._markers(thread, marker.name).overlapping(stall)
+        times = edges((each.start, each.end) for each in named if _path(each) == _path(marker))
+        parts = map(samples.within, map(Window, times[::2], times[1::2]))
+        return sum(sum(blame.by_stack(part, State.BLOCKED).values()) for part in parts)
 
     def _answerer(self, thread: Thread, message: str, span: Window) -> Thread | None:
         """By its own marker if IPC was recorded; else by its label; else by the protocol."""
@@ -143,6 +144,10 @@ def _read_markers(thread: Thread, name: str) -> MarkerIndex:
 
 def _read_sent_messages(thread: Thread) -> MarkerIndex:
     return MarkerIndex(thread.markers(lambda name, _: bool(_MESSAGE.fullmatch(name))))
+
+
+def _path(marker: Marker) -> object:
+    return marker.payload.get("filename")
 
 
 def _is_unseen(thread: Thread, stack: int) -> bool:

@@ -17,6 +17,10 @@ class MarkerIndex:
     def begun_in(self, span: Window) -> list[Marker]:
         return self.all[self._start.searchsorted(span.start) : self._after(span.end)]
 
+    def overlapping(self, span: Window) -> list[Marker]:
+        near = self.all[self._reached.searchsorted(span.start) : self._after(span.end)]
+        return [each for each in near if span.overlap(Window(each.start, each.end))]
+
     def covering(self, span: Window) -> list[Marker]:
         """Those that fill half of `span` or more."""
         middle = (span.start + span.end) / 2

@@ -62,9 +62,24 @@ def test_a_peer_is_not_blamed_for_a_sliver_either(cli):
     assert (peer["thread"], peer["state"], peer["function"]) == ("GeckoMain", "blocked", None)
 
 
+BEFORE_WAIT = [script("ask"), "clock_gettime (in libc.so.6)"]
+
+
+def unseen(ms):
+    return [(BEFORE_WAIT, 1, 0.4), (BEFORE_WAIT, ms, 0), ([script("next")], 5)]
+
+
+def waiting_for(cli, parts, markers, answers=(("Sleep", 10, 0),)):
+    stall = ("LongTask", 10, 10 + sum(part[1] for part in parts), 1)
+    samples = steady(("Sleep", 10, 0), *parts, ("Sleep", 9, 0))
+    child = thread(samples=samples, markers=[stall, *markers], pid=2, tid=2, processType="tab")
+    stalls = report(cli, thread(samples=steady(*answers)), processes=[process(child)])["stalls"]
+    [found] = (each["waiting_for"] for each in stalls if each["tid"] == 2)
+    return found
+
+
 def test_a_message_is_known_by_its_marker_when_firefox_repeats_an_earlier_stack(cli):
-    before = [script("ask"), "clock_gettime (in libc.so.6)"]
-    waits = [[(before, 1, 0.4), (before, ms, 0), ([script("next")], 5)] for ms in (400, 300, 350)]
+    waits = [unseen(ms) for ms in (400, 300, 350)]
     asks = steady(("Sleep", 10, 0), *waits[0], *waits[1], *waits[2][:2], ("Sleep", 9, 0))
     markers = [("LongTask", 10, 1073, 1), (MESSAGE, 11, 411, 1), (MESSAGE, 723, 1073, 1)]
     child = thread(samples=asks, markers=markers, pid=2, tid=2, processType="tab")
@@ -75,6 +90,33 @@ def test_a_message_is_known_by_its_marker_when_firefox_repeats_an_earlier_stack(
     reply = stall["waiting_for"]
     assert (stall["function"], stall["states_ms"]["blocked"], reply["ms"]) == (None, 1050, 750)
     assert (reply["object"], reply["tid"], reply["function"]) == (MESSAGE, 1, "answer")
+
+
+@pytest.mark.parametrize("is_seen", [True, False])
+def test_a_file_is_not_charged_with_the_wait_for_another(cli, is_seen):
+    def wait(ms):
+        return [("next", 1), (WRITE, ms, 0), ("next", 5)] if is_seen else unseen(ms)
+
+    markers = [
+        ("FileIO", start, end, 1, {"type": "FileIO", "filename": name, "operation": "write"})
+        for name, start, end in [("/a", 11, 411), ("/b", 417, 717), ("/a", 723, 1003)]
+    ]
+    found = waiting_for(cli, [*wait(400), *wait(300), *wait(280)], markers)
+    assert (found["kind"], found["object"], found["ms"]) == ("file", "/a", 680)
+
+
+@pytest.mark.parametrize(("seen_ms", "unseen_ms"), [(400, 350), (350, 400)])
+def test_a_messages_seen_and_unseen_waits_add_up(cli, seen_ms, unseen_ms):
+    parts = [*unseen(unseen_ms), ([script("ask"), MESSAGE, WAIT], seen_ms, 0), ("next", 5)]
+    markers = [(MESSAGE, 11, 11 + unseen_ms, 1), (MESSAGE, 16 + unseen_ms, 766, 1)]
+    found = waiting_for(cli, parts, markers)
+    assert (found["object"], found["ms"]) == (MESSAGE, 750)
+
+
+def test_a_peer_is_not_blamed_for_what_it_did_after_its_reply(cli):
+    answers = [("Sleep", 11, 0), ([script("answer")], 200), ([script("other")], 500)]
+    found = waiting_for(cli, unseen(700), [(MESSAGE, 11, 371, 1)], answers)
+    assert (found["ms"], found["function"]) == (360, "answer")
 
 
 def test_a_stall_of_many_small_parts_still_has_a_function(cli):
