@@ -1,7 +1,9 @@
 import pytest
 
+from profctl.analysis import blame
 from profctl.formats.gecko.losses import drop_paused_samples
 from profctl.formats.gecko.reader import to_profile
+from profctl.profile.samples import ALL_TIME, State
 from profctl.settings.settings import Settings
 from profctl.transform.marks import Mark, add_marks
 from profctl.transform.selection import keep_matching
@@ -54,6 +56,12 @@ def test_marks_suit_each_version(earlier, text_format):
     )
 
 
+def paused(*span, then=()):
+    spans = filter(None, [span, then])
+    ranges = [{"startTime": a, "endTime": b, "reason": "profiler-paused"} for a, b in spans]
+    return {"pausedRanges": ranges}
+
+
 @pytest.mark.parametrize(
     ("parents", "siblings", "childs", "kept"),
     [
@@ -64,9 +72,6 @@ def test_marks_suit_each_version(earlier, text_format):
     ],
 )
 def test_a_child_that_missed_a_pause_loses_its_samples_in_it(parents, siblings, childs, kept):
-    def paused(start, end):
-        return {"pausedRanges": [{"startTime": start, "endTime": end, "reason": "profiler-paused"}]}
-
     samples = [(stack, (time + 4) * 1000, *more) for stack, time, *more in steady(("work", 5))]
     late = process(
         thread(samples=samples),
@@ -79,3 +84,23 @@ def test_a_child_that_missed_a_pause_loses_its_samples_in_it(parents, siblings, 
     drop_paused_samples(profile)
     rows = profile.processes[0].threads[0].get("samples")["data"]
     assert [row[1] / 1000 for row in rows] == kept
+
+
+def test_a_child_that_exited_in_a_pause_does_not_make_a_save_by_signal_a_pause():
+    live = process(thread(samples=steady(("work", 9))), other=paused(1.2, 1.8))
+    exited = process(thread(), other=paused(1.2, None), shutdownTime=1.5)
+    pauses = paused(1.2, 1.8, then=(5.5, None))
+    profile = as_document(process(thread(), processes=[live, exited], other=pauses))
+    drop_paused_samples(profile)
+    assert len(profile.processes[0].threads[0].get("samples")["data"]) == 9
+
+
+def test_a_missed_pause_is_not_lent_to_the_wait_around_it():
+    wait = "pthread_cond_wait (in libc.so.6)"
+    samples = steady((wait, 1000, 0), ("work", 2990), (wait, 1010, 0))
+    late = process(thread(samples=samples, pid=2, tid=2), other=paused(None, 4000))
+    profile = as_document(process(thread(), processes=[late], other=paused(1000, 4000)))
+    drop_paused_samples(profile)
+    [child] = (each for each in to_profile(profile).threads if each.tid == 2)
+    blocked = blame.by_stack(child.samples(ALL_TIME), State.BLOCKED)
+    assert sum(blocked.values()) == pytest.approx(2000, abs=1)
