@@ -1,7 +1,8 @@
 """From a blocked thread to what it waited for, and on to whatever held that up."""
 
 import re
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cache
 from itertools import islice
@@ -26,7 +27,6 @@ _ANSWERS = {
     r"PBackground\w*::": "IPDL Background",
 }
 _KINDS = {"lock": "lock", "sleep": "sleep", "io": "file"}
-_FILE_IO = "FileIO"
 
 
 class Blockers:
@@ -46,15 +46,18 @@ class Blockers:
             return None
         stack = max(blocked, key=blocked.__getitem__)
         span = _longest_wait(samples, stack)
-        marker = self._marker_of_wait(thread, stack, span)
-        if marker:  # a stack does not tell files apart, and all unseen waits share one
-            span = Window(max(span.start, marker.start), min(span.end, marker.end))
-            ms = self._blocked_under(thread, samples, marker)
+        if message := self._unanswered(thread, stack, span):
+            span = Window(max(span.start, message.start), min(span.end, message.end))
+            found = WaitingFor("ipc", message.name, self._waited(thread, samples, message.name))
+            peer = self._answerer(thread, message.name, span)
+        elif file := self._marked_file(thread, samples, stack, span):
+            return file
         else:
             same = _kind_of_wait(thread, stack)
-            ms = sum(ms for s, ms in blocked.items() if _kind_of_wait(thread, s) == same)
-        found, peer = self._reason(thread, stack, span, marker)
-        found.ms = round(ms, 3)
+            found, peer = self._reason(thread, stack, span)
+            found.ms = round(
+                sum(ms for s, ms in blocked.items() if _kind_of_wait(thread, s) == same), 3
+            )
         if peer is None:
             return found
         theirs = self._samples(peer).within(span)
@@ -73,35 +76,49 @@ class Blockers:
             waiting_for=self.of(peer, theirs, (*chain, thread)) if goes_on else None,
         )
 
-    def _reason(
-        self, thread: Thread, stack: int, span: Window, marker: Marker | None
-    ) -> tuple[WaitingFor, Thread | None]:
-        if marker and marker.name != _FILE_IO:
-            return WaitingFor("ipc", marker.name, 0), self._answerer(thread, marker.name, span)
+    def _reason(self, thread: Thread, stack: int, span: Window) -> tuple[WaitingFor, Thread | None]:
         cause = thread.stacks.causes.get(stack) or Cause()
-        if path := _path(marker) if marker else cause.is_disk and cause.object:
-            return WaitingFor("file", str(path), 0), None
+        if cause.is_disk and cause.object:
+            return WaitingFor("file", cause.object, 0), None
         waker = self._waker(thread, span, cause)
         kind = _KINDS.get(system_call(thread.stacks, stack) or "", "other")
         kind = "lock" if waker or cause.object.startswith("lock") else kind
         return WaitingFor(kind, cause.object or None, 0, cause.woken_by or None), waker
 
-    def _marker_of_wait(self, thread: Thread, stack: int, span: Window) -> Marker | None:
-        """A message's label is also there while a thread answers. Only the sender has a marker."""
+    def _unanswered(self, thread: Thread, stack: int, span: Window) -> Marker | None:
+        """The label is also there while a thread answers. Only the sender has the marker."""
         sent = self._sent(thread).covering(span)[::-1]
         if not _is_unseen(thread, stack):
             sent = [each for name in _messages(thread, stack) for each in sent if each.name == name]
-        is_named = thread.stacks.causes.get(stack, Cause()).is_disk
-        files = () if is_named else filter(_path, self._markers(thread, _FILE_IO).covering(span))
-        return next(iter([*sent, *files]), None)
+        return next(iter(sent), None)
 
-    def _blocked_under(self, thread: Thread, samples: Samples, marker: Marker) -> float:
-        """The milliseconds blocked under any marker of the same message or file."""
-        stall = Window(samples.start, samples.end[-1])
-        named = self._markers(thread, marker.name).overlapping(stall)
-        times = edges((each.start, each.end) for each in named if _path(each) == _path(marker))
-        parts = map(samples.within, map(Window, times[::2], times[1::2]))
-        return sum(sum(blame.by_stack(part, State.BLOCKED).values()) for part in parts)
+    def _waited(self, thread: Thread, samples: Samples, message: str) -> float:
+        """All unseen waits share one stack, so only its markers tell which were for a message."""
+        sent = (each for each in _during(self._sent(thread), samples) if each.name == message)
+        unseen = (ms for s, ms in _blocked_under(sent, samples) if _is_unseen(thread, s))
+        blocked = blame.by_stack(samples, State.BLOCKED)
+        seen = (ms for s, ms in blocked.items() if message in _messages(thread, s))
+        return round(sum(seen) + sum(unseen), 3)
+
+    def _marked_file(
+        self, thread: Thread, samples: Samples, stack: int, span: Window
+    ) -> WaitingFor | None:
+        """The file that held the thread up the most. Firefox's stacks do not tell files apart."""
+        markers = self._markers(thread, "FileIO")
+        if thread.stacks.causes.get(stack, Cause()).is_disk or not any(
+            each.payload.get("filename") for each in markers.covering(span)
+        ):
+            return None
+        by_path = defaultdict(list)
+        for each in _during(markers, samples):
+            if path := each.payload.get("filename"):
+                by_path[str(path)].append(each)
+        totals = (
+            (sum(ms for _, ms in _blocked_under(uses, samples)), path)
+            for path, uses in by_path.items()
+        )
+        ms, path = max(totals, default=(0.0, ""))
+        return WaitingFor("file", path, round(ms, 3)) if ms else None
 
     def _answerer(self, thread: Thread, message: str, span: Window) -> Thread | None:
         """By its own marker if IPC was recorded; else by its label; else by the protocol."""
@@ -146,8 +163,15 @@ def _read_sent_messages(thread: Thread) -> MarkerIndex:
     return MarkerIndex(thread.markers(lambda name, _: bool(_MESSAGE.fullmatch(name))))
 
 
-def _path(marker: Marker) -> object:
-    return marker.payload.get("filename")
+def _during(markers: MarkerIndex, samples: Samples) -> list[Marker]:
+    return markers.overlapping(Window(samples.start, samples.end[-1]))
+
+
+def _blocked_under(markers: Iterable[Marker], samples: Samples) -> Iterator[tuple[int, float]]:
+    """Stacks, and the milliseconds that they were blocked under these markers."""
+    times = edges((each.start, each.end) for each in markers)
+    for span in map(Window, times[::2], times[1::2]):
+        yield from blame.by_stack(samples.within(span), State.BLOCKED).items()
 
 
 def _is_unseen(thread: Thread, stack: int) -> bool:

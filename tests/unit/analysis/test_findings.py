@@ -93,16 +93,16 @@ def test_a_message_is_known_by_its_marker_when_firefox_repeats_an_earlier_stack(
 
 
 @pytest.mark.parametrize("is_seen", [True, False])
-def test_a_file_is_not_charged_with_the_wait_for_another(cli, is_seen):
+def test_the_file_with_the_most_waiting_is_charged_with_its_own_alone(cli, is_seen):
     def wait(ms):
         return [("next", 1), (WRITE, ms, 0), ("next", 5)] if is_seen else unseen(ms)
 
     markers = [
         ("FileIO", start, end, 1, {"type": "FileIO", "filename": name, "operation": "write"})
-        for name, start, end in [("/a", 11, 411), ("/b", 417, 717), ("/a", 723, 1003)]
+        for name, start, end in [("/b", 11, 411), ("/a", 417, 717), ("/a", 723, 1003)]
     ]
     found = waiting_for(cli, [*wait(400), *wait(300), *wait(280)], markers)
-    assert (found["kind"], found["object"], found["ms"]) == ("file", "/a", 680)
+    assert (found["kind"], found["object"], found["ms"]) == ("file", "/a", 580)
 
 
 @pytest.mark.parametrize(("seen_ms", "unseen_ms"), [(400, 350), (350, 400)])
@@ -111,6 +111,13 @@ def test_a_messages_seen_and_unseen_waits_add_up(cli, seen_ms, unseen_ms):
     markers = [(MESSAGE, 11, 11 + unseen_ms, 1), (MESSAGE, 16 + unseen_ms, 766, 1)]
     found = waiting_for(cli, parts, markers)
     assert (found["object"], found["ms"]) == (MESSAGE, 750)
+
+
+def test_messages_shorter_than_a_sample_keep_their_time(cli):
+    asks = [script("ask"), MESSAGE, WAIT]
+    brief = [(MESSAGE, 310.1 + ms, 310.6 + ms, 1) for ms in range(200)]
+    found = waiting_for(cli, [(asks, 300, 0), (asks, 200, 0.5)], [(MESSAGE, 10, 310, 1), *brief])
+    assert found["ms"] == 300 + 200 * 0.5
 
 
 def test_a_peer_is_not_blamed_for_what_it_did_after_its_reply(cli):
