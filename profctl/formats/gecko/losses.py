@@ -51,28 +51,28 @@ def drop_paused_samples(root: GeckoProcess) -> None:
     """A child that connects to its parent during a pause is not paused, however old it is."""
     heard = [pauses(child, child.offset_ms(root)) for child in root.processes]
     # To save on a signal, the parent pauses only itself. A child that exits never resumes.
-    is_shared = any(
-        own and own[-1].end == inf and not child.number("shutdownTime")
-        for child, own in zip(root.processes, heard, strict=True)
-    )
+    resumed = max((pause.end for pause in pauses(root, 0) if pause.end < inf), default=-inf)
+    is_shared = any(own and own[-1].end == inf and own[-1].start > resumed for own in heard)
     asked = [pause for pause in pauses(root, 0) if pause.end < inf or is_shared]
     for child, own in zip(root.processes, heard, strict=True):
         offset = child.offset_ms(root)
         life = Window(offset, (child.number("shutdownTime") or inf) + offset)
         missed = [p for p in asked if p.overlap(life) and not any(map(p.overlap, own))]
-        for start, end in missed:
-            _pause(child, Window(start - offset, end - offset))
+        if missed:
+            _pause(child, [Window(start - offset, end - offset) for start, end in missed])
 
 
-def _pause(process: GeckoProcess, span: Window) -> None:
-    """Without the range, a reader would lend the time to the stack on both sides of it."""
-    added = _PausedRange(span.start, span.end if span.end < inf else None)
+def _pause(process: GeckoProcess, spans: list[Window]) -> None:
+    """Without the ranges, a reader would lend their time to the stack on both sides."""
+    added = [_PausedRange(start, end if end < inf else None) for start, end in spans]
     ranges = process.optional("pausedRanges", list[Any]) or []
-    process.other["pausedRanges"] = [*ranges, msgspec.to_builtins(added)]
+    process.other["pausedRanges"] = ranges + msgspec.to_builtins(added)
     for thread in process.threads:
         samples = thread.get("samples")
         time = samples["schema"]["time"]
-        samples["data"] = [row for row in samples["data"] if not span.start < row[time] < span.end]
+        samples["data"] = [
+            row for row in samples["data"] if not any(a < row[time] < b for a, b in spans)
+        ]
         thread.set("samples", samples)
 
 

@@ -86,13 +86,14 @@ def test_a_child_that_missed_a_pause_loses_its_samples_in_it(parents, siblings, 
     assert [row[1] / 1000 for row in rows] == kept
 
 
-def test_a_child_that_exited_in_a_pause_does_not_make_a_save_by_signal_a_pause():
+@pytest.mark.parametrize(("since", "kept"), [(1.2, 9), (5.5, 5)])
+def test_a_child_that_exited_while_paused_tells_only_of_that_pause(since, kept):
     live = process(thread(samples=steady(("work", 9))), other=paused(1.2, 1.8))
-    exited = process(thread(), other=paused(1.2, None), shutdownTime=1.5)
+    exited = process(thread(), other=paused(since, None), shutdownTime=since + 0.3)
     pauses = paused(1.2, 1.8, then=(5.5, None))
     profile = as_document(process(thread(), processes=[live, exited], other=pauses))
     drop_paused_samples(profile)
-    assert len(profile.processes[0].threads[0].get("samples")["data"]) == 9
+    assert len(profile.processes[0].threads[0].get("samples")["data"]) == kept
 
 
 def test_a_missed_pause_is_not_lent_to_the_wait_around_it():
@@ -103,4 +104,4 @@ def test_a_missed_pause_is_not_lent_to_the_wait_around_it():
     drop_paused_samples(profile)
     [child] = (each for each in to_profile(profile).threads if each.tid == 2)
     blocked = blame.by_stack(child.samples(ALL_TIME), State.BLOCKED)
-    assert sum(blocked.values()) == pytest.approx(2000, abs=1)
+    assert sum(blocked.values()) == 1000 + 1001  # the sample at the resume counts too
