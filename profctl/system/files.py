@@ -49,8 +49,10 @@ def atomic_write(path: Path, force: bool = True, durable: bool = True) -> Iterat
                 file.flush()
                 if durable:
                     os.fsync(file.fileno())
-                if nameless:
-                    _name(nameless, partial)
+                if nameless and _link(nameless, path):
+                    return
+                if nameless and not _link(nameless, partial):
+                    _copy(nameless, partial)
             if force:
                 os.replace(partial, path)
             else:
@@ -72,15 +74,20 @@ def _open_nameless(folder: Path) -> int | None:
     return None
 
 
-def _name(nameless: int, path: Path) -> None:
+def _link(nameless: int, path: Path) -> bool:
+    try:  # Python follows the link only with a `src_dir_fd`
+        os.link(f"{_OPEN_FILES}/{nameless}", path, src_dir_fd=nameless)
+    except OSError:  # the name is taken, or a security policy forbids links
+        return False
+    return True
+
+
+def _copy(nameless: int, path: Path) -> None:
     source = f"{_OPEN_FILES}/{nameless}"
-    try:
-        os.link(source, path, src_dir_fd=nameless)  # Python follows the link only with this
-    except OSError:  # a security policy may forbid links
-        with open(source, "rb") as file, open(os.open(path, _NEW, 0o600), "wb") as copy:
-            shutil.copyfileobj(file, copy)
-            copy.flush()
-            os.fsync(copy.fileno())
+    with open(source, "rb") as file, open(os.open(path, _NEW, 0o600), "wb") as copy:
+        shutil.copyfileobj(file, copy)
+        copy.flush()
+        os.fsync(copy.fileno())
 
 
 def _place_new(partial: Path, path: Path) -> None:
