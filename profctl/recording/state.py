@@ -192,4 +192,9 @@ def folder_for(target: Target) -> Path:
 def exclusive(folder: Path, timeout: float) -> Iterator[StoredRecording | None]:
     """What is in `folder`, with no other profctl working on it."""
     with locked(folder.with_name(f"{folder.name}.lock"), timeout):
-        yield StoredRecording.read(folder)
+        if (recording := StoredRecording.read(folder)) is None:
+            with suppress(OSError):  # what a kill left before the first state, or after the last
+                for partial in folder.glob(".*.part"):
+                    partial.unlink()
+                folder.rmdir()
+        yield recording

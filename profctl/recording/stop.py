@@ -36,7 +36,8 @@ def finish(recording: StoredRecording, saving: Saving, remarks: Remarks, timeout
     state = recording.state
     if state.phase == "saved":
         discard(recording, remarks, timeout)
-        raise NotRecording(f"That recording was already saved as {state.saved_as}.")
+        fate = f"was already saved as {state.saved_as}" if state.saved_as else "had already ended"
+        raise NotRecording(f"That recording {fate}.")
     if recording.is_adopted:
         remarks.note("profctl did not begin this recording, so it is saved unfiltered.")
     recording.make_room(saving.output)
@@ -62,10 +63,8 @@ def finish(recording: StoredRecording, saving: Saving, remarks: Remarks, timeout
         kept = f"The recording is kept in {' and '.join(folders)}"
         again = "" if "profctl stop" in error.fix else ", and `profctl stop` can be run again"
         raise ProfctlError(error.cause, f"{error.fix} {kept}{again}.") from error
-    state.phase, state.saved_as = "saved", str(saved.path.absolute())
+    state.saved_as = str(saved.path.absolute())
     _log.debug("Saved %s", state.saved_as)
-    with suppress(ProfctlError):
-        recording.save()
     discard(recording, remarks, timeout)
     return saved
 
@@ -111,6 +110,9 @@ def _halt(backends: list[Backend]) -> ProfctlError | None:
 
 def discard(recording: StoredRecording, remarks: Remarks, timeout: float) -> None:
     """Only for a recording that is saved, or that holds nothing."""
+    recording.state.phase = "saved"  # after a kill, what is left of it is not saved again
+    with suppress(ProfctlError, OSError):
+        recording.save()
     released = True
     for backend in recording.backends(remarks, timeout):
         _log.debug("Releasing the %s backend", backend.name)

@@ -104,6 +104,37 @@ def is_whole_json(file):
         return json.load(file)
 
 
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+@pytest.mark.parametrize(("command", "last"), [("start", "os.link"), ("stop", "os.rmdir")])
+def test_stop_removes_a_folder_that_a_kill_left_without_a_state(command, last):
+    def hook(event, arguments):
+        folders = [Path(each) for each in leftovers()] if event == last else []
+        if any(each.is_dir() and not any(each.glob("[!.]*")) for each in folders):
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    with running(["sleep", "600"], handshake=False) as target:
+        if command == "stop":
+            profctl("start", target.pid)
+        assert forked(command, target.pid, hook=hook)[0] == -signal.SIGKILL
+        [folder] = filter(os.path.isdir, leftovers())
+        Path(folder, ".profctl-00.part").touch()  # as on a file system without nameless files
+        assert "is not being recorded" in profctl("stop", target.pid, expect=1).stderr
+        assert leftovers() == []
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_stop_removes_what_a_watch_was_removing_when_it_was_killed():
+    def hook(event, arguments):
+        if event == "os.rmdir" and str(arguments[0]).endswith("/sampler"):
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    with running(["sleep", "600"], handshake=False) as target:
+        watch = ("watch", target.pid, "-o", "captures", "--duration", "100ms")
+        assert forked(*watch, hook=hook)[0] == -signal.SIGKILL
+        assert "had already ended" in profctl("stop", target.pid, expect=1).stderr
+        assert leftovers() == []
+
+
 @pytest.fixture(scope="class")
 def firefox():
     with launch(157, devtools=True) as firefox:
