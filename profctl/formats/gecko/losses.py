@@ -32,13 +32,19 @@ class _ProfilingLog(msgspec.Struct, rename="camel"):
     buffer_global_controller: _Buffer = msgspec.field(default_factory=_Buffer)
 
 
+def _ranges(process: GeckoProcess) -> list[_PausedRange]:
+    """One has no start if the buffer has wrapped since, or the process missed it."""
+    ranges = process.optional("pausedRanges", list[_PausedRange]) or []
+    return [each for each in ranges if each.reason == PAUSE_REASON]
+
+
 def pauses(process: GeckoProcess, offset: float) -> list[Window]:
     """When this process's profiler was paused, `offset` later; sorted and apart."""
     found: list[Window] = []
     for start, end in sorted(
         (each.start_time + offset, (each.end_time or inf) + offset)
-        for each in process.optional("pausedRanges", list[_PausedRange]) or []
-        if each.reason == PAUSE_REASON and each.start_time is not None
+        for each in _ranges(process)
+        if each.start_time is not None
     ):
         if found and start <= found[-1].end:
             found[-1] = Window(found[-1].start, max(end, found[-1].end))
@@ -51,7 +57,7 @@ def drop_paused_samples(root: GeckoProcess) -> None:
     """A child that connects to its parent during a pause is not paused, however old it is."""
     heard = [pauses(child, child.offset_ms(root)) for child in root.processes]
     # To save on a signal, the parent pauses only itself. A child that exits never resumes.
-    resumed = max((pause.end for pause in pauses(root, 0) if pause.end < inf), default=-inf)
+    resumed = max((each.end_time for each in _ranges(root) if each.end_time), default=-inf)
     is_shared = any(own and own[-1].end == inf and own[-1].start > resumed for own in heard)
     asked = [pause for pause in pauses(root, 0) if pause.end < inf or is_shared]
     for child, own in zip(root.processes, heard, strict=True):

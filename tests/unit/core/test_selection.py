@@ -86,11 +86,11 @@ def test_a_child_that_missed_a_pause_loses_its_samples_in_it(parents, siblings, 
     assert [row[1] / 1000 for row in rows] == kept
 
 
-@pytest.mark.parametrize(("since", "kept"), [(1.2, 9), (5.5, 5)])
-def test_a_child_that_exited_while_paused_tells_only_of_that_pause(since, kept):
+@pytest.mark.parametrize(("first", "since", "kept"), [(1.2, 1.2, 9), (None, 1.2, 9), (1.2, 5.5, 5)])
+def test_a_child_that_exited_while_paused_tells_only_of_that_pause(first, since, kept):
     live = process(thread(samples=steady(("work", 9))), other=paused(1.2, 1.8))
     exited = process(thread(), other=paused(since, None), shutdownTime=since + 0.3)
-    pauses = paused(1.2, 1.8, then=(5.5, None))
+    pauses = paused(first, 1.8, then=(5.5, None))
     profile = as_document(process(thread(), processes=[live, exited], other=pauses))
     drop_paused_samples(profile)
     assert len(profile.processes[0].threads[0].get("samples")["data"]) == kept
