@@ -65,6 +65,7 @@ def finish(recording: StoredRecording, saving: Saving, remarks: Remarks, timeout
         raise ProfctlError(error.cause, f"{error.fix} {kept}{again}.") from error
     state.saved_as = str(saved.path.absolute())
     _log.debug("Saved %s", state.saved_as)
+    _mark_ended(recording)
     discard(recording, remarks, timeout)
     return saved
 
@@ -110,9 +111,6 @@ def _halt(backends: list[Backend]) -> ProfctlError | None:
 
 def discard(recording: StoredRecording, remarks: Remarks, timeout: float) -> None:
     """Only for a recording that is saved, or that holds nothing."""
-    recording.state.phase = "saved"  # after a kill, what is left of it is not saved again
-    with suppress(ProfctlError, OSError):
-        recording.save()
     released = True
     for backend in recording.backends(remarks, timeout):
         _log.debug("Releasing the %s backend", backend.name)
@@ -123,4 +121,13 @@ def discard(recording: StoredRecording, remarks: Remarks, timeout: float) -> Non
             released = False
     if released:
         _log.debug("Removing %s", recording.folder)
+        _mark_ended(recording)
         recording.remove()
+
+
+def _mark_ended(recording: StoredRecording) -> None:
+    """So that what a kill leaves of it is not saved again."""
+    if recording.state.phase != "saved":
+        recording.state.phase = "saved"
+        with suppress(ProfctlError, OSError):
+            recording.save()
