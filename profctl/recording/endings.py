@@ -1,12 +1,14 @@
 """Says how the target ended, and names the children that died and took Firefox's part with them."""
 
 import signal
+from math import inf
 
 from profctl.profile.model import Marker, Profile, ProfiledProcess, Thread
 from profctl.profile.provenance import Provenance
+from profctl.system.gecko_children import is_orderly_exit
 
 _HELPERS = ("default", "forkserver")  # Firefox does not profile them
-_WITH_THE_PARENT_MS = 100  # its children end when it does
+_TOGETHER_MS = 100  # such as a parent and the children that end when it does
 
 
 def how(status: int | None) -> str:
@@ -24,11 +26,14 @@ def note_endings(
     """`sampled` has been merged into `profile`."""
     target, kept = sampled.processes[0], set(profile.threads)
     has_firefox = any(thread.engine is None for thread in kept)
-    last = _main(target)
-    until = last.died - _WITH_THE_PARENT_MS if last and last.died is not None else float("inf")
+    until = _end([target])
+    quitting = _end([each for each in sampled.processes if each.kind == "tab"])
     for process in sampled.processes:
         thread, status = _main(process), process.exit_status
-        if thread is None or thread.died is None or status == 0:
+        if thread is None or thread.died is None or is_orderly_exit(process.kind, status):
+            continue
+        # Without a status, the order tells: a Firefox that quits ends its tabs first.
+        if status is None and process.kind != "tab" and thread.died >= quitting:
             continue
         if status and thread in kept:
             data = {"type": "Text", "name": how(status)}
@@ -45,6 +50,12 @@ def note_endings(
             )
             if status or is_lost:
                 notes.endings.append(f"The {process.kind} process {thread.pid} {how(status)}.")
+
+
+def _end(processes: list[ProfiledProcess]) -> float:
+    """A little before the last of them ended, or infinity if one lives on."""
+    threads = filter(None, map(_main, processes))
+    return max((inf if t.died is None else t.died for t in threads), default=inf) - _TOGETHER_MS
 
 
 def _main(process: ProfiledProcess) -> Thread | None:

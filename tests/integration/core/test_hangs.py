@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from profctl.system import procfs
-from support.processes import profctl, profctl_json, until
+from support.processes import is_gone, profctl, profctl_json, until
 from support.sampling import let_run, tracks
 from support.saved import SavedProfile, leftovers
 from support.stalling import STALLS, stalling_firefox, watching
@@ -98,6 +98,23 @@ def test_a_hang_is_captured_while_it_lasts_and_again_when_it_ends():
         killed = watch.next()
         assert (killed["pid"], killed["what"]) == (firefox.tab, "was killed by SIGKILL")
         assert watch.finish() == []
+
+
+def test_the_way_firefox_ends_a_helper_is_no_event_and_no_loss():
+    def decoder():
+        children = psutil.Process(firefox.pid).children(recursive=True)
+        return next((each for each in children if each.cmdline()[-1:] == ["rdd"]), None)
+
+    with stalling_firefox() as firefox:
+        helper = until(decoder, "the media decoder")
+        with watching(firefox.pid, "--on", "exit", *QUICK) as watch:
+            helper.terminate()
+            until(lambda: is_gone(helper), "the decoder to end")
+            firefox.signal_tab(signal.SIGTERM)
+            (event,) = [watch.next(), *watch.finish()]
+    assert (event["pid"], event["what"]) == (firefox.tab, "was killed by SIGTERM")
+    caveats = profctl_json("report", event["path"])["caveats"]
+    assert str(helper.pid) not in " ".join(c["text"] for c in caveats if "process" in c["kind"])
 
 
 def test_capture_and_stop_save_what_they_can_and_name_the_rest():

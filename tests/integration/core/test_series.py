@@ -104,6 +104,7 @@ def test_two_pages_in_firefox_agree_with_their_own_clocks():
         result = profctl_json("compare", *flags, *map(shlex.join, pages))
     assert (result["verdict"], result["after"]["build"][:11]) == ("inconclusive", "Firefox 157")
     for side in ("before", "after"):
+        assert result[side]["partial"] == []
         clocks = compared.clocks(load(Path(side, "run-001.json.gz"), Remarks()))
         found = {row["name"]: row[f"{side}_ms"] for row in result["functions"]}
         # A sample may fall on either side of a call's end, so each is held against the whole.
