@@ -33,7 +33,7 @@ def note_endings(
         if thread is None or thread.died is None or is_orderly_exit(process.kind, status):
             continue
         # Without a status, the order tells: a Firefox that quits ends its tabs first.
-        if status is None and process.kind != "tab" and thread.died >= quitting:
+        if status is None and process.kind != "tab" and thread.died >= quitting and until < inf:
             continue
         if status and thread in kept:
             data = {"type": "Text", "name": how(status)}

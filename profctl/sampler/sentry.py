@@ -72,13 +72,12 @@ class Sentry:
     def ended(self, process: TrackedProcess) -> None:
         self._launched.discard(process)
         status, is_target = process.info.exit_status, process.pid == self._tracks.job.pid
-        is_orderly = is_orderly_exit(process.info.kind, status)
         for posts in (each for each in self._posts.values() if process in each):
             # A Firefox child that ends in good order was writing out its profile.
-            self._leave(posts, process, is_orderly and not is_target and self._tracks.job.gecko)
+            self._leave(posts, process, status == 0 and not is_target and self._tracks.job.gecko)
         # Any program's helpers may fail as a matter of course, but Firefox's do not.
         may_fail = not (is_target or (self._tracks.job.gecko and process.info.has_threads))
-        if not is_orderly and not (may_fail and (status or 0) >= 0):
+        if not is_orderly_exit(process.info.kind, status) and not (may_fail and (status or 0) >= 0):
             now = time.monotonic_ns()
             self._send(Alarm(next(self._numbers), EXIT, process.info.ids, now, now, status))
 

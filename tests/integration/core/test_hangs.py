@@ -1,5 +1,7 @@
 """Stalls, hangs and deaths in a real Firefox: `watch`, `capture` and `stop`."""
 
+import platform
+import re
 import signal
 from pathlib import Path
 
@@ -14,6 +16,7 @@ from support.stalling import STALLS, stalling_firefox, watching
 
 QUICK = ("--before", "500ms", "--after", "100ms", "--cooldown", "0")
 SLOW = pytest.mark.slow
+KERNEL = tuple(map(int, re.findall(r"\d+", platform.release())[:2]))
 
 
 def planted(watch, firefox, name, ms=700):
@@ -100,10 +103,13 @@ def test_a_hang_is_captured_while_it_lasts_and_again_when_it_ends():
         assert watch.finish() == []
 
 
+@pytest.mark.skipif(KERNEL < (6, 15), reason="the exit status is lost once the parent collects it")
 def test_the_way_firefox_ends_a_helper_is_no_event_and_no_loss():
     def decoder():
         children = psutil.Process(firefox.pid).children(recursive=True)
-        return next((each for each in children if each.cmdline()[-1:] == ["rdd"]), None)
+        return next(
+            (each for each in children if procfs.gecko_process_type(each.pid) == "rdd"), None
+        )
 
     with stalling_firefox() as firefox:
         helper = until(decoder, "the media decoder")

@@ -16,6 +16,15 @@ def process(pid, kind, died, status=0, engine="perf"):
     return made
 
 
+def noted(child, parent_died):
+    processes = [process(1, "default", parent_died), process(2, "tab", 6500), child]
+    threads, notes = process(1, "default", None, engine=None).threads + child.threads, Provenance()
+    note_endings(
+        SimpleNamespace(threads=threads), SimpleNamespace(processes=processes), notes, True
+    )
+    return notes.endings, notes.missing_processes
+
+
 @pytest.mark.parametrize(
     ("kind", "died", "status", "told"),
     [
@@ -30,11 +39,10 @@ def process(pid, kind, died, status=0, engine="perf"):
 )
 def test_a_child_that_gave_no_profile_before_firefox_quit(kind, died, status, told):
     """As in a real quit: the last tab ends, then the helpers, and the parent once it has saved."""
-    child, notes = process(3, kind, died, status), Provenance()
-    sampled = SimpleNamespace(
-        processes=[process(1, "default", 7500), process(2, "tab", 6500), child]
-    )
-    own = process(1, "default", None, engine=None)
-    note_endings(SimpleNamespace(threads=own.threads + child.threads), sampled, notes, True)
     expected = ([f"The {kind} process 3 {told}."], [3]) if told else ([], [])
-    assert (notes.endings, notes.missing_processes) == expected
+    assert noted(process(3, kind, died, status), parent_died=7500) == expected
+
+
+def test_closed_tabs_are_no_quit():
+    ended = (["The rdd process 3 ended."], [3])
+    assert noted(process(3, "rdd", 6700, None), parent_died=None) == ended
