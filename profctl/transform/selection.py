@@ -3,6 +3,7 @@
 from profctl.profile.model import Profile, Thread
 from profctl.settings.settings import Settings
 from profctl.settings.threads import MAIN_THREAD
+from profctl.system.gecko_children import TERMINATED_KINDS
 
 _ALL_REGISTERED = {"samplingallthreads", "markersallthreads", "cpuallthreads"}
 
@@ -18,7 +19,8 @@ def keep_matching(profile: Profile, settings: Settings, keep_first_main: bool) -
 
     def matches(thread: Thread) -> bool:
         # The sampler calls every main thread GeckoMain, a crash helper's too.
-        is_helper = beside_firefox and thread.engine and thread.pid not in missing
+        stands_in = thread.pid in missing or thread.process.kind in TERMINATED_KINDS
+        is_helper = beside_firefox and thread.engine and not stands_in
         if is_helper and thread.name == MAIN_THREAD:
             return "unregisteredthreads" in settings.features or thread_filter.matches(
                 "", thread.pid

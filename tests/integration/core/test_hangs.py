@@ -113,12 +113,13 @@ def test_the_way_firefox_ends_a_helper_is_no_event_and_no_loss():
 
     with stalling_firefox() as firefox:
         helper = until(decoder, "the media decoder")
-        with watching(firefox.pid, "--on", "exit", *QUICK) as watch:
+        with watching(firefox.pid, "--on", "exit", "--after", "100ms") as watch:
             helper.terminate()
             until(lambda: is_gone(helper), "the decoder to end")
             firefox.signal_tab(signal.SIGTERM)
             (event,) = [watch.next(), *watch.finish()]
     assert (event["pid"], event["what"]) == (firefox.tab, "was killed by SIGTERM")
+    assert helper.pid in [each.pid for each in tracks(event["path"])]
     caveats = profctl_json("report", event["path"])["caveats"]
     assert str(helper.pid) not in " ".join(c["text"] for c in caveats if "process" in c["kind"])
 
