@@ -20,10 +20,9 @@ _COPY = 32 << 10
 _MOST_TRACED = 64  # threads: each wake-up on the machine is held against each one's filter
 # A thread that sleeps more often than this goes unwatched for a while: its waits are too short.
 _SHORTEST_CYCLE, _BURST, _LONGEST_MUTE = 100_000, 20_000_000, 100_000_000
-_FREE_PREEMPTIONS, _PREEMPTION = (
-    4,
-    2_000_000,
-)  # since its last wait; what each further one counts as
+_FREE_PREEMPTIONS = 4  # since its last wait
+_PREEMPTION = 2_000_000  # the cycle that each further one counts as
+_NEVER = 1 << 63
 
 
 @dataclass
@@ -53,6 +52,8 @@ class Alerts:
         self._tracks = tracks
         self._alerts: dict[TrackedThread, _Alert] = {}
         self._muted: set[TrackedThread] = set()
+        # A thread that is muted for its preemptions may begin a wait at any time.
+        self.unmute_in = _NEVER
         # It covers the looks too, and on a slow machine the wake-ups cost as much as they do.
         self._budget, self._own_cpu = Budget(1 / 2), time.thread_time_ns()
         # Firefox's version of these threads is kept, so their waits are not worth a wake-up.
@@ -99,6 +100,7 @@ class Alerts:
         now, before, self._own_cpu = time.monotonic_ns(), self._own_cpu, time.thread_time_ns()
         if was_alerted:
             self._budget.charge(self._own_cpu - before)
+        self.unmute_in = _NEVER
         for thread in [*self._tracks.new_waits, *self._muted]:
             if thread.info.sampled:
                 self.add(thread)
@@ -107,6 +109,8 @@ class Alerts:
                 alert.preemptions *= not cycles
                 alert.due = max(alert.due, now - _BURST) + cycles * _SHORTEST_CYCLE
                 alert.due = min(alert.due, now + _LONGEST_MUTE)
+                if alert.preemptions > _FREE_PREEMPTIONS and alert.due > now:
+                    self.unmute_in = min(self.unmute_in, alert.due - now)
                 # A waking's record is small and wakes nobody, so the budget does not cover it.
                 alert.wakings.mute(alert.due > now or self._tracks.paused)
                 alert.switches.mute(alert.wakings.is_muted or self._budget.is_spent)

@@ -87,7 +87,7 @@ class PerfEngine:
         if self._backlog:
             return 0
         if time.monotonic_ns() - self._last_wait < _REST:
-            return _REST_AMID_WAITS
+            return min(_REST_AMID_WAITS, self._alerts.unmute_in)
         return _STANDING_BY if self._tracks.job.mains_only else _REST
 
     def set_paused(self, paused: bool) -> None:

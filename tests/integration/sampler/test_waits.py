@@ -10,7 +10,7 @@ import pytest
 from profctl.system import procfs
 from support import truth
 from support.processes import PROFCTL, PROGRAMS, profctl, profctl_json, running, until
-from support.sampling import calls, let_run, share, target, tell, track, tracks
+from support.sampling import build, calls, let_run, share, target, tell, track, tracks
 
 BOTH_USERS = pytest.mark.parametrize("root", [False, pytest.param(True, marks=pytest.mark.root)])
 
@@ -198,11 +198,25 @@ def test_under_plain_sudo_a_recording_is_the_callers(home, tmp_path):
     assert {os.stat(name).st_uid for name in ("own.json", "run.json", "x.json")} == {65534}
 
 
-def test_the_sampler_leaves_a_shared_core_to_a_thread_of_low_priority(request):
-    """Each time the thread gets the core back, that wakes the sampler, which takes it again."""
+@pytest.fixture
+def one_core():
     cores = os.sched_getaffinity(0)
-    request.addfinalizer(lambda: os.sched_setaffinity(0, cores))
     os.sched_setaffinity(0, {min(cores)})
+    yield
+    os.sched_setaffinity(0, cores)
+
+
+def test_waits_are_seen_on_a_core_that_is_shared_with_the_sampler(one_core):
+    with running(["chrt", "--idle", "0", build("timed_target")]) as child:
+        profctl("start", child.pid, "--threads", "timed", "--sampler", "perf")
+        clocks = truth.perform(child, "lock", 1500)
+        profctl("stop", child.pid, "-o", "out.json")
+    (thread,) = (t for t in profctl_json("report", "out.json")["threads"] if t["name"] == "timed")
+    assert waited(thread, caller="take_lock") >= 0.9 * clocks["asleep"]
+
+
+def test_the_sampler_leaves_a_shared_core_to_a_thread_of_low_priority(one_core):
+    """Each time the thread gets the core back, that wakes the sampler, which takes it again."""
     script = """if 1:
         import os, time
         os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
