@@ -1,6 +1,8 @@
+import gzip
 import json
 import re
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
@@ -9,6 +11,7 @@ from profctl.remarks import Remarks
 from support.check import problems
 from support.processes import profctl, profctl_json
 from support.profiles import all_markers, as_document, profiler_cli
+from support.truth import SHARE_TOLERANCE
 
 RANKED = ["heaviest", "middling", "lightest"]
 WAITS = re.compile("wait|poll|futex|syscall|mutex_lock|msg$|read$|write$|open(64)?$")
@@ -53,10 +56,21 @@ def test_the_ranking_is_profiler_clis(firefox_made):
     profctl("symbolicate", firefox_made(157), "-o", "named.json.gz")
     running = page_thread(profctl_json("report", "named.json.gz", "--limit", 0))
     everything = page_thread(profctl_json("report", "named.json.gz", "--limit", 0, "--waits"))
-    with profiler_cli("named.json.gz") as query:
-        [listed] = [t for t in query("thread", "list")["threads"] if t["tid"] == running["tid"]]
-        words = ("thread", "functions", "--thread", listed["threadHandle"], "--limit", 0)
-        their_running, their_all = query(*words), query(*words, "--include-idle")
+
+    def ask(path, *flags):
+        with profiler_cli(path) as query:
+            [listed] = [t for t in query("thread", "list")["threads"] if t["tid"] == running["tid"]]
+            words = ("thread", "functions", "--thread", listed["threadHandle"], "--limit", 0)
+            return listed, query(*words, *flags)
+
+    listed, their_all = ask("named.json.gz", "--include-idle")
+    # Firefox may repeat a thread's last running stack all through its sleep.
+    document = json.loads(gzip.decompress(Path("named.json.gz").read_bytes()))
+    for samples in (t["samples"] for process in document["processes"] for t in process["threads"]):
+        cpu = samples["schema"]["threadCPUDelta"]
+        samples["data"] = [row for row in samples["data"] if row[cpu : cpu + 1] != [0]]
+    Path("with_cpu.json").write_text(json.dumps(document))
+    _, their_running = ask("with_cpu.json")
 
     def by_name(functions, key):
         """The viewer lists a function twice if only some of its frames have a source index.
@@ -87,6 +101,9 @@ def test_the_ranking_is_profiler_clis(firefox_made):
     assert sum(missing.values()) <= 0.01 * theirs.total(), missing
     assert [name for name, _ in ours.most_common() if name in RANKED] == RANKED
     assert ours.most_common(1)[0][0] == RANKED[0]
+    cpu = by_name(running["functions"], "self_cpu_ms")
+    shares = [cpu[name] / sum(cpu[name] for name in RANKED) for name in RANKED]
+    assert shares == pytest.approx([9 / 13, 3 / 13, 1 / 13], abs=SHARE_TOLERANCE)
 
 
 def test_exports_hold_what_the_report_counted(firefox_made):
