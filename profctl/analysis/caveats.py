@@ -126,7 +126,10 @@ def of_stackless_time(profile: Profile, threads: Sequence[ThreadReport]) -> Iter
                 found.append((not name, ms, min(1, ms / whole), name))
         if found:
             *_, share, name = max(found)
-            advice = " Record with --sudo." * (has_sudo and label in _SEEN_WITH_SUDO)
+            # Privilege changes nothing in the threads that Firefox samples.
+            sources = {each.source for each in groups[name] if each.stackless_ms.get(label.name)}
+            helps = has_sudo and label in _SEEN_WITH_SUDO and "sampler" in sources
+            advice = " Record with --sudo." * helps
             yield Caveat(kind, f"{label.name}: {share:.0%} of {text.format(name)}{advice}")
 
 

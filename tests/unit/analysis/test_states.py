@@ -11,7 +11,7 @@ from profctl.formats.damage import DamagedProfile
 from profctl.formats.spool.records import NOWHERE, STILL_RUNNING, ThreadActivity
 from profctl.profile.provenance import Provenance
 from profctl.remarks import Remarks
-from support.profiles import process, steady, thread
+from support.profiles import loaded, process, steady, thread
 from support.spools import MS, WORK, at, chunk, run, write
 
 POLL = "poll (in libc.so.6)"
@@ -157,6 +157,14 @@ def test_sudo_is_advised_only_where_it_exists(tmp_path, backend, is_advised):
     profile.provenance = Provenance(backends=[backend])
     (caveat,) = build(profile, None).caveats
     assert ("--sudo" in caveat.text) == is_advised
+
+
+def test_sudo_is_not_advised_for_a_thread_that_firefox_sampled():
+    stale = steady(("work (in libxul.so)", 10), ("work (in libxul.so)", 300, 0), (POLL, 10, 0))
+    profile = loaded(process(thread(samples=stale)))
+    profile.provenance = Provenance(backends=["signal", "sampler"])
+    (caveat,) = build(profile, None).caveats
+    assert caveat.kind == "unseen_waits" and "--sudo" not in caveat.text
 
 
 def test_a_wait_that_was_not_seen_does_not_get_the_next_ones_stack(tmp_path):
