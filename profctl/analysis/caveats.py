@@ -118,18 +118,20 @@ def of_stackless_time(profile: Profile, threads: Sequence[ThreadReport]) -> Iter
         elif thread.name == MAIN_THREAD:
             groups[f" of {thread.name} tid:{thread.tid}"].append(thread)
     for label, (kind, states, text) in _STACKLESS.items():
-        found = []
+        found = defaultdict(list)  # by advice, so that one with a fix is not hidden by one without
         for name, group in groups.items():
-            ms = sum(thread.stackless_ms.get(label.name, 0) for thread in group)
+            parts = [(each.source, each.stackless_ms.get(label.name, 0)) for each in group]
+            ms = sum(part for _, part in parts)
             whole = sum(thread.states_ms[state] for thread in group for state in states)
             if ms >= _LEAST_SHARE * whole > 0 and (not name or ms >= _LEAST_MS[group[0].source]):
-                found.append((not name, ms, min(1, ms / whole), name))
-        if found:
-            *_, share, name = max(found)
-            # Privilege changes nothing in the threads that Firefox samples.
-            sources = {each.source for each in groups[name] if each.stackless_ms.get(label.name)}
-            helps = has_sudo and label in _SEEN_WITH_SUDO and "sampler" in sources
-            advice = " Record with --sudo." * helps
+                # Privilege changes nothing in the threads that Firefox samples.
+                sampled = sum(part for source, part in parts if source == "sampler")
+                helps = has_sudo and label in _SEEN_WITH_SUDO and sampled >= _LEAST_SHARE * whole
+                found[" Record with --sudo." * helps].append(
+                    (not name, ms, min(1, ms / whole), name)
+                )
+        for advice, candidates in found.items():
+            *_, share, name = max(candidates)
             yield Caveat(kind, f"{label.name}: {share:.0%} of {text.format(name)}{advice}")
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from profctl.analysis.caveats import of_stackless_time
 from profctl.analysis.report import build
 from profctl.formats import files
 from profctl.formats.damage import DamagedProfile
@@ -159,12 +160,19 @@ def test_sudo_is_advised_only_where_it_exists(tmp_path, backend, is_advised):
     assert ("--sudo" in caveat.text) == is_advised
 
 
-def test_sudo_is_not_advised_for_a_thread_that_firefox_sampled():
+@pytest.mark.parametrize(("gleans_ms", "advised"), [(1, [False]), (20, [False, True])])
+def test_sudo_is_advised_for_the_samplers_threads_and_not_for_firefoxs(
+    tmp_path, gleans_ms, advised
+):
     stale = steady(("work (in libxul.so)", 10), ("work (in libxul.so)", 300, 0), (POLL, 10, 0))
     profile = loaded(process(thread(samples=stale)))
     profile.provenance = Provenance(backends=["signal", "sampler"])
-    (caveat,) = build(profile, None).caveats
-    assert caveat.kind == "unseen_waits" and "--sudo" not in caveat.text
+    runs = [run(0, 1), run(1 + gleans_ms, 2 + gleans_ms)]
+    glean = sampled(tmp_path, ThreadActivity(2, runs, [], [(at(40), 1)]), 320)
+    found = of_stackless_time(profile, [*build(profile, None).threads, *glean.threads])
+    texts = [caveat.text for caveat in found if caveat.kind == "unseen_waits"]
+    assert ["--sudo" in text for text in texts] == advised
+    assert ["of glean" in text for text in texts] == advised
 
 
 def test_a_wait_that_was_not_seen_does_not_get_the_next_ones_stack(tmp_path):
