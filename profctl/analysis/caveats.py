@@ -110,7 +110,8 @@ def of_load(threads: Sequence[ThreadReport]) -> Iterator[Caveat]:
 
 def of_stackless_time(profile: Profile, threads: Sequence[ThreadReport]) -> Iterator[Caveat]:
     """Over all threads; or else in a main thread, or in those that were asked for by name."""
-    has_sudo = "sampler" in (profile.provenance or Provenance()).backends  # Android has not
+    noted = profile.provenance or Provenance()
+    lacks_sudo = "sampler" in noted.backends and not noted.sampler_privileged  # Android has none
     groups: dict[str, list[ThreadReport]] = defaultdict(list, {"": list(threads)})
     for thread in threads:
         if thread.source == "sampler":
@@ -126,7 +127,7 @@ def of_stackless_time(profile: Profile, threads: Sequence[ThreadReport]) -> Iter
             if ms >= _LEAST_SHARE * whole > 0 and (not name or ms >= _LEAST_MS[group[0].source]):
                 # Privilege changes nothing in the threads that Firefox samples.
                 sampled = sum(part for source, part in parts if source == "sampler")
-                helps = has_sudo and label in _SEEN_WITH_SUDO and sampled >= _LEAST_SHARE * whole
+                helps = lacks_sudo and label in _SEEN_WITH_SUDO and sampled > ms / 2
                 found[" Record with --sudo." * helps].append(
                     (not name, ms, min(1, ms / whole), name)
                 )

@@ -16,5 +16,6 @@ class Provenance(msgspec.Struct, rename="camel"):
     missing_processes: list[int] = []
     lost_samples: int = 0
     sampler_wrapped: bool = False
+    sampler_privileged: bool = False
     incomplete: list[str] = []  # a sentence for each part that is missing or cut short
     endings: list[str] = []  # a sentence for each process that crashed or was killed

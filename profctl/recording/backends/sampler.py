@@ -1,5 +1,6 @@
 """profctl's own sampler, for the threads that Firefox does not record."""
 
+import os
 from pathlib import Path
 
 from msgspec.structs import asdict
@@ -63,6 +64,8 @@ class SamplerBackend(Backend):
         note_endings(parts.profile, sampled, notes, not self.states.sampler.launching)
         parts.seen_names |= sampled.thread_names
         notes.lost_samples, notes.sampler_wrapped = own.lost_samples, own.sampler_wrapped
+        if self.name == SamplerBackend.name:  # and not a device's
+            notes.sampler_privileged = self.states.sampler.sudo or os.geteuid() == 0
         notes.incomplete += [each for each in own.incomplete if each not in notes.not_honoured]
         if not self._is_written:
             notes.incomplete.append(

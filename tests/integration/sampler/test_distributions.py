@@ -10,6 +10,7 @@ from support import guest
 from support.firefox import machine_to_itself
 from support.processes import PROGRAMS, profctl_json
 from support.sampling import build
+from support.saved import SavedProfile
 
 pytestmark = pytest.mark.timeout(900)
 
@@ -84,6 +85,8 @@ def check(out, target, architecture, case, engine, has_running, has_waits):
     assert bool(locks) == has_waits
     if architecture == "amd64":  # elsewhere, the caller of a wait may be only in a register
         assert ("take_lock" in {wait["caller"] for wait in locks}) == has_waits
+    noted = SavedProfile(out / f"{case}.json").meta["profctl"]
+    assert noted["samplerPrivileged"] == ("sudo" in case)
     if "sudo" in case:
         assert locks[0]["woken_by"] == "holder"
         assert "For all stacks" not in said

@@ -11,6 +11,7 @@ from profctl.system import procfs
 from support import truth
 from support.processes import PROFCTL, PROGRAMS, profctl, profctl_json, running, until
 from support.sampling import build, calls, let_run, share, target, tell, track, tracks
+from support.saved import SavedProfile
 
 BOTH_USERS = pytest.mark.parametrize("root", [False, pytest.param(True, marks=pytest.mark.root)])
 
@@ -30,6 +31,7 @@ def test_short_waits_have_their_own_stacks(root):
     least = 0.97 if root else 0.9
     assert waited(thread, caller="sleep_1_ms", object="timer") >= least * clocks["asleep"]
     assert thread["activity"]["wakes"] == pytest.approx(clocks["sleeps"], abs=2)
+    assert SavedProfile("truth.json").meta["profctl"]["samplerPrivileged"] == root
     if root:
         assert waited(thread, woken_by="(interrupt)") >= least * clocks["asleep"]
 

@@ -151,16 +151,23 @@ def test_cpu_time_in_which_no_timer_fired_was_in_the_kernel(tmp_path):
     assert [caveat.kind for caveat in found.caveats] == ["kernel_time"]
 
 
-@pytest.mark.parametrize(("backend", "is_advised"), [("sampler", True), ("device-threads", False)])
-def test_sudo_is_advised_only_where_it_exists(tmp_path, backend, is_advised):
+@pytest.mark.parametrize(
+    ("backend", "privileged", "is_advised"),
+    [("sampler", False, True), ("sampler", True, False), ("device-threads", False, False)],
+)
+def test_sudo_is_advised_only_where_it_would_add_privilege(
+    tmp_path, backend, privileged, is_advised
+):
     write(tmp_path, [chunk(0, 400, ThreadActivity(2, [run(0, 400)], [(at(1), 0)], []))])
     profile = files.load(tmp_path, Remarks(), "spool")
-    profile.provenance = Provenance(backends=[backend])
+    profile.provenance = Provenance(backends=[backend], sampler_privileged=privileged)
     (caveat,) = build(profile, None).caveats
     assert ("--sudo" in caveat.text) == is_advised
 
 
-@pytest.mark.parametrize(("gleans_ms", "advised"), [(1, [False]), (20, [False, True])])
+@pytest.mark.parametrize(
+    ("gleans_ms", "advised"), [(1, [False]), (20, [False, True]), (38, [False, True])]
+)
 def test_sudo_is_advised_for_the_samplers_threads_and_not_for_firefoxs(
     tmp_path, gleans_ms, advised
 ):
