@@ -42,6 +42,7 @@ class Timeline:
         self._stackless |= {self._label(model.KERNEL)}
         self._ending = STILL_RUNNING if self._is_exact else BLOCKED  # of the last run
         self._looks: deque[tuple[int, int]] = deque()  # time, stack
+        self._polls = (0, 0)  # the recorded ends of the runs before and after a wait
         self._causes = deque[tuple[int, str]](), deque[tuple[int, str]]()  # objects, wakers
         self._twins: dict[tuple[int, Cause], int] = {}
         self.waited_for: list[tuple[int, int, int, str]] = []
@@ -55,6 +56,7 @@ class Timeline:
         self.rows.claim(
             self._label(model.UNSEEN_RUNNING), self._interval, {self._label(model.KERNEL)}
         )
+        self._polls = self._polls[1], summary.end + self._interval
         self._rest(end, 0)
         del self._frame_ids, self._stack_ids
 
@@ -73,8 +75,9 @@ class Timeline:
         self.counts.add(activity.wakes, *(activity.transferred or (None, None)))
         samples = deque((t, stack(number)) for t, number in activity.samples if t >= rows.start)
         runs = list(self._in_order(activity.runs))
-        queued_share, wake_latency = self._share_queued(runs, activity.queued)
-        for start, end, cpu, ending, count in runs:
+        queued_share, wake_latency = self._share_queued([run for run, _ in runs], activity.queued)
+        for (start, end, cpu, ending, count), polled in runs:
+            self._polls = self._polls[1], polled
             self._rest(start, wake_latency * bool(count))
             if not self._is_exact and self._ending == BLOCKED:
                 rows.close()  # a sample by the clock says nothing about earlier runs
@@ -92,8 +95,11 @@ class Timeline:
         for _, sampled in samples:  # its run is in the next chunk
             self._sample(sampled)
 
-    def _in_order(self, runs: list[Run]) -> Iterator[Run]:
-        """Without overlaps, and each long enough for its CPU time, which a poll may learn late."""
+    def _in_order(self, runs: list[Run]) -> Iterator[tuple[Run, int]]:
+        """Without overlaps, and each long enough for its CPU time, which a poll may learn late.
+
+        Each comes with its end as recorded.
+        """
         first, now, last_ending = self.rows.start, self.rows.now, self._ending
         blanks = self._summary.blanks
         for start, end, cpu, ending, count in runs:
@@ -106,7 +112,7 @@ class Timeline:
             start = max(start, now)
             cpu = min(cpu, max(0, limit - start))
             now, last_ending = max(end, start + cpu), ending
-            yield start, now, cpu, ending, count
+            yield (start, now, cpu, ending, count), end
 
     def _share_queued(self, runs: list[Run], queued: int) -> tuple[float, int]:
         """Places the kernel's count of run-queue time, which preemptions explain only in part.
@@ -146,10 +152,12 @@ class Timeline:
 
     def _during(self, notes: deque[tuple[int, T]], start: int, end: int) -> T | None:
         """A wait has only what the sampler noted during that very wait."""
-        slack = 0 if self._is_exact else self._interval  # a poll finds the edges no better
-        while notes and notes[0][0] < start - slack:
+        if not self._is_exact:  # a poll finds the edges no better, but is followed by its own look
+            start = max(start - self._interval, self._polls[0])
+            end = min(end + self._interval, self._polls[1])
+        while notes and notes[0][0] < start:
             notes.popleft()
-        return notes.popleft()[1] if notes and notes[0][0] <= end + slack else None
+        return notes.popleft()[1] if notes and notes[0][0] <= end else None
 
     def _with_cause(self, stack: int, cause: Cause) -> int:
         stacks = self.stacks

@@ -188,6 +188,25 @@ def test_a_wait_that_was_not_seen_does_not_get_the_next_ones_stack(tmp_path):
     assert [(wait.caller, wait.ms) for wait in found.waits] == [("", 183), ("(unseen wait)", 15)]
 
 
+@pytest.mark.parametrize(
+    ("runs", "looks", "waits"),
+    [
+        ([run(0, 1), run(1, 2)], {1.1: "/file", 2.1: "timer"}, [("", "timer", 20)]),
+        (
+            [run(0, 1), run(16, 16.5)],
+            {16.6: "timer"},
+            [("(unseen wait)", None, 15), ("", "timer", 5.5)],
+        ),
+    ],
+    ids=["before", "after"],
+)
+def test_a_polled_wait_does_not_get_a_close_neighbours_look(tmp_path, runs, looks, waits):
+    activity = ThreadActivity(2, runs, [], [(at(time), 1) for time in looks])
+    activity.objects = [(at(time), name) for time, name in looks.items()]
+    (found,) = sampled(tmp_path, activity, 22, engine="ptrace").threads
+    assert [(wait.caller, wait.object, wait.ms) for wait in found.waits] == waits
+
+
 def many(text, count):
     return b'{"meta":{"version":36},"threads":[%s]}' % b",".join([text] * count)
 
