@@ -96,7 +96,7 @@ class PollingEngine:
         self._schedstats.pop(thread).file.close()
         self._hot.discard(thread)
         if self._tracer:
-            self._tracer.caution.forget(thread)
+            self._tracer.forget(thread)
 
     def _stopped(self, thread: TrackedThread) -> bool:
         """Whether it stopped at once, and did not first wait for a disk or a CPU."""

@@ -17,6 +17,7 @@ from profctl.formats.spool.records import NOWHERE, Stack
 from profctl.sampler import calls
 from profctl.sampler.caution import Caution
 from profctl.sampler.recorder import Recorder
+from profctl.sampler.skid import Skid
 from profctl.sampler.tracks import TrackedThread
 from profctl.sampler.unwind.space import with_current_mappings
 from profctl.sampler.waits import LARGEST_COPY
@@ -52,6 +53,7 @@ class Tracer:
     def __init__(self, recorder: Recorder, on_stop: Callable[[TrackedThread], bool]) -> None:
         self._on_stop, self.caution = on_stop, Caution()
         self._recorder, self._tracks = recorder, recorder.tracks
+        self._skid = Skid(self._tracks.job.interval)
         self._held: dict[int, tuple[TrackedThread, int]] = {}  # and since when
         self._machine = os.uname().machine
         self._registers = (ctypes.c_ulong * 64)()
@@ -97,7 +99,7 @@ class Tracer:
                         thread.stops += 1
                         if call := procfs.system_call(thread.process.pid, thread.tid):
                             self.caution.seen_in(thread, call)
-                        if had_cpu or not self._is_leaving_wait(thread, call):
+                        if self._used_cpu_here(thread, call, had_cpu):
                             copies.append((thread, now, registers, self._copy(thread, registers)))
                         else:
                             self._tracks.add_sample(thread, now, NOWHERE)
@@ -120,11 +122,18 @@ class Tracer:
             self.collect()
         return not self._held
 
-    def _is_leaving_wait(self, thread: TrackedThread, call: list[int]) -> bool:
-        """A woken thread queues for a CPU where it waited, which is not where it used the last."""
-        if not call or call[0] < 0 or not self.caution.has_just_slept(thread):
-            return False
-        return call[0] in calls.READS or calls.kind_of(call) in _WAITS
+    def forget(self, thread: TrackedThread) -> None:
+        self.caution.forget(thread)
+        self._skid.forget(thread)
+
+    def _used_cpu_here(self, thread: TrackedThread, call: list[int], had_cpu: bool) -> bool:
+        at_call = bool(call) and call[0] >= 0
+        # Timer ticks can miss all of a thread's short bursts, so they bound only steady work.
+        if not self.caution.has_just_slept(thread):
+            return self._skid.is_believable(thread, at_call)
+        # A woken thread queues for a CPU where it waited, which is not where it used the last.
+        is_wait = at_call and (call[0] in calls.READS or calls.kind_of(call) in _WAITS)
+        return had_cpu or not is_wait
 
     def _next_change(self) -> "os.waitid_result | None":
         try:

@@ -38,6 +38,7 @@ class Stat(NamedTuple):
     parent: int
     group: int
     cpu: int  # nanoseconds, in steps of a clock tick
+    system: int  # the part of it in the kernel
     started: int  # clock ticks since boot
 
     @property
@@ -127,8 +128,8 @@ def parse_stat(data: bytes) -> Stat | None:
     if len(fields) < 20:
         return None
     name, state = before.partition(b"(")[2].decode(errors="replace"), fields[0].decode()
-    cpu = (int(fields[11]) + int(fields[12])) * TICK_NS
-    return Stat(name, state, int(fields[1]), int(fields[2]), cpu, int(fields[19]))
+    user, system = int(fields[11]) * TICK_NS, int(fields[12]) * TICK_NS
+    return Stat(name, state, int(fields[1]), int(fields[2]), user + system, system, int(fields[19]))
 
 
 def stat(pid: int, tid: int) -> Stat | None:

@@ -2,7 +2,8 @@
 #include <time.h>
 
 __attribute__((noinline, noipa)) void WORK(void) {
-  for (volatile int i = 0; i < 200000; i++) continue;
+  /* Long, since ptrace's samples skid to a system call that is a few microseconds away. */
+  for (volatile int i = 0; i < 4000000; i++) continue;
 }
 
 void plugin_work(void) {

@@ -51,6 +51,8 @@ static inline __attribute__((always_inline)) void spin(long rounds) {
 STEP larger_part(void) { spin(around(6000000)); }
 STEP smaller_part(void) { spin(around(2000000)); }
 STEP short_burst(void) { spin(around(200000)); }
+STEP tiny_burst(void) { spin(around(25000)); }
+STEP quick_call(void) { getppid(); AFTER_CALL(); }
 STEP copy_memory(void) {
   for (int left = 20; left--;) { memcpy(to, from, around(sizeof to / 2)); AFTER_CALL(); }
 }
@@ -107,6 +109,7 @@ struct step { const char *name; void (*run)(void); int sleeps; };
 static const struct { const char *name; struct step steps[4]; } scenarios[] = {
     {"compute", {DO(larger_part), DO(smaller_part)}},
     {"kernel", {DO(smaller_part), DO(read_zeros)}},
+    {"calls", {DO(tiny_burst), DO(quick_call)}},
     {"memcpy", {DO(copy_memory)}},
     {"waits", {WAIT(await_work), WAIT(sleep_15_ms)}},
     {"bursts", {DO(short_burst), WAIT(sleep_1_ms)}},

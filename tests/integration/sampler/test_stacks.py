@@ -89,6 +89,7 @@ def test_libraries_loaded_later_at_the_same_address(engine):
         one, two = tracks(sampler.finish(), "plugin")
     assert share(one.running, calls("plugin", "plugin_work", "first_work")) > 0.9
     assert share(two.running, calls("plugin", "plugin_work", "second_work")) > 0.9
+    assert not any("first_work" in sample.frames for sample in two.running)
 
 
 @pytest.mark.parametrize("fate", ["deleted", "replaced"])

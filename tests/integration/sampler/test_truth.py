@@ -16,7 +16,13 @@ def missed(checks):
 
 @pytest.mark.parametrize(
     ("engine", "scenario"),
-    [("perf", "kernel"), ("perf", "waits"), ("perf", "bursts"), ("ptrace", "memcpy")],
+    [
+        ("perf", "kernel"),
+        ("perf", "waits"),
+        ("perf", "bursts"),
+        ("ptrace", "memcpy"),
+        ("ptrace", "calls"),
+    ],
 )
 def test_every_millisecond_is_accounted_for(engine, scenario):
     assert not missed(truth.of_thread(*truth.record(scenario, 2000, "--sampler", engine)))
