@@ -18,7 +18,7 @@ sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 from support import truth
 from support.firefox import machine_to_itself
 
-SCENARIOS = ("compute", "kernel", "calls", "memcpy", "waits", "bursts", "lock", "disk")
+SCENARIOS = ("compute", "kernel", "calls", "syscalls", "memcpy", "waits", "bursts", "lock", "disk")
 MACHINES = {"quiet": 0, "loaded": 2}  # busy processes on each core
 
 

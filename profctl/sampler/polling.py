@@ -14,6 +14,7 @@ _SWEEP_WHEN_QUIET = 100_000_000
 _STANDING_BY = 250_000_000
 _QUIET_AFTER = 2_000_000_000
 _HOT_FOR = 50_000_000
+_DRIFT = 128  # one part in this many: stops in step with the kernel's tick would skew system time
 _SWEEP_RATIO, _TICK_RATIO = 10, 3  # each takes one part in this many of a core, at most
 
 
@@ -128,7 +129,8 @@ class PollingEngine:
             self._next_tick = self._next_sweep = now + _STANDING_BY
         elif self._hot or self._discovery.young:
             self._last_activity = now
-            on_grid = now + interval - (now - self._next_tick) % interval  # lateness never adds up
+            period = interval + interval // _DRIFT
+            on_grid = now + period - (now - self._next_tick) % period  # lateness never adds up
             self._next_tick = max(
                 on_grid, now + min((self._own_cpu - before) * _TICK_RATIO, _SWEEP)
             )
@@ -168,6 +170,7 @@ class PollingEngine:
         thread.queued_lately = counts[1] if len(counts) == 3 else thread.queued_lately
         stat = procfs.stat(thread.process.pid, thread.tid)
         running = stat is not None and stat.state in "Rt"
+        thread.system = stat.system if stat else thread.system
         if used or running or not was_waiting:
             # If it woke more than once since the last poll, where it waited in between is unknown.
             woke_once = len(counts) == len(before) == 3 and counts[2] - before[2] == 1

@@ -8,15 +8,15 @@ time has no such skid, and bounds what they may get.
 from dataclasses import dataclass
 
 from profctl.sampler.tracks import TrackedThread
-from profctl.system import procfs
 
 _LAG = 20_000_000  # that count grows by timer ticks, and /proc rounds it down to 10 ms
+_STOP = 50_000  # of system time is the stop's own; about 30 µs were measured in a virtual machine
 
 
 @dataclass
 class _Account:
     cpu: int  # at the last sample
-    booked: int  # system time at the first sample, and the CPU time given to calls since
+    booked: int  # system time at the first sample, and what stops and calls were given since
 
 
 class Skid:
@@ -29,15 +29,11 @@ class Skid:
 
     def is_believable(self, thread: TrackedThread, at_call: bool) -> bool:
         """Asked at each sample."""
-        if not (account := self._accounts.get(thread)):
-            account = self._accounts[thread] = _Account(thread.cpu, _system_time(thread))
+        account = self._accounts.setdefault(thread, _Account(thread.cpu, thread.system))
         used, account.cpu = min(thread.cpu - account.cpu, self._interval), thread.cpu
-        if at_call and account.booked > _system_time(thread) + _LAG:
+        # Where stops are cheaper than that, the debt must not grow and hide later calls.
+        account.booked = min(account.booked + _STOP, thread.system + 2 * _LAG)
+        if at_call and account.booked > thread.system + _LAG:
             return False
         account.booked += used * at_call
         return True
-
-
-def _system_time(thread: TrackedThread) -> int:
-    stat = procfs.stat(thread.process.pid, thread.tid)
-    return stat.system if stat else 0

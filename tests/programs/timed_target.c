@@ -53,6 +53,7 @@ STEP smaller_part(void) { spin(around(2000000)); }
 STEP short_burst(void) { spin(around(200000)); }
 STEP tiny_burst(void) { spin(around(25000)); }
 STEP quick_call(void) { getppid(); AFTER_CALL(); }
+STEP many_calls(void) { for (long left = around(30000); left--;) getppid(); }
 STEP copy_memory(void) {
   for (int left = 20; left--;) { memcpy(to, from, around(sizeof to / 2)); AFTER_CALL(); }
 }
@@ -110,6 +111,7 @@ static const struct { const char *name; struct step steps[4]; } scenarios[] = {
     {"compute", {DO(larger_part), DO(smaller_part)}},
     {"kernel", {DO(smaller_part), DO(read_zeros)}},
     {"calls", {DO(tiny_burst), DO(quick_call)}},
+    {"syscalls", {DO(smaller_part), DO(many_calls)}},
     {"memcpy", {DO(copy_memory)}},
     {"waits", {WAIT(await_work), WAIT(sleep_15_ms)}},
     {"bursts", {DO(short_burst), WAIT(sleep_1_ms)}},
