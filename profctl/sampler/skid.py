@@ -7,10 +7,12 @@ time has no such skid, and bounds what they may get.
 
 from dataclasses import dataclass
 
+from profctl.formats.spool.records import LONGEST_CLAIM
 from profctl.sampler.tracks import TrackedThread
 
 _LAG = 20_000_000  # that count grows by timer ticks, and /proc rounds it down to 10 ms
 _STOP = 50_000  # of system time is the stop's own; about 30 µs were measured in a virtual machine
+_MOST_CREDIT = 100_000_000  # evens out the ticks' chance, without saving up for later work
 
 
 @dataclass
@@ -21,7 +23,7 @@ class _Account:
 
 class Skid:
     def __init__(self, interval: int) -> None:
-        self._interval = interval
+        self._longest = LONGEST_CLAIM * interval
         self._accounts: dict[TrackedThread, _Account] = {}
 
     def forget(self, thread: TrackedThread) -> None:
@@ -30,9 +32,10 @@ class Skid:
     def is_believable(self, thread: TrackedThread, at_call: bool) -> bool:
         """Asked at each sample."""
         account = self._accounts.setdefault(thread, _Account(thread.cpu, thread.system))
-        used, account.cpu = min(thread.cpu - account.cpu, self._interval), thread.cpu
-        # Where stops are cheaper than that, the debt must not grow and hide later calls.
-        account.booked = min(account.booked + _STOP, thread.system + 2 * _LAG)
+        used, account.cpu = min(thread.cpu - account.cpu, self._longest), thread.cpu
+        account.booked = max(account.booked, thread.system - _MOST_CREDIT)
+        # Where stops are cheaper, their debt must not grow and hide later calls.
+        account.booked += _STOP * (account.booked < thread.system + 2 * _LAG)
         if at_call and account.booked > thread.system + _LAG:
             return False
         account.booked += used * at_call

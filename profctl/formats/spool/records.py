@@ -11,6 +11,7 @@ CUT_SHORT = 0  # the first frame of a stack that did not reach its root
 
 Stack = tuple[int, ...]  # root first
 NOWHERE: Stack = ()  # a sample which says only that the CPU time before it has no stack
+LONGEST_CLAIM = 10  # intervals that one of ptrace's samples may stand for
 
 # How a run ended.
 BLOCKED, PREEMPTED, STILL_RUNNING = range(3)

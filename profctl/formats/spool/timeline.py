@@ -11,7 +11,14 @@ from typing import TypeVar
 import msgspec
 
 from profctl.formats.spool import records
-from profctl.formats.spool.records import BLOCKED, STILL_RUNNING, Run, ThreadActivity, ThreadInfo
+from profctl.formats.spool.records import (
+    BLOCKED,
+    LONGEST_CLAIM,
+    STILL_RUNNING,
+    Run,
+    ThreadActivity,
+    ThreadInfo,
+)
 from profctl.formats.spool.rows import Rows
 from profctl.formats.spool.runs import coalesce
 from profctl.formats.spool.summary import Part, Summary
@@ -25,7 +32,6 @@ T = TypeVar("T")
 MOST_MARKERS = 20_000  # of one thread
 _FIELDS = 5  # of a Run
 _TIMER_SLACK = 4  # intervals: each CPU has its own timer, so samples come unevenly
-_LONGEST_CLAIM = 10  # intervals that one of ptrace's samples may stand for
 _QUEUE_OVERDRAFT = 25_000_000  # the kernel counts a wait for a CPU only once it is over
 
 
@@ -140,6 +146,7 @@ class Timeline:
             label = self._label(model.PAUSED if blank.is_pause else model.NO_SAMPLES)
             rows.extend(min(blank.end, until), State.UNKNOWN, label)
             rows.close()
+            self._polls = min(blank.end, until), self._polls[1]
         if self._ending != BLOCKED:
             rows.extend(until, State.RUNNABLE, self._label(model.UNSEEN_RUNNABLE))
         elif until > rows.now:
@@ -152,9 +159,8 @@ class Timeline:
 
     def _during(self, notes: deque[tuple[int, T]], start: int, end: int) -> T | None:
         """A wait has only what the sampler noted during that very wait."""
-        if not self._is_exact:  # a poll finds the edges no better, but is followed by its own look
-            start = max(start - self._interval, self._polls[0])
-            end = min(end + self._interval, self._polls[1])
+        if not self._is_exact:  # the edges are estimates, but a look follows the poll that found it
+            start, end = self._polls[0], min(end + self._interval, self._polls[1])
         while notes and notes[0][0] < start:
             notes.popleft()
         return notes.popleft()[1] if notes and notes[0][0] <= end else None
@@ -185,9 +191,7 @@ class Timeline:
         if not self._is_exact and stack == self._label(model.ROOT):  # records.NOWHERE
             self.rows.close()
             return
-        weight = (
-            self._interval + self._credit if self._is_exact else _LONGEST_CLAIM * self._interval
-        )
+        weight = self._interval + self._credit if self._is_exact else LONGEST_CLAIM * self._interval
         left = self.rows.claim(stack, weight, self._stackless)
         self._credit = min(left, _TIMER_SLACK * self._interval)
         self.rows.count_sample(stack)

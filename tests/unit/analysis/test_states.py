@@ -9,7 +9,7 @@ from profctl.analysis.caveats import of_stackless_time
 from profctl.analysis.report import build
 from profctl.formats import files
 from profctl.formats.damage import DamagedProfile
-from profctl.formats.spool.records import NOWHERE, STILL_RUNNING, ThreadActivity
+from profctl.formats.spool.records import BLOCKED, NOWHERE, STILL_RUNNING, ThreadActivity
 from profctl.profile.provenance import Provenance
 from profctl.remarks import Remarks
 from support.profiles import loaded, process, steady, thread
@@ -197,10 +197,15 @@ def test_a_wait_that_was_not_seen_does_not_get_the_next_ones_stack(tmp_path):
             {16.6: "timer"},
             [("(unseen wait)", None, 15), ("", "timer", 5.5)],
         ),
+        (
+            [(at(0), at(1), 0, STILL_RUNNING, 1), (at(1), at(2), 4 * MS, BLOCKED, 1)],
+            {2.1: "timer"},
+            [("", "timer", 17), ("(unseen wait)", None, 1)],
+        ),
     ],
-    ids=["before", "after"],
+    ids=["before", "after", "cpu-learned-late"],
 )
-def test_a_polled_wait_does_not_get_a_close_neighbours_look(tmp_path, runs, looks, waits):
+def test_a_polled_wait_gets_its_own_look_and_no_neighbours(tmp_path, runs, looks, waits):
     activity = ThreadActivity(2, runs, [], [(at(time), 1) for time in looks])
     activity.objects = [(at(time), name) for time, name in looks.items()]
     (found,) = sampled(tmp_path, activity, 22, engine="ptrace").threads
