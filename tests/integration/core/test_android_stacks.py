@@ -54,6 +54,7 @@ def test_a_late_thread_has_its_own_times_and_functions_on_firefoxs_clock(device)
     assert len(tracks("so-far.json", "late.worker")) == 1
     SavedProfile("p.json")
     found = [each for each in tracks("p.json", "late.worker") if each.notes["cpuMs"]]
+    found.sort(key=lambda track: track.start)  # they are in the order of their ids, which wrap
     for track, (start, end, cpu, slept) in zip(found, truths, strict=True):
         assert track.start == pytest.approx(start, abs=5e6)
         assert track.end == pytest.approx(end, abs=5e6)
