@@ -14,7 +14,6 @@ from collections.abc import Callable
 from functools import partial
 
 from profctl.formats.spool.records import NOWHERE, Stack
-from profctl.sampler import calls
 from profctl.sampler.caution import Caution
 from profctl.sampler.recorder import Recorder
 from profctl.sampler.skid import Skid
@@ -27,7 +26,6 @@ _POKE_USER, _DETACH, _GET_REGISTERS, _SEIZE, _INTERRUPT = 6, 17, 0x4204, 0x4206,
 _ALL_THREADS = 0x40000000
 _CHANGES = os.WSTOPPED | os.WEXITED | os.WNOHANG | _ALL_THREADS
 _FIRST_COPY = 128 << 10
-_WAITS = ("futex", "timer", "poll", "epoll", "child process", "")  # `select` has no kind
 
 # Where the program counter is among the registers of an architecture that is not walked.
 _PC_INDEX = {"i386": 12, "i686": 12, "arm": 15, "ppc": 32, "s390": 1, "riscv": 0, "loongarch": 33}
@@ -99,7 +97,8 @@ class Tracer:
                         thread.stops += 1
                         if call := procfs.system_call(thread.process.pid, thread.tid):
                             self.caution.seen_in(thread, call)
-                        if self._used_cpu_here(thread, call, had_cpu):
+                        has_just_slept = self.caution.has_just_slept(thread)
+                        if self._skid.is_believable(thread, call, had_cpu, has_just_slept):
                             copies.append((thread, now, registers, self._copy(thread, registers)))
                         else:
                             self._tracks.add_sample(thread, now, NOWHERE)
@@ -125,15 +124,6 @@ class Tracer:
     def forget(self, thread: TrackedThread) -> None:
         self.caution.forget(thread)
         self._skid.forget(thread)
-
-    def _used_cpu_here(self, thread: TrackedThread, call: list[int], had_cpu: bool) -> bool:
-        at_call = bool(call) and call[0] >= 0
-        # Timer ticks can miss all of a thread's short bursts, so they bound only steady work.
-        if not self.caution.has_just_slept(thread):
-            return self._skid.is_believable(thread, at_call)
-        # A woken thread queues for a CPU where it waited, which is not where it used the last.
-        is_wait = at_call and (call[0] in calls.READS or calls.kind_of(call) in _WAITS)
-        return had_cpu or not is_wait
 
     def _next_change(self) -> "os.waitid_result | None":
         try:

@@ -8,11 +8,13 @@ time has no such skid, and bounds what they may get.
 from dataclasses import dataclass
 
 from profctl.formats.spool.records import LONGEST_CLAIM
+from profctl.sampler import calls
 from profctl.sampler.tracks import TrackedThread
 
 _LAG = 20_000_000  # that count grows by timer ticks, and /proc rounds it down to 10 ms
 _STOP = 50_000  # of system time is the stop's own; about 30 µs were measured in a virtual machine
-_MOST_CREDIT = 100_000_000  # evens out the ticks' chance, without saving up for later work
+_CREDIT = 100_000_000  # evens out the ticks' chance, without saving up for later work
+_WAITS = ("futex", "timer", "poll", "epoll", "child process", "")  # `select` has no kind
 
 
 @dataclass
@@ -24,19 +26,27 @@ class _Account:
 class Skid:
     def __init__(self, interval: int) -> None:
         self._longest = LONGEST_CLAIM * interval
+        self._most_credit = max(_CREDIT, self._longest)  # samples fall by chance too
         self._accounts: dict[TrackedThread, _Account] = {}
 
     def forget(self, thread: TrackedThread) -> None:
         self._accounts.pop(thread, None)
 
-    def is_believable(self, thread: TrackedThread, at_call: bool) -> bool:
+    def is_believable(
+        self, thread: TrackedThread, call: list[int], had_cpu: bool, has_just_slept: bool
+    ) -> bool:
         """Asked at each sample."""
         account = self._accounts.setdefault(thread, _Account(thread.cpu, thread.system))
         used, account.cpu = min(thread.cpu - account.cpu, self._longest), thread.cpu
-        account.booked = max(account.booked, thread.system - _MOST_CREDIT)
+        account.booked = max(account.booked, thread.system - self._most_credit)
         # Where stops are cheaper, their debt must not grow and hide later calls.
         account.booked += _STOP * (account.booked < thread.system + 2 * _LAG)
-        if at_call and account.booked > thread.system + _LAG:
+        if not call or call[0] < 0:
+            return True
+        if has_just_slept:  # timer ticks can miss all of its short bursts, so they are no bound
+            # A woken thread queues for a CPU where it waited, which is not where it used the last.
+            return had_cpu or not (call[0] in calls.READS or calls.kind_of(call) in _WAITS)
+        if account.booked > thread.system + _LAG:
             return False
-        account.booked += used * at_call
+        account.booked += used
         return True

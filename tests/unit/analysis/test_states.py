@@ -212,6 +212,13 @@ def test_a_polled_wait_gets_its_own_look_and_no_neighbours(tmp_path, runs, looks
     assert [(wait.caller, wait.object, wait.ms) for wait in found.waits] == waits
 
 
+def test_a_look_from_before_a_gap_does_not_go_to_the_wait_after_it(tmp_path):
+    before = ThreadActivity(2, [run(0, 1)], [], [(at(1.1), 1), (at(5), 1)])
+    write(tmp_path, [chunk(0, 10, before), chunk(20, 32)], engine="ptrace")
+    (found,) = build(files.load(tmp_path, Remarks(), "spool"), None).threads
+    assert [(wait.caller, wait.ms) for wait in found.waits] == [("(unseen wait)", 12), ("", 9)]
+
+
 def many(text, count):
     return b'{"meta":{"version":36},"threads":[%s]}' % b",".join([text] * count)
 

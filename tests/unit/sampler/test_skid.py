@@ -1,33 +1,57 @@
 """How much of a thread's time ptrace's samples give to system calls."""
 
+import random
+from itertools import cycle
+
 import pytest
 
 from profctl.sampler.skid import Skid
 from support.spools import MS
 
+CALL, NO_CALL = [39, 0, 0, 0], [-1]
+
 
 class Thread:
-    """Every other sample lands at a call, and each stop takes 30 µs of system time."""
+    """Half of the samples land at a call, and each stop takes 30 µs of system time."""
 
     cpu = system = exact_system = 0
 
-    def work(self, skid, ms, in_calls, step=1):
-        believed = 0
-        for number in range(ms // step):
+    def work(self, skid, ms, in_calls, step=1, at_calls=None, sleeps=(False,)):
+        believed, at_calls, sleeps = 0, cycle(at_calls or [False, True]), cycle(sleeps)
+        for _ in range(ms // step):
             self.cpu += step * MS
             self.exact_system += round(in_calls * step * MS) + 30_000
             self.system = self.exact_system // (10 * MS) * 10 * MS
-            at_call = bool(in_calls and number % 2)
-            is_believable = skid.is_believable(self, at_call)
+            at_call = next(at_calls) and in_calls > 0
+            call = CALL if at_call else NO_CALL
+            is_believable = skid.is_believable(self, call, True, next(sleeps))
             assert is_believable or at_call
             believed += step * (at_call and is_believable)
         return believed / ms
 
 
 @pytest.mark.parametrize("step", [1, 4], ids=["on-time", "late"])
-@pytest.mark.parametrize("in_calls", [0.01, 0.2, 0.5])
+@pytest.mark.parametrize("in_calls", [0.06, 0.2, 0.5])
 def test_calls_get_their_true_share(in_calls, step):
     assert Thread().work(Skid(MS), 4000, in_calls, step) == pytest.approx(in_calls, abs=0.03)
+
+
+def test_rare_calls_do_not_get_the_time_of_the_code_before_them():
+    assert Thread().work(Skid(MS), 4000, 0.01) <= 0.01
+
+
+@pytest.mark.parametrize("interval", [50, 500])
+def test_calls_get_their_share_of_few_samples_that_fall_by_chance(interval):
+    at_calls = random.Random(1).choices([False, True], k=4000)
+    found = Thread().work(Skid(interval * MS), 4000 * interval, 0.5, interval, at_calls)
+    assert found == pytest.approx(0.5, abs=0.03)
+
+
+def test_a_call_is_not_charged_for_the_bursts_before_it():
+    sleeps = [True] * 4 + [False]
+    at_calls = [not has_slept for has_slept in sleeps]
+    found = Thread().work(Skid(MS), 4000, 0.2, at_calls=at_calls, sleeps=sleeps)
+    assert found == pytest.approx(0.2, abs=0.03)
 
 
 def test_earlier_system_time_is_no_credit():
