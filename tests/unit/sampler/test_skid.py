@@ -5,10 +5,12 @@ from itertools import cycle
 
 import pytest
 
+from profctl.sampler import calls
 from profctl.sampler.skid import Skid
 from support.spools import MS
 
-CALL, NO_CALL = [39, 0, 0, 0], [-1]
+CALLS = {kind: [number, 1 << 40, 0] for number, kind in calls.KINDS.items()}
+CALL, NO_CALL = CALLS["path at"], [-1, 1 << 40, 0]
 
 
 class Thread:
@@ -36,8 +38,21 @@ def test_calls_get_their_true_share(in_calls, step):
     assert Thread().work(Skid(MS), 4000, in_calls, step) == pytest.approx(in_calls, abs=0.03)
 
 
-def test_rare_calls_do_not_get_the_time_of_the_code_before_them():
-    assert Thread().work(Skid(MS), 4000, 0.01) <= 0.01
+@pytest.mark.parametrize("step", [1, 4], ids=["on-time", "late"])
+def test_rare_calls_do_not_get_the_time_of_the_code_before_them(step):
+    true_ms, lag_of_system_time_ms = 40, 20
+    assert 4000 * Thread().work(Skid(MS), 4000, 0.01, step) <= true_ms + lag_of_system_time_ms
+
+
+@pytest.mark.parametrize(
+    ("kind", "had_cpu", "is_believed"),
+    [("futex", False, False), ("futex", True, True), ("path at", False, True)],
+)
+def test_a_woken_thread_is_believed_unless_it_still_queues_in_its_wait(kind, had_cpu, is_believed):
+    thread, skid = Thread(), Skid(MS)
+    thread.work(skid, 1000, 0.01)
+    assert not skid.is_believable(thread, CALLS[kind], had_cpu, has_just_slept=False)
+    assert skid.is_believable(thread, CALLS[kind], had_cpu, has_just_slept=True) == is_believed
 
 
 @pytest.mark.parametrize("interval", [50, 500])
