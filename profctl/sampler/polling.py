@@ -26,6 +26,7 @@ class _Schedstat:
         self.file = procfs.Counters("/proc/{}/task/{}/schedstat".format(*self._ids))
         self.last: tuple[int, ...] = ()
         self.when_sampled: tuple[int, ...] = ()
+        self.sleeps: int | None = None  # at the last stop
         self.time = thread.info.start  # of the last reading
         self.ran = 0  # when it was last seen to have run
 
@@ -99,11 +100,20 @@ class PollingEngine:
         if self._tracer:
             self._tracer.forget(thread)
 
-    def _stopped(self, thread: TrackedThread) -> bool:
-        """Whether it stopped at once, and did not first wait for a disk or a CPU."""
-        if counters := self._schedstats.get(thread):
-            counters.when_sampled = counters.read()
-        return not counters or counters.when_sampled[2:] == counters.last[2:]
+    def _stopped(self, thread: TrackedThread) -> tuple[bool, int | None]:
+        """Whether it stopped at once, and did not first wait for a disk or a CPU.
+
+        Also its CPU and run-queue time since the stop before, if it has not slept in between.
+        """
+        if not (counters := self._schedstats.get(thread)):
+            return True, None
+        before, counters.when_sampled = counters.when_sampled, counters.read()
+        since, sleeps = list(map(int.__sub__, counters.when_sampled, before)), counters.sleeps
+        if since[2:] != [1]:  # else it never left its CPU, and need not be held for this
+            status = procfs.status_text(f"{thread.process.pid}/task/{thread.tid}")
+            counters.sleeps = sum(procfs.numbers(status, "voluntary_ctxt_switches")) - thread.stops
+        counted = since[0] + since[1] if len(since) == 3 and sleeps == counters.sleeps else None
+        return counters.when_sampled[2:] == counters.last[2:], counted
 
     def _tick(self, now: int, settling: bool = False) -> None:
         tracks, interval = self._tracks, self._tracks.job.interval

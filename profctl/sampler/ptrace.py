@@ -48,7 +48,9 @@ def _request(what: int, tid: int, address: int = 0, data: int = 0) -> None:
 
 
 class Tracer:
-    def __init__(self, recorder: Recorder, on_stop: Callable[[TrackedThread], bool]) -> None:
+    def __init__(
+        self, recorder: Recorder, on_stop: Callable[[TrackedThread], tuple[bool, int | None]]
+    ) -> None:
         self._on_stop, self.caution = on_stop, Caution()
         self._recorder, self._tracks = recorder, recorder.tracks
         self._skid = Skid(self._tracks.job.interval)
@@ -92,8 +94,10 @@ class Tracer:
                     if change.si_status & 0xFF == signal.SIGTRAP and not pending_signal:
                         self._hide_interruption(change.si_pid, registers)
                     if thread and thread.info.end is None:
-                        had_cpu = self._on_stop(thread)
+                        had_cpu, counted = self._on_stop(thread)
                         since = since if had_cpu else now
+                        if counted is not None:  # a slow wake-up is in none of the kernel's counts
+                            since = thread.released + counted
                         thread.stops += 1
                         if call := procfs.system_call(thread.process.pid, thread.tid):
                             self.caution.seen_in(thread, call)
@@ -104,7 +108,8 @@ class Tracer:
                             self._tracks.add_sample(thread, now, NOWHERE)
                 finally:
                     if thread:
-                        thread.held += time.monotonic_ns() - since
+                        thread.released = time.monotonic_ns()
+                        thread.held += thread.released - since
                     _request(_DETACH, change.si_pid, 0, pending_signal)
             if thread is None:  # a child of the sampler's own, whose stop would be told forever
                 with contextlib.suppress(ChildProcessError):

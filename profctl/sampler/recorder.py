@@ -158,17 +158,20 @@ def _settle_with_kernel(thread: TrackedThread, by_switches: bool) -> int:
 
     The kernel's CPU clock starts and stops before perf's records of the switches. For a thread
     that wakes often the difference is much of its CPU time, so each of its runs gets a share.
+    That clock also leaves out what a virtual machine's host takes, which is runnable time.
     """
     counts = thread.read_counts() if thread.info.end is None else None
     cpu, queued, _ = counts or (0, max(thread.queued, thread.queued_lately), 0)
     if by_switches and thread.is_waiting and counts:
-        runs = sum(run[4] for run in thread.runs)
+        runs, seen = (sum(run[field] for run in thread.runs) for field in (4, 2))
         missing = cpu - thread.cpu_before - thread.cpu
         thread.cpu += missing * (not runs)  # during a pause
         for index, (start, end, used, ending, count) in enumerate(thread.runs):
-            more = max(missing * count // (runs or 1), -used)
-            thread.runs[index] = (start - more, end, used + more, ending, count)
-            thread.cpu += more
+            more = max(0, missing) * count // (runs or 1)
+            stolen = min(max(0, -missing), seen) * used // (seen or 1)
+            thread.runs[index] = (start - more, end, used + more - stolen, ending, count)
+            thread.cpu += more - stolen
+            thread.held += stolen
     waited, thread.queued, thread.held = queued - thread.queued + thread.held, queued, 0
     return max(0, waited)
 

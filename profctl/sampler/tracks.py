@@ -66,7 +66,8 @@ class TrackedThread:
         self.system = 0  # the kernel's count of its system time, at the last poll
         self.queued = 0  # the kernel's count of its run-queue time, at the last chunk
         self.queued_lately = 0  # the same, for when it ends before the next chunk
-        self.held = self.stops = 0  # by ptrace: the time since the last chunk, and how often in all
+        self.held = 0  # from a CPU, by ptrace or a virtual machine's host, since the last chunk
+        self.stops = self.released = 0  # by ptrace: how often, and when the last one ended
         self.wakes = 0
         self.counts: tuple[int, ...] = ()  # bytes read and written, as last seen
         self.counted = 0  # when that was

@@ -241,15 +241,14 @@ class PerfEngine:
                 if count > known:
                     self._lost += count - known
                     self._recorder.lose(since, until, count - known)
-            case since, parsing.LOST, _, count, *_:
-                self._lose_sight(since, certain=count > 0)
+            case since, parsing.LOST, *_:
+                self._lose_sight(since)
 
-    def _lose_sight(self, since: int, certain: bool) -> None:
-        if certain:
-            self._recorder.warn(
-                "The sampler fell behind the kernel's thread events: short threads may be "
-                "missing, and some run intervals are estimates."
-            )
+    def _lose_sight(self, since: int) -> None:
+        self._recorder.warn(
+            "The sampler fell behind the kernel's thread events: short threads may be "
+            "missing, and some run intervals are estimates."
+        )
         if self._blind_since is None:
             self._blind_since = since
         for thread in self._tracks.threads.values():

@@ -4,9 +4,11 @@ import os
 import subprocess
 import sys
 
+import psutil
 import pytest
 
 from profctl.sampler import control
+from profctl.system import procfs
 from support.processes import running, until
 from support.sampling import build, calls, merged, sampling, share, target, tell, track, tracks
 from support.tools import require
@@ -17,17 +19,20 @@ EVERY_ENGINE = pytest.mark.parametrize("engine", ["perf", "ptrace", "procfs"])
 
 def test_200_threads_that_live_1_to_5_ms():
     with target() as child, sampling(child.pid, "brief") as sampler:
+        steal_before = psutil.cpu_times().steal
         lives = tell(child, "brief 200")
+        # A thread that ends unread keeps what a virtual machine's host took, which /proc rounds.
+        most_stolen = (psutil.cpu_times().steal - steal_before + 0.01) * 1000 * MS
+        # Only the process's clock has the CPU time of each thread's report and exit.
+        true_cpu = procfs.process_cpu_time(child.pid) - procfs.cpu_time(child.pid, child.pid)
         found = {each.tid: each for each in tracks(sampler.finish(), "brief")}
     assert sorted(found) == sorted(tid for tid, *_ in lives)
     previous_end = 0
     for tid, start, end, _ in lives:
         assert previous_end < found[tid].start < start < end < found[tid].end
         previous_end = end
-    own_clocks = sum(cpu for *_, cpu in lives) / MS
-    assert sum(each.notes["cpuMs"] for each in found.values()) == pytest.approx(
-        own_clocks, rel=0.05
-    )
+    cpu = sum(each.notes["cpuMs"] for each in found.values()) * MS
+    assert 0.95 * true_cpu <= cpu <= true_cpu + most_stolen
     assert share([s for each in found.values() for s in each.running], calls("start_thread")) > 0.9
 
 

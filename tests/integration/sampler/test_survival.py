@@ -102,9 +102,12 @@ def test_samples_lost_while_the_sampler_is_frozen_are_counted_and_marked():
 def test_threads_are_found_again_after_the_kernels_events_overflow():
     with target("dispatcher") as child, sampling(child.pid, "glean", "brief") as sampler:
         sampler.process.suspend()
-        for _ in range(4000):
-            tell(child, "long 0")
-        tell(child, "burst 1")
+        # The kernel tells of a loss only with the next record on that CPU, and here none comes.
+        for core, orders in ((min, ["long 0"] * 4000), (max, ["burst 1"])):
+            for tid in procfs.thread_ids(child.pid):
+                os.sched_setaffinity(tid, {core(os.sched_getaffinity(0))})
+            for order in orders:
+                tell(child, order)
         sampler.process.resume()
         control.flush(sampler.folder, 30)
         tell(child, "burst 1")

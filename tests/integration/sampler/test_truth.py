@@ -5,9 +5,11 @@ import os
 import psutil
 import pytest
 
+from profctl.system import procfs
 from support import truth
 from support.processes import profctl, profctl_json, running, until
 from support.sampling import build, sampler_of
+from support.tools import require
 
 
 def missed(checks):
@@ -42,6 +44,19 @@ def test_ptrace_gives_no_cpu_time_to_the_sleep_that_a_queued_thread_is_leaving(r
     clocks, report = truth.record("bursts", 2000, "--sampler", "ptrace", hogs_per_core=2)
     cpu = {each["name"]: each["self_cpu_ms"] for each in report["functions"]}
     assert cpu["clock_nanosleep"] <= truth.SHARE_TOLERANCE * clocks["cpu"]
+
+
+def test_a_thread_that_is_slow_to_go_on_after_ptraces_stops_is_not_asleep():
+    with running([build("timed_target")]) as child:
+        profctl("start", child.pid, "--threads", "timed", "--sampler", "ptrace")
+        sampler = sampler_of(child.pid).pid
+        delay = [require("strace"), "-qqo", os.devnull, "--inject=ptrace:delay_enter=1ms"]
+        with running([*delay, "-p", sampler], handshake=False):
+            until(lambda: procfs.status(sampler, "TracerPid") != [0], "strace to attach")
+            clocks = truth.perform(child, "memcpy", 2000)
+        profctl("stop", child.pid, "-o", "truth.json")
+    checks = truth.of_thread(clocks, truth.report_on_everything())
+    assert not missed(check for check in checks if check.what in ("CPU", "runnable", "asleep"))
 
 
 def test_thousands_of_short_threads_have_their_own_cpu_time():
