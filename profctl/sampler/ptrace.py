@@ -26,6 +26,7 @@ _POKE_USER, _DETACH, _GET_REGISTERS, _SEIZE, _INTERRUPT = 6, 17, 0x4204, 0x4206,
 _ALL_THREADS = 0x40000000
 _CHANGES = os.WSTOPPED | os.WEXITED | os.WNOHANG | _ALL_THREADS
 _FIRST_COPY = 128 << 10
+_RECENT = 100_000_000  # a longer time between two stops may hold a pause, or belong to other chunks
 
 # Where the program counter is among the registers of an architecture that is not walked.
 _PC_INDEX = {"i386": 12, "i686": 12, "arm": 15, "ppc": 32, "s390": 1, "riscv": 0, "loongarch": 33}
@@ -96,7 +97,8 @@ class Tracer:
                     if thread and thread.info.end is None:
                         had_cpu, counted = self._on_stop(thread)
                         since = since if had_cpu else now
-                        if counted is not None:  # a slow wake-up is in none of the kernel's counts
+                        # A slow wake-up after the last stop is in none of the kernel's counts.
+                        if counted is not None and now - thread.released < _RECENT:
                             since = thread.released + counted
                         thread.stops += 1
                         if call := procfs.system_call(thread.process.pid, thread.tid):

@@ -166,12 +166,14 @@ def _settle_with_kernel(thread: TrackedThread, by_switches: bool) -> int:
         runs, seen = (sum(run[field] for run in thread.runs) for field in (4, 2))
         missing = cpu - thread.cpu_before - thread.cpu
         thread.cpu += missing * (not runs)  # during a pause
+        excess = min(max(0, -missing), seen)
+        # The clock is read after a chunk's end, so the last one may have got some of this CPU time.
+        thread.held += max(0, excess - thread.cpu_added)
+        thread.cpu_added = max(0, missing) * bool(runs)
         for index, (start, end, used, ending, count) in enumerate(thread.runs):
-            more = max(0, missing) * count // (runs or 1)
-            stolen = min(max(0, -missing), seen) * used // (seen or 1)
-            thread.runs[index] = (start - more, end, used + more - stolen, ending, count)
-            thread.cpu += more - stolen
-            thread.held += stolen
+            more, less = thread.cpu_added * count // (runs or 1), excess * used // (seen or 1)
+            thread.runs[index] = (start - more, end, used + more - less, ending, count)
+            thread.cpu += more - less
     waited, thread.queued, thread.held = queued - thread.queued + thread.held, queued, 0
     return max(0, waited)
 

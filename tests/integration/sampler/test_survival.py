@@ -101,10 +101,11 @@ def test_samples_lost_while_the_sampler_is_frozen_are_counted_and_marked():
 
 def test_threads_are_found_again_after_the_kernels_events_overflow():
     with target("dispatcher") as child, sampling(child.pid, "glean", "brief") as sampler:
+        lasting = procfs.thread_ids(child.pid)
         sampler.process.suspend()
         # The kernel tells of a loss only with the next record on that CPU, and here none comes.
         for core, orders in ((min, ["long 0"] * 4000), (max, ["burst 1"])):
-            for tid in procfs.thread_ids(child.pid):
+            for tid in lasting:
                 os.sched_setaffinity(tid, {core(os.sched_getaffinity(0))})
             for order in orders:
                 tell(child, order)

@@ -2,6 +2,8 @@
 
 import os
 
+import pytest
+
 from profctl.analysis.report import build
 from profctl.formats import files
 from profctl.formats.spool.records import BLOCKED, Job
@@ -13,19 +15,30 @@ from support.sampling import merged, track
 from support.spools import MS
 
 
-def test_stolen_time_is_runnable_and_moves_no_run(tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("clock_ms", "running", "runnable"),
+    [((1, 2), 2, 8), ((5, 10), 10, 0)],
+    ids=["stolen", "clock-read-late"],
+)
+def test_only_stolen_time_is_runnable(tmp_path, monkeypatch, clock_ms, running, runnable):
     pid = os.getpid()
     tracks = Tracks(Job(pid, "perf", ["nostacksampling"], ["busy"], MS, 1 << 20))
     recorder = Recorder(tmp_path, tracks)
     began = recorder.started
     thread = tracks.add_thread(pid, pid, "busy", began, False)
-    runs = [(began + start * MS, began + end * MS) for start, end in [(0, 1), (10, 19)]]
-    for thread.running_since, end in runs:
+    tracks.found_in_state(thread, True, began)
+    runs = [(began + start * MS, began + end * MS) for start, end in [(8, 9), (10, 19)]]
+    for (thread.running_since, end), cpu in zip(runs, clock_ms, strict=True):
         tracks.stop_running(thread, end, BLOCKED)
-    monkeypatch.setattr(procfs, "schedstat", lambda *_: (2 * MS, 0, 2))
-    recorder.flush(began + 20 * MS, last=True)
+        monkeypatch.setattr(procfs, "schedstat", lambda *_, cpu=cpu: (cpu * MS, 0, 1))
+        recorder.flush(end + MS)
 
-    profile = files.load(tmp_path, Remarks(), "spool")
-    states = build(profile, None).threads[0].states_ms
-    assert states == {"running": 2, "runnable": 8, "blocked": 10, "idle": 0, "unknown": 0}
-    assert [marker[:2] for marker in track(merged(tmp_path), "busy").markers("Running")] == runs
+    found = build(files.load(tmp_path, Remarks(), "spool"), None).threads[0].states_ms
+    assert found == {
+        "running": running,
+        "runnable": runnable,
+        "blocked": 10,
+        "idle": 0,
+        "unknown": 0,
+    }
+    assert track(merged(tmp_path), "busy").markers("Running")[-1][:2] == runs[-1]
