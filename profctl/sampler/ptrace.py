@@ -111,7 +111,8 @@ class Tracer:
                 finally:
                     if thread:
                         thread.released = time.monotonic_ns()
-                        thread.held += thread.released - since
+                        thread.last_hold = thread.released - since
+                        thread.held += thread.last_hold
                     _request(_DETACH, change.si_pid, 0, pending_signal)
             if thread is None:  # a child of the sampler's own, whose stop would be told forever
                 with contextlib.suppress(ChildProcessError):

@@ -39,8 +39,9 @@ class Skid:
         account = self._accounts.setdefault(thread, _Account(thread.cpu, thread.system))
         used, account.cpu = min(thread.cpu - account.cpu, self._longest), thread.cpu
         account.booked = max(account.booked, thread.system - self._most_credit)
+        stop = max(_STOP, thread.last_hold // 2)  # on a busy host, both grow in about this ratio
         # Where stops are cheaper, their debt must not grow and hide later calls.
-        account.booked += _STOP * (account.booked < thread.system + 2 * _LAG)
+        account.booked += stop * (account.booked < thread.system + 2 * _LAG)
         if not call or call[0] < 0:
             return True
         if has_just_slept:  # timer ticks can miss all of its short bursts, so they are no bound

@@ -68,7 +68,8 @@ class TrackedThread:
         self.queued = 0  # the kernel's count of its run-queue time, at the last chunk
         self.queued_lately = 0  # the same, for when it ends before the next chunk
         self.held = 0  # from a CPU, by ptrace or a virtual machine's host, since the last chunk
-        self.stops = self.released = 0  # by ptrace: how often, and when the last one ended
+        self.stops = 0  # by ptrace
+        self.last_hold = self.released = 0  # the last stop's length and end
         self.wakes = 0
         self.counts: tuple[int, ...] = ()  # bytes read and written, as last seen
         self.counted = 0  # when that was

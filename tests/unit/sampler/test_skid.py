@@ -17,12 +17,13 @@ class Thread:
     """Half of the samples land at a call, and each stop takes 30 µs of system time."""
 
     cpu = system = exact_system = 0
+    stop_cost, last_hold = 30_000, 100_000
 
     def work(self, skid, ms, in_calls, step=1, at_calls=None, sleeps=(False,)):
         believed, at_calls, sleeps = 0, cycle(at_calls or [False, True]), cycle(sleeps)
         for _ in range(ms // step):
             self.cpu += step * MS
-            self.exact_system += round(in_calls * step * MS) + 30_000
+            self.exact_system += round(in_calls * step * MS) + self.stop_cost
             self.system = self.exact_system // (10 * MS) * 10 * MS
             at_call = next(at_calls) and in_calls > 0
             call = CALL if at_call else NO_CALL
@@ -67,6 +68,12 @@ def test_a_call_is_not_charged_for_the_bursts_before_it():
     at_calls = [not has_slept for has_slept in sleeps]
     found = Thread().work(Skid(MS), 4000, 0.2, at_calls=at_calls, sleeps=sleeps)
     assert found == pytest.approx(0.2, abs=0.03)
+
+
+def test_the_slow_stops_of_a_busy_host_are_no_credit():
+    thread = Thread()
+    thread.stop_cost, thread.last_hold = 220_000, 450_000
+    assert thread.work(Skid(MS), 4000, 0.06, 2) == pytest.approx(0.06, abs=0.03)
 
 
 def test_earlier_system_time_is_no_credit():
