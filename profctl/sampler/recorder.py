@@ -2,6 +2,7 @@
 
 import os
 import time
+from functools import cache
 from pathlib import Path
 
 import msgspec
@@ -18,6 +19,7 @@ from profctl.formats.spool.records import (
 )
 from profctl.formats.spool.runs import coalesce
 from profctl.sampler.tracks import TrackedThread, Tracks
+from profctl.system import procfs
 
 _ONE_LOSS = 10_000_000  # losses closer than this make one mark
 _RUNS_PER_CHUNK = 1000  # of one thread
@@ -162,20 +164,30 @@ def _settle_with_kernel(thread: TrackedThread, by_switches: bool) -> int:
     """
     counts = thread.read_counts() if thread.info.end is None else None
     cpu, queued, _ = counts or (0, max(thread.queued, thread.queued_lately), 0)
-    if by_switches and thread.is_waiting and counts:
+    if by_switches and counts:
         runs, seen = (sum(run[field] for run in thread.runs) for field in (4, 2))
         missing = cpu - thread.cpu_before - thread.cpu
+        if not thread.is_waiting:
+            missing = min(0, missing + _longest_tick())
         thread.cpu += missing * (not runs)  # during a pause
-        excess = min(max(0, -missing), seen)
-        # The clock is read after a chunk's end, so the last one may have got some of this CPU time.
-        thread.held += max(0, excess - thread.cpu_added)
-        thread.cpu_added = max(0, missing) * bool(runs)
+        added, excess = max(0, missing) * bool(runs), min(max(0, -missing), seen)
+        # The clock is read after a chunk's end, so an earlier one may have got some of this time.
+        repaid = min(excess, thread.cpu_added)
+        thread.held += excess - repaid
+        thread.cpu_added = added if thread.is_waiting else thread.cpu_added - repaid
         for index, (start, end, used, ending, count) in enumerate(thread.runs):
-            more, less = thread.cpu_added * count // (runs or 1), excess * used // (seen or 1)
+            more, less = added * count // (runs or 1), excess * used // (seen or 1)
             thread.runs[index] = (start - more, end, used + more - less, ending, count)
             thread.cpu += more - less
     waited, thread.queued, thread.held = queued - thread.queued + thread.held, queued, 0
     return max(0, waited)
+
+
+@cache
+def _longest_tick() -> int:
+    """How far a running thread's CPU clock can be behind. A tickless core has one a second."""
+    is_tickless = procfs.read("/sys/devices/system/cpu/nohz_full")[:1].isdigit()
+    return 2_000_000_000 if is_tickless else 10_000_000
 
 
 def _epoch_offset() -> int:
