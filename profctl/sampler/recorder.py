@@ -22,6 +22,7 @@ from profctl.sampler.tracks import TrackedThread, Tracks
 from profctl.system import procfs
 
 _ONE_LOSS = 10_000_000  # losses closer than this make one mark
+_LATEST_READING = 20_000_000  # of a thread's clock, after a chunk's end
 _RUNS_PER_CHUNK = 1000  # of one thread
 _RUNS_IN_RESERVE = 32  # of a thread that may yet be renamed to match
 
@@ -174,7 +175,7 @@ def _settle_with_kernel(thread: TrackedThread, by_switches: bool) -> int:
         # The clock is read after a chunk's end, so an earlier one may have got some of this time.
         repaid = min(excess, thread.cpu_added)
         thread.held += excess - repaid
-        thread.cpu_added = added if thread.is_waiting else thread.cpu_added - repaid
+        thread.cpu_added = min(thread.cpu_added - repaid + max(0, missing), _LATEST_READING)
         for index, (start, end, used, ending, count) in enumerate(thread.runs):
             more, less = added * count // (runs or 1), excess * used // (seen or 1)
             thread.runs[index] = (start - more, end, used + more - less, ending, count)

@@ -13,6 +13,7 @@ from profctl.sampler.tracks import TrackedThread
 
 _LAG = 20_000_000  # that count grows by timer ticks, and /proc rounds it down to 10 ms
 _STOP = 50_000  # of system time is the stop's own; about 30 µs were measured in a virtual machine
+_SLOWEST_STOP = 400_000  # 290 µs were measured while its host took half of the CPU time
 _CREDIT = 100_000_000  # evens out the ticks' chance, without saving up for later work
 _WAITS = ("futex", "timer", "poll", "epoll", "child process", "")  # `select` has no kind
 
@@ -39,7 +40,8 @@ class Skid:
         account = self._accounts.setdefault(thread, _Account(thread.cpu, thread.system))
         used, account.cpu = min(thread.cpu - account.cpu, self._longest), thread.cpu
         account.booked = max(account.booked, thread.system - self._most_credit)
-        stop = max(_STOP, thread.last_hold // 2)  # on a busy host, both grow in about this ratio
+        # On a busy host, a stop's length and its system time grow in about this ratio.
+        stop = min(max(_STOP, thread.last_hold // 2), _SLOWEST_STOP)
         # Where stops are cheaper, their debt must not grow and hide later calls.
         account.booked += stop * (account.booked < thread.system + 2 * _LAG)
         if not call or call[0] < 0:

@@ -63,7 +63,7 @@ class TrackedThread:
         self.running_since: int | None = None
         self.cpu = 0  # of all the runs so far
         self.cpu_before = 0  # by the kernel's count, when it was found
-        self.cpu_added = 0  # to its runs by that count, when it was last found waiting
+        self.cpu_added = 0  # by that count, and perhaps ahead of the runs that used it
         self.system = 0  # the kernel's count of its system time, at the last poll
         self.queued = 0  # the kernel's count of its run-queue time, at the last chunk
         self.queued_lately = 0  # the same, for when it ends before the next chunk

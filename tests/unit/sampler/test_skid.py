@@ -76,6 +76,14 @@ def test_the_slow_stops_of_a_busy_host_are_no_credit():
     assert thread.work(Skid(MS), 4000, 0.06, 2) == pytest.approx(0.06, abs=0.03)
 
 
+def test_a_long_stop_of_a_preempted_sampler_is_no_debt():
+    thread, skid = Thread(), Skid(MS)
+    thread.last_hold = 1000 * MS
+    thread.work(skid, 1, 0)
+    thread.last_hold = Thread.last_hold
+    assert thread.work(skid, 4000, 0.2) == pytest.approx(0.2, abs=0.03)
+
+
 def test_earlier_system_time_is_no_credit():
     thread, skid = Thread(), Skid(MS)
     thread.work(skid, 10, 0)

@@ -24,14 +24,14 @@ def follow(folder):
 
 @pytest.mark.parametrize(
     ("clock_ms", "running", "runnable"),
-    [((1, 2), 2, 8), ((5, 10), 10, 0)],
+    [((1, 2, 7), 7, 8), ((5, 12, 15), 15, 0)],
     ids=["stolen", "clock-read-late"],
 )
 def test_only_stolen_time_is_runnable(tmp_path, monkeypatch, clock_ms, running, runnable):
     recorder, thread = follow(tmp_path)
     tracks, began = recorder.tracks, recorder.started
     tracks.found_in_state(thread, True, began)
-    runs = [(began + start * MS, began + end * MS) for start, end in [(8, 9), (10, 19)]]
+    runs = [(began + start * MS, began + end * MS) for start, end in [(8, 9), (10, 19), (21, 26)]]
     for (thread.running_since, end), cpu in zip(runs, clock_ms, strict=True):
         tracks.stop_running(thread, end, BLOCKED)
         monkeypatch.setattr(procfs, "schedstat", lambda *_, cpu=cpu: (cpu * MS, 0, 1))
@@ -41,7 +41,7 @@ def test_only_stolen_time_is_runnable(tmp_path, monkeypatch, clock_ms, running, 
     assert found == {
         "running": running,
         "runnable": runnable,
-        "blocked": 10,
+        "blocked": 12,
         "idle": 0,
         "unknown": 0,
     }
