@@ -272,9 +272,13 @@ def _find_unseen_waits(
     rows = np.flatnonzero(is_still & in_call & (length >= STALL_MS))
     since = found.time[begins][run]
     has_slept, is_awake = _leaves_or_stays(thread, "Awake", since[rows], length[rows] / 2)
+    # It also marks the sleep of a wait inside a task, and a sample may come just before that.
+    _, in_task = _leaves_or_stays(thread, "LongTask", since[rows], length[rows] / 2)
+    has_slept &= ~in_task | (meaning.running[rows] != NO_STACK)
     slept, is_stale[rows[is_awake & thread.is_main]] = rows[has_slept], False
     meaning.running[slept], meaning.in_io[slept], is_stale[slept] = NO_STACK, False, False
-    meaning.state[slept], meaning.in_io[np.maximum(slept - 1, 0)] = State.IDLE, False
+    meaning.state[slept] = np.where(in_task[has_slept], State.BLOCKED, State.IDLE)
+    meaning.in_io[np.maximum(slept - 1, 0)] = False
     if len(slept):
         meaning.resting[slept] = stacks.stackless(UNSEEN_WAIT)
     for row in np.flatnonzero(is_stale):

@@ -127,6 +127,19 @@ def test_an_edge_inside_a_long_sleep_counts_its_samples_exactly(cli):
     assert (found["threads"][0]["samples"], found["threads"][0]["states_ms"]["idle"]) == (300, 300)
 
 
+@pytest.mark.parametrize(
+    ("call", "caller"), [("pthread_cond_wait", "ask"), ("write", "(unseen wait)")]
+)
+def test_a_sleep_inside_a_task_that_was_sampled_as_it_began_is_blocked(cli, call, caller):
+    waiting = f"ask (in libxul.so);{call} (in libc.so.6)"
+    samples = steady((POLL, 10, 0), (waiting, 1, 0.6), (waiting, 400, 0), (POLL, 10, 0))
+    markers = [("Awake", 10.4, 11.003, 1), ("LongTask", 10.4, 411.5, 1)]
+    found = cli("report", process(thread(samples=samples, markers=markers)), "--json")
+    assert [stall["state"] for stall in found["stalls"]] == ["blocked"]
+    longest = found["threads"][0]["waits"][0]
+    assert (longest["caller"], longest["ms"]) == (caller, pytest.approx(400, abs=1.5))
+
+
 def sampled(folder, activity, end, **job):
     write(folder, [chunk(0, end, activity)], **job)
     return build(files.load(folder, Remarks(), "spool"), None)
