@@ -269,15 +269,16 @@ def _find_unseen_waits(
     # Firefox marks where a thread goes to sleep. A call that was sampled before that had ended.
     is_brief = (meaning.running != NO_STACK) | (meaning.state[following] == State.IDLE)
     in_call = (meaning.state == State.BLOCKED) & is_brief
-    rows = np.flatnonzero(is_still & in_call & (length >= STALL_MS))
-    since = found.time[begins][run]
+    stalled, since = is_still & (length >= STALL_MS), found.time[begins][run]
+    rows, in_task = np.flatnonzero(stalled & (in_call | is_stale)), np.zeros_like(stalled)
+    _, in_task[rows] = _leaves_or_stays(thread, "LongTask", since[rows], length[rows] / 2)
+    rows = np.flatnonzero(stalled & in_call)
     has_slept, is_awake = _leaves_or_stays(thread, "Awake", since[rows], length[rows] / 2)
     # It also marks the sleep of a wait inside a task, and a sample may come just before that.
-    _, in_task = _leaves_or_stays(thread, "LongTask", since[rows], length[rows] / 2)
-    has_slept &= ~in_task | (meaning.running[rows] != NO_STACK)
+    has_slept &= ~in_task[rows] | (meaning.running[rows] != NO_STACK)
     slept, is_stale[rows[is_awake & thread.is_main]] = rows[has_slept], False
     meaning.running[slept], meaning.in_io[slept], is_stale[slept] = NO_STACK, False, False
-    meaning.state[slept] = np.where(in_task[has_slept], State.BLOCKED, State.IDLE)
+    meaning.state[slept] = np.where(in_task[slept], State.BLOCKED, State.IDLE)
     meaning.in_io[np.maximum(slept - 1, 0)] = False
     if len(slept):
         meaning.resting[slept] = stacks.stackless(UNSEEN_WAIT)
@@ -290,9 +291,7 @@ def _find_unseen_waits(
         guess = waits.unseen_wait_state(length[row])
         meaning.state[row] = meaning.state[following[row]] if then_waits[row] else guess
     # In the middle of a task a thread is not idle, whatever comes next.
-    rows = np.flatnonzero(is_stale & (meaning.state == State.IDLE) & (length >= STALL_MS))
-    _, in_task = _leaves_or_stays(thread, "LongTask", since[rows], length[rows] / 2)
-    meaning.state[rows[in_task]] = State.BLOCKED
+    meaning.state[is_stale & in_task & (meaning.state == State.IDLE)] = State.BLOCKED
 
 
 def _leaves_or_stays(

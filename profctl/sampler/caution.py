@@ -52,7 +52,7 @@ class Caution:
         read, written, reads, writes, stored = map(int.__sub__, history.io, before)
         history.is_spared |= written - stored > _ATOMIC * writes
         history.reads_much |= read > _ATOMIC * reads
-        sleeps = sum(procfs.numbers(status, "voluntary_ctxt_switches")) - thread.stops
+        sleeps = thread.sleeps(status)
         history.has_just_slept = sleeps > history.sleeps
         if history.has_just_slept:
             history.sleeps, history.last_slept = sleeps, thread.cpu

@@ -111,7 +111,7 @@ class PollingEngine:
         since, sleeps = list(map(int.__sub__, counters.when_sampled, before)), counters.sleeps
         if since[2:] != [1]:  # else it never left its CPU, and need not be held for this
             status = procfs.status_text(f"{thread.process.pid}/task/{thread.tid}")
-            counters.sleeps = sum(procfs.numbers(status, "voluntary_ctxt_switches")) - thread.stops
+            counters.sleeps = thread.sleeps(status)
         counted = since[0] + since[1] if len(since) == 3 and sleeps == counters.sleeps else None
         return counters.when_sampled[2:] == counters.last[2:], counted
 

@@ -2,7 +2,6 @@
 
 import os
 import time
-from functools import cache
 from pathlib import Path
 
 import msgspec
@@ -18,11 +17,10 @@ from profctl.formats.spool.records import (
     ThreadActivity,
 )
 from profctl.formats.spool.runs import coalesce
+from profctl.sampler.cpu_clock import correct_runs
 from profctl.sampler.tracks import TrackedThread, Tracks
-from profctl.system import procfs
 
 _ONE_LOSS = 10_000_000  # losses closer than this make one mark
-_LATEST_READING = 20_000_000  # of a thread's clock, after a chunk's end
 _RUNS_PER_CHUNK = 1000  # of one thread
 _RUNS_IN_RESERVE = 32  # of a thread that may yet be renamed to match
 
@@ -106,7 +104,7 @@ class Recorder:
             start=self._written_until,
             end=max(now, self._written_until),
             epoch_offset=_epoch_offset(),
-            activity=msgspec.Raw(msgspec.msgpack.encode(_take_activity(tracks))),
+            activity=msgspec.Raw(msgspec.msgpack.encode(_take_activity(tracks, now))),
             processes=[process.info for process in processes],
             threads=[thread.info for thread in tracks.changed],
             libraries=tracks.new_libraries,
@@ -123,7 +121,7 @@ class Recorder:
         return chunk
 
 
-def _take_activity(tracks: Tracks) -> Activity:
+def _take_activity(tracks: Tracks, now: int) -> Activity:
     numbers: dict[Stack, int] = {}
 
     def numbered(stacks: list[tuple[int, Stack]]) -> list[tuple[int, int]]:
@@ -132,8 +130,11 @@ def _take_activity(tracks: Tracks) -> Activity:
     found = []
     for thread in tracks.active:
         if thread.recorded:
-            queued = _settle_with_kernel(thread, tracks.job.engine == "perf")
-            runs = coalesce(thread.runs, _RUNS_PER_CHUNK)
+            if thread.info.end is None:
+                thread.read_counts()
+            if tracks.job.engine == "perf":
+                correct_runs(thread, now, tracks.paused)
+            runs, queued = coalesce(thread.runs, _RUNS_PER_CHUNK), _take_queued(thread)
             samples, waits = numbered(thread.samples), numbered(thread.waits)
             found.append(activity := ThreadActivity(thread.info.key, runs, samples, waits, queued))
             activity.objects, activity.wakers = thread.objects, thread.wakers
@@ -156,39 +157,11 @@ def _add_counts(activity: ThreadActivity, thread: TrackedThread, tracks: Tracks)
         activity.transferred = (read, written) if thread.counts else None
 
 
-def _settle_with_kernel(thread: TrackedThread, by_switches: bool) -> int:
-    """Returns how long the thread has waited for a CPU since the last chunk.
-
-    The kernel's CPU clock starts and stops before perf's records of the switches. For a thread
-    that wakes often the difference is much of its CPU time, so each of its runs gets a share.
-    That clock also leaves out what a virtual machine's host takes, which is runnable time.
-    """
-    counts = thread.read_counts() if thread.info.end is None else None
-    cpu, queued, _ = counts or (0, max(thread.queued, thread.queued_lately), 0)
-    if by_switches and counts:
-        runs, seen = (sum(run[field] for run in thread.runs) for field in (4, 2))
-        missing = cpu - thread.cpu_before - thread.cpu
-        if not thread.is_waiting:
-            missing = min(0, missing + _longest_tick())
-        thread.cpu += missing * (not runs)  # during a pause
-        added, excess = max(0, missing) * bool(runs), min(max(0, -missing), seen)
-        # The clock is read after a chunk's end, so an earlier one may have got some of this time.
-        repaid = min(excess, thread.cpu_added)
-        thread.held += excess - repaid
-        thread.cpu_added = min(thread.cpu_added - repaid + max(0, missing), _LATEST_READING)
-        for index, (start, end, used, ending, count) in enumerate(thread.runs):
-            more, less = added * count // (runs or 1), excess * used // (seen or 1)
-            thread.runs[index] = (start - more, end, used + more - less, ending, count)
-            thread.cpu += more - less
-    waited, thread.queued, thread.held = queued - thread.queued + thread.held, queued, 0
-    return max(0, waited)
-
-
-@cache
-def _longest_tick() -> int:
-    """How far a running thread's CPU clock can be behind. A tickless core has one a second."""
-    is_tickless = procfs.read("/sys/devices/system/cpu/nohz_full")[:1].isdigit()
-    return 2_000_000_000 if is_tickless else 10_000_000
+def _take_queued(thread: TrackedThread) -> int:
+    """How long the thread has waited for a CPU since the last chunk."""
+    waited = max(0, thread.queued_lately - thread.queued) + thread.held
+    thread.queued, thread.held = max(thread.queued, thread.queued_lately), 0
+    return waited
 
 
 def _epoch_offset() -> int:

@@ -63,7 +63,8 @@ class TrackedThread:
         self.running_since: int | None = None
         self.cpu = 0  # of all the runs so far
         self.cpu_before = 0  # by the kernel's count, when it was found
-        self.cpu_added = 0  # by that count, and perhaps ahead of the runs that used it
+        self.reading: tuple[int, int] | None = None  # the last of that count: when, and what
+        self.cpu_ahead = 0  # how much of `cpu` may belong to runs that are yet to be seen
         self.system = 0  # the kernel's count of its system time, at the last poll
         self.queued = 0  # the kernel's count of its run-queue time, at the last chunk
         self.queued_lately = 0  # the same, for when it ends before the next chunk
@@ -89,14 +90,19 @@ class TrackedThread:
         self.wakers: list[tuple[int, str]] = []
         self.waited_for: list[tuple[int, int, int, str]] = []
 
-    def read_counts(self) -> tuple[int, int, int] | None:
-        """They are gone once it ends, so they are read often. Returns its schedstat."""
+    def read_counts(self) -> None:
+        """They are gone once it ends, so they are read often."""
+        counts = procfs.schedstat(self.process.pid, self.tid)
         self.counted = monotonic_ns()
-        if counts := procfs.schedstat(self.process.pid, self.tid):
+        if counts:
             self.queued_lately = counts[1]
+            self.reading = self.reading if self.info.end else (self.counted, counts[0])
         if io := procfs.io(self.process.pid, self.tid):
             self.counts = io[:2]
-        return counts
+
+    def sleeps(self, status: bytes) -> int:
+        """How often it has slept, by its `status` file, which also counts ptrace's stops."""
+        return sum(procfs.numbers(status, "voluntary_ctxt_switches")) - self.stops
 
 
 class Tracks:

@@ -60,7 +60,7 @@ class WaitWatcher:
             if time.monotonic_ns() - began > _LONGEST_ROUND and not everywhere:
                 break
         if began - self._counted > _COUNT_EVERY:
-            seen, self._counted = [each for each in tracks.active if each.info.sampled], began
+            seen, self._counted = [each for each in tracks.active if each.recorded], began
         for thread in seen:
             thread.read_counts()
         self._budget.charge(time.thread_time_ns() - cpu)

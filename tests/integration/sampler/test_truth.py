@@ -30,6 +30,11 @@ def test_every_millisecond_is_accounted_for(engine, scenario):
     assert not missed(truth.of_thread(*truth.record(scenario, 2000, "--sampler", engine)))
 
 
+def test_a_thread_that_wakes_often_and_ends_within_a_chunk_has_all_its_cpu_time():
+    checks = truth.of_thread(*truth.record("bursts", 300, "--sampler", "perf"))
+    assert not missed(check for check in checks if check.what == "CPU")
+
+
 def test_a_thread_with_a_quarter_of_a_core_is_runnable():
     core = {min(os.sched_getaffinity(0))}
     clocks, report = truth.record("memcpy", 2000, "--sampler", "perf", hogs_per_core=3, cores=core)

@@ -1,0 +1,48 @@
+"""Makes the runs that perf recorded add up to the thread's CPU clock.
+
+That clock starts and stops before perf's records of the switches. For a thread that wakes often
+the difference is much of its CPU time, so each of its runs gets a share. The clock also leaves out
+what a virtual machine's host takes, which is runnable time.
+"""
+
+from functools import cache
+
+from profctl.sampler.tracks import TrackedThread
+from profctl.system import procfs
+
+
+def correct_runs(thread: TrackedThread, now: int, paused: bool) -> None:
+    """For a chunk that ends at `now`, by the last reading of the clock."""
+    if not thread.reading:
+        return
+    (read_at, cpu), ended = thread.reading, thread.info.end
+    missing = cpu - thread.cpu_before - thread.cpu
+    # The reading may hold time that is in no run yet, and lacks the runs that came after it.
+    late = max(0, read_at - (ended or now))
+    after = sum(min(used, max(0, end - read_at)) for _, end, used, _, _ in thread.runs)
+    added, excess = max(0, missing + after - late), 0
+    if is_alive := not ended and read_at >= now:  # one that has just gone could not be read
+        excess = max(0, -missing - (0 if thread.is_waiting else _longest_tick()))
+    if paused:
+        thread.cpu += added - excess
+        return
+
+    runs, seen = (sum(run[field] for run in thread.runs) for field in (4, 2))
+    excess = min(excess, seen)
+    repaid = min(excess, thread.cpu_ahead)
+    thread.held += excess - repaid
+    thread.cpu_ahead -= repaid
+    if thread.is_waiting and is_alive:  # most likely it has not run since, so all of it counts
+        added = max(0, missing) * bool(runs)
+        thread.cpu_ahead = min(thread.cpu_ahead + added, late)
+    for index, (start, end, used, ending, count) in enumerate(thread.runs):
+        more, less = added * count // (runs or 1), excess * used // (seen or 1)
+        thread.runs[index] = (start - more, end, used + more - less, ending, count)
+        thread.cpu += more - less
+
+
+@cache
+def _longest_tick() -> int:
+    """How far a running thread's CPU clock can be behind. A tickless core has one a second."""
+    is_tickless = procfs.read("/sys/devices/system/cpu/nohz_full")[:1].isdigit()
+    return 2_000_000_000 if is_tickless else 10_000_000
