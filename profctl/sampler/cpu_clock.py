@@ -15,14 +15,17 @@ def correct_runs(thread: TrackedThread, now: int, paused: bool) -> None:
     """For a chunk that ends at `now`, by the last reading of the clock."""
     if not thread.reading:
         return
-    (read_at, cpu), ended = thread.reading, thread.info.end
+    (began, finished, cpu), ended = thread.reading, thread.info.end
+    if is_gone := bool(ended) or finished < now:  # its end may not have been played yet
+        thread.reading = None
+    is_exact = thread.is_waiting and not is_gone  # most likely it has not run since `now`
     missing = cpu - thread.cpu_before - thread.cpu
     # The reading may hold time that is in no run yet, and lacks the runs that came after it.
-    late = max(0, read_at - (ended or now))
-    after = sum(min(used, max(0, end - read_at)) for _, end, used, _, _ in thread.runs)
-    added, excess = max(0, missing + after - late), 0
-    if is_alive := not ended and read_at >= now:  # one that has just gone could not be read
-        excess = max(0, -missing - (0 if thread.is_waiting else _longest_tick()))
+    late = max(0, finished - (ended or now))
+    added = max(0, missing + _ran_since(thread, finished) - late)
+    excess = max(0, -missing - _ran_since(thread, began))
+    if not is_exact:
+        excess = max(excess - _longest_tick(), min(excess, thread.cpu_ahead))
     if paused:
         thread.cpu += added - excess
         return
@@ -32,13 +35,17 @@ def correct_runs(thread: TrackedThread, now: int, paused: bool) -> None:
     repaid = min(excess, thread.cpu_ahead)
     thread.held += excess - repaid
     thread.cpu_ahead -= repaid
-    if thread.is_waiting and is_alive:  # most likely it has not run since, so all of it counts
+    if is_exact:
         added = max(0, missing) * bool(runs)
         thread.cpu_ahead = min(thread.cpu_ahead + added, late)
     for index, (start, end, used, ending, count) in enumerate(thread.runs):
         more, less = added * count // (runs or 1), excess * used // (seen or 1)
         thread.runs[index] = (start - more, end, used + more - less, ending, count)
         thread.cpu += more - less
+
+
+def _ran_since(thread: TrackedThread, time: int) -> int:
+    return sum(min(used, max(0, end - time)) for _, end, used, _, _ in thread.runs)
 
 
 @cache

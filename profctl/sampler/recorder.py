@@ -160,7 +160,7 @@ def _add_counts(activity: ThreadActivity, thread: TrackedThread, tracks: Tracks)
 def _take_queued(thread: TrackedThread) -> int:
     """How long the thread has waited for a CPU since the last chunk."""
     waited = max(0, thread.queued_lately - thread.queued) + thread.held
-    thread.queued, thread.held = max(thread.queued, thread.queued_lately), 0
+    thread.queued, thread.held = thread.queued_lately, 0
     return waited
 
 

@@ -63,7 +63,7 @@ class TrackedThread:
         self.running_since: int | None = None
         self.cpu = 0  # of all the runs so far
         self.cpu_before = 0  # by the kernel's count, when it was found
-        self.reading: tuple[int, int] | None = None  # the last of that count: when, and what
+        self.reading: tuple[int, int, int] | None = None  # of that count: start, end and value
         self.cpu_ahead = 0  # how much of `cpu` may belong to runs that are yet to be seen
         self.system = 0  # the kernel's count of its system time, at the last poll
         self.queued = 0  # the kernel's count of its run-queue time, at the last chunk
@@ -92,13 +92,19 @@ class TrackedThread:
 
     def read_counts(self) -> None:
         """They are gone once it ends, so they are read often."""
-        counts = procfs.schedstat(self.process.pid, self.tid)
+        began, counts = monotonic_ns(), procfs.schedstat(self.process.pid, self.tid)
         self.counted = monotonic_ns()
         if counts:
             self.queued_lately = counts[1]
-            self.reading = self.reading if self.info.end else (self.counted, counts[0])
+            self.reading = self.reading if self.info.end else (began, self.counted, counts[0])
         if io := procfs.io(self.process.pid, self.tid):
             self.counts = io[:2]
+
+    def take_over_counts(self, other: "TrackedThread") -> None:
+        """For the kernel they are one thread, so its counts begin with what `other` did."""
+        self.cpu_before = other.cpu_before + other.cpu
+        self.queued = self.queued_lately = other.queued_lately
+        self.reported = (0, *(other.counts or other.reported[1:]))
 
     def sleeps(self, status: bytes) -> int:
         """How often it has slept, by its `status` file, which also counts ptrace's stops."""
@@ -249,7 +255,7 @@ class Tracks:
         """For a thread that began before it was followed."""
         ids = thread.process.pid, thread.tid
         thread.cpu_before = procfs.cpu_time(*ids) or 0
-        thread.queued = (procfs.schedstat(*ids) or (0, 0))[1]
+        thread.queued = thread.queued_lately = (procfs.schedstat(*ids) or (0, 0))[1]
         io = procfs.io(thread.process.pid, thread.tid)
         thread.reported = (0, *(io[:2] if io else (0, 0)))
         self.found_in_state(thread, waiting, time)

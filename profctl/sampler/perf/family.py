@@ -70,10 +70,14 @@ class Family:
     def named(self, now: int, pid: int, tid: int, name: str, by_exec: bool) -> None:
         tracks = self._tracks
         if by_exec and (process := tracks.processes.get(pid)):
+            heir = None
             if tid not in tracks.threads:  # another thread called exec, and took the first's id
-                tracks.add_thread(pid, tid, name, now, False).running_since = now
+                heir = tracks.add_thread(pid, tid, name, now, False)
+                heir.running_since = now
             for other in [thread for thread in process.threads.values() if thread.tid != tid]:
                 tracks.end_thread(other, now)
+                if heir:
+                    heir.take_over_counts(other)
             process.before_exec, process.space = process.space.mappings, process.new_space()
             if tracks.awaits_exec and pid == tracks.job.pid:
                 tracks.begin_program(now)
@@ -93,6 +97,7 @@ class Family:
             start = max(since, thread.info.start, thread.runs[-1][1] if thread.runs else 0)
             if cpu > 0 and start < now:
                 tracks.add_run(thread, (start, now, min(cpu, now - start), STILL_RUNNING, 1))
+                thread.reading = None  # that run holds what the last one found missing
             thread.running_since = now if stat.state == "R" else None
             tracks.found_in_state(thread, stat.state != "R", now)
         for thread in [thread for tid, thread in tracks.threads.items() if tid not in live]:

@@ -1,6 +1,7 @@
 """A few rows of `benchmarks/truth_table.py`: the report against a target's own clocks."""
 
 import os
+import sys
 
 import psutil
 import pytest
@@ -86,3 +87,25 @@ def test_threads_whose_exits_were_lost_get_no_cpu_time_after_them():
 
 def test_a_pages_loop_on_a_loaded_machine():
     assert not missed(truth.js_loop(157, hogs_per_core=2))
+
+
+EXEC_IN_A_THREAD = """
+import os, sys, threading, time
+AFTER = "import time; print(time.thread_time() * 1000, flush=True); input()"
+def work():
+    while time.thread_time() < 0.3: pass
+    os.execv(sys.executable, [sys.executable, "-c", AFTER])
+print("ready", flush=True)
+input()
+threading.Thread(target=work).start()
+"""
+
+
+def test_a_thread_that_calls_exec_has_its_cpu_time_once():
+    with running([sys.executable, "-c", EXEC_IN_A_THREAD]) as child:
+        profctl("start", child.pid, "--threads", "*", "--sampler", "perf")
+        print(file=child.stdin, flush=True)
+        own = float(child.stdout.readline())
+        profctl("stop", child.pid, "-o", "truth.json")
+    found = sum(each["cpu_ms"] for each in truth.report_on_everything()["threads"])
+    assert found == pytest.approx(own, rel=truth.TOTAL_TOLERANCE)

@@ -103,6 +103,24 @@ def test_a_thread_that_has_gone_keeps_its_last_reading(followed, read_at, clock_
     assert followed.running_and_runnable() == (24, 0)
 
 
+def test_a_thread_that_has_gone_loses_what_was_stolen_before_its_last_reading(followed):
+    followed.clock(200, 300)
+    followed.thread.read_counts()
+    followed.run(0, 320)
+    followed.tracks.end_thread(followed.thread, followed.at(320))
+    followed.flush(400, None)
+    assert followed.running_and_runnable() == (200 + 10 + 20, 90)  # with a tick, and its last 20
+
+
+def test_a_run_that_was_read_early_counts_once_when_its_thread_ends(followed):
+    followed.run(90, 100)
+    followed.flush(100, 40, late=40)
+    followed.run(105, 135)
+    followed.tracks.end_thread(followed.thread, followed.at(150))
+    followed.flush(200, None)
+    assert followed.running_and_runnable() == (40, 0)
+
+
 @pytest.mark.parametrize("paused", [True, False])
 def test_a_run_just_after_a_chunk_without_runs_is_kept(followed, paused):
     followed.flush(5, 0)
