@@ -18,6 +18,9 @@ def correct_runs(thread: TrackedThread, now: int, paused: bool) -> None:
     (began, finished, cpu), ended = thread.reading, thread.info.end
     if is_gone := bool(ended) or finished < now:  # its end may not have been played yet
         thread.reading = None
+    if not thread.has_baseline:
+        thread.cpu_before = cpu - thread.cpu + _ran_since(thread, finished)
+        thread.has_baseline = True
     is_exact = thread.is_waiting and not is_gone  # most likely it has not run since `now`
     missing = cpu - thread.cpu_before - thread.cpu
     # The reading may hold time that is in no run yet, and lacks the runs that came after it.

@@ -63,6 +63,7 @@ class TrackedThread:
         self.running_since: int | None = None
         self.cpu = 0  # of all the runs so far
         self.cpu_before = 0  # by the kernel's count, when it was found
+        self.has_baseline = True  # else that was read too late, and the next reading replaces it
         self.reading: tuple[int, int, int] | None = None  # of that count: start, end and value
         self.cpu_ahead = 0  # how much of `cpu` may belong to runs that are yet to be seen
         self.system = 0  # the kernel's count of its system time, at the last poll
@@ -99,12 +100,6 @@ class TrackedThread:
             self.reading = self.reading if self.info.end else (began, self.counted, counts[0])
         if io := procfs.io(self.process.pid, self.tid):
             self.counts = io[:2]
-
-    def take_over_counts(self, other: "TrackedThread") -> None:
-        """For the kernel they are one thread, so its counts begin with what `other` did."""
-        self.cpu_before = other.cpu_before + other.cpu
-        self.queued = self.queued_lately = other.queued_lately
-        self.reported = (0, *(other.counts or other.reported[1:]))
 
     def sleeps(self, status: bytes) -> int:
         """How often it has slept, by its `status` file, which also counts ptrace's stops."""

@@ -70,14 +70,14 @@ class Family:
     def named(self, now: int, pid: int, tid: int, name: str, by_exec: bool) -> None:
         tracks = self._tracks
         if by_exec and (process := tracks.processes.get(pid)):
-            heir = None
             if tid not in tracks.threads:  # another thread called exec, and took the first's id
+                if process.main:
+                    process.main.reading = None  # it may be of the caller's clock
                 heir = tracks.add_thread(pid, tid, name, now, False)
-                heir.running_since = now
+                tracks.found_alive(heir, False, now)
+                heir.running_since, heir.has_baseline = now, False  # it has run on since `now`
             for other in [thread for thread in process.threads.values() if thread.tid != tid]:
                 tracks.end_thread(other, now)
-                if heir:
-                    heir.take_over_counts(other)
             process.before_exec, process.space = process.space.mappings, process.new_space()
             if tracks.awaits_exec and pid == tracks.job.pid:
                 tracks.begin_program(now)
