@@ -19,7 +19,7 @@ _SWITCHES = events.attributes(events.DUMMY, events.EXCLUDE_KERNEL | events.SWITC
 _COPY = 32 << 10
 _MOST_TRACED = 64  # threads: each wake-up on the machine is held against each one's filter
 # A thread that sleeps more often than this goes unwatched for a while: its waits are too short.
-_SHORTEST_CYCLE, _BURST, _LONGEST_MUTE = 100_000, 20_000_000, 100_000_000
+_SHORTEST_CYCLE, _BURST, _LONGEST_MUTE = 200_000, 20_000_000, 100_000_000
 _FREE_PREEMPTIONS = 4  # since its last wait
 _PREEMPTION = 2_000_000  # the cycle that each further one counts as
 _NEVER = 1 << 63
