@@ -1,5 +1,6 @@
 /* Preloaded into an app. For each byte in $HOME/orders, a new thread works and sleeps in turns,
-   and then writes its own clocks to $HOME/clocks: start, end, CPU time, and time asleep. */
+   and then writes its own clocks to $HOME/clocks: start, end, CPU time, time asleep, and the time
+   that a virtual machine's host took from its work. */
 #define _GNU_SOURCE
 #include <fcntl.h>
 #include <pthread.h>
@@ -29,14 +30,28 @@ static long doze(long nanoseconds) {
   return now(CLOCK_MONOTONIC) - began;
 }
 
+/* A clock that stands still while the thread runs or waits for a CPU. */
+static long absent(int schedstat) {
+  char text[80] = "";
+  long queued = 0, cpu = now(CLOCK_THREAD_CPUTIME_ID); /* first, as this call invites preemption */
+  pread(schedstat, text, sizeof text - 1, 0);
+  sscanf(text, "%*s %ld", &queued);
+  return now(CLOCK_MONOTONIC) - cpu - queued;
+}
+
 static void *work(void *clocks) {
-  long began = now(CLOCK_MONOTONIC), slept = 0;
+  long began = now(CLOCK_MONOTONIC), slept = 0, stolen = 0;
+  int schedstat = open("/proc/thread-self/schedstat", O_RDONLY | O_CLOEXEC);
   pthread_setname_np(pthread_self(), "late.worker");
   for (int turn = 0; turn < 100; turn++) {
+    stolen -= absent(schedstat);
     burn(3000000);
+    stolen += absent(schedstat);
     slept += doze(4000000);
   }
-  fprintf(clocks, "%ld %ld %ld %ld\n", began, now(CLOCK_MONOTONIC), now(CLOCK_THREAD_CPUTIME_ID), slept);
+  close(schedstat);
+  fprintf(clocks, "%ld %ld %ld %ld %ld\n", began, now(CLOCK_MONOTONIC), now(CLOCK_THREAD_CPUTIME_ID),
+          slept, stolen);
   return NULL;
 }
 

@@ -33,7 +33,7 @@ def device(home, monkeypatch):
 
 
 def late_thread(device):
-    """Its start, end, CPU time and time asleep."""
+    """Its start, end, CPU time, time asleep and stolen time."""
     clocks = device.folder / "clocks"
     earlier = len(clocks.read_text().splitlines())
     (device.folder / "orders").write_text(".")
@@ -55,13 +55,15 @@ def test_a_late_thread_has_its_own_times_and_functions_on_firefoxs_clock(device)
     SavedProfile("p.json")
     found = [each for each in tracks("p.json", "late.worker") if each.notes["cpuMs"]]
     found.sort(key=lambda track: track.start)  # they are in the order of their ids, which wrap
-    for track, (start, end, cpu, slept) in zip(found, truths, strict=True):
+    for track, (start, end, cpu, slept, stolen) in zip(found, truths, strict=True):
         assert track.start == pytest.approx(start, abs=5e6)
         assert track.end == pytest.approx(end, abs=5e6)
-        assert track.notes["cpuMs"] == pytest.approx(cpu / 1e6, rel=0.05)
+        # A trace has only the switches, so it cannot tell stolen time from CPU time.
+        assert track.notes["cpuMs"] == pytest.approx((cpu + stolen) / 1e6, rel=0.05)
         report = profctl_json("report", "p.json", "--threads", f"tid:{track.tid}")
         functions = {each["name"]: each for each in report["functions"]}
-        assert functions["burn"]["total_cpu_ms"] == pytest.approx(300, rel=0.05)
+        # The timer fires once for a long theft, so only some of that time has a stack.
+        assert 0.95 * 300 <= functions["burn"]["total_cpu_ms"] <= 1.05 * 300 + stolen / 1e6
         dozing = sum("doze" in sample.frames for sample in track.waiting)  # one for each ms
         assert dozing == pytest.approx(slept / 1e6, rel=0.05)
 

@@ -70,6 +70,7 @@ class DeviceThreadsBackend(SamplerBackend):
         flag.touch() if paused else flag.unlink(missing_ok=True)
         if paused:
             pieces.stop()
+            pieces.await_end()  # it goes on recording for a moment
         elif self._takes_stacks and not pieces.is_recording:
             pieces.begin()
 

@@ -111,6 +111,7 @@ class Watcher:
 
     def _record(self, device: Device, names: dict[int, str], paused: bool, last: bool) -> None:
         now, uptime, readings = scan(device, list(names))
+        paused |= (self._folder / PAUSED).exists()
         self._started = self._started or now
         since, now = self._until or now, max(now, self._until)
         # A scan that straddles a pause counts as paused.

@@ -31,8 +31,7 @@ class Pieces:
         state = self.state
         if state.hardening is None:
             state.hardening = self.device.shell("getprop", simpleperf.HARDENING).strip()
-        if state.begun:  # two runs would write the same file in the app's own folder
-            self._run(state.begun).await_end()
+        self.await_end()  # two runs would write the same file in the app's own folder
         state.begun += 1
         self.save()
         self._run(state.begun).start(state.options, awaits_app)
@@ -48,6 +47,10 @@ class Pieces:
                 )
             state.stopped += 1
             self.save()
+
+    def await_end(self) -> None:
+        if self.state.begun:
+            self._run(self.state.begun).await_end()
 
     def collect(self) -> None:
         state = self.state
