@@ -18,13 +18,14 @@ def correct_runs(thread: TrackedThread, now: int, paused: bool) -> None:
     (began, finished, cpu), ended = thread.reading, thread.info.end
     if is_gone := bool(ended) or finished < now:  # its end may not have been played yet
         thread.reading = None
+    # The reading may hold time that is in no run yet, and lacks the runs that came after it.
+    late = max(0, finished - (ended or now))
     if not thread.has_baseline:
-        thread.cpu_before = cpu - thread.cpu + _ran_since(thread, finished)
+        ran_on = late if thread.running_since is not None else 0
+        thread.cpu_before = cpu - ran_on - thread.cpu + _ran_since(thread, finished)
         thread.has_baseline = True
     is_exact = thread.is_waiting and not is_gone  # most likely it has not run since `now`
     missing = cpu - thread.cpu_before - thread.cpu
-    # The reading may hold time that is in no run yet, and lacks the runs that came after it.
-    late = max(0, finished - (ended or now))
     added = max(0, missing + _ran_since(thread, finished) - late)
     excess = max(0, -missing - _ran_since(thread, began))
     if not is_exact:

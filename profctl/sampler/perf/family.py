@@ -71,8 +71,8 @@ class Family:
         tracks = self._tracks
         if by_exec and (process := tracks.processes.get(pid)):
             if tid not in tracks.threads:  # another thread called exec, and took the first's id
-                if process.main:
-                    process.main.reading = None  # it may be of the caller's clock
+                if main := process.main:  # its last counts may be the caller's
+                    main.reading, main.counts, main.queued_lately = None, (), main.queued
                 heir = tracks.add_thread(pid, tid, name, now, False)
                 tracks.found_alive(heir, False, now)
                 heir.running_since, heir.has_baseline = now, False  # it has run on since `now`

@@ -93,7 +93,7 @@ EXEC_IN_A_THREAD = """
 import os, sys, threading, time
 AFTER = "import time; print(time.thread_time() * 1000, flush=True); input()"
 def work():
-    while time.thread_time() < 0.3: pass
+    while time.thread_time() < 2: pass
     os.execv(sys.executable, [sys.executable, "-c", AFTER])
 print("ready", flush=True)
 input()

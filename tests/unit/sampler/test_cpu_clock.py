@@ -131,3 +131,13 @@ def test_a_run_just_after_a_chunk_without_runs_is_kept(followed, paused):
     followed.run(21, 24)
     followed.flush(30, 3)
     assert followed.running_and_runnable() == (3, 0)
+
+
+@pytest.mark.parametrize("late", [0, 40])
+def test_a_clock_that_began_before_an_exec_counts_from_there(followed, late):
+    followed.thread.has_baseline = False
+    followed.wake(0)
+    followed.flush(100, 300 + 100 + late, late)
+    followed.tracks.stop_running(followed.thread, followed.at(180), BLOCKED)
+    followed.flush(200, 300 + 180)
+    assert followed.running_and_runnable() == (180, 0)
