@@ -68,7 +68,8 @@ class DeviceThreadsBackend(SamplerBackend):
     def set_paused(self, paused: bool) -> None:
         flag, pieces = self.spool / device_watcher.PAUSED, self._pieces
         flag.touch() if paused else flag.unlink(missing_ok=True)
-        if paused:
+        if self._takes_stacks and paused:
+            self.remarks.progress("simpleperf is saving")
             pieces.stop()
             pieces.await_end()  # it goes on recording for a moment
         elif self._takes_stacks and not pieces.is_recording:
