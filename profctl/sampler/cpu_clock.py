@@ -10,6 +10,8 @@ from functools import cache
 from profctl.sampler.tracks import TrackedThread
 from profctl.system import procfs
 
+_PROMPT = 1_000_000  # a later reading may hold too much unseen time to be a baseline
+
 
 def correct_runs(thread: TrackedThread, now: int, paused: bool) -> None:
     """For a chunk that ends at `now`, by the last reading of the clock."""
@@ -21,9 +23,8 @@ def correct_runs(thread: TrackedThread, now: int, paused: bool) -> None:
     # The reading may hold time that is in no run yet, and lacks the runs that came after it.
     late = max(0, finished - (ended or now))
     if not thread.has_baseline:
-        ran_on = late if thread.running_since is not None else 0
-        thread.cpu_before = cpu - ran_on - thread.cpu + _ran_since(thread, finished)
-        thread.has_baseline = True
+        thread.cpu_before = cpu - thread.cpu + _ran_since(thread, finished)
+        thread.has_baseline = late < _PROMPT
     is_exact = thread.is_waiting and not is_gone  # most likely it has not run since `now`
     missing = cpu - thread.cpu_before - thread.cpu
     added = max(0, missing + _ran_since(thread, finished) - late)

@@ -130,8 +130,7 @@ def _take_activity(tracks: Tracks, now: int) -> Activity:
     found = []
     for thread in tracks.active:
         if thread.recorded:
-            if thread.info.end is None:
-                thread.read_counts()
+            thread.read_counts()
             if tracks.job.engine == "perf":
                 correct_runs(thread, now, tracks.paused)
             runs, queued = coalesce(thread.runs, _RUNS_PER_CHUNK), _take_queued(thread)

@@ -92,12 +92,14 @@ class TrackedThread:
         self.waited_for: list[tuple[int, int, int, str]] = []
 
     def read_counts(self) -> None:
-        """They are gone once it ends, so they are read often."""
+        """They are gone once it ends, so they are read often. Its id may then be another's."""
+        if self.info.end:
+            return
         began, counts = monotonic_ns(), procfs.schedstat(self.process.pid, self.tid)
         self.counted = monotonic_ns()
         if counts:
             self.queued_lately = counts[1]
-            self.reading = self.reading if self.info.end else (began, self.counted, counts[0])
+            self.reading = (began, self.counted, counts[0])
         if io := procfs.io(self.process.pid, self.tid):
             self.counts = io[:2]
 

@@ -9,6 +9,7 @@ from profctl.formats import files
 from profctl.formats.spool.records import BLOCKED, Job
 from profctl.remarks import Remarks
 from profctl.sampler import cpu_clock
+from profctl.sampler.perf.family import Family
 from profctl.sampler.recorder import Recorder
 from profctl.sampler.tracks import Tracks
 from profctl.system import procfs
@@ -133,11 +134,37 @@ def test_a_run_just_after_a_chunk_without_runs_is_kept(followed, paused):
     assert followed.running_and_runnable() == (3, 0)
 
 
-@pytest.mark.parametrize("late", [0, 40])
-def test_a_clock_that_began_before_an_exec_counts_from_there(followed, late):
-    followed.thread.has_baseline = False
-    followed.wake(0)
-    followed.flush(100, 300 + 100 + late, late)
-    followed.tracks.stop_running(followed.thread, followed.at(180), BLOCKED)
-    followed.flush(200, 300 + 180)
-    assert followed.running_and_runnable() == (180, 0)
+def exec_in_another_thread(followed, time):
+    """The caller takes over the id of the first thread, which has ended."""
+    first, at = followed.thread, followed.at(time)
+    followed.tracks.end_thread(first, at)
+    Family(followed.recorder, None).named(at, first.tid, first.tid, "busy", True)
+    followed.thread = followed.tracks.threads[first.tid]
+    return first
+
+
+@pytest.fixture
+def with_two_threads(followed):
+    followed.tracks.add_thread(os.getpid(), -1, "caller", followed.at(0), False)
+    return followed
+
+
+@pytest.mark.parametrize(("late", "sleeps_at"), [(0, 180), (40, 180), (40, 105)])
+def test_a_clock_that_began_before_an_exec_counts_from_there(with_two_threads, late, sleeps_at):
+    followed = with_two_threads
+    followed.patch(procfs, "cpu_time", lambda *_: (300 + 30) * MS)  # the exec is heard of late
+    exec_in_another_thread(followed, 0)
+    followed.flush(100, 300 + min(100 + late, sleeps_at), late)
+    followed.tracks.stop_running(followed.thread, followed.at(sleeps_at), BLOCKED)
+    followed.flush(200, 300 + sleeps_at)
+    assert followed.running_and_runnable() == (sleeps_at, 0)
+
+
+def test_the_first_thread_gets_no_counts_of_the_one_that_called_exec(with_two_threads):
+    followed = with_two_threads
+    followed.patch(procfs, "schedstat", lambda *_: (300 * MS, 50 * MS, 1))
+    followed.patch(procfs, "io", lambda *_: (0, 1 << 20))
+    followed.thread.read_counts()  # before the exec is heard of
+    first = exec_in_another_thread(followed, 10)
+    first.read_counts()
+    assert (first.reading, first.queued_lately, first.counts) == (None, 0, ())
