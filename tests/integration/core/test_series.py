@@ -4,7 +4,6 @@ import json
 import os
 import shlex
 import signal
-import sys
 from pathlib import Path
 
 import psutil
@@ -15,12 +14,7 @@ from profctl.remarks import Remarks
 from support import compared
 from support.firefox import machine_to_itself
 from support.processes import PROFCTL, is_gone, profctl, profctl_json, running, until
-
-# Notes its turn, and spins for that much CPU time.
-SPIN = """import sys, time
-open("turns", "a").write(sys.argv[1])
-end = time.process_time() + float(sys.argv[2])
-while time.process_time() < end: sum(range(9999))"""
+from support.sampling import build
 
 
 def files(folder):
@@ -28,7 +22,8 @@ def files(folder):
 
 
 def test_two_commands_take_turns_and_the_slower_one_fails():
-    old, new = (shlex.join([sys.executable, "-Sc", SPIN, *e]) for e in (("A", ".1"), ("B", ".4")))
+    spinner = shlex.quote(str(build("spinner")))
+    old, new = f"{spinner} A 100", f"{spinner} B 400"
     done = profctl("compare", "--runs", 4, "-o", "out", "--json", old, new, expect=1)
     result = json.loads(done.stdout)
     assert Path("turns").read_text() == "ABBAABBA"

@@ -9,7 +9,7 @@ from profctl.sampler import control
 from profctl.system import procfs
 from support import check
 from support.firefox import launch
-from support.processes import PROGRAMS, profctl, profctl_json, running
+from support.processes import PROGRAMS, page_process, profctl, profctl_json, running
 from support.profiles import as_document, profiler_cli, save_document
 from support.sampling import (
     NO_STACK,
@@ -96,7 +96,9 @@ def test_ptrace_lives_beside_firefoxs_own_sampling():
         with sampling(firefox.pid, "GeckoMain", engine="ptrace", gecko=True) as sampler:
             work_in_page(firefox, 500)
             control.stop(sampler.folder, 30)
-            ours = max(tracks(merged(sampler.folder)), key=lambda each: len(each.running))
+            # Not the busiest: Firefox takes a second to begin sampling a process that is new.
+            page = page_process(firefox.pid).pid
+            (ours,) = (each for each in tracks(merged(sampler.folder)) if each.tid == page)
         work_in_page(firefox, 20)
         profctl("stop", firefox.pid, "-o", "firefox.json")
     profile = as_document("firefox.json")
