@@ -10,8 +10,6 @@ from functools import cache
 from profctl.sampler.tracks import TrackedThread
 from profctl.system import procfs
 
-_PROMPT = 1_000_000  # a later reading may hold too much unseen time to be a baseline
-
 
 def correct_runs(thread: TrackedThread, now: int, paused: bool) -> None:
     """For a chunk that ends at `now`, by the last reading of the clock."""
@@ -22,9 +20,9 @@ def correct_runs(thread: TrackedThread, now: int, paused: bool) -> None:
         thread.reading = None
     # The reading may hold time that is in no run yet, and lacks the runs that came after it.
     late = max(0, finished - (ended or now))
-    if not thread.has_baseline:
+    if 2 * late < thread.baseline_error:  # a much better one: taking it costs a chunk's correction
         thread.cpu_before = cpu - thread.cpu + _ran_since(thread, finished)
-        thread.has_baseline = late < _PROMPT
+        thread.baseline_error = late
     is_exact = thread.is_waiting and not is_gone  # most likely it has not run since `now`
     missing = cpu - thread.cpu_before - thread.cpu
     added = max(0, missing + _ran_since(thread, finished) - late)

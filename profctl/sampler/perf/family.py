@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import math
 import os
 import time
 
@@ -75,7 +76,7 @@ class Family:
                     main.reading, main.counts, main.queued_lately = None, (), main.queued
                 heir = tracks.add_thread(pid, tid, name, now, False)
                 tracks.found_alive(heir, False, now)
-                heir.running_since, heir.has_baseline = now, False  # it has run on since `now`
+                heir.running_since, heir.baseline_error = now, math.inf  # it has run on since
             for other in [thread for thread in process.threads.values() if thread.tid != tid]:
                 tracks.end_thread(other, now)
             process.before_exec, process.space = process.space.mappings, process.new_space()

@@ -160,6 +160,17 @@ def test_a_clock_that_began_before_an_exec_counts_from_there(with_two_threads, l
     assert followed.running_and_runnable() == (sleeps_at, 0)
 
 
+@pytest.mark.parametrize("late", [0, 5])
+def test_stolen_time_is_found_again_after_an_exec(with_two_threads, late):
+    followed = with_two_threads
+    exec_in_another_thread(followed, 0)
+    followed.tracks.stop_running(followed.thread, followed.at(50), BLOCKED)
+    followed.flush(100, 300 + 50, late)
+    followed.run(110, 190)
+    followed.flush(200, 300 + 50 + 60, late)
+    assert followed.running_and_runnable() == (110, 20)
+
+
 def test_the_first_thread_gets_no_counts_of_the_one_that_called_exec(with_two_threads):
     followed = with_two_threads
     followed.patch(procfs, "schedstat", lambda *_: (300 * MS, 50 * MS, 1))
