@@ -10,6 +10,8 @@ from functools import cache
 from profctl.sampler.tracks import TrackedThread
 from profctl.system import procfs
 
+_PROMPT = 1_000_000  # a baseline that was read sooner than this is good enough
+
 
 def correct_runs(thread: TrackedThread, now: int, paused: bool) -> None:
     """For a chunk that ends at `now`, by the last reading of the clock."""
@@ -22,11 +24,11 @@ def correct_runs(thread: TrackedThread, now: int, paused: bool) -> None:
     late = max(0, finished - (ended or now))
     if 2 * late < thread.baseline_error:  # a much better one: taking it costs a chunk's correction
         thread.cpu_before = cpu - thread.cpu + _ran_since(thread, finished)
-        thread.baseline_error = late
+        thread.baseline_error = 0 if thread.is_waiting or late < _PROMPT else late
     is_exact = thread.is_waiting and not is_gone  # most likely it has not run since `now`
     missing = cpu - thread.cpu_before - thread.cpu
     added = max(0, missing + _ran_since(thread, finished) - late)
-    excess = max(0, -missing - _ran_since(thread, began))
+    excess = max(0, -missing - _ran_since(thread, began) - thread.baseline_error)
     if not is_exact:
         excess = max(excess - _longest_tick(), min(excess, thread.cpu_ahead))
     if paused:

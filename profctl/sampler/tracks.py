@@ -63,7 +63,7 @@ class TrackedThread:
         self.running_since: int | None = None
         self.cpu = 0  # of all the runs so far
         self.cpu_before = 0  # by the kernel's count, when it was found
-        self.baseline_error: float = 0  # how much later CPU time that may hold
+        self.baseline_error = 0  # how much later CPU time that may hold
         self.reading: tuple[int, int, int] | None = None  # of that count: start, end and value
         self.cpu_ahead = 0  # how much of `cpu` may belong to runs that are yet to be seen
         self.system = 0  # the kernel's count of its system time, at the last poll

@@ -2,8 +2,8 @@
 
 import contextlib
 import errno
-import math
 import os
+import sys
 import time
 
 from profctl.formats.spool.records import STILL_RUNNING
@@ -76,7 +76,7 @@ class Family:
                     main.reading, main.counts, main.queued_lately = None, (), main.queued
                 heir = tracks.add_thread(pid, tid, name, now, False)
                 tracks.found_alive(heir, False, now)
-                heir.running_since, heir.baseline_error = now, math.inf  # it has run on since
+                heir.running_since, heir.baseline_error = now, sys.maxsize  # it has run on since
             for other in [thread for thread in process.threads.values() if thread.tid != tid]:
                 tracks.end_thread(other, now)
             process.before_exec, process.space = process.space.mappings, process.new_space()

@@ -31,7 +31,7 @@ class Followed:
         self.patch(cpu_clock, "_longest_tick", cpu_clock._longest_tick.__wrapped__)
 
     def at(self, time):
-        return self.recorder.started + time * MS
+        return self.recorder.started + round(time * MS)
 
     def wake(self, time):
         self.thread.running_since, self.thread.is_waiting = self.at(time), False
@@ -169,6 +169,16 @@ def test_stolen_time_is_found_again_after_an_exec(with_two_threads, late):
     followed.run(110, 190)
     followed.flush(200, 300 + 50 + 60, late)
     assert followed.running_and_runnable() == (110, 20)
+
+
+@pytest.mark.parametrize(("lates", "stolen"), [((40, 40), 0), ((0.5, 0.2), 20)])
+def test_the_first_baseline_after_an_exec_may_stay(with_two_threads, lates, stolen):
+    followed = with_two_threads
+    exec_in_another_thread(followed, 0)
+    followed.flush(100, 300 + 100 + int(lates[0]), lates[0])
+    followed.tracks.stop_running(followed.thread, followed.at(180), BLOCKED)
+    followed.flush(200, 300 + 180 - stolen, lates[1])
+    assert followed.running_and_runnable() == (180 - stolen, stolen)
 
 
 def test_the_first_thread_gets_no_counts_of_the_one_that_called_exec(with_two_threads):
