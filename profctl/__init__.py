@@ -12,7 +12,7 @@ __all__ += ["MarkerTotal", "Report", "Request", "Stall", "load"]
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from profctl.analysis.findings import Cost, CounterCourse, Request, Stall
-    from profctl.analysis.marker_search import FoundMarker, MarkerTotal
+    from profctl.analysis.markers.search import FoundMarker, MarkerTotal
     from profctl.analysis.results import FunctionDetail, Report
     from profctl.api.reading import LoadedProfile, load
     from profctl.api.recording import Recording, record

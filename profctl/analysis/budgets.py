@@ -7,9 +7,10 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from profctl.analysis import caveats, stalls
+from profctl.analysis import caveats
 from profctl.analysis.comparison import keys
-from profctl.analysis.marker_time import stopwatch
+from profctl.analysis.markers.time_inside import stopwatch
+from profctl.analysis.stalls import finding as stalls
 from profctl.errors import BadInput
 from profctl.profile import marker_text
 from profctl.profile.function_names import short_name, short_origin

@@ -3,7 +3,7 @@
 import numpy as np
 
 from profctl.analysis.findings import CounterCourse
-from profctl.analysis.tally import SLOTS
+from profctl.analysis.time.tally import SLOTS
 from profctl.profile.counters import CounterSeries
 from profctl.profile.model import Profile, ProfiledProcess
 

@@ -2,14 +2,17 @@
 
 from typing import Literal
 
-from profctl.analysis import caveats, costs, counters, functions, requests, stalls, waits
-from profctl.analysis.activity import Activities
-from profctl.analysis.call_tree import call_tree
+from profctl.analysis import caveats, counters
 from profctl.analysis.findings import Cost
-from profctl.analysis.long_markers import LongMarkers, is_of_interest
+from profctl.analysis.markers import costs, requests
+from profctl.analysis.markers.longest import LongMarkers, is_of_interest
 from profctl.analysis.results import Report, ThreadReport
-from profctl.analysis.sums import by_function
-from profctl.analysis.tally import MS, Tally
+from profctl.analysis.stalls import finding as stalls
+from profctl.analysis.time import functions, waits
+from profctl.analysis.time.activity import Activities
+from profctl.analysis.time.call_tree import call_tree
+from profctl.analysis.time.sums import by_function
+from profctl.analysis.time.tally import MS, Tally
 from profctl.profile.marker_text import is_request
 from profctl.profile.model import Counts, Marker, Profile, Thread
 from profctl.profile.samples import ALL_TIME, Samples, State

@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
-from profctl.analysis import function_detail, marker_search, report
+from profctl.analysis import report
 from profctl.analysis.findings import Cost, CounterCourse, Request, Stall
-from profctl.analysis.marker_search import FoundMarker, MarkerTotal, Search
+from profctl.analysis.markers import search as marker_search
+from profctl.analysis.markers.search import FoundMarker, MarkerTotal, Search
 from profctl.analysis.results import FunctionDetail, Report
+from profctl.analysis.time import function_detail
 from profctl.errors import BadInput
 from profctl.profile.model import Caveat, Profile
 from profctl.remarks import Remarks

@@ -1,1 +1,1 @@
-"""A file per command: the only place that prints or exits."""
+"""Flags and printing: the only place that prints or exits."""

@@ -14,7 +14,6 @@ from profctl.cli import output
 from profctl.errors import BadInput, BadInputs, ProfctlError
 from profctl.text import did_you_mean
 
-# Most are a module here, with a function `command` or a Typer `app`, imported only when used.
 _BY_TASK = {
     "Record": ("start", "stop", "record", "run", "status", "pause", "resume", "capture", "mark"),
     "Catch a hang": ("watch",),
@@ -25,10 +24,38 @@ _BY_TASK = {
     "Set up": ("doctor", "setup", "env", "completion"),
 }
 COMMANDS = tuple(name for names in _BY_TASK.values() for name in names)
-# The others share a module, and each is the function of its name there.
-_SHARED_MODULES = {
-    **dict.fromkeys(("start", "record"), "record"),
-    **dict.fromkeys(("stop", "status", "pause", "resume", "capture", "mark"), "control"),
+# Each command's module, which is imported only when the command is used. It has a Typer `app`, a
+# function `command`, or, where several commands share it, a function with the command's name.
+_MODULES = {
+    "start": "record.start",
+    "record": "record.start",
+    "stop": "record.control",
+    "status": "record.control",
+    "pause": "record.control",
+    "resume": "record.control",
+    "capture": "record.control",
+    "mark": "record.control",
+    "run": "record.run",
+    "watch": "record.watch",
+    "startup": "record.startup",
+    "vtune": "record.vtune",
+    "etw": "record.etw",
+    "report": "read.report",
+    "markers": "read.markers",
+    "compare": "read.compare",
+    "open": "read.open",
+    "symbolicate": "read.symbolicate",
+    "export": "read.export",
+    "scrub": "read.scrub",
+    "ps": "setup.ps",
+    "threads": "setup.threads",
+    "features": "setup.features",
+    "presets": "setup.presets",
+    "probes": "setup.probes",
+    "doctor": "setup.doctor",
+    "setup": "setup.prefs",
+    "env": "setup.env",
+    "completion": "setup.completion",
 }
 _STYLE: dict[str, Any] = {"add_completion": False, "rich_markup_mode": None}
 
@@ -65,12 +92,12 @@ class _LazyGroup(TyperGroup):
                 f"There is no command '{cmd_name}'.",
                 did_you_mean(cmd_name, COMMANDS, "`profctl --help` lists the commands."),
             )
-        module = importlib.import_module(f"profctl.cli.{_SHARED_MODULES.get(cmd_name, cmd_name)}")
+        module = importlib.import_module(f"profctl.cli.{_MODULES[cmd_name]}")
         holder = typer.Typer(**_STYLE)
         if hasattr(module, "app"):
             holder.add_typer(module.app, name=cmd_name)
         else:
-            function = getattr(module, cmd_name if cmd_name in _SHARED_MODULES else "command")
+            function = module.command if hasattr(module, "command") else getattr(module, cmd_name)
             settings = getattr(module, "CONTEXT_SETTINGS", None)
             holder.command(cmd_name, context_settings=settings)(function)
         command = typer.main.get_group(holder).commands[cmd_name]

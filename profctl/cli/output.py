@@ -15,7 +15,7 @@ from profctl.text import printable
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from profctl.render.layout import Layout
+    from profctl.render.terminal.layout import Layout
 
 _progress_showing = False
 
@@ -93,7 +93,7 @@ def console() -> "Console":
 
 def layout() -> "Layout":
     """That of stdout."""
-    from profctl.render.layout import Layout
+    from profctl.render.terminal.layout import Layout
 
     unicode = (sys.stdout.encoding or "").lower().startswith("utf")
     return Layout(shutil.get_terminal_size().columns, unicode)
@@ -101,7 +101,7 @@ def layout() -> "Layout":
 
 def print_lines(lines: Iterable[str]) -> None:
     """Lines that a layout made. On a terminal, its headings are bold."""
-    from profctl.render.layout import Heading
+    from profctl.render.terminal.layout import Heading
 
     clear_progress()
     plain = not sys.stdout.isatty() or os.environ.get("NO_COLOR") or os.getenv("TERM") == "dumb"

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from profctl.analysis.comparison.results import Comparison, Row, Side
 from profctl.analysis.comparison.verdicts import CHANGED, Change
 from profctl.profile.function_names import short_name
-from profctl.render.layout import Heading, Layout, duration
+from profctl.render.terminal.layout import Heading, Layout, duration
 from profctl.text import plural
 
 FIGURES = ("Before", "After", "Change", "±", "%")

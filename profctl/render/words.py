@@ -6,7 +6,7 @@ from profctl.analysis.findings import Cost, CounterCourse, Request, Stall, Waiti
 from profctl.analysis.results import Report
 from profctl.profile.function_names import short_origin, without_arguments
 from profctl.profile.samples import STALL_MS
-from profctl.render.layout import duration
+from profctl.render.terminal.layout import duration
 from profctl.settings.threads import MAIN_THREAD
 from profctl.settings.units import format_bytes
 from profctl.text import plural

@@ -7,13 +7,14 @@ from typing import Literal
 
 import numpy as np
 
-from profctl.analysis import caveats, stalls
+from profctl.analysis import caveats
 from profctl.analysis.comparison import keys
 from profctl.analysis.comparison.keys import Key
 from profctl.analysis.comparison.setups import Setup
-from profctl.analysis.long_markers import is_of_interest, is_work
-from profctl.analysis.marker_time import stopwatch
-from profctl.analysis.sums import by_function
+from profctl.analysis.markers.longest import is_of_interest, is_work
+from profctl.analysis.markers.time_inside import stopwatch
+from profctl.analysis.stalls import finding as stalls
+from profctl.analysis.time.sums import by_function
 from profctl.profile.model import Caveat, Profile, Thread
 from profctl.profile.samples import ACTIVE, ALL_TIME, Samples, State, joined
 from profctl.profile.stacks import Frame, Stacks

@@ -6,8 +6,8 @@ from typing import Any
 from profctl.analysis.findings import CounterCourse, Place
 from profctl.analysis.results import Report
 from profctl.render import words
-from profctl.render.layout import duration
 from profctl.render.page.document import shown
+from profctl.render.terminal.layout import duration
 
 _LONGEST_CAVEAT = 1000
 _MOST_LINES = 12

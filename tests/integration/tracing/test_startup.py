@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from profctl.integrations.startup import strace
+from profctl.workflows.startup import strace
 from support.firefox import machine_to_itself
 from support.processes import PROFCTL, is_gone, profctl, profctl_json, running, until
 from support.tools import firefox_binary, require

@@ -20,7 +20,7 @@ SEND = """
 import sys, pathlib
 from profctl.formats.files import load
 from profctl.remarks import Remarks
-from profctl.integrations.vtune import itt
+from profctl.workflows.vtune import itt
 itt.require_collector()
 print(itt.send(load(pathlib.Path("profile.json"), Remarks()), Remarks()))
 """

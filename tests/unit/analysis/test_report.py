@@ -5,7 +5,7 @@ import pytest
 from rich.cells import cell_len
 
 from profctl.profile.function_names import without_arguments
-from profctl.render.layout import Layout
+from profctl.render.terminal.layout import Layout
 from profctl.symbols.demangle import demangle
 from support.profiles import loaded, process, steady, thread
 

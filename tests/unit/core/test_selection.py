@@ -1,6 +1,6 @@
 import pytest
 
-from profctl.analysis import blame
+from profctl.analysis.stalls import blame
 from profctl.formats.gecko.losses import drop_paused_samples
 from profctl.formats.gecko.reader import to_profile
 from profctl.profile.samples import ALL_TIME, State

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from profctl.integrations.startup.baseline import load_baseline
+from profctl.workflows.startup.baseline import load_baseline
 from support.saved import SavedProfile, leftovers, rows
 
 STORED = Path(__file__).parents[2] / "stored/0.1.0"

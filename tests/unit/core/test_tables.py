@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rich.cells import cell_len
 
-from profctl.render.layout import Heading, Layout
+from profctl.render.terminal.layout import Heading, Layout
 
 
 def test_columns_align_and_only_the_titles_are_a_heading():

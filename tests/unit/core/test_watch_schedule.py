@@ -2,8 +2,8 @@
 
 import pytest
 
-from profctl.recording.watch.schedule import HANG, Schedule
 from profctl.sampler.triggers import Alarm, parse_triggers
+from profctl.workflows.watch.schedule import HANG, Schedule
 
 S = 1_000_000_000
 STALL, CPU = parse_triggers(["stall:1s", "cpu:80%:5s"])

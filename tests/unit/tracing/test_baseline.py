@@ -7,11 +7,11 @@ import pytest
 
 from profctl.analysis.comparison.verdicts import Threshold
 from profctl.errors import BadInput
-from profctl.integrations.startup.baseline import compare, load_baseline
-from profctl.integrations.startup.result import summarise
-from profctl.integrations.startup.timeline import LaunchTimeline
 from profctl.remarks import Remarks
 from profctl.settings.probes import probe_table
+from profctl.workflows.startup.baseline import compare, load_baseline
+from profctl.workflows.startup.result import summarise
+from profctl.workflows.startup.timeline import LaunchTimeline
 
 PROBES = probe_table()
 

@@ -1,6 +1,6 @@
 import pytest
 
-from profctl.integrations.startup import strace
+from profctl.workflows.startup import strace
 
 LOG = """\
 10<firefox> 100.001000 clone3({flags=CLONE_VM|CLONE_THREAD, exit_signal=0} <unfinished ...>

@@ -1,0 +1,171 @@
+"""Markers that match a search: summed up by name, or one by one."""
+
+import heapq
+from array import array
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cache
+from math import inf
+from typing import Any, Literal
+
+import numpy as np
+
+from profctl.analysis.findings import Place, place
+from profctl.analysis.markers import requests
+from profctl.analysis.stalls import blame
+from profctl.profile import marker_text
+from profctl.profile.model import Marker, Profile
+from profctl.text import holds
+
+Order = Literal["length", "time"]
+
+
+@dataclass(frozen=True)
+class Search:
+    """Text matches in any case. A whole name matches only itself."""
+
+    text: str = ""  # part of the name, the category or any field
+    name: str = ""
+    category: str = ""
+    min_ms: float = 0.0
+    max_ms: float = inf
+
+
+@dataclass
+class MarkerTotal:
+    """The times are of its intervals, and None if it has only instants."""
+
+    name: str
+    value: str | None  # of the field that it is grouped by
+    category: str
+    count: int
+    intervals: int
+    unfinished: int  # intervals that began before the recording or had not ended
+    total_ms: float | None
+    median_ms: float | None
+    p95_ms: float | None
+    p99_ms: float | None
+    longest_ms: float | None
+
+
+@dataclass
+class FoundMarker(Place):
+    name: str
+    category: str
+    detail: str
+    start_ms: float
+    duration_ms: float | None  # None for an instant
+    whole: bool
+    fields: dict[str, Any]  # as recorded
+    labelled_fields: dict[str, str]  # as the profile's schema shows them
+    stack: list[str]  # from the top down
+
+
+@dataclass
+class _Group:
+    count: int = 0
+    unfinished: int = 0
+    lengths: "array[float]" = field(default_factory=lambda: array("d"))
+
+
+def totals(profile: Profile, search: Search, by: str | None = None) -> list[MarkerTotal]:
+    """The most time first, and then the instants by their count."""
+    groups: dict[tuple[str, str | None, str], _Group] = defaultdict(_Group)
+    kind_of = cache(marker_text.kind_of)
+    for marker in _matching(profile, search):
+        value = None if by is None else _field(marker, by, profile)
+        group = groups[kind_of(marker.name), value, marker.category]
+        group.count += 1
+        if marker.is_interval:
+            group.lengths.append(marker.duration)
+            group.unfinished += not marker.is_whole
+    found = []
+    for key, group in groups.items():
+        times: Any = [None] * 5
+        if lengths := group.lengths:
+            # The nearest rank, so that each is a length that a marker really had.
+            ranks = np.percentile(lengths, (50, 95, 99, 100), method="inverted_cdf")
+            times = np.round([np.sum(lengths), *ranks], 3).tolist()
+        found.append(MarkerTotal(*key, group.count, len(lengths), group.unfinished, *times))
+    return sorted(found, key=lambda each: (-(each.total_ms or 0), -each.count, each.name))
+
+
+def single(
+    profile: Profile, search: Search, order: Order, limit: int | None
+) -> tuple[list[FoundMarker], int]:
+    """The first `limit` in that order, and how many match."""
+    count = 0
+
+    def counted() -> Iterator[Marker]:
+        nonlocal count
+        for marker in _matching(profile, search):
+            count += 1
+            yield marker
+
+    def rank(marker: Marker) -> tuple[float, float]:
+        return -marker.duration * (order == "length"), marker.start
+
+    first = heapq.nsmallest(limit, counted(), rank) if limit else sorted(counted(), key=rank)
+    return [_found(marker, profile) for marker in first], count
+
+
+def _matching(profile: Profile, search: Search) -> Iterator[Marker]:
+    has_category = cache(lambda category: holds(category, search.category))
+    start = -inf if profile.started is None else profile.window.start
+    end = inf if profile.stopped is None else profile.stopped
+    for marker in _named(profile, search.name):
+        # The viewer, too, leaves out those before and after the recording.
+        is_inside = start <= marker.end and marker.start <= end
+        is_sized = search.min_ms <= marker.duration <= search.max_ms
+        is_near = is_inside and is_sized and has_category(marker.category)
+        if is_near and _has_text(marker, search.text):
+            yield marker
+
+
+def _named(profile: Profile, text: str) -> Iterator[Marker]:
+    if text and (found := marker_text.meant(profile.threads, text)):
+        return (marker for marker in found if profile.touches(marker.thread, marker))
+    has_name = cache(lambda name, _: holds(name, text))
+    return (marker for thread in profile.threads for marker in profile.markers(thread, has_name))
+
+
+def _has_text(marker: Marker, text: str) -> bool:
+    if not text:
+        return True
+    values = (each for each in marker_text.fields(marker).values() if isinstance(each, str))
+    return any(holds(each, text) for each in (marker_text.title(marker), marker.category, *values))
+
+
+def _field(marker: Marker, name: str, profile: Profile) -> str | None:
+    """By its key or its label. Each marker also has a thread, a process and a detail."""
+    thread = marker.thread
+    if (value := marker.payload.get(name)) is not None:
+        return str(value)
+    if name == "thread":
+        return f"{thread.name} tid:{thread.tid}"
+    if name == "process":
+        return f"{thread.process.site or thread.process.label} pid:{thread.pid}"
+    if name == "detail":
+        return marker_text.detail(marker, profile.marker_schemas) or None
+    return marker_text.labelled_fields(marker, profile.marker_schemas).get(name)
+
+
+def _found(marker: Marker, profile: Profile) -> FoundMarker:
+    labelled = marker_text.labelled_fields(marker, profile.marker_schemas)
+    if marker_text.is_request(marker.name):  # its moments are on its own process's clock
+        labelled = {key: text for key, text in labelled.items() if key not in requests.MOMENTS}
+        phases = requests.phases(marker).items()
+        labelled["phases"] = ", ".join(f"{name} {ms:.1f} ms" for name, ms in phases if ms >= 0.05)
+    return FoundMarker(
+        *place(marker.thread),
+        name=marker.name,
+        category=marker.category,
+        detail=marker_text.detail(marker, profile.marker_schemas),
+        start_ms=round(marker.start - profile.zero, 3),
+        duration_ms=round(marker.duration, 3) if marker.is_interval else None,
+        whole=marker.is_whole,
+        fields=marker_text.fields(marker),
+        labelled_fields=labelled,
+        stack=blame.names(marker.thread.stacks, marker.stack),
+    )

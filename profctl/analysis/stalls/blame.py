@@ -1,0 +1,121 @@
+"""The one function that best explains some of a thread's time."""
+
+import re
+from collections import defaultdict
+from itertools import compress, dropwhile, islice
+from typing import NamedTuple
+
+import numpy as np
+
+from profctl.analysis.time.waits import is_plumbing
+from profctl.profile.samples import Samples, State
+from profctl.profile.stacks import STACKLESS, UNSEEN_RUNNABLE, UNSEEN_RUNNING, Function, Stacks
+
+_FRAMES_READ, _FRAMES_SHOWN, _LONGEST_NAME = 500, 30, 300
+_LEAST_SHARE, _ENOUGH_MS = 0.1, 50
+# Every script and every event passes through these.
+_DISPATCH = re.compile(
+    r"(js::RunScript|promise callback|_start|main)$|XREMain::|XRE_|Task |nsThread::"
+    r"|NS_ProcessNextEvent|MessageLoop::|EventDispatcher::|EventHandlerNonNull"
+    r"|(mozilla::)?(ipc::MessagePump|TaskController|detail::Runnable|RunnableTask)"
+)
+
+
+class Blame(NamedTuple):
+    function: Function
+    ms: float
+    stack: list[str]  # from it down to the root
+
+
+def is_script(function: Function) -> bool:
+    """Not JavaScript's own built-in functions, which nobody can change."""
+    return function.kind == "js" and not function.origin.startswith("self-hosted")
+
+
+def is_telling(function: Function) -> bool:
+    """Whether a person can learn something from its name."""
+    if function.kind == "js":
+        return is_script(function)
+    return not (is_plumbing(function) or _DISPATCH.match(function.name) or function in STACKLESS)
+
+
+def blame(stacks: Stacks, samples: Samples, state: State | None = None) -> Blame | None:
+    """The innermost function that has half of the time. A script's comes before Firefox's own."""
+    ms_by_stack, unseen = by_stack(samples, state), set()
+    totals: dict[Function, float] = defaultdict(float)
+    heaviest: dict[Function, int] = {}
+    telling: dict[Function, bool] = {}
+    counted = explained = 0.0
+    for stack in sorted(ms_by_stack, key=lambda stack: -ms_by_stack[stack]):
+        functions = dict.fromkeys(islice(stacks.upward(stack), _FRAMES_READ))
+        if UNSEEN_RUNNING in functions or UNSEEN_RUNNABLE in functions:
+            unseen.add(stack)
+            continue
+        for function in functions:
+            if function not in telling:
+                telling[function], heaviest[function] = is_telling(function), stack
+            if telling[function]:
+                totals[function] += ms_by_stack[stack]
+        counted += ms_by_stack[stack]
+        explained += ms_by_stack[stack] * any(map(telling.get, functions))
+    if explained < sum(ms_by_stack.values()) * _LEAST_SHARE:
+        # A long spin is sampled only at its end, which stands for what came before, but not after.
+        late = _after_gaps(stacks, samples, unseen, state)
+        totals = {f: ms for f, ms in totals.items() if f in late and ms >= _ENOUGH_MS}
+    if not totals or explained < counted * _LEAST_SHARE:
+        return None  # the real cause is in the rest
+    # A callee has no more time than its caller, and of equals it was met first.
+    if large := [function for function, ms in totals.items() if ms >= counted / 2]:
+        found = min(large, key=lambda f: (not is_script(f), round(totals[f], 6)))
+    else:
+        found = max(totals, key=lambda f: round(totals[f], 6))
+    return Blame(found, totals[found], names(stacks, heaviest[found], found))
+
+
+def _after_gaps(
+    stacks: Stacks, samples: Samples, unseen: set[int], state: State | None
+) -> set[Function]:
+    """The functions that were sampled once nearly all of the unseen time had passed."""
+    passed = np.cumsum(samples.lengths * np.isin(samples.stack, list(unseen)))
+    rows = compress(samples, passed > passed[-1] * (1 - _LEAST_SHARE))
+    late = {stack for *_, its_state, stack, _ in rows if state in (None, its_state)}
+    return {f for stack in late for f in islice(stacks.upward(stack), _FRAMES_READ)}
+
+
+def nearest(stacks: Stacks, stack: int) -> Function | None:
+    """The script nearest to the top, or else the function that is."""
+    functions = list(islice(stacks.upward(stack), _FRAMES_READ))
+    return next(filter(is_script, functions), None) or next(filter(is_telling, functions), None)
+
+
+def names(stacks: Stacks, stack: int, top: Function | None = None) -> list[str]:
+    """From the top down. Below a script, native code is only the engine."""
+    functions = dropwhile(lambda each: top not in (None, each), stacks.upward(stack))
+    found: list[str] = []
+    in_script = False
+    for function in islice(functions, _FRAMES_READ):
+        in_script |= function.kind == "js"
+        if is_telling(function) and not (in_script and function.kind == "native"):
+            found.append(function.name[:_LONGEST_NAME])
+    return found[:_FRAMES_SHOWN]
+
+
+def by_stack(samples: Samples, state: State | None = None) -> dict[int, float]:
+    """Milliseconds: in one state, or in all."""
+    found: dict[int, float] = defaultdict(float)
+    for start, end, _, its_state, stack, _ in samples:
+        if state in (None, its_state):
+            found[stack] += end - start
+    return {stack: ms for stack, ms in found.items() if ms}
+
+
+def by_state(samples: Samples) -> dict[str, float]:
+    totals = np.bincount(np.asarray(samples.state, int), samples.lengths, len(State)).tolist()
+    return {state.name.lower(): round(totals[state], 3) for state in State}
+
+
+def usual_state(states_ms: dict[str, float]) -> str:
+    """A thread that lacks a CPU is at work all the same."""
+    running, runnable = states_ms["running"], states_ms["runnable"]
+    summed = states_ms | {"running" if running >= runnable else "runnable": running + runnable}
+    return max(summed, key=summed.__getitem__) if any(summed.values()) else "unknown"

@@ -1,0 +1,180 @@
+"""The stretches in which a main thread did not get back to its events."""
+
+import heapq
+import re
+from dataclasses import dataclass
+from functools import cache, partial
+
+import numpy as np
+
+from profctl.analysis.findings import Stall, place
+from profctl.analysis.markers.index import MarkerIndex
+from profctl.analysis.stalls import blame
+from profctl.analysis.stalls.blockers import Blockers
+from profctl.profile.marker_text import short_detail
+from profctl.profile.model import Marker, Profile, Thread
+from profctl.profile.samples import ACTIVE, ALL_TIME, STALL_MS, Samples, State, Window
+from profctl.profile.waits import in_system_library
+from profctl.settings.threads import MAIN_THREAD
+
+_LONG_TASKS = ("LongTask", "LongIdleTask")
+# What a thread was doing it for. The first kinds tell the most.
+_EVENTS = (
+    *("DOMEvent", "setTimeout callback", "setInterval callback", "requestAnimationFrame callbacks"),
+    *("requestIdleCallback", "ScriptEvaluation", "ScriptExecution", "ReceiveMessage"),
+    *("NotifyObservers", "RefreshDriverTick", "GCSlice", "CCSlice", "Runnable", "Task"),
+    "Perform microtasks",
+)
+_WITH_DETAIL = ("ReceiveMessage", "NotifyObservers", "Runnable", "Task")
+_ADDRESS = re.compile(r"@[0-9a-f]{6,16}\b")  # of an element
+MARKERS = frozenset((*_LONG_TASKS, *_EVENTS))
+
+
+def is_sign(marker: Marker) -> bool:
+    """Whether it may show a stall, or say what one was for."""
+    return marker.name in MARKERS and marker.duration >= STALL_MS / 2
+
+
+@dataclass
+class _Found:
+    thread: Thread
+    span: Window
+    one_event: bool
+    samples: Samples
+    events: MarkerIndex
+
+
+class Stalls:
+    """Explains only the longest, as that takes far more work than finding them."""
+
+    def __init__(self, profile: Profile, limit: int | None) -> None:
+        self._profile, self._limit = profile, limit
+        self._longest: list[_Found] = []
+        self.count, self.total_ms, self.threads_watched = 0, 0.0, 0
+        self._only_page = cache(partial(_only_page, profile))
+
+    def add(self, thread: Thread, samples: Samples, markers: list[Marker]) -> None:
+        """With all its samples, also those outside the part that is looked at."""
+        tasks = [Window(each.start, each.end) for each in markers if each.name in _LONG_TASKS]
+        one_event = samples.long_events is not None or bool(tasks)
+        if not one_event and not self._profile.is_whole:
+            one_event = any(thread.markers(lambda name, _: name in _LONG_TASKS))
+        if one_event:
+            spans = [*tasks, *(samples.long_events or ()), *_blocked(thread, samples)]
+        elif thread.name == MAIN_THREAD or State.IDLE in np.asarray(samples.state):
+            spans = _stretches(samples, np.isin(samples.state, (*ACTIVE, State.BLOCKED)))
+        else:
+            return  # it has no events to get back to
+        self.threads_watched += bool(tasks or len(samples))
+        # Starting the profiler stalls each process, until its first sample.
+        recorded = self._profile.extent[1]
+        recorded = (
+            Window(max(recorded.start, samples.start), recorded.end) if len(samples) else recorded
+        )
+        spans = [
+            span
+            for span in _merged(spans)
+            if span.overlap(recorded) >= STALL_MS
+            if self._profile.touches(thread, span)
+        ]
+        self.count += len(spans)
+        self.total_ms += sum(span.duration for span in spans)
+        events = MarkerIndex(marker for marker in markers if marker.name in _EVENTS)
+        found = [*self._longest, *(_Found(thread, s, one_event, samples, events) for s in spans)]
+        self._longest = heapq.nlargest(self._limit or len(found), found, lambda f: f.span.duration)
+
+    @property
+    def longest_ms(self) -> float:
+        return self._longest[0].span.duration if self._longest else 0.0
+
+    def longest(self) -> list[Stall]:
+        blockers = Blockers(self._profile)
+        return [self._explained(found, blockers) for found in self._longest]
+
+    def explain(self, thread: Thread, span: Window) -> Stall:
+        """For a stretch that is known by other means."""
+        found = _Found(thread, span, False, thread.samples(ALL_TIME), MarkerIndex(()))
+        return self._explained(found, Blockers(self._profile))
+
+    def _explained(self, found: _Found, blockers: Blockers) -> Stall:
+        profile, thread, span = self._profile, found.thread, found.span
+        samples, every = found.samples.within(span), found.samples
+        states = blame.by_state(samples)
+        states["unknown"] = round(
+            max(0, span.duration - sum(states.values())) + states["unknown"], 3
+        )
+        blamed = blame.blame(thread.stacks, samples)
+        events = found.events.covering(span)
+        events.sort(key=lambda marker: (_EVENTS.index(marker.name), marker.duration))
+        pages = (profile.pages.get(_window_id(marker)) for marker in events)
+        end = min(profile.extent[1].end, every.end[-1] if len(every) else span.end)
+        return Stall(
+            *place(thread),
+            start_ms=round(span.start - profile.zero, 3),
+            duration_ms=round(span.duration, 3),
+            whole=not len(every) or bool(every.start < span.start and span.end < end),
+            one_event=found.one_event,
+            page=next(filter(None, pages), None) or self._only_page(thread),
+            event=_event(events[0]) if events else None,
+            function=blamed and blamed.function.name,
+            origin=blamed and blamed.function.origin,
+            function_ms=round(blamed.ms, 3) if blamed else 0.0,
+            stack=blamed.stack if blamed else [],
+            state=blame.usual_state(states),
+            states_ms=states,
+            waiting_for=blockers.of(thread, samples),
+        )
+
+
+def _blocked(thread: Thread, samples: Samples) -> list[Window]:
+    """Only where it was seen in the system call. Any other stack may be from before it slept."""
+    is_blocked, stack = np.asarray(samples.state) == State.BLOCKED, np.asarray(samples.stack)
+    stacks = np.unique(stack[is_blocked]).tolist()
+    seen = [each for each in stacks if in_system_library(thread.stacks.top(each).function)]
+    return _stretches(samples, is_blocked & np.isin(stack, seen))
+
+
+def _stretches(samples: Samples, is_in: np.ndarray) -> list[Window]:
+    edges = np.concatenate(([samples.start], samples.end))
+    lasts = np.diff(edges) > 0
+    starts = np.append(edges[:-1][lasts], edges[-1])
+    spans = starts[np.flatnonzero(np.diff(is_in[lasts], prepend=False, append=False))].reshape(
+        -1, 2
+    )
+    return [Window(*each) for each in spans[spans[:, 1] - spans[:, 0] >= STALL_MS].tolist()]
+
+
+def _merged(spans: list[Window]) -> list[Window]:
+    """Several signs of one stall become one. Two stalls in a row may overlap by a sample."""
+    found: list[Window] = []
+    for span in sorted(spans):
+        if found and found[-1].overlap(span) > min(found[-1].duration, span.duration) / 2:
+            found[-1] = Window(found[-1].start, max(found[-1].end, span.end))
+        else:
+            found.append(Window(max(span.start, found[-1].end) if found else span.start, span.end))
+    return found
+
+
+def _window_id(marker: Marker) -> int:
+    found = marker.payload.get("innerWindowID")
+    return found if isinstance(found, int) else 0
+
+
+def _only_page(profile: Profile, thread: Thread) -> str | None:
+    """Of its process's site."""
+    scheme, _, domain = (thread.process.site or "").partition("://")
+    urls = {
+        url
+        for url in profile.pages.values()
+        if domain and url.startswith(f"{scheme}://")
+        if f".{url.split('/')[2].partition(':')[0]}".endswith(f".{domain}")
+    }
+    return urls.pop() if len(urls) == 1 else None
+
+
+def _event(marker: Marker) -> str:
+    if marker.name == "DOMEvent":
+        parts = (marker.payload.get(key) for key in ("eventType", "target"))
+        return _ADDRESS.sub("", " on ".join(str(part) for part in parts if part)) or marker.name
+    detail = short_detail(marker) if marker.name in _WITH_DETAIL else ""
+    return f"{marker.name}: {detail}" if detail else marker.name

@@ -1,0 +1,1 @@
+"""Where a thread's time went: by state, stack and function."""

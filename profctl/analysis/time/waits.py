@@ -1,0 +1,65 @@
+"""Sums up a waiting stack as the call that blocks and the code that wanted it."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from itertools import dropwhile, islice
+
+from profctl.analysis.results import Wait
+from profctl.analysis.time.tally import Tally
+from profctl.profile.samples import WAITING, State
+from profctl.profile.stacks import Cause, Function
+from profctl.profile.waits import KERNEL_IMAGE, in_system_library
+
+# Locks, channels and event loops: every wait passes through them, whatever it is for.
+_PLUMBING = re.compile(
+    r"\((root|stack cut short)\)"
+    r"|<?(std|core|alloc|crossbeam\w*|parking_lot\w*|__gnu_cxx)::|_?PR_|pt_|g_main_|g_poll"
+    r"|.*\b(ConditionVariableImpl|MutexImpl|(OffTheBooks)?CondVar|(Reentrant)?Monitor\w*)::"
+)
+_FRAMES_READ, _LONGEST_NAME = 200, 500
+
+
+def summarize(tally: Tally, limit: int | None) -> list[Wait]:
+    """Longest first: up to `limit` places where it was blocked, and as many where it was idle.
+
+    Each place has a row for each of its `limit` longest causes, and one for the rest.
+    """
+    found = []
+    for state in WAITING:
+        places: dict[tuple[str, str], Counter[Cause]] = defaultdict(Counter)
+        for stack, ms in tally.by_stack(state).items():
+            where = _describe(islice(tally.stacks.upward(stack), _FRAMES_READ))
+            places[where].update({tally.stacks.causes.get(stack) or Cause(): ms})
+        for (call, caller), causes in sorted(places.items(), key=lambda p: -p[1].total())[:limit]:
+            for cause, _ in causes.most_common()[limit or len(causes) :]:
+                causes.update({Cause(): causes.pop(cause)})
+            found += [
+                Wait(call, caller, state == State.IDLE, round(ms, 3), on or None, waker or None)
+                for (on, waker), ms in causes.items()
+            ]
+    return sorted(found, key=lambda wait: -wait.ms)
+
+
+def is_plumbing(function: Function) -> bool:
+    is_unnamed = function.kind == "address" or function.origin == KERNEL_IMAGE
+    return (
+        is_unnamed
+        or in_system_library(function)
+        or bool(_PLUMBING.match(function.name[:_LONGEST_NAME]))
+    )
+
+
+def _describe(frames: Iterator[Function]) -> tuple[str, str]:
+    call, fallback = "", ""
+    for function in dropwhile(lambda each: each.origin == KERNEL_IMAGE, frames):
+        if in_system_library(function):
+            if fallback:  # the thread's root
+                break
+            if function.kind == "native" or not call:
+                call = function.name
+        elif is_plumbing(function):
+            fallback = fallback or (function.name if function.origin else "")
+        else:
+            return call, function.name
+    return call, fallback

@@ -1,0 +1,96 @@
+"""`profctl report`."""
+
+from typing import Annotated
+
+import typer
+
+from profctl.cli import options, output
+from profctl.cli.read import analysis_options, budgets
+from profctl.errors import BadInput
+
+_ROWS_ON_SCREEN = 5
+_ROWS_IN_JSON = 20
+
+
+@options.expand_groups
+def command(
+    *,
+    file: analysis_options.ProfileFile,
+    threads: analysis_options.Threads = None,
+    between: analysis_options.Between = None,
+    during: analysis_options.During = None,
+    tree: Annotated[bool, typer.Option("--tree", help="Show each thread's call tree.")] = False,
+    inverted: Annotated[
+        bool, typer.Option("--inverted", help="Show the tree from hot functions to their callers.")
+    ] = False,
+    function: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Show this function's callers, callees and lines."),
+    ] = None,
+    waits: analysis_options.Waits = False,
+    limit: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N",
+            min=0,
+            help=f"Rows in each list, or 0 for all. [default: {_ROWS_ON_SCREEN}; "
+            f"{_ROWS_IN_JSON} in JSON]",
+        ),
+    ] = None,
+    limits: budgets.BudgetFlags,
+    symbol_dirs: options.SymbolDirs = None,
+    no_symbols: options.NoSymbols = False,
+    json: options.Json = False,
+) -> None:
+    """Show where the time went in a profile.
+
+    Begins with any reason not to trust it; then stalls, costs that come in many small pieces,
+    slow requests and memory; then threads, hot functions and waits. `--limit` shows every part.
+
+    \b
+    Examples:
+      profctl report profile.json.gz
+      profctl report profile.json.gz --threads glean --tree
+      profctl report profile.json.gz --between 1.5s 3s --inverted
+      profctl report profile.json.gz --function rebuildIndex
+      profctl report profile.json.gz --during "Reflow (sync)" --tree
+      profctl report profile.json.gz --between "before click" "after click"
+      profctl report profile.json.gz --budget "rebuildIndex<=1500ms" --budget "stall<=200ms"
+    """
+    import msgspec
+
+    from profctl.analysis.budgets import check
+    from profctl.analysis.report import build
+    from profctl.analysis.time.function_detail import details
+    from profctl.render.terminal import budgets as budget_table
+    from profctl.render.terminal import function_detail
+    from profctl.render.terminal import report as screen
+    from profctl.render.terminal.findings import Asked
+
+    if function is not None and (tree or inverted):
+        raise BadInput("--function shows callers and callees, not a tree.", "Give one of them.")
+    remarks = output.ShownRemarks()
+    in_force = limits.in_force(remarks)
+    profile = analysis_options.load_named(
+        file, remarks, symbol_dirs, no_symbols, threads, between, waits, during
+    )
+    rows = (_ROWS_IN_JSON if json else _ROWS_ON_SCREEN) if limit is None else limit or None
+    found = None if function is None else details(profile, function, rows)
+    report = build(profile, rows, "inverted" if inverted else "top-down" if tree else None)
+    report.function_details = found
+    checks = [each for budget in in_force for each in check(profile, budget)]
+    if json:
+        result = msgspec.to_builtins(report) | {"budgets": msgspec.to_builtins(checks)}
+        output.print_json({"file": file, **result, **remarks.as_json()})
+    elif found:
+        output.print_lines(screen.head(report, output.layout()))
+        for each in found:
+            output.print_lines(function_detail.lines(each, output.layout()))
+    else:
+        given = {"--threads": threads and [threads], "--between": between}
+        given["--during"] = during and [during]
+        asked = Asked(str(file), {flag: words for flag, words in given.items() if words})
+        output.print_lines(screen.lines(report, output.layout(), rows, asked, limit is None))
+    if checks and not json:
+        output.print_lines(["", *budget_table.lines(checks, output.layout())])
+    budgets.enforce(checks)

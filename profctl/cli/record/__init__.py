@@ -1,0 +1,1 @@
+"""The commands that record a program, or time its launch."""

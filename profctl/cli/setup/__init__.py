@@ -1,0 +1,1 @@
+"""The commands that prepare a recording, and show what can be recorded."""

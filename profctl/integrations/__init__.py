@@ -1,1 +1,0 @@
-"""Other tools and flows that drive or read a recording, a folder each."""

@@ -1,0 +1,36 @@
+"""What the sampler's threads did, as lines of text."""
+
+from collections.abc import Iterator
+
+from profctl.analysis.results import ThreadReport
+from profctl.render.terminal.layout import Layout, duration
+from profctl.settings.units import format_bytes
+from profctl.text import plural
+
+_MOST_DETAILS = 2
+
+
+def lines(threads: list[ThreadReport], layout: Layout) -> Iterator[str]:
+    rows = []
+    for thread in threads:
+        for index, fact in enumerate(_facts(thread)):
+            rows.append(("" if index else thread.name, fact))
+    return layout.table(("Thread", "What it did"), rows)
+
+
+def _facts(thread: ThreadReport) -> Iterator[str]:
+    if not (done := thread.activity) or not done.busy_stretches:
+        return
+    woke = "" if done.wakes is None else f"woke {plural(done.wakes, 'time')}; "
+    longest, at = duration(done.longest_busy_ms), done.longest_busy_start_ms / 1000
+    yield f"{woke}longest busy for {longest}, at {at:.2f} s"
+    if thread.bytes_read or thread.bytes_written:
+        read, written = (format_bytes(n or 0) for n in (thread.bytes_read, thread.bytes_written))
+        yield f"read {read} and wrote {written}{'' if thread.bytes_exact else ', or more'}"
+    for file in done.files[:_MOST_DETAILS]:
+        yield f"{duration(file.ms)} on the disk: {'/'.join(file.path.split('/')[-3:])}"
+    for trigger in done.preceded_by[:_MOST_DETAILS]:
+        yield f"{plural(trigger.count, 'time')} after {trigger.name} {trigger.metric}".rstrip()
+    for waiter in done.waited_for_by[:_MOST_DETAILS]:
+        times = plural(waiter.count, "wait")
+        yield f"{waiter.thread} waited {duration(waiter.ms)} for it, in {times}"

@@ -1,0 +1,259 @@
+"""A report as lines of text."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from profctl.analysis.results import HotFunction, Report, ThreadReport, TreeNode, UnnamedTime, Wait
+from profctl.profile.function_names import short_name, short_origin, source_name, without_arguments
+from profctl.profile.samples import STALL_MS
+from profctl.render.terminal import activity, findings
+from profctl.render.terminal.layout import Layout, duration, paragraphs, share
+from profctl.render.words import process_name
+from profctl.settings.threads import MAIN_THREAD
+from profctl.text import plural, printable
+
+_KINDS = {"js": "JS", "native": "native", "label": "label", "address": "native"}
+_MOST_INDENT = 24
+_STATES = {
+    "running": "Run",
+    "runnable": "Ready",
+    "blocked": "Block",
+    "idle": "Idle",
+    "unknown": "?",
+}
+_MOST_IDLE_ROWS = 3
+_ROOM_FOR_FINDINGS = 8  # lines
+
+
+def lines(
+    report: Report, layout: Layout, limit: int | None, asked: findings.Asked, is_brief: bool
+) -> Iterator[str]:
+    """To stay on one screen, a brief report gives up some parts to make room for findings."""
+    yield from head(report, layout)
+    shown = _threads_to_show(report.threads, limit)
+    if trees := [thread for thread in shown if thread.tree]:
+        tables = [_threads(report, shown, layout), *(_tree(thread, layout) for thread in trees)]
+        yield from paragraphs(tables)
+        return
+    found = findings.sections(report, layout, asked, is_brief)
+    is_cramped = is_brief and sum(map(len, found)) > _ROOM_FOR_FINDINGS
+    if is_cramped:
+        shown = _threads_to_show(report.threads, limit := findings.BRIEF_ROWS)
+    first = (
+        *found,
+        _threads(report, shown, layout),
+        activity.lines(shown, layout),
+        _functions("Hottest by self time", report.functions[:limit], report, layout),
+    )
+    yield from paragraphs(first)
+    if is_cramped:
+        yield from paragraphs([_blocked(report, shown, layout, limit)])
+        yield asked.more(layout, "report", {"--limit": ["10"]})
+        return
+    rest = (
+        _functions("Hottest by total time", report.functions_by_total, report, layout),
+        _unnamed(report, layout),
+        _blocked(report, shown, layout, limit),
+        _idle(shown, layout, limit and min(limit, _MOST_IDLE_ROWS)),
+        _markers(report, layout),
+    )
+    yield from paragraphs(rest)
+
+
+def head(report: Report, layout: Layout) -> Iterator[str]:
+    for caveat in report.caveats:
+        wrapped = layout.wrap(caveat.text, margin=2)
+        yield from (f"{' ' if number else '!'} {line}" for number, line in enumerate(wrapped))
+    if report.caveats:
+        yield ""
+    yield _summary(report, layout)
+
+
+def _summary(report: Report, layout: Layout) -> str:
+    processes = len({thread.pid for thread in report.threads})
+    parts = (
+        f"{report.start_ms / 1000:.2f} s to {report.end_ms / 1000:.2f} s",
+        f"{plural(len(report.threads), 'thread')} in {plural(processes, 'process')}",
+        f"{report.interval_ms:g} ms interval",
+    )
+    rest = ", ".join(parts)
+    product = layout.cut(printable(report.product), max(10, layout.width - len(rest) - 2))
+    return layout.cut(", ".join(filter(None, (product, rest))), layout.width)
+
+
+def _threads_to_show(threads: list[ThreadReport], limit: int | None) -> list[ThreadReport]:
+    """The busiest, and the sampler's: those were asked for by name, and mostly sleep."""
+    if limit is None or len(threads) <= 2 * limit:
+        return threads
+    sampled = [thread for thread in threads[limit:] if thread.source == "sampler"]
+    return threads[:limit] + sampled[:limit]
+
+
+def _threads(report: Report, shown: list[ThreadReport], layout: Layout) -> Iterator[str]:
+    has_unknown = any(t.states_ms["unknown"] >= t.span_ms / 200 > 0 for t in shown)
+    states = {s: title.rjust(4) for s, title in _STATES.items() if has_unknown or s != "unknown"}
+    joined = 1 if layout.width >= 100 else 4 if has_unknown and layout.width < 90 else 2
+    rows = [
+        (
+            thread.name + "*" * (thread.source == "sampler"),
+            process_name(thread.process, thread.site),
+            str(thread.tid),
+            "?" if thread.cpu_ms is None else duration(thread.cpu_ms),
+            " ".join(
+                share(thread.states_ms[state], thread.span_ms).rjust(len(title))
+                for state, title in states.items()
+            ),
+            layout.sparkline([*map(sum, zip(*[iter(thread.timeline_ms)] * joined, strict=True))]),
+        )
+        for thread in shown
+    ]
+    header = ("*Thread", "*Process", ">TID", ">CPU", " ".join(states.values()), "When")
+    yield from layout.table(header, rows)
+    sampled = any(thread.source == "sampler" for thread in shown)
+    yield "Ready: waits for a CPU. Idle: for work." + " *: seen by profctl's sampler." * sampled
+    if hidden := len(report.threads) - len(shown):
+        cpu = sum(t.cpu_ms or 0 for t in report.threads) - sum(t.cpu_ms or 0 for t in shown)
+        used = f" with {duration(cpu)} of CPU" if cpu > 0.005 else ""
+        yield f"And {hidden:,} more{used}; see --threads and --limit"
+
+
+def _name(function: HotFunction | TreeNode | UnnamedTime) -> str:
+    return short_name(function.name, function.kind)
+
+
+def _kind(function: HotFunction) -> str:
+    return (
+        "no stack"
+        if function.stackless
+        else "inlined"
+        if function.inlined
+        else _KINDS[function.kind]
+    )
+
+
+def _origin(function: HotFunction | TreeNode | UnnamedTime) -> str:
+    """A library, or a file's name and a line."""
+    if isinstance(function, HotFunction) and function.file and function.line:
+        return f"{source_name(function.file)}:{function.line}"
+    return short_origin(function.origin) if function.kind in ("js", "native") else ""
+
+
+def _functions(
+    title: str, functions: Sequence[HotFunction], report: Report, layout: Layout
+) -> Iterator[str]:
+    rows = [
+        (
+            *(duration(f.self_ms), share(f.self_ms, report.counted_ms)),
+            *(duration(f.total_ms), share(f.total_ms, report.counted_ms)),
+            *(_name(f), _kind(f), _origin(f)),
+        )
+        for f in functions
+    ]
+    return layout.table((">Self", ">", ">Total", ">", f"*{title}", "Kind", "*In"), rows)
+
+
+def _unnamed(report: Report, layout: Layout) -> Iterator[str]:
+    """Spread over thousands of addresses, that time would rank nowhere."""
+    matters = any(caveat.kind == "unresolved_symbols" for caveat in report.caveats)
+    rows = [(duration(f.ms), _name(f), _KINDS[f.kind], _origin(f)) for f in report.unnamed]
+    return layout.table(
+        (">Time", "*Unnamed native code below", "Kind", "*In"), rows if matters else []
+    )
+
+
+def _thread_label(name: str, tid: int, threads: list[ThreadReport]) -> str:
+    return name if sum(thread.name == name for thread in threads) == 1 else f"{name} tid:{tid}"
+
+
+def _blocked(
+    report: Report, shown: list[ThreadReport], layout: Layout, limit: int | None
+) -> Iterator[str]:
+    """A main thread comes first, shown or not, as that is a freeze."""
+    mains = [thread for thread in report.threads if thread.name == MAIN_THREAD]
+    threads = mains + [thread for thread in shown if thread.name != MAIN_THREAD]
+    entries = [(thread, wait) for thread in threads for wait in _joined(thread) if not wait.idle]
+    entries.sort(key=lambda e: (e[0].name != MAIN_THREAD or e[1].ms < STALL_MS, -e[1].ms))
+    return _waits("Blocked in", entries[:limit], threads, layout)
+
+
+def _idle(threads: list[ThreadReport], layout: Layout, limit: int | None) -> Iterator[str]:
+    """The sampler's threads come first: those were asked for by name."""
+    entries = [(thread, wait) for thread in threads for wait in _joined(thread) if wait.idle]
+    entries.sort(key=lambda entry: (entry[0].source != "sampler", -entry[1].ms))
+    return _waits("Idle in", entries[:limit], threads, layout)
+
+
+def _waits(
+    title: str,
+    entries: list[tuple[ThreadReport, Wait]],
+    threads: list[ThreadReport],
+    layout: Layout,
+) -> Iterator[str]:
+    has_causes = any(wait.object or wait.woken_by for _, wait in entries)
+    rows = [
+        (
+            *(duration(wait.ms), share(wait.ms, thread.span_ms), without_arguments(wait.caller)),
+            _cause(wait) if has_causes else wait.call,
+            _thread_label(thread.name, thread.tid, threads),
+        )
+        for thread, wait in entries
+    ]
+    return layout.table(
+        (">Time", ">", f"*{title}", "*For" if has_causes else "*Call", "*Thread"), rows
+    )
+
+
+def _joined(thread: ThreadReport) -> list[Wait]:
+    """Waits that would look alike on the screen become one."""
+    found: dict[object, Wait] = {}
+    for wait in thread.waits:
+        key = wait.idle, wait.caller, _cause(wait)
+        found[key] = replace(wait, ms=wait.ms + found[key].ms) if key in found else wait
+    return list(found.values())
+
+
+def _cause(wait: Wait) -> str:
+    """A file's name with its call, a lock's waker, or else what the wait was on."""
+    on = wait.object or wait.call
+    if (
+        wait.woken_by
+        and not wait.woken_by.startswith("(")
+        and on.startswith(("lock 0x", "syscall"))
+    ):
+        return wait.woken_by
+    return f"{wait.call} {on.rpartition('/')[2]}" if on.startswith("/") else on
+
+
+def _markers(report: Report, layout: Layout) -> Iterator[str]:
+    rows = [
+        (
+            ("" if marker.whole else ">") + duration(marker.duration_ms),
+            f"{marker.start_ms / 1000:z.2f} s",
+            f"{marker.name}: {marker.detail}" if marker.detail else marker.name,
+            f"{marker.count:,}",
+            _thread_label(marker.thread, marker.tid, report.threads),
+        )
+        for marker in report.markers
+    ]
+    return layout.table((">Time", ">At", "*Longest markers", ">Count", "*Thread"), rows)
+
+
+def _tree(thread: ThreadReport, layout: Layout) -> Iterator[str]:
+    """Indents only where the tree forks, so that a deep stack fits. A chain reads downwards."""
+    nodes = thread.tree or []
+    parents, children, path = [], [0] * (len(nodes) + 1), [-1]
+    for index, node in enumerate(nodes):
+        path[node.depth + 1 :] = [index]
+        parents.append(path[node.depth])
+        children[parents[-1]] += 1
+    whole = thread.counted_ms
+    rows, indents = [], [0] * (len(nodes) + 1)
+    for index, (node, parent) in enumerate(zip(nodes, parents, strict=True)):
+        forks = children[parent] > 1 or parent < 0
+        indents[index] = indents[parent] + forks
+        margin = " " * min(2 * indents[index] - 2, _MOST_INDENT) + ("- " if forks else "  ")
+        own = duration(node.self_ms) if node.self_ms else ""
+        part = share(node.total_ms, whole)
+        rows.append((duration(node.total_ms), part, own, margin + _name(node), _origin(node)))
+    title = f"*{thread.name} ({thread.site or thread.process}, tid:{thread.tid})"
+    return layout.table((">Total", ">", ">Self", printable(title), "*In"), rows)

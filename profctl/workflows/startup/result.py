@@ -1,0 +1,68 @@
+"""When each probe fired, over one launch or several. These are also the JSON's fields."""
+
+import statistics
+from collections.abc import Sequence
+
+import msgspec
+
+from profctl.settings.probes import Probe
+from profctl.workflows.startup.io_log import IoLog, make_log
+from profctl.workflows.startup.timeline import LaunchTimeline
+
+FORMAT = "profctl-startup"
+FORMAT_VERSION = 1
+
+
+class ProbeTimes(msgspec.Struct):
+    """With several runs, the last four figures leave out the first, which is cold."""
+
+    name: str
+    guid: str
+    times_ms: list[float | None]  # for each run; None where it did not fire
+    missing: bool
+    cold_ms: float | None
+    median_ms: float | None
+    min_ms: float | None
+    max_ms: float | None
+    stdev_ms: float | None
+
+
+class Result(msgspec.Struct, kw_only=True):
+    format: str = FORMAT
+    version: int = FORMAT_VERSION
+    subject: str
+    runs: int
+    traced: bool  # whether recording I/O slowed the runs
+    zero_ms: float  # where time 0 is in the last run's profile or dump
+    probes: list[ProbeTimes]  # in the order that they fired, then the missing
+    io: IoLog | None  # of the last run
+
+
+def summarise(subject: str, runs: Sequence[LaunchTimeline], probes: Sequence[Probe]) -> Result:
+    rows = [_times(probe, [run.probes.get(probe.name) for run in runs]) for probe in probes]
+    rows.sort(key=lambda row: (row.missing, row.median_ms or row.cold_ms or 0.0))
+    last = runs[-1]
+    return Result(
+        subject=subject,
+        runs=len(runs),
+        traced=last.io_source is not None,
+        zero_ms=last.zero_ms,
+        probes=rows,
+        io=make_log(last, probes),
+    )
+
+
+def _times(probe: Probe, times: list[float | None]) -> ProbeTimes:
+    times = [None if time is None else round(time, 3) for time in times]
+    warm = [time for time in times[1:] or times if time is not None]
+    return ProbeTimes(
+        probe.name,
+        probe.guid,
+        times,
+        missing=all(time is None for time in times),
+        cold_ms=times[0],
+        median_ms=round(statistics.median(warm), 3) if warm else None,
+        min_ms=min(warm, default=None),
+        max_ms=max(warm, default=None),
+        stdev_ms=round(statistics.stdev(warm), 3) if len(warm) > 1 else None,
+    )
