@@ -15,7 +15,7 @@ from pathlib import Path
 from sampler_cost import run_all
 
 from profctl.formats import files
-from profctl.profile.samples import WAITING
+from profctl.profile.samples import ASLEEP
 from profctl.profile.stacks import UNSEEN_WAIT
 from profctl.remarks import Remarks
 from profctl.sampler import control
@@ -62,7 +62,7 @@ def waits(seconds):
         waits = [
             (end - start, thread.stacks.top(stack).function != UNSEEN_WAIT)
             for start, end, _, state, stack, _ in profile.samples(thread)
-            if state in WAITING and end - start >= 0.5 and (scenario != "disk" or end - start < 14)
+            if state in ASLEEP and end - start >= 0.5 and (scenario != "disk" or end - start < 14)
         ]
         parts[scenario] = sum(ms for ms, seen in waits if seen) / sum(ms for ms, _ in waits)
     listed = ", ".join(f"{name} {part:.1%}" for name, part in parts.items())

@@ -141,6 +141,7 @@ def _thread(profile: Profile, budget: Budget) -> _Time | None:
 
 def _stall(profile: Profile, budget: Budget) -> _Time | None:
     found, gap = stalls.Stalls(profile, 1), 0.0
+    unclear = 0.0  # the longest wait that may have been a stall
     for thread in (each for each in profile.threads if each.is_main):
         markers = profile.markers(thread, lambda name, _: name in stalls.MARKERS)
         found.add(thread, thread.samples(ALL_TIME), list(filter(stalls.is_sign, markers)))
@@ -149,9 +150,14 @@ def _stall(profile: Profile, budget: Budget) -> _Time | None:
         # Every thread has a gap before its first sample, and after its last.
         is_gap = np.asarray(samples.state)[1:-1] == State.UNKNOWN
         gap = max(gap, lengths[1:-1][is_gap].max(initial=0))
+        waits = stalls.stretches(samples, np.asarray(samples.state) == State.WAITING)
+        unclear = max([unclear, *(wait.duration for wait in waits)])
     doubts = {
         f"A stall shows only from {STALL_MS} ms on.": budget.limit_ms < STALL_MS,
         f"A main thread has no samples for {gap:,.0f} ms.": gap > budget.limit_ms,
+        f"A main thread waited for {unclear:,.0f} ms, and may have been blocked or idle.": (
+            unclear > budget.limit_ms
+        ),
         "It began before the recording, or had not ended.": not all(
             s.whole for s in found.longest()
         ),

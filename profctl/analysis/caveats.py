@@ -36,12 +36,12 @@ _STACKLESS = {
     ),
     stacks.UNSEEN_WAIT: (
         "unseen_waits",
-        ("running", "runnable", "blocked", "idle"),
+        ("running", "runnable", "blocked", "idle", "waiting"),
         "the time{} is waits that have no stack, so blocked or idle is a guess.",
     ),
     stacks.NO_SAMPLES: (
         "gaps",
-        ("running", "runnable", "blocked", "idle", "unknown"),
+        ("running", "runnable", "blocked", "idle", "waiting", "unknown"),
         "the time{} has no samples, so its state is unknown: the recorder was held up, or samples "
         "only running threads. Record with profctl, on a quiet machine.",
     ),

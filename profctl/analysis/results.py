@@ -37,7 +37,8 @@ class UnnamedTime:
 class Wait:
     call: str  # the system function that blocks
     caller: str  # the nearest frame that says what for
-    idle: bool  # waiting for work, not blocked
+    state: str  # "blocked", "idle" or "waiting"
+    idle: bool  # whether the state is "idle"
     ms: float
     object: str | None  # a file, a pipe, a socket, a lock or a timer
     woken_by: str | None
@@ -99,7 +100,7 @@ class ThreadReport:
     samples: int
     cpu_ms: float | None
     running_ms: float  # running or runnable
-    waiting_ms: float  # blocked or idle
+    waiting_ms: float  # blocked, idle or waiting
     span_ms: float
     states_ms: dict[str, float]
     counted_ms: float  # what its functions' self times add up to

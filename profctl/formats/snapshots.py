@@ -13,7 +13,7 @@ import numpy as np
 from profctl.formats.gecko.display import IN_KERNEL, RUNNABLE, RUNNING
 from profctl.profile import waits
 from profctl.profile.model import Thread
-from profctl.profile.samples import STALL_MS, Samples, State, edges
+from profctl.profile.samples import ASLEEP, STALL_MS, Samples, State, edges
 from profctl.profile.stacks import (
     NO_SAMPLES,
     NO_STACK,
@@ -33,7 +33,7 @@ _MOST_JIT_FRAMES = 16  # in a row
 _FULL_SPEED = 0.99  # the quantile of cycles per millisecond that counts as a whole core
 _OWN_CATEGORIES = {RUNNING, IN_KERNEL, RUNNABLE}
 _LABELS = {"Idle": State.IDLE, "Off-CPU": State.IDLE, "Blocked": State.BLOCKED}
-_LABELS |= {"Stalled": State.BLOCKED, RUNNABLE: State.RUNNABLE}
+_LABELS |= {"Stalled": State.BLOCKED, RUNNABLE: State.RUNNABLE, "Waiting": State.WAITING}
 
 
 class Snapshots(NamedTuple):
@@ -61,7 +61,7 @@ class _Meaning(NamedTuple):
 
     @property
     def is_wait(self) -> np.ndarray:
-        is_wait: np.ndarray = (self.state == State.BLOCKED) | (self.state == State.IDLE)
+        is_wait: np.ndarray = np.isin(self.state, ASLEEP)
         return is_wait
 
 

@@ -13,15 +13,18 @@ Column = Any  # a numpy array; or an `array.array`, so that saving a recording n
 
 
 class State(IntEnum):
+    """The numbers are stored in files, so they never change."""
+
     RUNNING = 0
     RUNNABLE = 1  # ready to run, and waiting for a CPU
-    BLOCKED = 2
+    BLOCKED = 2  # waiting for something that its work needs: a lock, a file or a reply
     IDLE = 3  # waiting for work
-    UNKNOWN = 4
+    UNKNOWN = 4  # not recorded
+    WAITING = 5  # off the CPU, and not known to be blocked or idle
 
 
 ACTIVE = (State.RUNNING, State.RUNNABLE)
-WAITING = (State.BLOCKED, State.IDLE)
+ASLEEP = (State.BLOCKED, State.IDLE, State.WAITING)
 LEFT_OUT = len(State)  # in place of a state: see `Samples.only`
 STALL_MS = 50  # a person notices a main thread that does not answer for this long
 

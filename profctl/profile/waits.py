@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from itertools import islice, takewhile
 
-from profctl.profile.samples import WAITING, Samples, State
+from profctl.profile.samples import ASLEEP, Samples, State
 from profctl.profile.stacks import UNSEEN_WAIT, Cause, Function, Stacks
 
 KERNEL_IMAGE = "[kernel.kallsyms]"  # as perf and simpleperf call it
@@ -83,7 +83,7 @@ def tell_waits_apart(samples: Samples, stacks: Stacks) -> Samples:
     """Marks each wait as blocked or idle, for a recorder that knows only that the thread slept."""
     known: dict[int, State | None] = {}
     for row, (start, end, _, state, stack, _) in enumerate(samples):
-        if state in WAITING:
+        if state in ASLEEP:
             if stack not in known:
                 is_seen = stacks.top(stack).function != UNSEEN_WAIT
                 known[stack] = wait_state(stacks, stack) if is_seen else None

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from profctl.errors import ProfctlError
 from profctl.formats.files import load
 from profctl.profile.model import Thread
-from profctl.profile.samples import ALL_TIME, WAITING
+from profctl.profile.samples import ALL_TIME, ASLEEP
 from profctl.profile.stacks import ROOT, STACKLESS, Function
 from profctl.recording.start import prepare
 from profctl.remarks import Remarks
@@ -65,7 +65,7 @@ def _last_place(thread: Thread) -> Place:
     stacks = thread.stacks
     for *_, state, stack, _ in reversed(list(thread.samples(ALL_TIME))):
         if stacks.top(stack).function not in (ROOT, *STACKLESS):
-            cause = stacks.causes.get(stack) if state in WAITING else None
+            cause = stacks.causes.get(stack) if state in ASLEEP else None
             functions = [each for each in stacks.upward(stack) if each != ROOT]
             return Place(functions, cause.object if cause else "")
     return Place([], "")

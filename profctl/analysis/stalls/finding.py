@@ -62,7 +62,7 @@ class Stalls:
         if one_event:
             spans = [*tasks, *(samples.long_events or ()), *_blocked(thread, samples)]
         elif thread.name == MAIN_THREAD or State.IDLE in np.asarray(samples.state):
-            spans = _stretches(samples, np.isin(samples.state, (*ACTIVE, State.BLOCKED)))
+            spans = stretches(samples, np.isin(samples.state, (*ACTIVE, State.BLOCKED)))
         else:
             return  # it has no events to get back to
         self.threads_watched += bool(tasks or len(samples))
@@ -131,10 +131,10 @@ def _blocked(thread: Thread, samples: Samples) -> list[Window]:
     is_blocked, stack = np.asarray(samples.state) == State.BLOCKED, np.asarray(samples.stack)
     stacks = np.unique(stack[is_blocked]).tolist()
     seen = [each for each in stacks if in_system_library(thread.stacks.top(each).function)]
-    return _stretches(samples, is_blocked & np.isin(stack, seen))
+    return stretches(samples, is_blocked & np.isin(stack, seen))
 
 
-def _stretches(samples: Samples, is_in: np.ndarray) -> list[Window]:
+def stretches(samples: Samples, is_in: np.ndarray) -> list[Window]:
     edges = np.concatenate(([samples.start], samples.end))
     lasts = np.diff(edges) > 0
     starts = np.append(edges[:-1][lasts], edges[-1])

@@ -6,12 +6,12 @@ from functools import cache
 
 from profctl.analysis.results import ActivitySummary, FileTime, Trigger, Waiter
 from profctl.profile.model import WAITED_FOR, Marker, Profile, ProfiledProcess, Thread
-from profctl.profile.samples import ACTIVE, ALL_TIME, LEFT_OUT, WAITING, Samples, State, Window
+from profctl.profile.samples import ACTIVE, ALL_TIME, ASLEEP, LEFT_OUT, Samples, State, Window
 from profctl.profile.stacks import Cause
 
 _GLEAN_CATEGORY = "Telemetry"
 _JUST_BEFORE_MS = 5
-_NO_WORK = (State.IDLE, State.UNKNOWN, LEFT_OUT)
+_NO_WORK = (State.IDLE, State.WAITING, State.UNKNOWN, LEFT_OUT)
 _RESTS = ("timer", "pipe:", "socket:", "/dev/")  # a thread that waits on these is not at work
 
 
@@ -31,7 +31,7 @@ class Activities:
             if end == start:
                 continue
             cause = (state != LEFT_OUT and thread.stacks.causes.get(stack)) or Cause()
-            wakes, was_waiting = wakes + (was_waiting and state in ACTIVE), state in WAITING
+            wakes, was_waiting = wakes + (was_waiting and state in ACTIVE), state in ASLEEP
             if cause.is_disk:
                 files[cause.object] += end - start
             if state in ACTIVE and not is_busy:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from profctl.profile.model import Profile, Thread
-from profctl.profile.samples import ACTIVE, LEFT_OUT, WAITING, State
+from profctl.profile.samples import ACTIVE, ASLEEP, LEFT_OUT, State
 from profctl.profile.stacks import STACKLESS, Function
 
 SLOTS = 20  # of the timeline
@@ -41,7 +41,7 @@ class Tally:
 
     @property
     def waiting_ms(self) -> float:
-        return sum(self.states_ms[state] for state in WAITING)
+        return sum(self.states_ms[state] for state in ASLEEP)
 
     def by_stack(self, state: State) -> dict[int, float]:
         stacks = np.flatnonzero(self._ms[state])

@@ -7,7 +7,7 @@ from itertools import dropwhile, islice
 
 from profctl.analysis.results import Wait
 from profctl.analysis.time.tally import Tally
-from profctl.profile.samples import WAITING, State
+from profctl.profile.samples import ASLEEP, State
 from profctl.profile.stacks import Cause, Function
 from profctl.profile.waits import KERNEL_IMAGE, in_system_library
 
@@ -21,12 +21,12 @@ _FRAMES_READ, _LONGEST_NAME = 200, 500
 
 
 def summarize(tally: Tally, limit: int | None) -> list[Wait]:
-    """Longest first: up to `limit` places where it was blocked, and as many where it was idle.
+    """Longest first: up to `limit` places for each state of waiting.
 
     Each place has a row for each of its `limit` longest causes, and one for the rest.
     """
     found = []
-    for state in WAITING:
+    for state in ASLEEP:
         places: dict[tuple[str, str], Counter[Cause]] = defaultdict(Counter)
         for stack, ms in tally.by_stack(state).items():
             where = _describe(islice(tally.stacks.upward(stack), _FRAMES_READ))
@@ -35,7 +35,15 @@ def summarize(tally: Tally, limit: int | None) -> list[Wait]:
             for cause, _ in causes.most_common()[limit or len(causes) :]:
                 causes.update({Cause(): causes.pop(cause)})
             found += [
-                Wait(call, caller, state == State.IDLE, round(ms, 3), on or None, waker or None)
+                Wait(
+                    call,
+                    caller,
+                    state.name.lower(),
+                    state == State.IDLE,
+                    round(ms, 3),
+                    on or None,
+                    waker or None,
+                )
                 for (on, waker), ms in causes.items()
             ]
     return sorted(found, key=lambda wait: -wait.ms)

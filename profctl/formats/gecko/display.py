@@ -11,10 +11,11 @@ STATE_CATEGORIES = {
     State.BLOCKED: "Blocked",
     State.IDLE: "Idle",
     State.UNKNOWN: "Other",
+    State.WAITING: "Waiting",
 }
 # Firefox has the first three too, in these colours.
 CATEGORY_COLORS = {"Idle": "transparent", "Other": "grey", "Blocked": "lightblue"}
-CATEGORY_COLORS |= {RUNNING: "green", IN_KERNEL: "orange", RUNNABLE: "yellow"}
+CATEGORY_COLORS |= {RUNNING: "green", IN_KERNEL: "orange", RUNNABLE: "yellow", "Waiting": "purple"}
 
 
 def _schema(name: str, detail: str, fields: dict[str, str], is_overview: bool) -> dict[str, Any]:

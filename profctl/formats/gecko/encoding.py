@@ -14,7 +14,7 @@ from profctl.formats.gecko.markers import INSTANT, INTERVAL, indexed_fields
 from profctl.formats.gecko.reader import STATES_VERSION, GeckoSource
 from profctl.profile.libraries import Library
 from profctl.profile.model import Marker, Thread
-from profctl.profile.samples import ALL_TIME, WAITING, Samples, State
+from profctl.profile.samples import ALL_TIME, ASLEEP, Samples, State
 from profctl.profile.stacks import KERNEL, Frame, positions
 
 _MARKER_COLUMNS = ("name", "startTime", "endTime", "phase", "category", "data")
@@ -153,7 +153,7 @@ def _spread(samples: Samples, cpu_unit: int) -> Iterator[tuple[int, int, float, 
     left, total = sum(samples.count), round(samples.cpu_ms * 1e6) // cpu_unit
     used, written = 0.0, 0
     for start, end, cpu, state, stack, count in samples:
-        first = state in WAITING and count > 1  # a wait has one at each end
+        first = state in ASLEEP and count > 1  # a wait has one at each end
         for step in range(1, count + 1):
             share, left = (step - first) / (count - first), left - 1
             so_far = min(total, round((used + cpu * share) * 1e6) // cpu_unit) if left else total

@@ -11,6 +11,7 @@ import msgspec
 
 from profctl.formats.damage import damaged
 from profctl.formats.gecko.document import GeckoThread
+from profctl.profile.samples import State
 
 Index = Annotated[int, msgspec.Meta(ge=0, lt=1 << 31)]
 Time = Annotated[float, msgspec.Meta(gt=-1e15, lt=1e15)]
@@ -41,7 +42,7 @@ class StateRow(Row):
 
     table = "profctlStates"
     nanoseconds: Annotated[int, msgspec.Meta(ge=0, lt=1 << 62)] = 0
-    state: Annotated[int, msgspec.Meta(ge=0, le=4)] = 0
+    state: Annotated[int, msgspec.Meta(ge=0, le=max(State).value)] = 0
     stack: Index = 0
     count: Index = 0
 

@@ -19,8 +19,10 @@ _STATES = {
     "runnable": "Ready",
     "blocked": "Block",
     "idle": "Idle",
+    "waiting": "Wait",
     "unknown": "?",
 }
+_RARE_STATES = ("waiting", "unknown")  # these get a column only if a thread has such time
 _MOST_IDLE_ROWS = 3
 _ROOM_FOR_FINDINGS = 8  # lines
 
@@ -54,6 +56,7 @@ def lines(
         _functions("Hottest by total time", report.functions_by_total, report, layout),
         _unnamed(report, layout),
         _blocked(report, shown, layout, limit),
+        _waiting(shown, layout, limit and min(limit, _MOST_IDLE_ROWS)),
         _idle(shown, layout, limit and min(limit, _MOST_IDLE_ROWS)),
         _markers(report, layout),
     )
@@ -89,10 +92,19 @@ def _threads_to_show(threads: list[ThreadReport], limit: int | None) -> list[Thr
     return threads[:limit] + sampled[:limit]
 
 
+def _has_time(thread: ThreadReport, state: str) -> bool:
+    """Whether its share would be shown as 1% or more."""
+    return thread.states_ms[state] >= thread.span_ms / 200 > 0
+
+
 def _threads(report: Report, shown: list[ThreadReport], layout: Layout) -> Iterator[str]:
-    has_unknown = any(t.states_ms["unknown"] >= t.span_ms / 200 > 0 for t in shown)
-    states = {s: title.rjust(4) for s, title in _STATES.items() if has_unknown or s != "unknown"}
-    joined = 1 if layout.width >= 100 else 4 if has_unknown and layout.width < 90 else 2
+    states = {
+        state: title.rjust(4)
+        for state, title in _STATES.items()
+        if state not in _RARE_STATES or any(_has_time(thread, state) for thread in shown)
+    }
+    is_crowded = layout.width < 90 and any(state in states for state in _RARE_STATES)
+    joined = 1 if layout.width >= 100 else 4 if is_crowded else 2
     rows = [
         (
             thread.name + "*" * (thread.source == "sampler"),
@@ -111,6 +123,8 @@ def _threads(report: Report, shown: list[ThreadReport], layout: Layout) -> Itera
     yield from layout.table(header, rows)
     sampled = any(thread.source == "sampler" for thread in shown)
     yield "Ready: waits for a CPU. Idle: for work." + " *: seen by profctl's sampler." * sampled
+    if "waiting" in states:
+        yield "Wait: blocked or idle; the recording does not tell which."
     if hidden := len(report.threads) - len(shown):
         cpu = sum(t.cpu_ms or 0 for t in report.threads) - sum(t.cpu_ms or 0 for t in shown)
         used = f" with {duration(cpu)} of CPU" if cpu > 0.005 else ""
@@ -171,14 +185,20 @@ def _blocked(
     """A main thread comes first, shown or not, as that is a freeze."""
     mains = [thread for thread in report.threads if thread.name == MAIN_THREAD]
     threads = mains + [thread for thread in shown if thread.name != MAIN_THREAD]
-    entries = [(thread, wait) for thread in threads for wait in _joined(thread) if not wait.idle]
+    entries = [(thread, wait) for thread in threads for wait in _joined(thread, "blocked")]
     entries.sort(key=lambda e: (e[0].name != MAIN_THREAD or e[1].ms < STALL_MS, -e[1].ms))
     return _waits("Blocked in", entries[:limit], threads, layout)
 
 
+def _waiting(threads: list[ThreadReport], layout: Layout, limit: int | None) -> Iterator[str]:
+    entries = [(thread, wait) for thread in threads for wait in _joined(thread, "waiting")]
+    entries.sort(key=lambda entry: -entry[1].ms)
+    return _waits("Waiting in", entries[:limit], threads, layout)
+
+
 def _idle(threads: list[ThreadReport], layout: Layout, limit: int | None) -> Iterator[str]:
     """The sampler's threads come first: those were asked for by name."""
-    entries = [(thread, wait) for thread in threads for wait in _joined(thread) if wait.idle]
+    entries = [(thread, wait) for thread in threads for wait in _joined(thread, "idle")]
     entries.sort(key=lambda entry: (entry[0].source != "sampler", -entry[1].ms))
     return _waits("Idle in", entries[:limit], threads, layout)
 
@@ -203,11 +223,13 @@ def _waits(
     )
 
 
-def _joined(thread: ThreadReport) -> list[Wait]:
+def _joined(thread: ThreadReport, state: str) -> list[Wait]:
     """Waits that would look alike on the screen become one."""
     found: dict[object, Wait] = {}
     for wait in thread.waits:
-        key = wait.idle, wait.caller, _cause(wait)
+        if wait.state != state:
+            continue
+        key = wait.caller, _cause(wait)
         found[key] = replace(wait, ms=wait.ms + found[key].ms) if key in found else wait
     return list(found.values())
 
