@@ -51,8 +51,22 @@ def test_self_and_total_time_leave_out_waits_and_count_recursion_once(cli):
     assert (main["cpu_ms"], main["running_ms"], main["waiting_ms"]) == (60, 60, 160)
     assert main["timeline_ms"] == [11] * 5 + [5] + [0] * 14
     assert main["waits"] == [
-        {"call": "poll", "caller": "Sleep", "idle": True, "ms": 100, **UNKNOWN_CAUSE},
-        {"call": "fsync", "caller": "Save", "idle": False, "ms": 60, **UNKNOWN_CAUSE},
+        {
+            "call": "poll",
+            "caller": "Sleep",
+            "state": "idle",
+            "idle": True,
+            "ms": 100,
+            **UNKNOWN_CAUSE,
+        },
+        {
+            "call": "fsync",
+            "caller": "Save",
+            "state": "blocked",
+            "idle": False,
+            "ms": 60,
+            **UNKNOWN_CAUSE,
+        },
     ]
     assert (timer["running_ms"], timer["waits"][0]["caller"]) == (0, "Run")
     assert [(m["name"], m["duration_ms"], m["count"]) for m in report["markers"]] == [
