@@ -13,7 +13,7 @@ from profctl.recording.backends.signal import safety as signal_safety
 from profctl.sampler.control import Access, check_access, uses_sudo
 from profctl.settings import config
 from profctl.system.folders import private_folder
-from profctl.system.gate import Gate
+from profctl.system.launcher import Launcher
 from profctl.system.process import OsProcess
 
 _INSTALLERS = ("dnf install", "zypper install", "pacman -S")
@@ -36,7 +36,7 @@ def examine(process: OsProcess | None, timeout: float) -> list[Check]:
     gecko = as_gecko(process) if process else None
     checks = [] if gecko is None else [_devtools(gecko, timeout), *_signals(gecko), _sandbox(gecko)]
     if sys.platform == "linux":
-        with contextlib.closing(Gate()) as stand_in:
+        with contextlib.closing(Launcher()) as stand_in:
             engines = check_access(process.pid if process else stand_in.pid, uses_sudo(False))
         for access in engines:
             if access.caveat:

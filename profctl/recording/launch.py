@@ -37,7 +37,7 @@ from profctl.recording.start import new_recording, start_sampler
 from profctl.recording.state import StoredRecording, exclusive
 from profctl.remarks import Remarks
 from profctl.settings.layers import Layer
-from profctl.system.gate import Descendant, Gate
+from profctl.system.launcher import Descendant, Launcher
 from profctl.system.process import OsProcess
 from profctl.system.waiting import wait_for
 
@@ -48,8 +48,10 @@ _log = logging.getLogger(__name__)
 def dry_run(
     command: list[str], flags: Layer, options: LaunchOptions, remarks: Remarks
 ) -> LaunchPlan:
-    with contextlib.closing(Gate()) as gate:
-        return plan_launch(identify_program(command, options), flags, options, gate.pid, remarks)
+    with contextlib.closing(Launcher()) as launcher:
+        return plan_launch(
+            identify_program(command, options), flags, options, launcher.pid, remarks
+        )
 
 
 def launch(
@@ -62,22 +64,22 @@ def launch(
 ) -> "Launch":
     program = identify_program(command, options)
     earlier_pids = set(psutil.pids())
-    gate = Gate(program.is_firefox, has_ancestor(flags), **_streams(program, options))
-    with contextlib.closing(gate):
-        planned = plan_launch(program, flags, options, gate.pid, remarks)
+    launcher = Launcher(program.is_firefox, has_ancestor(flags), **_streams(program, options))
+    with contextlib.closing(launcher):
+        planned = plan_launch(program, flags, options, launcher.pid, remarks)
         planned.plan.announce(remarks, strict)
-        if (waiting := OsProcess.find(gate.pid)) is None:
+        if (waiting := OsProcess.find(launcher.pid)) is None:
             raise ProfctlError("The launcher ended before it could run the program.", "Try again.")
         recording = new_recording(waiting, planned.plan)
         with exclusive(recording.folder, timeout):
             try:
                 arguments, environment = _set_the_stage(program, planned, options, recording)
-                start_sampler(recording, planned.plan, remarks, timeout, gate)
+                start_sampler(recording, planned.plan, remarks, timeout, launcher)
                 path = locate(options.prefix[0]) if options.prefix else program.path
                 _log.debug("Launching %s with %s", arguments, planned.variables)
-                child = gate.open(path, [*options.prefix, *arguments], environment)
+                child = launcher.exec_program(path, [*options.prefix, *arguments], environment)
             except BaseException:
-                gate.close()
+                launcher.close()
                 startup = recording.state.backend_states.startup
                 startup.throwaway = startup.has_server = False  # there is no browser to close
                 stop.discard(recording, remarks, timeout)

@@ -22,7 +22,7 @@ from profctl.recording.targets import require_running
 from profctl.remarks import Remarks
 from profctl.settings.layers import Layer
 from profctl.settings.resolve import resolve
-from profctl.system.gate import Gate
+from profctl.system.launcher import Launcher
 
 
 @dataclass(frozen=True)
@@ -176,16 +176,16 @@ def start_sampler(
     plan: Plan,
     remarks: Remarks,
     timeout: float,
-    gate: Gate | None = None,
+    launcher: Launcher | None = None,
 ) -> None:
     """Its failure never costs Firefox's part. `auto` goes on to the next engine."""
     if not plan.engine:
         return
     sampler, state = recording.backend(plan.backends[-1], remarks, timeout), recording.state
     assert isinstance(sampler, SamplerBackend)
-    is_ancestor = bool(gate and gate.has_ancestor)
+    is_ancestor = bool(launcher and launcher.has_ancestor)
     try:
-        sampler.start(plan.settings, gate)
+        sampler.start(plan.settings, launcher)
     except (ProfctlError, OSError) as error:
         if type(error) is ProfctlError and plan.fall_back(error.cause, error.fix, is_ancestor):
             sampler.release()

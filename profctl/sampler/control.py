@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from profctl.errors import ProfctlError
 from profctl.sampler import channel
-from profctl.system.gate import Gate
+from profctl.system.launcher import Launcher
 from profctl.system.privilege import holds_root, privileged
 from profctl.system.worker import Worker, python_command
 
@@ -98,7 +98,7 @@ def start(
     launching: bool = False,
     sudo: bool = False,
     mains_only: bool = False,
-    gate: Gate | None = None,
+    launcher: Launcher | None = None,
     seconds: float | None = None,
     timeout: float,
 ) -> None:
@@ -127,7 +127,7 @@ def start(
         mains_only=mains_only,
         duration=None if seconds is None else round(seconds * 1e9),
     )
-    worker(folder).start("profctl.sampler.daemon", job, timeout, sudo=sudo, gate=gate)
+    worker(folder).start("profctl.sampler.daemon", job, timeout, sudo=sudo, launcher=launcher)
 
 
 def worker(folder: Path) -> Worker:

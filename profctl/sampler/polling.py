@@ -118,7 +118,7 @@ class PollingEngine:
     def _tick(self, now: int, settling: bool = False) -> None:
         tracks, interval = self._tracks, self._tracks.job.interval
         if tracks.awaits_exec:
-            if "gate_process.py" in procfs.command_line(tracks.job.pid):
+            if "launcher_process.py" in procfs.command_line(tracks.job.pid):
                 self._launcher_seen = now
             else:
                 tracks.begin_program(self._launcher_seen)

@@ -19,7 +19,7 @@ import msgspec
 
 from profctl.errors import ProfctlError, TimedOut
 from profctl.system.files import atomic_write
-from profctl.system.gate import Gate
+from profctl.system.launcher import Launcher
 from profctl.system.locking import NO_FOLLOW, is_locked
 from profctl.system.privilege import privileged
 from profctl.system.process import OsProcess
@@ -43,22 +43,22 @@ class Worker:
         timeout: float | None,
         cwd: str = "/",
         sudo: bool = False,
-        gate: Gate | None = None,
+        launcher: Launcher | None = None,
     ) -> None:
         """Run a module that calls `serve`. With a timeout, wait for its `report_ready`.
 
-        With a `gate` that has an ancestor, that process becomes the worker.
+        With a `launcher` that has an ancestor, that process becomes the worker.
         """
         with atomic_write(self.folder / JOB, durable=False) as file:
             file.write(msgspec.json.encode(job))
-        gate = gate if gate and gate.has_ancestor else None
-        flags = [] if timeout is None or gate else [FORK]
+        launcher = launcher if launcher and launcher.has_ancestor else None
+        flags = [] if timeout is None or launcher else [FORK]
         command, variables = python_command(module, *flags, str(self.folder.absolute()))
         command, prepare = privileged(command, variables) if sudo else (command, None)
         log_flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | NO_FOLLOW
         with open(os.open(self.folder / LOG, log_flags, 0o600), "wb") as log:
-            if gate:
-                child = gate.become(command, variables, (self.folder / LOG).absolute())
+            if launcher:
+                child = launcher.exec_ancestor(command, variables, (self.folder / LOG).absolute())
             else:
                 # sudo remembers a password for one terminal, so it stays in this session.
                 child = (subprocess.Popen if sudo else start_detached)(

@@ -11,7 +11,7 @@ from profctl.recording.backends.base import Backend, BackendStatus, Parts
 from profctl.recording.endings import note_endings
 from profctl.sampler import control
 from profctl.settings.settings import Settings
-from profctl.system.gate import Gate
+from profctl.system.launcher import Launcher
 from profctl.system.worker import crash_line
 
 
@@ -24,12 +24,17 @@ class SamplerBackend(Backend):
     def spool(self) -> Path:
         return self.folder / self.name
 
-    def start(self, settings: Settings, gate: Gate | None = None) -> None:
+    def start(self, settings: Settings, launcher: Launcher | None = None) -> None:
         self.remarks.progress("Starting the sampler")
         self.spool.mkdir(mode=0o700, exist_ok=True)
         options = asdict(self.states.sampler)
         control.start(
-            self.spool, self.process.pid, settings, gate=gate, timeout=self.timeout, **options
+            self.spool,
+            self.process.pid,
+            settings,
+            launcher=launcher,
+            timeout=self.timeout,
+            **options,
         )
 
     def status(self) -> BackendStatus:

@@ -9,7 +9,7 @@ import pytest
 from profctl.sampler import control
 from profctl.settings.settings import Settings
 from profctl.system import procfs
-from profctl.system.gate import Gate
+from profctl.system.launcher import Launcher
 from support.processes import profctl, running, until
 from support.sampling import Sampler, build, let_run, sampling, track
 
@@ -35,11 +35,11 @@ def test_a_call_that_shows_in_no_counter_is_cut_short_at_most_once():
 
 
 def test_a_sampler_above_its_target_is_not_held_up_by_its_own_stopped_child(tmp_path):
-    gate = Gate(has_ancestor=True, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL)
+    launcher = Launcher(has_ancestor=True, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL)
     settings = Settings(features={"stackwalk"}, threads=("busy",))
     how = {"gecko": False, "beside_firefox": False, "launching": True, "timeout": 30}
-    control.start(tmp_path, gate.pid, settings, engine="ptrace", gate=gate, **how)
-    child = gate.open(str(build()), ["target", "busy"], {})
+    control.start(tmp_path, launcher.pid, settings, engine="ptrace", launcher=launcher, **how)
+    child = launcher.exec_program(str(build()), ["target", "busy"], {})
     parent = psutil.Process(child.pid).parent()
     try:
         assert parent.ppid() == control.worker(tmp_path).process().pid

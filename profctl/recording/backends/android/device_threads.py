@@ -14,7 +14,7 @@ from profctl.recording.backends.base import Parts
 from profctl.recording.backends.sampler import SamplerBackend
 from profctl.settings.settings import Settings
 from profctl.settings.threads import ThreadFilter
-from profctl.system.gate import Gate
+from profctl.system.launcher import Launcher
 from profctl.system.worker import Worker
 
 _ROUGHLY = "Firefox did not give its clock, so the threads with stacks may be placed a second off."
@@ -39,7 +39,7 @@ class DeviceThreadsBackend(SamplerBackend):
     def _takes_stacks(self) -> bool:
         return self.states.sampler.engine == "simpleperf"
 
-    def start(self, settings: Settings, gate: Gate | None = None) -> None:
+    def start(self, settings: Settings, launcher: Launcher | None = None) -> None:
         self.remarks.progress("Reading the app's threads")
         self.spool.mkdir(mode=0o700, exist_ok=True)
         sampling = records.Job(

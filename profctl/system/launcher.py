@@ -10,13 +10,13 @@ from typing import IO, Any
 
 from profctl.errors import ProfctlError
 
-_SCRIPT = Path(__file__).with_name("gate_process.py")
+_SCRIPT = Path(__file__).with_name("launcher_process.py")
 
 
-class Gate:
+class Launcher:
     """A `detached` child leaves the terminal, so Ctrl-C there does not reach it.
 
-    With `has_ancestor`, another process waits above it to `become` the sampler, because Yama lets
+    With `has_ancestor`, another process waits above it to become the sampler, because Yama lets
     a process read only its descendants.
     """
 
@@ -51,7 +51,7 @@ class Gate:
     def pid(self) -> int:
         return self.child.pid if self.child else os.getpid()
 
-    def become(
+    def exec_ancestor(
         self, command: list[str], variables: dict[str, str], log: Path
     ) -> "subprocess.Popen[bytes]":
         """Have the ancestor run `command`, detached. Its output is the result's `stdout`."""
@@ -61,7 +61,7 @@ class Gate:
         self._first.stdout = self._answers
         return self._first
 
-    def open(
+    def exec_program(
         self, path: str, arguments: list[str], environment: dict[str, str]
     ) -> "subprocess.Popen[bytes] | Descendant":
         if sys.platform == "win32":

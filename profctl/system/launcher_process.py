@@ -1,4 +1,4 @@
-"""The script that a gate's processes run. It imports nothing of profctl's, and ends with it."""
+"""The script that a launcher's processes run. It imports nothing of profctl's, and ends with it."""
 
 import marshal
 import os
