@@ -3,12 +3,16 @@ import os
 import shutil
 import signal
 import tempfile
+from functools import cache
 from types import SimpleNamespace
 
 import pytest
 
 from profctl.cli import app
 from support import tools  # noqa: F401  (finds the tools before HOME changes)
+from support.firefox import launch
+from support.processes import PROGRAMS, until
+from support.symbol_files import Library
 
 # A script's background job ignores Ctrl-C, and the programs that tests start would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -21,7 +25,11 @@ def home(monkeypatch, tmp_path):
     for name in list(os.environ):
         if name.startswith(("XDG_", "PROFCTL_", "MOZ_")) and not name.startswith("PROFCTL_DEV"):
             monkeypatch.delenv(name)
+        elif name == "DEBUGINFOD_URLS" or name.lower().endswith("_proxy"):
+            monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", folder)
+    monkeypatch.setenv("PROFCTL_SYMBOL_SERVERS", "")  # no test asks a public server
+    monkeypatch.setenv("COLUMNS", "80")
     monkeypatch.chdir(tmp_path)
     yield type(tmp_path)(folder)
     shutil.rmtree(folder, ignore_errors=True)
@@ -45,3 +53,27 @@ def cli(capsys):
         return SimpleNamespace(stdout=stdout, stderr=stderr, json=as_json)
 
     return run
+
+
+@pytest.fixture(scope="session")
+def library(tmp_path_factory):
+    return Library.compile(tmp_path_factory.mktemp("build") / "libdemo.so")
+
+
+@pytest.fixture(scope="session")
+def firefox_made(tmp_path_factory):
+    """For a version, a profile that Firefox started and saved with no help from profctl."""
+
+    @cache
+    def record(version):
+        page = (PROGRAMS / "ranked_page.html").as_uri()
+        settings = {"": "1", "_FEATURES": "js,stackwalk,cpu", "_FILTERS": "GeckoMain,Timer"}
+        env = {f"MOZ_PROFILER_STARTUP{key}": value for key, value in settings.items()}
+        with launch(version, page=page, env=env) as firefox:
+            until(lambda: "work done" in firefox.log, "the page's work")
+            os.kill(firefox.pid, signal.SIGUSR2)
+            until(lambda: "SamplerThread" not in firefox.thread_names(), "the profile")
+            [saved] = (firefox.home / "Downloads").glob("profile_*.json")
+            return shutil.copyfile(saved, tmp_path_factory.mktemp("made") / f"{version}.json")
+
+    return record
