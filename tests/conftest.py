@@ -23,9 +23,8 @@ def home(monkeypatch, tmp_path):
     """A home and a working folder of its own for each test, so none sees real state or config."""
     folder = tempfile.mkdtemp(prefix="home-")  # short: sockets live below it
     for name in list(os.environ):
-        if name.startswith(("XDG_", "PROFCTL_", "MOZ_")) and not name.startswith("PROFCTL_DEV"):
-            monkeypatch.delenv(name)
-        elif name == "DEBUGINFOD_URLS" or name.lower().endswith("_proxy"):
+        is_setting = name.startswith(("XDG_", "PROFCTL_", "MOZ_", "DEBUGINFOD_"))
+        if (is_setting and not name.startswith("PROFCTL_DEV")) or name.lower().endswith("_proxy"):
             monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", folder)
     monkeypatch.setenv("PROFCTL_SYMBOL_SERVERS", "")  # no test asks a public server
@@ -33,6 +32,13 @@ def home(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     yield type(tmp_path)(folder)
     shutil.rmtree(folder, ignore_errors=True)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    for item in items:
+        if item.path.is_relative_to(config.rootpath / "tests/release"):
+            item.add_marker("release")
 
 
 def pytest_runtest_setup(item):

@@ -23,7 +23,7 @@ from support.tools import firefox_binary, require
 from support.tracing import OFFLINE_FLAGS
 
 RELEASE = "aa0e024"
-GIT_FOLDER = Path(__file__).parents[3] / ".git"
+GIT_FOLDER = Path(__file__).parents[2] / ".git"
 THREADS = ("--threads", "GeckoMain,glean.dispatcher")
 
 
@@ -136,7 +136,7 @@ def test_a_launch(release):
                 firefox.kill()
 
 
-@pytest.mark.slow
+@pytest.mark.release
 def test_an_android_app(old, home, monkeypatch):
     with device_with_firefox(home, monkeypatch) as device:
         open_app(device)
@@ -149,7 +149,7 @@ def vtune(step, pid):
     return os.environ | {f"AMPLXE_{name}": value for name, value in variables.items()}
 
 
-@pytest.mark.slow
+@pytest.mark.release
 def test_a_collection_by_vtune(old):
     with launch(157, devtools=True) as firefox:
         old("vtune", "collector", env=vtune("start", firefox.pid))
@@ -159,7 +159,7 @@ def test_a_collection_by_vtune(old):
     assert Path(saved["file"]).exists() and "GeckoMain" in SavedProfile(saved["profile"]).names
 
 
-@pytest.mark.slow
+@pytest.mark.release
 def test_a_collection_by_vtune_that_still_waits_for_firefox(old):
     with running(["sleep", "600"], handshake=False) as sleeper:
         old("vtune", "collector", "--timeout", "1h", env=vtune("start", sleeper.pid))

@@ -17,8 +17,6 @@ from support.processes import PROGRAMS, until
 from support.saved import SavedProfile
 from support.tools import TOOLS, require
 
-pytestmark = pytest.mark.slow
-
 ROOT = Path(__file__).parents[2]
 PYTHON = TOOLS / "python-windows/python.exe"
 START = """() => Services.profiler.StartProfiler(

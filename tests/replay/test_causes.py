@@ -13,7 +13,7 @@ from support.processes import profctl, profctl_json
 from support.profiles import processed_copy, profiler_cli
 from support.saved import SavedProfile, stack_texts
 
-OLDER = [pytest.param(version, marks=pytest.mark.slow) for version in (128, 140, 153)]
+OLDER = [pytest.param(version, marks=pytest.mark.release) for version in (128, 140, 153)]
 each_version = pytest.mark.parametrize("version", [*OLDER, 157])
 REFLOWS, LEAKED = 1500, 40 * (3 << 20)
 EDGES_MS = 10  # the event around the timed call, and a sample at each end

@@ -15,7 +15,9 @@ from support.truth import SHARE_TOLERANCE
 
 RANKED = ["heaviest", "middling", "lightest"]
 WAITS = re.compile("wait|poll|futex|syscall|mutex_lock|msg$|read$|write$|open(64)?$")
-each_version = pytest.mark.parametrize("version", [pytest.param(153, marks=pytest.mark.slow), 157])
+each_version = pytest.mark.parametrize(
+    "version", [pytest.param(153, marks=pytest.mark.release), 157]
+)
 
 
 def page_thread(report):

@@ -23,7 +23,7 @@ from support.saved import SavedProfile
 
 OTHERS = [(128, False), (140, False), (153, True), (157, True)]
 each_build = pytest.mark.parametrize(
-    "build", [(157, False), *(pytest.param(each, marks=pytest.mark.slow) for each in OTHERS)]
+    "build", [(157, False), *(pytest.param(each, marks=pytest.mark.release) for each in OTHERS)]
 )
 # Those that every version records, so that a page which plants nothing cannot pass.
 SURE = "host mail commandline mark measure id class event user function extension extensionid"
@@ -108,7 +108,7 @@ def test_a_pages_function_that_the_viewer_takes_for_native():
 
 
 @each_build
-@pytest.mark.slow
+@pytest.mark.release
 def test_a_processed_profile_too_and_the_viewer_reads_both(recorded, build):
     private = processed_copy(recorded(build))
     assert secrets_in(private) >= set(SURE.split())
@@ -126,7 +126,7 @@ def test_a_processed_profile_too_and_the_viewer_reads_both(recorded, build):
     assert bool(totals[0]) == (build != (153, True))  # its `tracing` leaves no samples
 
 
-@pytest.mark.slow
+@pytest.mark.release
 def test_a_kept_site_stays_readable_without_its_queries(recorded):
     profctl("scrub", recorded((157, False)), "-o", "ours.json", "--keep", secrets.HOST)
 

@@ -38,8 +38,8 @@ def in_browser(firefox, function, *arguments):
     "version",
     [
         128,
-        pytest.param(140, marks=pytest.mark.slow),
-        pytest.param(153, marks=pytest.mark.slow),
+        pytest.param(140, marks=pytest.mark.release),
+        pytest.param(153, marks=pytest.mark.release),
         157,
     ],
 )
@@ -187,7 +187,7 @@ def desktop():
         display.wait()
 
 
-@pytest.mark.parametrize("version", [pytest.param(153, marks=pytest.mark.slow), 157])
+@pytest.mark.parametrize("version", [pytest.param(153, marks=pytest.mark.release), 157])
 def test_a_firefox_launched_without_flags_is_given_one_server(version, home):
     with desktop() as variables:
         variables["XDG_RUNTIME_DIR"] = str(home)
@@ -202,7 +202,7 @@ def test_a_firefox_launched_without_flags_is_given_one_server(version, home):
             assert in_browser(firefox, count) == 1
 
 
-@pytest.mark.slow
+@pytest.mark.release
 def test_signals_take_over_when_no_server_opens(home):
     with desktop() as variables:
         variables |= {

@@ -145,7 +145,7 @@ def firefox():
 class TestOneFirefox:
     @pytest.mark.parametrize("backend", ["signal", "devtools"])
     @pytest.mark.parametrize(
-        "number", [signal.SIGKILL, pytest.param(signal.SIGINT, marks=pytest.mark.slow)]
+        "number", [signal.SIGKILL, pytest.param(signal.SIGINT, marks=pytest.mark.release)]
     )
     def test_start_dies_at_each_step(self, firefox, backend, number):
         begin = ("start", firefox.pid, *THREADS, "--backend", backend)
@@ -165,7 +165,7 @@ class TestOneFirefox:
 
     @pytest.mark.parametrize("backend", ["signal", "devtools"])
     @pytest.mark.parametrize(
-        "number", [signal.SIGKILL, pytest.param(signal.SIGINT, marks=pytest.mark.slow)]
+        "number", [signal.SIGKILL, pytest.param(signal.SIGINT, marks=pytest.mark.release)]
     )
     def test_stop_dies_at_each_step(self, firefox, backend, number):
         older = firefox.home / f"Downloads/profile_0_{firefox.pid}.json"
@@ -185,7 +185,7 @@ class TestOneFirefox:
                 break
         assert step > 5
 
-    @pytest.mark.slow
+    @pytest.mark.release
     def test_capture_dies_at_each_step(self, firefox):
         saving = (firefox.pid, "--no-symbols", "--force", "--timeout", 3, "-o")
         for step in itertools.count():
@@ -292,7 +292,7 @@ class TestOneFirefox:
         assert_tidy(firefox)
 
     @pytest.mark.parametrize("number", [signal.SIGSEGV, signal.SIGTERM])
-    @pytest.mark.slow
+    @pytest.mark.release
     def test_two_firefoxes_at_once_and_one_dies(self, firefox, number):
         with launch(153) as second:
             assert "Several Firefoxes" in profctl("start", expect=2).stderr

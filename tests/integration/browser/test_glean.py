@@ -67,6 +67,6 @@ def test_glean_is_caught_at_work_and_its_pings_go_nowhere():
     assert any("::" in each["name"] for each in dispatcher["activity"]["preceded_by"])
 
 
-@pytest.mark.slow
+@pytest.mark.release
 def test_the_proxy_would_see_a_ping():
     assert pings_of_a_launch(bool, "--pref=telemetry.fog.test.localhost_port=0")

@@ -15,7 +15,7 @@ from support.saved import SavedProfile, leftovers
 from support.stalling import STALLS, stalling_firefox, watching
 
 QUICK = ("--before", "500ms", "--after", "100ms", "--cooldown", "0")
-SLOW = pytest.mark.slow
+RELEASE = pytest.mark.release
 KERNEL = tuple(map(int, re.findall(r"\d+", platform.release())[:2]))
 
 
@@ -33,8 +33,8 @@ def planted(watch, firefox, name, ms=700):
     ("version", "backend"),
     [
         (157, "devtools"),
-        *(pytest.param(each, "devtools", marks=SLOW) for each in (128, 140, 153)),
-        *(pytest.param(each, "signal", marks=SLOW) for each in (140, 157)),
+        *(pytest.param(each, "devtools", marks=RELEASE) for each in (128, 140, 153)),
+        *(pytest.param(each, "signal", marks=RELEASE) for each in (140, 157)),
     ],
 )
 def test_stalls_are_captured_in_the_parent_and_in_each_tab(version, backend):
@@ -58,7 +58,7 @@ def test_stalls_are_captured_in_the_parent_and_in_each_tab(version, backend):
     assert saved.has_frame("Trigger")
 
 
-@SLOW
+@RELEASE
 def test_watching_ends_once_firefox_has_kept_too_much_of_the_saves():
     def mapped():
         regions = psutil.Process(firefox.pid).memory_maps()
@@ -74,7 +74,7 @@ def test_watching_ends_once_firefox_has_kept_too_much_of_the_saves():
         assert "SamplerThread" not in firefox.firefox.thread_names()
 
 
-@SLOW
+@RELEASE
 def test_a_stall_is_captured_after_firefoxs_buffer_was_emptied():
     with stalling_firefox() as firefox, watching(firefox.pid, "-v", *QUICK) as watch:
         firefox.do("churn", 1000, until_said="churned")
@@ -87,7 +87,7 @@ def test_a_stall_is_captured_after_firefoxs_buffer_was_emptied():
     assert not SavedProfile("all.json").has_frame("churn")
 
 
-@SLOW
+@RELEASE
 def test_a_hang_is_captured_while_it_lasts_and_again_when_it_ends():
     with stalling_firefox() as firefox, watching(firefox.pid, "--on", "stall:2s,exit") as watch:
         firefox.begin("blockInParent", 18_000)

@@ -169,7 +169,7 @@ def test_a_full_disk_loses_nothing(home, tmp_path):
         assert (leftovers(), sorted(os.listdir("out"))) == ([], ["p.incomplete.json", "p.json"])
 
 
-@pytest.mark.parametrize("backend", ["devtools", pytest.param("signal", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("backend", ["devtools", pytest.param("signal", marks=pytest.mark.release)])
 def test_a_full_state_disk_does_not_keep_a_profile_from_another_disk(home, backend):
     with launch(157, devtools=True) as firefox, small_disk(home / ".local") as fill:
         profctl("start", firefox.pid, "--backend", backend, *THREADS)
@@ -198,7 +198,7 @@ def test_a_capture_says_that_the_sampler_could_not_write(home):
         assert "No space left" in str(profctl_json("stop", "-o", "all.json")["warnings"])
 
 
-@pytest.mark.slow
+@pytest.mark.release
 def test_after_two_full_disks_a_third_is_used(home, tmp_path):
     with (
         launch(157, devtools=True) as firefox,

@@ -50,7 +50,7 @@ def caveats_after_saving(firefox):
     return {c["kind"]: c["text"] for c in profctl_json("report", saved)["caveats"]}
 
 
-@pytest.mark.slow
+@pytest.mark.release
 def test_a_buffer_that_really_wrapped():
     settings = {"": 1, "_FILTERS": "*", "_INTERVAL": 0.2, "_ENTRIES": 1 << 24}
     env = {f"MOZ_PROFILER_STARTUP{key}": str(value) for key, value in settings.items()}
@@ -59,7 +59,7 @@ def test_a_buffer_that_really_wrapped():
         assert "buffer_wrapped" in caveats_after_saving(firefox)
 
 
-@pytest.mark.slow
+@pytest.mark.release
 def test_a_child_that_really_did_not_answer():
     with launch(157, env={"MOZ_PROFILER_STARTUP": "1"}) as firefox:
         child = page_process(firefox.pid)

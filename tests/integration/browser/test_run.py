@@ -95,8 +95,8 @@ def quit_cleanly(firefox, how="Ci.nsIAppStartup.eForceQuit"):
     "version",
     [
         128,
-        pytest.param(140, marks=pytest.mark.slow),
-        pytest.param(153, marks=pytest.mark.slow),
+        pytest.param(140, marks=pytest.mark.release),
+        pytest.param(153, marks=pytest.mark.release),
         157,
     ],
 )
@@ -117,7 +117,7 @@ def test_the_saved_configuration_is_what_dry_run_printed(version, home):
     assert list((home / "tmp").glob("profctl*")) == []
 
 
-@pytest.mark.slow
+@pytest.mark.release
 def test_gleans_threads_are_seen_from_birth_and_ctrl_c_saves():
     command = [
         "--",

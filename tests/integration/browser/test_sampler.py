@@ -55,7 +55,7 @@ def test_gleans_dispatcher_has_stacks_that_reach_its_root(engine):
         assert "glean.dispatcher" in str(query("thread", "list"))
 
 
-@pytest.mark.parametrize("version", [128, pytest.param(157, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("version", [128, pytest.param(157, marks=pytest.mark.release)])
 def test_stacks_clock_and_listing(version):
     with (
         launch(version, devtools=True) as firefox,

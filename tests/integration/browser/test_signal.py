@@ -14,7 +14,7 @@ from support.profiles import profiler_cli
 from support.saved import SavedProfile, deepest_stack, leftovers
 
 
-@pytest.fixture(scope="class", params=[pytest.param(153, marks=pytest.mark.slow), 157])
+@pytest.fixture(scope="class", params=[pytest.param(153, marks=pytest.mark.release), 157])
 def firefox(request):
     with launch(request.param) as firefox:
         yield firefox

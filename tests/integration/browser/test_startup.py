@@ -67,7 +67,7 @@ def raw_intervals(document, parent=None):
         yield from raw_intervals(child, parent)
 
 
-@pytest.mark.parametrize("version", [pytest.param(153, marks=pytest.mark.slow), 157])
+@pytest.mark.parametrize("version", [pytest.param(153, marks=pytest.mark.release), 157])
 def test_io_lies_between_the_probes_and_the_export_matches(version):
     require("strace")
     # Firefox reads user.js first of all; the page reads late.js once it has been restored.
@@ -122,7 +122,7 @@ def test_io_lies_between_the_probes_and_the_export_matches(version):
         assert max(abs(times[0] - start), abs(times[1] - end)) < 0.002
 
 
-@pytest.mark.slow
+@pytest.mark.release
 def test_runs_are_summarised_and_a_regression_fails():
     baseline = {"format": "profctl-startup", "version": 1, "runs": 3, "traced": False}
     baseline["probes"] = [

@@ -56,7 +56,7 @@ def test_the_copy_of_the_vdso_is_no_file_that_a_kill_could_leave():
     assert (copy.read_bytes()[:4], copy.stat().st_nlink) == (b"\x7fELF", 0)
 
 
-@pytest.mark.parametrize("sampler", ["perf", pytest.param("ptrace", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("sampler", ["perf", pytest.param("ptrace", marks=pytest.mark.release)])
 def test_files_that_are_replaced_keep_their_names(cli, sampler):
     def replace(name):
         Path(shutil.copy("/bin/true", "new")).replace(name)

@@ -69,7 +69,7 @@ def test_thousands_of_short_threads_have_their_own_cpu_time():
     assert not missed(truth.of_brief_threads(*truth.record("churn", 500, "--sampler", "perf")))
 
 
-@pytest.mark.slow
+@pytest.mark.release
 def test_threads_whose_exits_were_lost_get_no_cpu_time_after_them():
     with running([build("timed_target")]) as child:
         profctl("start", child.pid, "--threads", "timed,brief", "--sampler", "perf")

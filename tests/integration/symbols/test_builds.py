@@ -26,8 +26,8 @@ OTHERS = [
 ]
 
 
-def slow(*cases):
-    return [pytest.param(case, marks=pytest.mark.slow) for case in cases]
+def for_release(*cases):
+    return [pytest.param(case, marks=pytest.mark.release) for case in cases]
 
 
 def build(recipe):
@@ -47,7 +47,7 @@ def build(recipe):
     return program, program.copy("app", *flags) if flags else program.path
 
 
-@pytest.mark.parametrize("recipe", [*USUAL, ARM64, *slow(*OTHERS)])
+@pytest.mark.parametrize("recipe", [*USUAL, ARM64, *for_release(*OTHERS)])
 def test_every_byte_has_the_calls_and_lines_that_addr2line_gives(recipe):
     program, path = build(recipe)
     addresses = program.addresses("main", "leaf")
@@ -64,7 +64,7 @@ def test_split_dwarf_gives_the_outer_function():
     assert [found[each].place.function for each in addresses] == ["leaf"] * len(addresses)
 
 
-@pytest.mark.slow
+@pytest.mark.release
 def test_a_stripped_programs_stubs_have_the_names_that_mold_gave_them():
     program, _ = build("gcc -fuse-ld=mold")
     stubs = re.findall(r"^(\w+) \w (\w+)\$plt$", run("nm", program.path), re.MULTILINE)
@@ -74,7 +74,7 @@ def test_a_stripped_programs_stubs_have_the_names_that_mold_gave_them():
     assert "usleep@plt" in expected.values()
 
 
-@pytest.mark.slow
+@pytest.mark.release
 @pytest.mark.parametrize("flag", ["-Copt-level=2", "-Clto", "-Csymbol-mangling-version=v0"])
 def test_rust_has_the_lines_that_addr2line_gives(flag):
     source = 'fn main() { print!("{}", std::env::args().map(|a| a.len()).sum::<usize>()) }'
@@ -91,7 +91,7 @@ def test_rust_has_the_lines_that_addr2line_gives(flag):
     assert max(map(len, expected.values())) > 4
 
 
-@pytest.mark.parametrize("recipe", [USUAL[-1], *slow(*USUAL[:-1], *OTHERS)])
+@pytest.mark.parametrize("recipe", [USUAL[-1], *for_release(*USUAL[:-1], *OTHERS)])
 def test_the_hottest_stack_is_gdbs_backtrace(recipe):
     _, path = build(recipe)
     source = (PROGRAMS / "inlined_calls.c").read_text()
@@ -116,7 +116,7 @@ def test_the_hottest_stack_is_gdbs_backtrace(recipe):
     "recipe",
     [
         *("gcc", "gcc -no-pie -Wl,-z,now", ARM64, f"{ARM64} -no-pie -Wl,-z,force-bti"),
-        *slow("gcc -fuse-ld=lld", "gcc -fuse-ld=gold", "gcc -fcf-protection -Wl,-z,ibtplt"),
+        *for_release("gcc -fuse-ld=lld", "gcc -fuse-ld=gold", "gcc -fcf-protection -Wl,-z,ibtplt"),
     ],
 )
 def test_stubs_have_the_names_that_objdump_gives(recipe):

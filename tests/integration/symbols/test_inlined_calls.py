@@ -219,7 +219,7 @@ def test_an_address_that_earlier_answers_lack_is_still_asked_for(program):
     assert (new in found.symbols, found.sources) == (True, ["cache", url])
 
 
-@pytest.mark.slow
+@pytest.mark.release
 @pytest.mark.parametrize("command", ["record", "capture", "stop"])
 def test_each_command_that_saves_can_ask(program, command):
     store = {f"/app/{program.breakpad_id}/app.sym": program.breakpad_with_inlines(*FUNCTIONS)}

@@ -140,7 +140,7 @@ def test_jslb_and_simpleperf_as_the_tests_make_them_are_what_mozilla_reads():
         assert {k: ms for k, ms in totals(theirs["functions"], "self_ms").items() if ms} == ours
 
 
-@pytest.mark.slow
+@pytest.mark.release
 def test_pprof_gives_the_reports_times_and_lines(recorded):
     profctl("export", "profile.json", "--format", "pprof", "--waits", "-o", "profile.pb.gz")
     command = [require("go"), "tool", "pprof", "-top", "-lines", "-unit=ms", "profile.pb.gz"]
@@ -150,7 +150,7 @@ def test_pprof_gives_the_reports_times_and_lines(recorded):
     assert (hot[5], float(hot[0].removesuffix("ms"))) == ("count_up", pytest.approx(ours, abs=0.01))
 
 
-@pytest.mark.slow
+@pytest.mark.release
 @pytest.mark.parametrize("name", ["speedscope", "trace-event"])
 def test_speedscope_gives_the_reports_times(recorded, name):
     profctl("export", "profile.json", "--format", name, "--waits", "-o", "exported.json")

@@ -91,7 +91,7 @@ def test_a_program_that_outlasts_the_duration_is_ended_before_the_next_run():
     assert not [pid for pid in pids if psutil.pid_exists(pid) and not is_gone(psutil.Process(pid))]
 
 
-@pytest.mark.slow
+@pytest.mark.release
 def test_two_pages_in_firefox_agree_with_their_own_clocks():
     pages = (compared.command(f"rounds={rounds}") for rounds in (15, 40))
     flags = ["--runs", 1, "-o", ".", "--during", "work", "--wall", *compared.FLAGS]
