@@ -15,10 +15,6 @@ from profctl.settings.resolve import Resolved
 from profctl.settings.settings import Settings
 from profctl.settings.threads import known_threads
 
-_PTRACE_RISK = (
-    "ptrace stops a thread to sample it. profctl spares those that use sockets or move much data, "
-    "but a thread's first such call can still come back short."
-)
 _log = logging.getLogger(__name__)
 
 
@@ -146,8 +142,6 @@ def _choose_engine(plan: Plan) -> None:
         fix = "" if again and "--sudo" in wanted[0].fix else wanted[0].fix
         plan.notes.append(f"The sampler uses {chosen.engine}. {wanted[0].cause} {fix}".strip())
     takes_stacks = "nostacksampling" not in settings.features
-    if chosen.engine == "ptrace" and takes_stacks:
-        plan.notes.append(_PTRACE_RISK)
     if plan.needs_sampler:
         machine = plan.facts.build.platform.architecture
         if plan.facts.sampler == "sampler":

@@ -1,7 +1,6 @@
 """Whether an engine may record a process; and if not, the true cause and what fixes it."""
 
 import contextlib
-import ctypes
 import errno
 import json
 import os
@@ -15,10 +14,9 @@ Obstacle = tuple[str, str]  # cause, fix
 
 ADD_SUDO = "Add --sudo, which gives privilege to the sampler alone."
 _KERNEL_STACKS = "Stacks are missing for time in the kernel."
-_SOME_STACKS = "Stacks are missing for short waits, and for running threads that ptrace spares."
+_RUNNING_STACKS = "Running threads get no stacks; only waiting ones do."
 
 _SYS_PTRACE, _SYS_ADMIN, _PERFMON = 19, 21, 38
-_PTRACE_SEIZE = 0x4206
 _KILLED = -1
 _PARANOID, _YAMA = "kernel.perf_event_paranoid", "kernel.yama.ptrace_scope"
 
@@ -34,7 +32,7 @@ def check(pid: int, is_ancestor: bool) -> list[tuple[str, bool, str, str, str, s
             lacks = _KERNEL_STACKS
             caveat = "" if may_read(pid, is_ancestor) else missing_waits(pid)
         elif why is None and engine == "ptrace":
-            lacks = _SOME_STACKS
+            lacks = _RUNNING_STACKS
         found.append((engine, why is None, *(why or ("", "")), caveat, lacks))
     return found
 
@@ -56,7 +54,9 @@ def obstacle(engine: str, pid: int, is_ancestor: bool = False) -> Obstacle | Non
         return f"There is no process {pid} in /proc.", "`profctl ps` lists what runs."
     if engine == "procfs":
         return None
-    return _perf_obstacle(tid) if engine == "perf" else _ptrace_obstacle(tid, is_ancestor)
+    if engine == "perf":
+        return _perf_obstacle(tid)
+    return None if may_read(tid, is_ancestor) else tracing_obstacle(tid)
 
 
 def _perf_obstacle(tid: int) -> Obstacle | None:
@@ -96,23 +96,6 @@ def _file_limit(tid: int) -> Obstacle | None:
             f"Perf events on {threads} threads need {needed} open files, and the limit is {limit}.",
             f"Raise it: sudo prlimit --pid $$ --nofile={4 * needed}",
         )
-    return None
-
-
-def _seize_nothing() -> None:
-    """No process has the id 0, so only a filter answers with anything but "no such process"."""
-    ctypes.CDLL(None, use_errno=True).ptrace(*map(ctypes.c_long, (_PTRACE_SEIZE, 0, 0, 0)))
-    raise OSError(ctypes.get_errno(), "ptrace")
-
-
-def _ptrace_obstacle(tid: int, is_ancestor: bool) -> Obstacle | None:
-    if _attempt(_seize_nothing) != errno.ESRCH:
-        return _seccomp("ptrace", "SYS_PTRACE")
-    if not may_read(tid, is_ancestor):
-        return tracing_obstacle(tid)
-    tracer = next(iter(procfs.status(tid, "TracerPid")), 0)
-    if tracer and "profctl.sampler.daemon" not in procfs.command_line(tracer):
-        return f"Process {tracer} is already tracing {tid}.", "Detach that debugger or tracer."
     return None
 
 

@@ -51,19 +51,14 @@ class PollingEngine:
         self._next_tick = self._next_sweep = self._swept = 0
         self._last_activity = self._launcher_seen = recorder.started
         self._own_cpu = 0
-        self._tracer = self._waits = None
+        self._waits = None
         if tracks.job.takes_stacks:
-            from profctl.sampler.ptrace import Tracer
-
-            self._tracer, self._waits = Tracer(recorder, self._stopped), WaitWatcher(recorder)
-            self._waits.on_seen = self._tracer.caution.seen_in
+            self._waits = WaitWatcher(recorder)
         tracks.on_recorded, tracks.on_dropped = self._watch, self._forget
         tracks.on_sampled = self._attend
         self._discovery = Discovery(tracks)
 
     def advance(self) -> int:
-        if self._tracer:
-            self._tracer.collect()
         now = time.monotonic_ns()
         if now >= self._next_tick:
             self._tick(now)
@@ -84,7 +79,7 @@ class PollingEngine:
         self._own_cpu = time.thread_time_ns()
 
     def let_go(self) -> bool:
-        return self._tracer.let_go() if self._tracer else True
+        return True
 
     def _watch(self, thread: TrackedThread) -> None:
         self._schedstats[thread] = _Schedstat(thread)
@@ -97,23 +92,6 @@ class PollingEngine:
     def _forget(self, thread: TrackedThread) -> None:
         self._schedstats.pop(thread).file.close()
         self._hot.discard(thread)
-        if self._tracer:
-            self._tracer.forget(thread)
-
-    def _stopped(self, thread: TrackedThread) -> tuple[bool, int | None]:
-        """Whether it stopped at once, and did not first wait for a disk or a CPU.
-
-        Also its CPU and run-queue time since the stop before, if it has not slept in between.
-        """
-        if not (counters := self._schedstats.get(thread)):
-            return True, None
-        before, counters.when_sampled = counters.when_sampled, counters.read()
-        since, sleeps = list(map(int.__sub__, counters.when_sampled, before)), counters.sleeps
-        if since[2:] != [1]:  # else it never left its CPU, and need not be held for this
-            status = procfs.status_text(f"{thread.process.pid}/task/{thread.tid}")
-            counters.sleeps = thread.sleeps(status)
-        counted = since[0] + since[1] if len(since) == 3 and sleeps == counters.sleeps else None
-        return counters.when_sampled[2:] == counters.last[2:], counted
 
     def _tick(self, now: int, settling: bool = False) -> None:
         tracks, interval = self._tracks, self._tracks.job.interval
@@ -127,13 +105,12 @@ class PollingEngine:
             self._discovery.check(now)
         else:
             self._discovery.skip(now)
-        running = [thread for thread in list(self._hot) if self._read(thread, now)]
+        for thread in list(self._hot):
+            self._read(thread, now)
         if not tracks.threads:  # the last one may have left a child
             self._discovery.survey(now)
-        if self._tracer and self._waits and not tracks.awaits_exec:
+        if self._waits and not tracks.awaits_exec:
             self._waits.look()
-            for thread in () if settling or tracks.paused else running:
-                self._tracer.interrupt(thread)
         before, self._own_cpu = self._own_cpu, time.thread_time_ns()
         if tracks.job.mains_only and not any(each.info.sampled for each in self._hot):
             self._next_tick = self._next_sweep = now + _STANDING_BY
@@ -167,15 +144,15 @@ class PollingEngine:
         self._next_sweep = now + max(pause, self._tracks.job.interval, work * _SWEEP_RATIO)
         return anything_ran
 
-    def _read(self, thread: TrackedThread, now: int) -> bool:
-        """Note what it has done since the last reading. True if it is due a sample."""
+    def _read(self, thread: TrackedThread, now: int) -> None:
+        """Note what it has done since the last reading."""
         counters = self._schedstats[thread]
         counts, before, since = counters.read(), counters.last, counters.time
         counters.time, counters.last, was_waiting = now, counts, thread.is_waiting
         if was_waiting and counts and counts == before:
             if now - counters.ran > _HOT_FOR:
                 self._hot.discard(thread)
-            return False
+            return
         used = max(0, counts[0] - thread.cpu_before - thread.cpu) if counts else 0
         thread.queued_lately = counts[1] if len(counts) == 3 else thread.queued_lately
         stat = procfs.stat(thread.process.pid, thread.tid)
@@ -192,10 +169,3 @@ class PollingEngine:
             self._discovery.end(thread, now)
         elif stat.name != thread.os_name:
             self._tracks.rename(thread, stat.name)
-        missed = min(now - since, used) // self._tracks.job.interval - 1
-        if missed > 0 and thread.stops:
-            self._recorder.lose(since, now, missed)
-        if not (running and thread.info.sampled):
-            return False
-        # One that has had no CPU since its last sample would only be kept from getting it.
-        return counts != counters.when_sampled or len(counts) < 3

@@ -24,8 +24,6 @@ class Architecture(NamedTuple):
     call_arguments: tuple[int, ...]  # the registers of a system call's
     perf_mask: int
     perf_layout: Layout
-    ptrace_layout: Layout
-    ptrace_words: int
     address_mask: int  # strips a return address's signature
     entry_rule: Rule  # of a function that has saved nothing yet
     frame_pointer_rule: Rule

@@ -8,8 +8,6 @@ from profctl.symbols.cfi.rules import AT_OFFSET, Rule
 
 _DWARF = ("ax", "dx", "cx", "bx", "si", "di", "bp", "sp", *range(8, 16), "ip")
 _PERF = ("ax", "bx", "cx", "dx", "si", "di", "bp", "sp", "ip", *range(8, 16))
-_PTRACE = (15, 14, 13, 12, "bp", "bx", 11, 10, 9, 8, "ax", "cx", "dx", "si", "di")
-_PTRACE_REST = ("orig_ax", "ip", "cs", "flags", "sp")
 _FP, _SP, _PC = 6, 7, 16
 
 # A direct call, then an indirect one with each length of operand.
@@ -61,8 +59,6 @@ ARCHITECTURE = Architecture(
     call_arguments=tuple(map(_DWARF.index, ("di", "si", "dx", 10, 8, 9))),
     perf_mask=0xFF01FF,
     perf_layout={number: _PERF.index(name) for number, name in enumerate(_DWARF)},
-    ptrace_layout={n: (*_PTRACE, *_PTRACE_REST).index(name) for n, name in enumerate(_DWARF)},
-    ptrace_words=27,
     address_mask=(1 << 64) - 1,
     entry_rule=Rule(_SP, 8, -8, {_PC: (AT_OFFSET, -8, b"")}, _PC),
     frame_pointer_rule=Rule(

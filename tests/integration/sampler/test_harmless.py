@@ -15,7 +15,7 @@ from support.sampling import Sampler, build, let_run, sampling, track
 
 
 @pytest.mark.parametrize("engine", ["perf", "ptrace"])
-@pytest.mark.parametrize("kind", ["zeros", "socket", "pipe", "filtered"])
+@pytest.mark.parametrize("kind", ["zeros", "socket", "pipe", "filtered", "random"])
 def test_calls_that_a_signal_would_cut_short(engine, kind):
     with (
         running([build("exact_calls"), kind]) as child,
@@ -24,14 +24,6 @@ def test_calls_that_a_signal_would_cut_short(engine, kind):
         assert child.communicate("\n")[0] == "0 wrong\n"
         threads = sampler.finish().profile.threads
     assert sum(thread.get("profctl")["cpuMs"] for thread in threads) > 20
-
-
-def test_a_call_that_shows_in_no_counter_is_cut_short_at_most_once():
-    with (
-        running([build("exact_calls"), "random"]) as child,
-        sampling(child.pid, "*", engine="ptrace"),
-    ):
-        assert child.communicate("\n")[0] in ("0 wrong\n", "1 wrong\n")
 
 
 def test_a_sampler_above_its_target_is_not_held_up_by_its_own_stopped_child(tmp_path):
@@ -46,16 +38,16 @@ def test_a_sampler_above_its_target_is_not_held_up_by_its_own_stopped_child(tmp_
         until(lambda: "busy" in procfs.thread_names(child.pid).values(), "the thread")
         parent.suspend()
         let_run(child.pid, 200, "busy")
-        assert len(track(Sampler(tmp_path).finish(), "busy").running) > 50
+        assert track(Sampler(tmp_path).finish(), "busy").notes["cpuMs"] > 50
     finally:
         parent.resume()
         child.kill()
     assert child.wait() == -signal.SIGKILL
 
 
-def test_a_launched_dd_copies_all_and_the_remaining_risk_is_named():
+def test_a_launched_dd_copies_all_and_the_missing_stacks_are_named():
     copy = ["dd", "if=/dev/zero", "of=/dev/null", "bs=4M", "count=1500"]
     said = profctl("run", "--sampler", "ptrace", "-o", "dd.json", "--", *copy).stderr
     assert "1500+0 records in" in said
-    assert "can still come back short" in said
+    assert "Running threads get no stacks" in said
     assert track("dd.json", "dd").notes["cpuMs"] > 20

@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from profctl.sampler import control
+from profctl.system import procfs
 from support.processes import PROFCTL, profctl, running, until
 from support.sampling import build, calls, let_run, share, target, track
 from support.tools import require
@@ -18,7 +19,7 @@ def denied(refused, *arguments):
 
 @pytest.mark.parametrize(
     ("refused", "engine"),
-    [("nothing", "perf"), ("perf", "ptrace"), ("perf,kill", "ptrace"), ("perf,ptrace", "procfs")],
+    [("nothing", "perf"), ("perf", "ptrace"), ("perf,kill", "ptrace"), ("perf,ptrace", "ptrace")],
 )
 def test_auto_under_a_seccomp_filter(refused, engine):
     with target("busy") as child:
@@ -33,9 +34,9 @@ def test_auto_under_a_seccomp_filter(refused, engine):
     assert ("seccomp filter on profctl forbids perf_event_open" in started.stderr) == (
         engine != "perf"
     )
-    assert ("no stacks" in started.stderr) == (engine == "procfs")
+    assert ("no stacks" in started.stderr) == (engine == "ptrace")
     assert "paranoid" not in started.stderr
-    if engine != "procfs":
+    if engine == "perf":
         assert share(busy.running, calls("busy", "descend")) > 0.95
 
 
@@ -59,12 +60,12 @@ def test_every_engine_may_record_a_child():
     assert not any(each.allowed for each in control.check_access(child.pid))
 
 
-def test_a_debugger_that_is_attached_is_named():
+def test_a_debugger_that_is_attached_is_no_obstacle():
     with target() as child:
         strace = [require("strace"), "-qq", "-o", os.devnull, "-p", child.pid]
         with running(strace, handshake=False) as tracer:
-            until(lambda: not control.check_access(child.pid)[1].allowed, "strace to attach")
-            assert f"{tracer.pid} is already tracing" in control.check_access(child.pid)[1].cause
+            until(lambda: procfs.status(child.pid, "TracerPid") == [tracer.pid], "strace to attach")
+            assert all(each.allowed for each in control.check_access(child.pid))
 
 
 @pytest.mark.skipif(os.geteuid() == 0, reason="root may record it")

@@ -6,7 +6,6 @@ import shutil
 import signal
 import time
 
-import psutil
 import pytest
 
 from profctl.errors import ProfctlError, TimedOut
@@ -189,31 +188,9 @@ def test_ptrace_swallows_no_signal_and_breaks_no_call():
     with target("signals") as child:
         with sampling(child.pid, "receiver", "poller", engine="ptrace") as sampler:
             tell(child, "signal 8000")
-            assert len(track(sampler.finish(), "receiver").running) > 50
+            assert track(sampler.finish(), "receiver").notes["cpuMs"] > 0
         until(lambda: counts(child)[1] == 8000, "every signal to be handled", 10)
-        assert counts(child)[2] == 0 or os.uname().machine != "x86_64"
-
-
-def test_ptrace_killed_while_it_holds_a_thread_leaves_it_running():
-    def is_held():
-        """Freezes the sampler, and leaves it so if that caught it in the act."""
-        sampler.process.suspend()
-        until(lambda: sampler.process.status() == psutil.STATUS_STOPPED, "the sampler to freeze")
-        if any(procfs.status(tid, "TracerPid") != [0] for tid in procfs.thread_ids(child.pid)):
-            return True
-        sampler.process.resume()
-        return False
-
-    with target("signals") as child:
-        for _ in range(6):
-            with sampling(child.pid, "receiver", engine="ptrace") as sampler:
-                print("signal 1500", file=child.stdin, flush=True)
-                while not is_held():
-                    time.sleep(0.0007)
-                sampler.process.kill()
-                assert child.stdout.readline() == "done\n"
-        until(lambda: counts(child)[1] == 9000, "every signal to be handled", 10)
-        let_run(child.pid, 20, "receiver")
+        assert counts(child)[2] == 0
 
 
 def test_ptrace_leaves_job_control_alone():
@@ -223,4 +200,4 @@ def test_ptrace_leaves_job_control_alone():
             until(lambda: {s.state for _, s in procfs.live_threads(child.pid)} == {"T"}, "a stop")
             child.send_signal(signal.SIGCONT)
             let_run(child.pid, 5)
-        assert track(sampler.finish(), "busy").running
+        assert track(sampler.finish(), "busy").notes["cpuMs"] >= 100
