@@ -2,48 +2,15 @@ import json
 import os
 import shutil
 import signal
-import tempfile
 from functools import cache
 from types import SimpleNamespace
 
 import pytest
 
 from profctl.cli import app
-from support import tools  # noqa: F401  (finds the tools before HOME changes)
 from support.firefox import launch
 from support.processes import PROGRAMS, until
 from support.symbol_files import Library
-
-# A script's background job ignores Ctrl-C, and the programs that tests start would inherit that.
-signal.signal(signal.SIGINT, signal.default_int_handler)
-
-
-@pytest.fixture(autouse=True)
-def home(monkeypatch, tmp_path):
-    """A home and a working folder of its own for each test, so none sees real state or config."""
-    folder = tempfile.mkdtemp(prefix="home-")  # short: sockets live below it
-    for name in list(os.environ):
-        is_setting = name.startswith(("XDG_", "PROFCTL_", "MOZ_", "DEBUGINFOD_"))
-        if (is_setting and not name.startswith("PROFCTL_DEV")) or name.lower().endswith("_proxy"):
-            monkeypatch.delenv(name)
-    monkeypatch.setenv("HOME", folder)
-    monkeypatch.setenv("PROFCTL_SYMBOL_SERVERS", "")  # no test asks a public server
-    monkeypatch.setenv("COLUMNS", "80")
-    monkeypatch.chdir(tmp_path)
-    yield type(tmp_path)(folder)
-    shutil.rmtree(folder, ignore_errors=True)
-
-
-@pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(config, items):
-    for item in items:
-        if item.path.is_relative_to(config.rootpath / "tests/release"):
-            item.add_marker("release")
-
-
-def pytest_runtest_setup(item):
-    if item.get_closest_marker("root") and os.geteuid() != 0:
-        pytest.skip("needs root")
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -9,6 +10,7 @@ from pathlib import Path
 import psutil
 
 from profctl.system.waiting import wait_for
+from support import forking, kernel
 
 PROGRAMS = Path(__file__).parent.parent / "programs"
 PROFCTL = [sys.executable, "-m", "profctl"]
@@ -20,15 +22,33 @@ def until(condition, what, timeout=60):
     return result
 
 
-def profctl(*arguments, expect=0, **options):
-    """Run the real command. `expect=None` takes any exit code."""
-    result = subprocess.run(
-        [*PROFCTL, *map(str, arguments)],
-        capture_output=True,
-        text=True,
-        timeout=170,
-        **{"stdin": None if "input" in options else subprocess.DEVNULL, **options},
-    )
+def _start_up_variables():
+    """Those that a Python reads as it starts, and a fork would not."""
+    prefixes = ("PYTHON", "LANG", "LC_", "LD_", "TZ")
+    return {name: value for name, value in os.environ.items() if name.startswith(prefixes)}
+
+
+_AT_START = _start_up_variables()
+# What these launch inherits its descriptors and signal handlers from profctl's process.
+_LAUNCHERS = {"run", "compare", "startup"}
+
+
+def profctl(*arguments, expect=0, new_python=False, **options):
+    """Run a command in a process of its own. `expect=None` takes any exit code.
+
+    That is a quick fork of this process, unless the test could tell: with `new_python`, with
+    `options` for `subprocess.run`, or if the command launches a program.
+    """
+    words = list(map(str, arguments))
+    if "perf" in words and words[words.index("perf") - 1] == "--sampler":
+        kernel.need_perf()
+    if new_python or options or _LAUNCHERS & set(words) or _start_up_variables() != _AT_START:
+        if "input" not in options:
+            options.setdefault("stdin", subprocess.DEVNULL)
+        command = [*PROFCTL, *words]
+        result = subprocess.run(command, capture_output=True, text=True, timeout=170, **options)
+    else:
+        result = forking.run(words)
     assert "Traceback" not in result.stderr, result.stderr
     assert "has a bug" not in result.stderr, result.stderr
     assert expect in (None, result.returncode), result.stdout + result.stderr

@@ -27,6 +27,8 @@ NODE = TOOLS / "nodejs/bin"
 PROFILER_CLI = TOOLS / "node/node_modules/.bin/profiler-cli"
 SAMPLY = TOOLS / "samply/bin/samply"
 
+only_quick_tools = False  # true during a test that `scripts/test` runs
+
 
 def require(program):
     """The path of a program. A missing one skips the test, except in CI, where it fails."""

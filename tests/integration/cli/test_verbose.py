@@ -29,7 +29,7 @@ def test_stop_tells_its_steps_and_the_sampler_always_keeps_a_log():
         assert not debug_lines(profctl("start", child.pid))
         let_run(child.pid, 50)
         profctl("pause")
-        (recording,) = json.loads(profctl("status", "--json").stdout)["recordings"]
+        (recording,) = json.loads(profctl("status", child.pid, "--json").stdout)["recordings"]
         log = Path(recording["folder"], "sampler/log").read_text()
         said = "\n".join(debug_lines(profctl("stop", "-v", "-o", "a\x1b[2Jb.json")))
     assert f"pid={child.pid}" in log and "Asked to pause" in log
