@@ -12,6 +12,9 @@ def main() -> None:
         return
     # Imports make many objects and no garbage; searching them is a fifth of a short command.
     gc.set_threshold(500_000)
+    from profctl.system import caller
+
+    caller.take_snapshot()
     from profctl.cli.app import run
 
     status = run(sys.argv[1:])

@@ -23,5 +23,8 @@ class Remarks:
     def progress(self, text: str) -> None:
         """What is being waited for now. Not kept."""
 
+    def announce(self, text: str) -> None:
+        """A step that begins now, and whose own output may follow. Not kept."""
+
     def show(self, level: str, text: str) -> None:
         """Called once for each new note or warning."""

@@ -28,6 +28,9 @@ class ShownRemarks(Remarks):
     def show(self, level: str, text: str) -> None:
         remark(f"{level}: {text}")
 
+    def announce(self, text: str) -> None:
+        remark(text)
+
     def progress(self, text: str) -> None:
         """One line that rewrites itself; in a pipe, a line for each step.
 

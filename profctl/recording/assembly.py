@@ -143,6 +143,8 @@ def assemble(recording: StoredRecording, parts: Parts, saving: Saving, remarks: 
             raise NothingRecorded(f"{cause} No thread matched.", "See `profctl threads`.")
         raise NothingRecorded(cause, "Record it again.")
     profile.provenance = notes
+    if state.cut_short:
+        notes.cut_short_ms = state.cut_short.time_in(profile)
     if settings:
         keep_matching(profile, settings, keep_first_main=state.has_marks)
     span = parts.span

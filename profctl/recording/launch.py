@@ -1,15 +1,24 @@
-"""Launching a program and recording it from its first instruction."""
+"""Launching a program and recording it from its first instruction.
+
+A launcher first reserves the program's PID, the sampler attaches to that, and only then does the
+program run. Firefox's own profiler is started by environment variables.
+
+The command may be a wrapper, which starts Firefox later, in the background or in a sandbox. So a
+recording begins with the wrapper as its target, and `Launch.is_running` looks among the processes
+that have started since for one that has opened a Firefox profile. That one becomes the target.
+"""
 
 import contextlib
 import logging
 import os
+import signal
+import stat
 import subprocess
 import sys
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import psutil
 
@@ -37,11 +46,20 @@ from profctl.recording.start import new_recording, start_sampler
 from profctl.recording.state import StoredRecording, exclusive
 from profctl.remarks import Remarks
 from profctl.settings.layers import Layer
+from profctl.system import caller
 from profctl.system.launcher import Descendant, Launcher
 from profctl.system.process import OsProcess
 from profctl.system.waiting import wait_for
+from profctl.transform.marks import Mark
 
 _PRINTING_FLAGS = ("version", "v", "full-version", "help", "h")
+# The caller's values of these would override the settings, or make Firefox print and exit.
+_CONFLICTING_VARIABLES = (
+    "MOZ_PROFILER_STARTUP_FEATURES",
+    "MOZ_PROFILER_STARTUP_FEATURES_BITFIELD",
+    "MOZ_PROFILER_STARTUP_DURATION",
+    "MOZ_PROFILER_HELP",
+)
 _log = logging.getLogger(__name__)
 
 
@@ -62,54 +80,35 @@ def launch(
     timeout: float,
     strict: bool = False,
 ) -> "Launch":
-    program = identify_program(command, options)
-    earlier_pids = set(psutil.pids())
-    launcher = Launcher(program.is_firefox, has_ancestor(flags), **_streams(program, options))
-    with contextlib.closing(launcher):
-        planned = plan_launch(program, flags, options, launcher.pid, remarks)
-        planned.plan.announce(remarks, strict)
-        if (waiting := OsProcess.find(launcher.pid)) is None:
-            raise ProfctlError("The launcher ended before it could run the program.", "Try again.")
-        recording = new_recording(waiting, planned.plan)
-        with exclusive(recording.folder, timeout):
-            try:
-                arguments, environment = _set_the_stage(program, planned, options, recording)
-                start_sampler(recording, planned.plan, remarks, timeout, launcher)
-                path = locate(options.prefix[0]) if options.prefix else program.path
-                _log.debug("Launching %s with %s", arguments, planned.variables)
-                child = launcher.exec_program(path, [*options.prefix, *arguments], environment)
-            except BaseException:
-                launcher.close()
-                startup = recording.state.backend_states.startup
-                startup.throwaway = startup.has_server = False  # there is no browser to close
-                stop.discard(recording, remarks, timeout)
-                raise
-            recording.state.target = OsProcess.find(child.pid) or recording.state.target
-            recording.state.phase = "recording"
-            recording.save()
-
-    def again(shared_dir: Path) -> Launch:
-        elsewhere = replace(options, shared_dir=shared_dir)
-        return launch(command, flags, elsewhere, remarks, timeout, strict)
-
-    retry = None if options.shared_dir else again
-    return Launch(program, planned, recording, child, earlier_pids, remarks, timeout, retry)
+    return Launch(identify_program(command, options), flags, options, remarks, timeout, strict)
 
 
-def _streams(program: Program, options: LaunchOptions) -> dict[str, Any]:
-    if not program.takes_flags and not options.log:
-        return {"stdout": sys.stderr} if options.stdout_is_taken else {}
-    # A browser that is left running must not hold open a pipe that someone waits on.
-    outlives = not options.fresh_profile and not sys.stderr.isatty()
-    sink = options.log or (subprocess.DEVNULL if outlives else sys.stderr)
-    return {"stdin": options.stdin, "stdout": sink, "stderr": sink}
+def shell_status(status: int) -> int:
+    """`subprocess` gives minus the number of a fatal signal, and a shell 128 plus that number."""
+    return 128 - status if status < 0 else status
 
 
-def _set_the_stage(
+def _redirections(program: Program, options: LaunchOptions, remarks: Remarks) -> dict[str, int]:
+    """The standard streams that cannot be the caller's own. Usually there are none."""
+    stdout, stderr = 1, 2
+    redirected = {"stdout": stderr} if options.stdout_is_taken else {}
+    if program.takes_flags and options.duration and not options.fresh_profile:
+        # This browser outlives profctl, and whoever reads a pipe waits until every writer ends.
+        for name, own in (("stdout", stdout), ("stderr", stderr)):
+            mode = os.fstat(redirected.get(name, own)).st_mode
+            if stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode):
+                redirected[name] = subprocess.DEVNULL
+                remarks.note(
+                    f"{program} will be left running, so its output is not sent to the pipe. "
+                    "Redirect to a file to keep it."
+                )
+    return redirected
+
+
+def _prepare_firefox(
     program: Program, planned: LaunchPlan, options: LaunchOptions, recording: StoredRecording
 ) -> tuple[list[str], dict[str, str]]:
-    if not program.is_firefox:
-        return program.command, {**os.environ, **options.variables}
+    """Makes its scratch folder and any throwaway profile. Gives its arguments and environment."""
     scratch = new_shared_folder(program, options.shared_dir)
     startup = StartupState(str(scratch), options.fresh_profile, planned.has_server)
     recording.state.backend_states.startup = startup
@@ -121,23 +120,75 @@ def _set_the_stage(
         arguments += ["--new-instance", "--profile", str(startup.throwaway_profile)]
     if planned.has_server and option_value(arguments, SERVER_FLAG.lstrip("-")) is None:
         arguments += [SERVER_FLAG, new_address(scratch)]
-    stale = ("MOZ_PROFILER_STARTUP_FEATURES", "MOZ_PROFILER_STARTUP_DURATION", "MOZ_PROFILER_HELP")
-    inherited = {name: value for name, value in os.environ.items() if not name.startswith(stale)}
+    hidden = (*_CONFLICTING_VARIABLES, *options.hidden_from_firefox)
+    inherited = caller.inheritance().environment
+    kept = {name: value for name, value in inherited.items() if name not in hidden}
     shutdown = {"MOZ_PROFILER_SHUTDOWN": str(startup.shutdown_file)}
-    return arguments, inherited | planned.variables | shutdown
+    return arguments, kept | planned.variables | shutdown
 
 
-@dataclass
 class Launch:
-    program: Program
+    """A program that runs and is being recorded. Making one launches it."""
+
     planned: LaunchPlan
     recording: StoredRecording
     child: "subprocess.Popen[bytes] | Descendant"
-    earlier_pids: set[int]
-    remarks: Remarks
-    timeout: float
-    again: "Callable[[Path], Launch] | None" = None  # with another folder to share
-    firefox: OsProcess | None = None  # once it has opened its profile; a wrapper may come between
+    firefox: OsProcess | None  # once it has opened its profile; a wrapper may come between
+
+    def __init__(
+        self,
+        program: Program,
+        flags: Layer,
+        options: LaunchOptions,
+        remarks: Remarks,
+        timeout: float,
+        strict: bool,
+    ) -> None:
+        self.program, self.remarks, self.timeout = program, remarks, timeout
+        self._flags, self._options, self._strict = flags, options, strict
+        self._start()
+
+    def _start(self) -> None:
+        program, options, remarks = self.program, self._options, self.remarks
+        self.firefox = None
+        self._earlier_pids = set(psutil.pids())
+        launcher = Launcher(
+            detached=program.is_firefox,
+            has_ancestor=has_ancestor(self._flags),
+            has_reaper=options.tracks_orphans and sys.platform == "linux",
+            **_redirections(program, options, remarks),
+        )
+        with contextlib.closing(launcher):
+            self.planned = plan_launch(program, self._flags, options, launcher.pid, remarks)
+            self.planned.plan.announce(remarks, self._strict)
+            if (waiting := OsProcess.find(launcher.pid)) is None:
+                cause = "The launcher ended before it could run the program."
+                raise ProfctlError(cause, "Try again.")
+            self.recording = new_recording(waiting, self.planned.plan)
+            with exclusive(self.recording.folder, self.timeout):
+                try:
+                    self._attach_and_exec(launcher)
+                except BaseException:
+                    launcher.close()
+                    self.startup.throwaway = False  # there is no browser to close
+                    self.startup.has_server = False
+                    stop.discard(self.recording, remarks, self.timeout)
+                    raise
+                state = self.recording.state
+                state.target = OsProcess.find(self.child.pid) or state.target
+                state.phase = "recording"
+                self.recording.save()
+
+    def _attach_and_exec(self, launcher: Launcher) -> None:
+        program, options, planned = self.program, self._options, self.planned
+        if program.is_firefox:
+            arguments, environment = _prepare_firefox(program, planned, options, self.recording)
+        else:
+            arguments, environment = program.command, caller.inheritance().environment
+        start_sampler(self.recording, planned.plan, self.remarks, self.timeout, launcher)
+        path = locate(options.prefix[0]) if options.prefix else program.path
+        _log.debug("Launching %s with %s", arguments, planned.variables)
+        self.child = launcher.exec_program(path, [*options.prefix, *arguments], environment)
 
     @property
     def startup(self) -> StartupState:
@@ -180,6 +231,7 @@ class Launch:
             self._explain_early_exit()
         elif self.firefox and not self.firefox.is_alive():
             self._explain_restart()
+        self._note_if_cut_short()
         saved = stop.stop(self.recording.claim, saving, self.remarks, self.timeout)
         if not self.firefox or not self.firefox.is_alive():
             wait_for(lambda: self.child.poll() is not None, 1)
@@ -190,10 +242,31 @@ class Launch:
             self.remarks.note(f"{self.program} exited with status {self.child.returncode}.")
         return saved
 
+    def exit_status(self, interrupted: Callable[[], bool]) -> int:
+        """Waits for the program to end, and gives its status as a shell would."""
+        while self.child.poll() is None and not interrupted():
+            time.sleep(0.05)
+        status = self.child.poll()
+        return shell_status(-signal.SIGINT if status is None else status)
+
+    def left_behind(self) -> list[OsProcess]:
+        """What the program started and still runs. It needs the option `tracks_orphans`."""
+        reaper = (
+            OsProcess.find(self.child.reaper_pid) if isinstance(self.child, Descendant) else None
+        )
+        return reaper.descendants() if reaper else []
+
+    def _note_if_cut_short(self) -> None:
+        """A comparison must know that the program may have had more work to do."""
+        if self.is_running() and self.recording.claim.is_current():
+            with opened(self.recording.claim, self.remarks, self.timeout) as self.recording:
+                self.recording.state.cut_short = Mark.now("")
+                self.recording.save()
+
     def family(self) -> list[OsProcess]:
         """Also those that a wrapper put in the background, or in a session of their own."""
         scratch = self.startup.scratch
-        started = filter(None, map(OsProcess.find, set(psutil.pids()) - self.earlier_pids))
+        started = filter(None, map(OsProcess.find, set(psutil.pids()) - self._earlier_pids))
 
         def is_ours(process: OsProcess) -> bool:
             with contextlib.suppress(OSError, AttributeError):
@@ -239,11 +312,13 @@ class Launch:
                 self.remarks.warn(f"{cause} If you quit it, its own part is lost. {fix}")
                 return False
             stop.discard(self.recording, self.remarks, self.timeout)
-        if not (self.again and (downloads := download_folder())):
+        downloads = download_folder()
+        if self._options.shared_dir or not downloads:
             raise ProfctlError(cause, fix)
         wait_for(lambda: self.child.poll() is not None, self.timeout)
         self.remarks.note(f"{cause} It is launched again, with its profile in {downloads}.")
-        vars(self).update(vars(self.again(downloads)))
+        self._options = replace(self._options, shared_dir=downloads)
+        self._start()
         return True
 
     def _check_profile(self, firefox: OsProcess) -> None:

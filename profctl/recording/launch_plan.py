@@ -2,12 +2,10 @@
 
 import json
 import os
-import subprocess
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import IO
 
 from profctl.errors import BadInput, ProfctlError
 from profctl.firefox.prefs import PrefValue, unset_devtools_prefs
@@ -36,16 +34,20 @@ class LaunchOptions:
     firefox: str | None = None  # the build behind a wrapper that cannot be read
     shared_dir: Path | None = None  # one that a sandboxed Firefox can see
     prefix: Sequence[str] = ()  # a tracer, say, that the command runs under
-    stdout_is_taken: bool = False
-    log: IO[str] | None = None  # for the program's output, instead of stderr
-    stdin: int = subprocess.DEVNULL  # beside `log`
-    variables: Mapping[str, str] = field(default_factory=dict)  # for a program other than Firefox
+    stdout_is_taken: bool = False  # by a result that is parsed, so the program's goes to stderr
+    tracks_orphans: bool = False  # for `Launch.left_behind`
+    hidden_from_firefox: Sequence[str] = ()  # names of environment variables
 
     def as_flags(self) -> list[str]:
-        flags = ["--fresh-profile"] * self.fresh_profile
-        flags += [f"--duration={self.duration:g}s"] if self.duration else []
-        flags += [f"--firefox={self.firefox}"] if self.firefox else []
-        flags += [f"--shared-dir={self.shared_dir}"] if self.shared_dir else []
+        flags = []
+        if self.fresh_profile:
+            flags.append("--fresh-profile")
+        if self.duration:
+            flags.append(f"--duration={self.duration:g}s")
+        if self.firefox:
+            flags.append(f"--firefox={self.firefox}")
+        if self.shared_dir:
+            flags.append(f"--shared-dir={self.shared_dir}")
         return flags + [f"--pref={name}={json.dumps(value)}" for name, value in self.prefs.items()]
 
 

@@ -42,6 +42,7 @@ class RecordingState(msgspec.Struct):
     paused: bool = False
     has_marks: bool = False
     marks: list[Mark] = []
+    cut_short: Mark | None = None  # when a launch's recording ended, if the program still ran
     backend_states: BackendStates = msgspec.field(default_factory=BackendStates)
     saved_as: str = ""
     version: int = FORMAT_VERSION

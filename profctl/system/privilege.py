@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from profctl.errors import ProfctlError
+from profctl.system.caller import set_variables
 
 # To read and trace any process; for perf events where a distribution forbids them; to lock their
 # buffers; and to look up a tracepoint.
@@ -46,11 +47,14 @@ def become_caller(uid: int) -> bool:
         os.setgroups(groups)
         return False
     if not os.access(os.environ.get("HOME", ""), os.W_OK):
-        os.environ["HOME"] = home
-    os.environ.update(USER=name, LOGNAME=name)
+        set_variables({"HOME": home})
+    set_variables({"USER": name, "LOGNAME": name})
     if (runtime := Path(f"/run/user/{uid}")).is_dir():  # sudo drops these, and a browser needs them
-        os.environ.setdefault("XDG_RUNTIME_DIR", str(runtime))
-        os.environ.setdefault("DBUS_SESSION_BUS_ADDRESS", f"unix:path={runtime}/bus")
+        session = {
+            "XDG_RUNTIME_DIR": str(runtime),
+            "DBUS_SESSION_BUS_ADDRESS": f"unix:path={runtime}/bus",
+        }
+        set_variables({key: os.environ.get(key, value) for key, value in session.items()})
     return True
 
 

@@ -4,28 +4,22 @@ import contextlib
 import os
 import re
 import shlex
-import stat
-import subprocess
-import sys
-import uuid
+import signal
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-import psutil
-
 from profctl.errors import BadInput, ProfctlError
 from profctl.recording.assembly import Saved, Saving
-from profctl.recording.launch import Launch, dry_run, launch
+from profctl.recording.launch import Launch, dry_run, launch, shell_status
 from profctl.recording.launch_plan import LaunchOptions, identify_program
 from profctl.remarks import Remarks
 from profctl.settings.layers import Layer
 from profctl.system.folders import LEFT_OUT
 from profctl.system.process import OsProcess
 from profctl.system.waiting import wait_for
-from profctl.text import progress_bar
+from profctl.workflows.repeated_input import RepeatedInput
 
-_MARK = "PROFCTL_RUN"  # inherited by all that a run starts
 _MOST_FAILURES = 3  # of one command in a row
 _RUN = re.compile(r"run-(\d{1,9})\.")
 
@@ -33,7 +27,8 @@ _RUN = re.compile(r"run-(\d{1,9})\.")
 @dataclass
 class Failure:
     reason: str
-    log: Path  # the program's output; what was recorded is beside it
+    log: Path  # holds the reason; what was recorded is beside it
+    status: int  # the program's, as a shell gives it; 1 if the program was not at fault
 
 
 @dataclass
@@ -53,7 +48,6 @@ class Recorder:
     remarks: Remarks
     timeout: float
     strict: bool = False
-    _input_offset: int | None = None  # where stdin stood, if it is a file
 
     def check(self, each: Sequence[Series], append: bool) -> None:
         """Refuses what would fail in every run, before the first."""
@@ -63,13 +57,6 @@ class Recorder:
         for series in each:
             planned = dry_run(series.command, self.flags, self.options, self.remarks)
             planned.plan.announce(self.remarks, self.strict)
-        mode = os.fstat(0).st_mode if sys.__stdin__ else 0
-        if stat.S_ISREG(mode):
-            self._input_offset = os.lseek(0, 0, os.SEEK_CUR)
-        elif stat.S_ISFIFO(mode):
-            self.remarks.note(
-                "The runs get no input from a pipe. Each can read a file given with <."
-            )
 
     def _check_one(self, series: Series, append: bool) -> None:
         program = identify_program(series.command, self.options)
@@ -88,17 +75,20 @@ class Recorder:
 
     def record(self, each: Sequence[Series], runs: int, interrupted: Callable[[], bool]) -> None:
         """In the order A B B A, so that a steady drift of the machine falls on both alike."""
-        turns = [series for turn in range(runs) for series in each[:: -1 if turn % 2 else 1]]
+        turns: list[Series] = []
+        for turn in range(runs):
+            turns += reversed(each) if turn % 2 else each
+        stdin = RepeatedInput()
         for done, series in enumerate(turns):
             if interrupted():
                 return
-            bar = progress_bar(done, len(turns))
-            self.remarks.progress(f"Run {done + 1} of {len(turns)}: {bar} {series.folder}")
+            stdin.rewind()
+            self.remarks.announce(f"Run {done + 1} of {len(turns)}: {series.folder}")
             self._record_one(series, interrupted)
             if series.failures_in_a_row == _MOST_FAILURES:
                 raise ProfctlError(
                     f"`{shlex.join(series.command)}` failed {_MOST_FAILURES} times in a row.",
-                    f"See {series.failures[-1].log}. The runs that are saved are kept.",
+                    f"{series.failures[-1].reason} The runs that are saved are kept.",
                 )
 
     def _record_one(self, series: Series, interrupted: Callable[[], bool]) -> None:
@@ -108,75 +98,66 @@ class Recorder:
         names = (each.name for folder in (series.folder, aside) for each in folder.iterdir())
         number = 1 + max((int(match[1]) for match in map(_RUN.match, names) if match), default=0)
         path, log = (aside / f"run-{number:03}{ending}" for ending in (".json.gz", ".log"))
-        own, launched, mark = Remarks(), None, uuid.uuid4().hex
+        own, launched, status = Remarks(), None, 1
         try:
-            with log.open("w") as file:
-                options = replace(
-                    self.options, log=file, stdin=self._input(), variables={_MARK: mark}
-                )
-                launched = launch(series.command, self.flags, options, own, self.timeout)
+            options = replace(self.options, tracks_orphans=True)
+            launched = launch(series.command, self.flags, options, own, self.timeout)
             saved, reason = self._finish(launched, path, interrupted)
+            status = shell_status(launched.child.poll() or 1)
         except ProfctlError as error:
             saved, reason = None, str(error)
         if saved and not reason:
             series.saved.append(replace(saved, path=saved.path.rename(series.folder / path.name)))
             series.failures_in_a_row = 0
-            log.unlink()
             with contextlib.suppress(OSError):
                 aside.rmdir()
             for text in own.warnings:
                 self.remarks.warn(text)
         else:
-            series.failures.append(Failure(reason, log))
-            series.failures_in_a_row += not interrupted()
+            log.write_text(f"{reason}\n", encoding="utf-8", errors="backslashreplace")
+            series.failures.append(Failure(reason, log, status))
+            if not interrupted():
+                series.failures_in_a_row += 1
             self.remarks.warn(f"Run {number} is left out, in {aside}. {reason}")
         if launched:
-            self._end(launched, mark)
-
-    def _input(self) -> int:
-        if self._input_offset is None:
-            return subprocess.DEVNULL
-        os.lseek(0, self._input_offset, os.SEEK_SET)
-        return 0
+            self._end(launched)
 
     def _finish(
         self, launched: Launch, path: Path, interrupted: Callable[[], bool]
     ) -> tuple[Saved, str]:
         """Also says why the run is no good, if it is not."""
         launched.wait(self.options.duration, interrupted)
-        is_cut, has_ended = interrupted(), not launched.is_running()
-        saved = launched.finish(replace(self.saving, output=path, servers=None), is_cut)
-        if is_cut:
+        was_interrupted, has_ended = interrupted(), not launched.is_running()
+        saved = launched.finish(replace(self.saving, output=path, servers=None), was_interrupted)
+        if was_interrupted:
             return saved, "It was interrupted."
         if has_ended and (status := launched.child.poll()):
             how = f"was ended by signal {-status}" if status < 0 else f"exited with status {status}"
             return saved, f"{launched.program} {how}."
         return saved, "" if saved.complete else "Its recording is incomplete."
 
-    def _end(self, launched: Launch, mark: str) -> None:
+    def _end(self, launched: Launch) -> None:
         """What outlasts its run would load the machine in the next. No Firefox is ended here."""
-        child = launched.child
-        ended: list[OsProcess] = []
-        if not launched.program.is_firefox and child.poll() is None:
-            with contextlib.suppress(psutil.NoSuchProcess):
-                process = psutil.Process(child.pid)
-                for member in (process, *process.children(recursive=True)):
-                    ended += filter(None, [OsProcess.find(member.pid)])
-                    with contextlib.suppress(psutil.Error):
-                        member.terminate()
+        is_firefox = launched.program.is_firefox
+        told_to_end = []
+        program = OsProcess.find(launched.child.pid) if launched.child.poll() is None else None
+        if program and not is_firefox:
+            told_to_end = [program, *program.descendants()]
+        for process in told_to_end:
+            with contextlib.suppress(PermissionError):
+                process.send(signal.SIGTERM)
 
         def has_ended() -> bool:
-            return not launched.is_running() and not any(each.is_alive() for each in ended)
+            return not launched.is_running() and not any(each.is_alive() for each in told_to_end)
 
         if not wait_for(has_ended, self.timeout):
-            pid = next((each.pid for each in ended if each.is_alive()), child.pid)
+            pid = next((each.pid for each in told_to_end if each.is_alive()), launched.child.pid)
             raise ProfctlError(
                 f"{launched.program} (PID {pid}) is still running, so no run can follow.",
                 "End it. The runs that are saved are kept, and --append adds more.",
             )
         # What it left in the background may be a server that is meant to stay.
-        started = filter(None, map(OsProcess.find, set(psutil.pids()) - launched.earlier_pids))
-        if pids := sorted(each.pid for each in started if each.environment().get(_MARK) == mark):
+        if not is_firefox and (pids := sorted(each.pid for each in launched.left_behind())):
             self.remarks.warn(
                 f"{launched.program} left PID {', '.join(map(str, pids))} running, "
                 "which may slow the later runs."

@@ -34,7 +34,7 @@ def run_files(path: Path) -> list[Path]:
     if files := [each for each in entries if not each.is_dir()]:
         return files
     if entries == [path / LEFT_OUT]:
-        raise BadInput(f"Every run in {path} failed.", f"The logs are in {entries[0]}.")
+        raise BadInput(f"Every run in {path} failed.", f"The reasons are in {entries[0]}.")
     if entries:
         names = ", ".join(each.name for each in entries[:3])
         raise BadInput(

@@ -9,6 +9,7 @@ import numpy as np
 
 from profctl.analysis import caveats
 from profctl.analysis.comparison import keys
+from profctl.analysis.comparison.cut_short import cut_short
 from profctl.analysis.comparison.keys import Key
 from profctl.analysis.comparison.setups import Setup
 from profctl.analysis.markers.longest import is_of_interest, is_work
@@ -61,6 +62,9 @@ def measure(profile: Profile, wall: bool) -> Run:
     )
     profilers = known_threads().profiler
     threads = [t for t in profile.threads if t.name not in profilers] or profile.threads
+    if caveat := cut_short(profile, threads):
+        run.caveats.append(caveat)
+        run.is_partial = True
     found = stalls.Stalls(profile, 1)
     for thread in threads:
         samples = profile.samples(thread)

@@ -18,9 +18,11 @@ from profctl.errors import BadInput, ProfctlError
 from profctl.remarks import Remarks
 from profctl.system.files import check_output
 from profctl.system.waiting import DEFAULT_TIMEOUT
+from profctl.text import plural
 
 if TYPE_CHECKING:
     from profctl.profile.model import Profile
+    from profctl.recording.assembly import Saving
 
 _ROWS_ON_SCREEN = 5
 _STDOUT = Path("-")
@@ -97,7 +99,7 @@ def command(
     """Tell whether a change made things slower, and where.
 
     A verdict takes four runs on each side, and ten show smaller changes. It exits 1 for `slower`
-    alone, and 2 for any error.
+    alone, and 2 for any error, or for runs that may hide time.
 
     \b
     Examples:
@@ -128,8 +130,13 @@ def command(
         folder = series.folder(launch.folder, "compare")
         paths = folder / "before", folder / "after"
     _check_outputs(markdown, html, paths, force, as_json)
+    where_saved = ""
     if launch.runs:
-        _record(before, after, paths, launch, settings, symbol_dirs, no_symbols, remarks)
+        saving = SaveFlags(no_symbols=no_symbols, symbol_dirs=symbol_dirs).saving(remarks)
+        stdout_is_taken = as_json or markdown == _STDOUT
+        _record((before, after), paths, launch, settings, saving, stdout_is_taken, remarks)
+        where_saved = f"The runs are saved. {_command_for(paths)} compares them again."
+        remarks.note(where_saved)
     elif launch != _RunFlags() or settings != _SettingFlags():
         raise BadInput(
             "-o, --duration and the other options for recording need --runs.",
@@ -138,11 +145,12 @@ def command(
     sides = read_sides(*paths, wall, load, remarks)
     result = sides.compare(allowed, remarks)
     rows = _ROWS_ON_SCREEN if limit is None else limit or None
-    as_markdown = comparison_lines(result, remarks.warnings, rows)
+    caveats = [*remarks.warnings, *(note for note in remarks.notes if note != where_saved)]
+    as_markdown = list(comparison_lines(result, caveats, rows))
     if markdown and markdown != _STDOUT:
         write_file(markdown, ["".join(f"{line}\n" for line in as_markdown).encode()], force)
     if html:
-        write_file(html, [page(result, sides.tree, remarks.warnings)], force)
+        write_file(html, [page(result, sides.tree, caveats)], force)
     if as_json:
         fields = msgspec.to_builtins(result)
         lists = {name: fields[name][: limit or None] for name in LISTS}
@@ -152,6 +160,12 @@ def command(
         output.print_lines(as_markdown if markdown == _STDOUT else on_screen)
     if result.verdict == "slower":
         raise typer.Exit(1)
+    partial = [*result.before.partial, *result.after.partial]
+    if partial and result.verdict == "inconclusive":
+        raise ProfctlError(
+            f"Time may be missing from {plural(len(partial), 'run')}, so a slowdown could hide.",
+            "Record whole runs, or compare a part that all of them hold, with --between.",
+        )
 
 
 def _check_outputs(
@@ -168,29 +182,38 @@ def _check_outputs(
 
 
 def _record(
-    before: str,
-    after: str,
+    commands: tuple[str, str],
     folders: tuple[Path, Path],
     launch: _RunFlags,
     settings: _SettingFlags,
-    symbol_dirs: list[Path] | None,
-    no_symbols: bool,
+    saving: "Saving",
+    stdout_is_taken: bool,
     remarks: Remarks,
 ) -> None:
     from profctl.recording.launch_plan import LaunchOptions
     from profctl.workflows.series import Recorder, Series
 
-    how = LaunchOptions(launch.duration, launch.fresh_profile, prefs=run.parse_prefs(launch.prefs))
-    saving = SaveFlags(no_symbols=no_symbols, symbol_dirs=symbol_dirs).saving(remarks)
+    how = LaunchOptions(
+        launch.duration,
+        launch.fresh_profile,
+        prefs=run.parse_prefs(launch.prefs),
+        stdout_is_taken=stdout_is_taken,
+    )
     recorder = Recorder(settings.layer(), how, saving, remarks, launch.timeout)
-    old, new = Series(_words(before), folders[0]), Series(_words(after), folders[1])
-    is_cut = series.record(recorder, [old, new], launch.runs or 1, launch.append)
-    again = f"`{shlex.join(['profctl', 'compare', str(old.folder), str(new.folder)])}`"
-    if is_cut:
-        counts = f"{len(old.saved)} and {len(new.saved)}"
-        raise ProfctlError(f"Interrupted, with {counts} runs saved.", f"{again} compares them.")
-    if old.saved and new.saved:
-        remarks.note(f"The runs are saved. {again} compares them again.")
+    old, new = Series(_words(commands[0]), folders[0]), Series(_words(commands[1]), folders[1])
+    was_interrupted = series.record(recorder, [old, new], launch.runs or 1, launch.append)
+    if was_interrupted:
+        raise ProfctlError(
+            f"Interrupted, with {len(old.saved)} and {len(new.saved)} runs saved.",
+            f"{_command_for(folders)} compares them.",
+        )
+    for side in (old, new):
+        if not side.saved and not launch.append:
+            raise ProfctlError(f"Every run in {side.folder} failed.", side.failures[-1].reason)
+
+
+def _command_for(folders: tuple[Path, Path]) -> str:
+    return f"`{shlex.join(['profctl', 'compare', *map(str, folders)])}`"
 
 
 def _words(text: str) -> list[str]:

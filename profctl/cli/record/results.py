@@ -132,11 +132,14 @@ def announce_recording(plan: "Plan", duration: float | None) -> None:
     output.remark(f"Recording {plan.facts.label} with {backends}{span}. Ctrl-C saves.")
 
 
-def check_itt(wanted: bool) -> None:
-    if wanted:
-        from profctl.workflows.vtune import itt
+def check_itt(wanted: bool) -> tuple[str, ...]:
+    """Gives the names of the variables that a launched Firefox must not inherit."""
+    if not wanted:
+        return ()
+    from profctl.workflows.vtune import itt
 
-        itt.require_collector()
+    itt.require_collector()
+    return itt.COLLECTOR_VARIABLES
 
 
 def send_itt(wanted: bool, saved: "Saved", remarks: output.ShownRemarks) -> None:

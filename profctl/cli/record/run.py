@@ -1,6 +1,9 @@
 """profctl run"""
 
 import json
+import signal
+import sys
+from contextlib import nullcontext, redirect_stdout
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -59,6 +62,9 @@ def command(
         typer.Option(min=1, max=1000, metavar="N", help="Record it this often, for `compare`."),
     ] = None,
     append: options.Append = False,
+    exit_code: Annotated[
+        bool, typer.Option("--exit-code", help="Wait for the program, and exit with its status.")
+    ] = False,
     fresh_profile: FreshProfile = False,
     prefs: Prefs = None,
     firefox: WrappedFirefox = None,
@@ -79,7 +85,7 @@ def command(
     Examples:
       profctl run --preset glean --fresh-profile --duration 10s -- firefox
       profctl run --threads GeckoMain,glean.init -o launch.json.gz -- firefox -P work
-      profctl run -- python app.py
+      profctl run --exit-code -- python app.py
       profctl run --runs 10 -o before -- python app.py
       profctl run --android org.mozilla.firefox --preset glean --duration 10s
     """
@@ -94,11 +100,13 @@ def command(
     saving = save.saving(remarks)
     if runs and (itt or save.open_viewer or android.android):
         raise BadInput("--runs goes with none of --android, --itt and --open.", "Leave those out.")
+    if exit_code and android.android:
+        raise BadInput("An Android app has no exit status.", "Leave out --exit-code.")
     if append and not runs:
         raise BadInput("--append adds to a folder of runs.", "Add --runs N.")
     if not runs:
         saving.check()
-    results.check_itt(itt)
+    itt_variables = results.check_itt(itt)
     how = LaunchOptions(
         duration,
         fresh_profile,
@@ -106,6 +114,7 @@ def command(
         firefox=firefox,
         shared_dir=shared_dir,
         stdout_is_taken=as_json,
+        hidden_from_firefox=itt_variables,
     )
     if app := android.app():
         from profctl.recording.backends.states import AppLaunch
@@ -136,18 +145,28 @@ def command(
 
         recorder = Recorder(settings.layer(), how, saving, remarks, timeout, strict)
         made = Series(program or [], series.folder(named, "runs"))
-        series.record(recorder, [made], runs, append)
+        was_interrupted = series.record(recorder, [made], runs, append)
         series.show(made, remarks, as_json)
+        if exit_code and made.failures:
+            raise typer.Exit(made.failures[0].status)
+        if exit_code and was_interrupted:
+            raise typer.Exit(launch.shell_status(-signal.SIGINT))
         return
     with interruption.deferred() as interrupted:
         launched = launch.launch(program or [], settings.layer(), how, remarks, timeout, strict)
         results.announce_recording(launched.planned.plan, duration)
         launched.wait(duration, interrupted)
         saved = launched.finish(replace(saving, servers=None), interrupted())
+        status = launched.exit_status(interrupted) if exit_code else 0
     saved = symbolicate(saved, saving, remarks)  # Ctrl-C may end this at once
     results.send_itt(itt, saved, remarks)
     pid = launched.recording.state.target.pid
-    results.print_saved(saved, save, remarks, as_json, pid=pid, exit_code=launched.child.poll())
+    more = {"pid": pid, "exit_code": launched.child.poll()}
+    # stdout is the program's, so the summary goes to stderr, as that of `time` does.
+    with nullcontext() if as_json else redirect_stdout(sys.stderr):
+        results.print_saved(saved, save, remarks, as_json, **more)
+    if status:
+        raise typer.Exit(status)
 
 
 def parse_prefs(assignments: list[str] | None) -> dict[str, bool | int | str]:

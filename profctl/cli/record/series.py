@@ -38,8 +38,8 @@ def record(recorder: "Recorder", each: Sequence["Series"], runs: int, append: bo
 
 def show(series: "Series", remarks: output.ShownRemarks, as_json: bool) -> None:
     if not series.saved:
-        logs = [f"See {failure.log}." for failure in series.failures]
-        raise ProfctlError(f"No run is saved in {series.folder}.", [*logs, "Try again."][0])
+        why = series.failures[0].reason if series.failures else "Try again."
+        raise ProfctlError(f"No run is saved in {series.folder}.", why)
     result = {
         "folder": series.folder.absolute(),
         "runs": [saved.path.absolute() for saved in series.saved],
@@ -47,4 +47,7 @@ def show(series: "Series", remarks: output.ShownRemarks, as_json: bool) -> None:
     }
     rest = f", and left out {len(series.failures)}" if series.failures else ""
     line = f"Saved {plural(len(series.saved), 'run')} in {series.folder}{rest}."
-    output.print_result(as_json, result | remarks.as_json(), line)
+    if as_json:
+        output.print_json(result | remarks.as_json())
+    else:
+        output.remark(line)  # stdout is the program's

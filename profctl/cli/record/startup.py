@@ -69,7 +69,7 @@ def command(
     from profctl.analysis.comparison.verdicts import Threshold
     from profctl.recording.assembly import Saving
     from profctl.settings.probes import probe_table
-    from profctl.workflows.startup.baseline import compare, load_baseline
+    from profctl.workflows.startup.baseline import compare, load_baseline, lost_probes
     from profctl.workflows.startup.measure import Experiment, find_template, measure
 
     remarks = output.ShownRemarks()
@@ -89,6 +89,7 @@ def command(
         firefox,
         0.0 if linger is None else parse_seconds(linger, "--linger"),
         timeout,
+        stdout_is_taken=as_json,
     )
     with interruption.deferred() as interrupted:
         result, last_profile = measure(experiment, probes, remarks, interrupted)
@@ -106,4 +107,9 @@ def command(
         raise ProfctlError(
             f"Slower than {baseline}, beyond the noise and the threshold: {listed}.",
             "`profctl run --preset startup` shows where the time goes.",
+        )
+    if saved and (lost := lost_probes(saved, result)):
+        raise ProfctlError(
+            f"These probes fired in every run of {baseline}, but not now: {', '.join(lost)}.",
+            "Launch as the baseline did. For a probe that fires late, add --linger.",
         )

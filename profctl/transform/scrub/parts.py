@@ -90,7 +90,7 @@ class Parts:
         settings = self.rules("interval", "capacity", "duration", "interval_ms", "buffer_bytes")
         settings |= self.rules("sampler", features=constant, threads=texts.thread_filter)
         notes = self.rules("version", "missingProcesses", "lostSamples", "samplerWrapped")
-        notes |= self.rules("samplerPrivileged")
+        notes |= self.rules("samplerPrivileged", "cutShortMs")
         notes |= self.rules(backends=constant, endings=constant, target=self._product)
         notes |= dict.fromkeys(("notHonoured", "incomplete"), self.by(_reason))
         notes["settings"] = partial(self.pick, rules=settings)

@@ -13,7 +13,7 @@ from profctl.analysis.comparison.permutation import are_enough
 from profctl.analysis.comparison.verdicts import Change, Threshold, Verdict, judge, too_few_runs
 from profctl.errors import BadInput
 from profctl.remarks import Remarks
-from profctl.settings.probes import QUIT
+from profctl.settings.probes import END_OF_LAUNCH, QUIT
 from profctl.system.text_files import read_text
 from profctl.workflows.startup.result import FORMAT, FORMAT_VERSION, Result
 
@@ -80,6 +80,8 @@ def load_baseline(path: Path, traced: bool) -> Baseline:
             raise BadInput(f"{path}: '{probe.name}' lacks a time for each run.", _SAVE_ONE)
     if all(time is None for probe in baseline.probes for time in probe.times_ms):
         raise BadInput(f"{path}: no probe fired, so there is nothing to compare with.", _SAVE_ONE)
+    if any(probe.name == END_OF_LAUNCH and None in probe.times_ms for probe in baseline.probes):
+        raise BadInput(f"{path} holds a launch that never opened a window.", _SAVE_ONE)
     if baseline.traced != traced:
         raise BadInput(
             f"{path} was measured {'with' if baseline.traced else 'without'} --io, which slows a "
@@ -124,6 +126,12 @@ def compare(
         )
         for name in times
     ]
+
+
+def lost_probes(baseline: Baseline, result: Result) -> list[str]:
+    """Those that always fired in the baseline, and did not always now: they may be very late."""
+    reliable = {probe.name.strip() for probe in baseline.probes if None not in probe.times_ms}
+    return [each.name for each in result.probes if each.name in reliable and None in each.times_ms]
 
 
 def _pairs(runs: Runs, name: str) -> list[tuple[float, float]]:

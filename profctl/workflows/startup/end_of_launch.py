@@ -47,7 +47,7 @@ def await_end_of_launch(
         return bool(wait_for(is_met, seconds))
 
     profile = launched.startup.throwaway_profile
-    if not until(lambda: launched.firefox and _has_restored(profile, began), launched.timeout):
+    if not until(lambda: launched.firefox and has_restored(profile, began), launched.timeout):
         raise TimedOut(
             f"{launched.program} has not finished launching after {launched.timeout:g} s.",
             "Close any dialog that it shows, or try again with a longer --timeout.",
@@ -66,7 +66,7 @@ def await_end_of_launch(
     until(lambda: False, linger)
 
 
-def _has_restored(profile: Path, began: float) -> bool:
+def has_restored(profile: Path, began: float) -> bool:
     """Firefox notes its phases for crash detection. A copied profile has the last launch's."""
     file = profile / "sessionCheckpoints.json"
     with suppress(OSError, ValueError):

@@ -27,7 +27,7 @@ from profctl.settings.probes import Probe
 from profctl.system.waiting import DEFAULT_TIMEOUT, wait_for
 from profctl.text import did_you_mean
 from profctl.workflows.startup import strace
-from profctl.workflows.startup.end_of_launch import EndedEarly, await_end_of_launch
+from profctl.workflows.startup.end_of_launch import EndedEarly, await_end_of_launch, has_restored
 from profctl.workflows.startup.result import Result, summarise
 from profctl.workflows.startup.timeline import (
     IoSource,
@@ -59,10 +59,15 @@ class Experiment:
     firefox: str | None = None
     linger: float = 0.0
     timeout: float = DEFAULT_TIMEOUT
+    stdout_is_taken: bool = False  # see `LaunchOptions`
 
     def options(self) -> LaunchOptions:
         return LaunchOptions(
-            fresh_profile=True, template=self.template, prefs=self.prefs, firefox=self.firefox
+            fresh_profile=True,
+            template=self.template,
+            prefs=self.prefs,
+            firefox=self.firefox,
+            stdout_is_taken=self.stdout_is_taken,
         )
 
 
@@ -106,7 +111,7 @@ def measure(
         timelines = []
         for number in range(1, experiment.runs + 1):
             check()
-            remarks.progress(f"Launch {number} of {experiment.runs}")
+            remarks.announce(f"Launch {number} of {experiment.runs}")
             run = _Run(experiment, source, Path(folder), remarks)
             profile = run.record(check)
             timelines.append(run.timeline(profile, probes, with_io=number == experiment.runs))
@@ -134,7 +139,7 @@ class _Run:
         self, experiment: Experiment, source: IoSource | None, folder: Path, remarks: Remarks
     ) -> None:
         self._experiment, self._source, self._remarks = experiment, source, remarks
-        self._log, self._trace = folder / "firefox.log", folder / "strace.log"
+        self._trace = folder / "strace.log"
         self._saved = folder / "profile.json"
         self._scratch = ""
 
@@ -151,9 +156,11 @@ class _Run:
                     f"{launched.program} did not quit when asked, so it was killed.",
                     "Try again with a longer --timeout.",
                 )
+            wait_for(lambda: launched.child.poll() is not None, _GRACE)
+            status = launched.child.poll()  # before profctl kills anything
             _end_family(launched)
-            if not launched.startup.shutdown_file.exists():
-                raise self._no_profile(launched)
+            _require_success(launched, status, began)
+            self._scratch = launched.startup.scratch
             launched.finish(Saving(self._saved, force=True, symbols=False))
         return files.load(self._saved, self._remarks)
 
@@ -168,7 +175,8 @@ class _Run:
         if with_io and self._source and not timeline.io:
             self._remarks.warn("No file I/O was recorded.")
         real = StartupState(os.path.realpath(self._scratch))
-        own = {os.path.realpath(self._log), str(real.shutdown_file)}
+        # These are written because of profctl, or of how its caller redirected it.
+        own = {str(real.shutdown_file), *map(os.path.realpath, ("/dev/stdout", "/dev/stderr"))}
         timeline.io = [event for event in timeline.io if event.file not in own]
         for event in timeline.io:
             event.file = event.file.replace(str(real.throwaway_profile), PROFILE_FOLDER)
@@ -180,10 +188,8 @@ class _Run:
         experiment, remarks = self._experiment, Remarks()
         flags = flag_layer(_WITH_MARKER_IO if self._source == "markers" else _SETTINGS)
         prefix = strace.command(self._trace) if self._source == "strace" else ()
-        with self._log.open("w") as log:
-            options = replace(experiment.options(), prefix=prefix, log=log)
-            launched = launch(experiment.command, flags, options, remarks, experiment.timeout)
-        self._scratch = launched.startup.scratch
+        options = replace(experiment.options(), prefix=prefix)
+        launched = launch(experiment.command, flags, options, remarks, experiment.timeout)
         try:
             yield launched
         except BaseException:
@@ -201,16 +207,21 @@ class _Run:
             for warning in remarks.warnings:
                 self._remarks.warn(warning)
 
-    def _no_profile(self, launched: Launch) -> ProfctlError:
-        with self._log.open("rb") as log:
-            log.seek(max(0, self._log.stat().st_size - 4096))
-            lines = log.read().decode(errors="replace").strip().splitlines()
-        said = f" It last said: {lines[-1][:200]}" if lines else ""
-        return ProfctlError(
-            f"{launched.program} ended (status {launched.child.returncode}) and saved no "
-            f"profile.{said}",
-            "Check that the same command runs by itself. Without a display, add --headless.",
-        )
+
+def _require_success(launched: Launch, status: int | None, began: float) -> None:
+    """A Firefox that fails to start still writes a profile, which has only the first probes."""
+    if not launched.startup.shutdown_file.exists():
+        problem = "and saved no profile"
+    elif not has_restored(launched.startup.throwaway_profile, began):
+        problem = "before it had opened a window"
+    elif status:
+        problem = "with a failure as it quit"
+    else:
+        return
+    raise ProfctlError(
+        f"{launched.program} ended (status {launched.child.returncode}) {problem}.",
+        "Its own messages are above. Without a display, add --headless.",
+    )
 
 
 def _end_family(launched: Launch) -> None:

@@ -24,7 +24,9 @@ from profctl.settings.threads import MAIN_THREAD
 from profctl.text import plural, printable
 
 DOMAIN = b"Firefox"
-_COLLECTOR_VARIABLES = ("INTEL_LIBITTNOTIFY64", "INTEL_LIBITTNOTIFY32", "INTEL_ITTNOTIFY_GROUPS")
+# A Firefox with ITT code that inherited these would send every marker a second time, and would load
+# the collector into its sandboxes.
+COLLECTOR_VARIABLES = ("INTEL_LIBITTNOTIFY64", "INTEL_LIBITTNOTIFY32", "INTEL_ITTNOTIFY_GROUPS")
 _MAIN_THREAD_NAMES = {
     "default": "Main Process",
     "tab": "Content Process",
@@ -113,7 +115,7 @@ def _collector() -> _Collector:
             return _Collector(library)
     except (AttributeError, ValueError):
         raise ProfctlError("This build of ittapi cannot send timestamps.", _USE_THE_CSV) from None
-    named = os.environ.get(_COLLECTOR_VARIABLES[0])
+    named = os.environ.get(COLLECTOR_VARIABLES[0])
     raise ProfctlError(
         f"--itt: the collector {named} could not be loaded."
         if named
@@ -123,15 +125,9 @@ def _collector() -> _Collector:
 
 
 def require_collector() -> None:
-    """Call it before anything starts.
-
-    The collector stays loaded here, and what is launched later does not inherit it: a Firefox with
-    ITT code would send every marker a second time, and load it into its sandboxes.
-    """
+    """Call it before anything starts. The collector stays loaded in this process."""
     probe_table()  # a mistake in the config must not wait until after the recording
     _collector()
-    for name in _COLLECTOR_VARIABLES:
-        os.environ.pop(name, None)
 
 
 def send(profile: Profile, remarks: Remarks) -> int:

@@ -197,7 +197,7 @@ def test_a_crash_is_reported_and_leaves_nothing():
     [
         (
             "echo no display >&2; exit 3",
-            "(status 3) and saved no profile. It last said: no display",
+            "(status 3) and saved no profile.",
         ),
         ("setsid sleep 600 & sleep 600", "has not finished launching after 2 s"),
     ],

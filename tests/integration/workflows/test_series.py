@@ -36,8 +36,9 @@ def test_a_failed_run_is_named_and_kept_apart():
     script = "echo >> count; echo oops; [ $(wc -l < count) != 2 ] || exit 3"
     done = profctl("run", "--runs", 3, "-o", "new/runs/", "--", "sh", "-c", script)
     assert "Run 2 is left out, in new/runs/left-out. sh exited with status 3." in done.stderr
-    assert done.stdout == "Saved 2 runs in new/runs, and left out 1.\n"
-    assert Path("new/runs/left-out/run-002.log").read_text() == "oops\n"
+    assert "Saved 2 runs in new/runs, and left out 1.\n" in done.stderr
+    assert done.stdout == "oops\n" * 3
+    assert Path("new/runs/left-out/run-002.log").read_text() == "sh exited with status 3.\n"
     refused = profctl("run", "--runs", 1, "-o", "new/runs", "--", "true", expect=2)
     assert "--append" in refused.stderr
     profctl("run", "--runs", 1, "--append", "-o", "new/runs", "--", "sh", "-c", script)
@@ -60,7 +61,7 @@ def test_a_closed_input_is_no_error():
 
 
 def test_what_a_run_leaves_in_the_background_is_named():
-    done = profctl("run", "--runs", 1, "--", "sh", "-c", "sleep 600 & echo $! > pid")
+    done = profctl("run", "--runs", 1, "--", "sh", "-c", "sleep 600 >&- 2>&- & echo $! > pid")
     pid = int(Path("pid").read_text())
     os.kill(pid, signal.SIGKILL)
     assert f"sh left PID {pid} running" in done.stderr

@@ -192,7 +192,7 @@ def test_a_paused_run_rules_nothing_out(compare):
     runs("a", {"work": 200})
     paused = [process(thread(samples=samples), profilingStartTime=0) for _ in WOBBLE]
     folder("b", [each | {"pausedRanges": [pause]} for each in paused])
-    result = compare("a", "b", "--json")
+    result = compare("a", "b", "--json", expect=2)
     assert (result["verdict"], len(result["after"]["partial"])) == ("inconclusive", 5)
 
 
@@ -207,10 +207,10 @@ def test_runs_that_lack_time_rule_nothing_out(compare):
     lost = {"profctl": {"samplerWrapped": True}}
     runs("whole", {"work": 100}), runs("cut", {"work": 100}, **lost)
     runs("long", {"work": 200}, **lost)
-    result = compare("whole", "cut", "--json")
+    result = compare("whole", "cut", "--json", expect=2)
     assert (result["verdict"], len(result["after"]["partial"])) == ("inconclusive", 5)
-    assert "Time may be missing from 5 runs" in compare("whole", "cut").out
-    assert compare("cut", "long", "--json")["verdict"] == "inconclusive"
+    assert "Time may be missing from 5 runs" in compare("whole", "cut", expect=2).out
+    assert compare("cut", "long", "--json", expect=2)["verdict"] == "inconclusive"
     assert compare("whole", "long", "--json", expect=1)["verdict"] == "slower"
     assert compare("long", "whole", "--json")["verdict"] == "faster"
 

@@ -8,12 +8,12 @@ import pytest
 from profctl.analysis.comparison.verdicts import Threshold
 from profctl.errors import BadInput
 from profctl.remarks import Remarks
-from profctl.settings.probes import probe_table
+from profctl.settings.probes import END_OF_LAUNCH, probe_table
 from profctl.workflows.startup.baseline import compare, load_baseline
 from profctl.workflows.startup.result import summarise
 from profctl.workflows.startup.timeline import LaunchTimeline
 
-PROBES = probe_table()
+PROBES = [probe for probe in probe_table() if probe.name != END_OF_LAUNCH]
 
 
 def result(*runs):
