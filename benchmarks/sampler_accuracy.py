@@ -18,11 +18,9 @@ from profctl.formats import files
 from profctl.profile.samples import ASLEEP
 from profctl.profile.stacks import UNSEEN_WAIT
 from profctl.remarks import Remarks
-from profctl.sampler import control
 from support import sampling, truth
 from support.firefox import launch
 from support.processes import PROGRAMS, profctl, running
-from support.profiles import as_document
 from support.sampling import calls, reaches_root, share, target, tell, track, tracks
 
 
@@ -102,8 +100,7 @@ def firefox(seconds):
     for version in (153, 157):
         with launch(version) as browser, sampling.sampling(browser.pid, "*") as sampler:
             time.sleep(seconds / 2)
-            control.stop(sampler.folder, 30)
-            found = tracks(sampling.merged(sampler.folder))
+            found = tracks(sampler.finish("--no-symbols"))
         native = sampling.outside_jit(found)
         whole = share([sample for each in found for sample in each.running], reaches_root)
         part = share(native, reaches_root)
@@ -116,13 +113,12 @@ def clock(seconds):
     results, met = [], True
     for version in (128, 157):
         with launch(version, devtools=True) as browser:
-            profctl("start", browser.pid, "--threads", "Timer", "--sampler", "off")
-            with sampling.sampling(browser.pid, "Timer") as sampler:
-                time.sleep(seconds / 2)
-                profctl("stop", browser.pid, "-o", "firefox.json", "--force")
-                control.stop(sampler.folder, 30)
-                profile = as_document("firefox.json")
-                gaps = sorted(map(abs, sampling.clock_gaps(profile, sampler.folder)))
+            profctl("start", browser.pid, "--threads", "Timer")
+            recording = sampling.Recording(browser.pid)
+            time.sleep(seconds / 2)
+            profile = recording.capture("--no-symbols").profile
+            gaps = sorted(map(abs, sampling.clock_gaps(profile, recording.folder)))
+            recording.finish("--no-symbols")
         median = statistics.median(gaps)
         results.append(
             f"{version}: {median:.3f} ms apart, {gaps[-1]:.3f} at most, {len(gaps)} wakes"

@@ -25,7 +25,7 @@ sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 from profctl.formats import files
 from profctl.remarks import Remarks
 from profctl.system import procfs
-from support import truth
+from support import quiet, truth
 from support.firefox import launch, machine_to_itself
 from support.processes import profctl, running, until
 from support.sampling import build, reaches_root, sampler_of, share, target, tell, track, tracks
@@ -220,7 +220,10 @@ def run_all(description, benchmarks):
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         for name in options.names or by_name:
             with machine_to_itself():
+                quiet.require()
                 result, met = by_name[name](options.seconds)
+                if not met:
+                    quiet.require()  # other work may have begun meanwhile
             print(f"{name}: {result}{'' if met else '  MISSED'}", flush=True)
             missed |= not met
     sys.exit(missed)

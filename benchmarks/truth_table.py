@@ -3,7 +3,8 @@
     python benchmarks/truth_table.py [--seconds 4] [WORD ...]
 
 Run it as root and as an ordinary user. Each check is `reported/true`, in milliseconds, and WORDs
-keep only the rows that have them all. Exits 1 if a check is missed.
+keep only the rows that have them all. Exits 1 if a check is missed, and 3 if other work keeps
+the machine busy.
 """
 
 import argparse
@@ -15,16 +16,17 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 
-from support import truth
+from support import quiet, truth
 from support.firefox import machine_to_itself
 
 SCENARIOS = ("compute", "kernel", "calls", "syscalls", "memcpy", "waits", "bursts", "lock", "disk")
 MACHINES = {"quiet": 0, "loaded": 2}  # busy processes on each core
+IS_ROOT = os.geteuid() == 0
 
 
-def sampled(*arguments, **options):
-    clocks, report = truth.record(*arguments, **options)
-    return truth.of_thread(clocks, report), truth.stackless_rows(report)
+def sampled(engine, scenario, milliseconds, **options):
+    clocks, report = truth.record(scenario, milliseconds, "--sampler", engine, **options)
+    return truth.of_thread(clocks, report, engine, IS_ROOT), truth.stackless_rows(report)
 
 
 def churn(*arguments, **options):
@@ -34,7 +36,7 @@ def churn(*arguments, **options):
 
 def beside_firefox(interval, milliseconds):
     clocks, report = truth.beside_firefox(interval, milliseconds)
-    return truth.of_thread(clocks, report), truth.stackless_rows(report)
+    return truth.of_thread(clocks, report, "perf", IS_ROOT), truth.stackless_rows(report)
 
 
 def in_firefox(*arguments, **options):
@@ -44,13 +46,12 @@ def in_firefox(*arguments, **options):
 def rows(ms):
     one_core = {min(os.sched_getaffinity(0))}
     for engine in ("perf", "ptrace", "procfs"):
-        flags = ("--sampler", engine)
         for machine, hogs in MACHINES.items():
             for scenario in SCENARIOS:
-                work = partial(sampled, scenario, ms, *flags, hogs_per_core=hogs)
+                work = partial(sampled, engine, scenario, ms, hogs_per_core=hogs)
                 yield f"{engine} {machine} {scenario}", work
         for scenario in ("compute", "memcpy"):
-            work = partial(sampled, scenario, ms, *flags, hogs_per_core=3, cores=one_core)
+            work = partial(sampled, engine, scenario, ms, hogs_per_core=3, cores=one_core)
             yield f"{engine} quarter-core {scenario}", work
     for machine, hogs in MACHINES.items():  # the polling engines cannot see such short threads
         yield f"perf {machine} churn", partial(churn, ms, "--sampler", "perf", hogs_per_core=hogs)
@@ -73,12 +74,15 @@ def main():
         os.environ["HOME"] = scratch
         for title, work in rows(round(arguments.seconds * 1000)):
             if set(arguments.words) <= set(title.split()):
+                quiet.require()
                 checks, stackless = work()
+                if truth.missed(checks):
+                    quiet.require()  # other work may have begun meanwhile
                 checked += checks
                 notes = [f"{name} {ms:,.0f}" for name, ms in stackless.items() if ms >= 10]
                 print(f"{title:28}", "; ".join(map(str, [*checks, *notes])), flush=True)
     held = sum(check.holds for check in checked)
-    print(f"{held} of {len(checked)} checks hold, as {'root' if not os.geteuid() else 'a user'}")
+    print(f"{held} of {len(checked)} checks hold, as {'root' if IS_ROOT else 'a user'}")
     sys.exit(held < len(checked) or not checked)
 
 

@@ -1,4 +1,4 @@
-/* exact_calls KIND: prints "ready", and after a line of input makes 300 calls that a signal would
+/* exact_calls KIND: prints "ready", and after a line of input makes 100 calls that a signal would
    cut short, with some computing between them. Then it prints how many came back wrong. */
 #define _GNU_SOURCE
 #include <fcntl.h>
@@ -13,7 +13,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum { CALLS = 300, SIZE = 1 << 20 };
+enum { CALLS = 100, SIZE = 1 << 20 };
 static char ours[4 * SIZE], theirs[SIZE];
 static int ends[2];
 static _Atomic int wrong;

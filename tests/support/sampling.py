@@ -17,14 +17,12 @@ from profctl.formats.gecko.reader import to_profile
 from profctl.profile.stacks import STACKLESS
 from profctl.remarks import Remarks
 from profctl.sampler import control
-from profctl.settings.settings import Settings
 from profctl.symbols.resolver import Resolver
 from profctl.system import procfs
-from profctl.system.worker import crash_line
 from profctl.transform.merge import merge
 from profctl.transform.naming import name_frames
 from support import check
-from support.processes import PROGRAMS, page_process, running, until
+from support.processes import PROGRAMS, page_process, profctl, profctl_json, running, until
 from support.profiles import as_document
 from support.tools import require
 
@@ -79,18 +77,48 @@ def let_run(pid, milliseconds, name=None):
     until(lambda: all(map(float.__ge__, used(), goals)), "the target to run")
 
 
-class Sampler:
-    def __init__(self, folder):
-        self.folder = folder
-        self.process = psutil.Process(control.worker(folder).process().pid)
+class Saved(NamedTuple):
+    """What `capture` or `stop` wrote, and what it said."""
 
-    def finish(self):
-        control.stop(self.folder, 30)
-        assert crash_line(self.folder) == ""
-        return self.read()
+    path: str
+    profile: GeckoProcess
+    complete: bool
+    warnings: list
 
-    def read(self):
-        return merged(self.folder, named=True)
+    @property
+    def notes(self):
+        return self.profile.meta["profctl"]
+
+
+class Recording:
+    """One that `profctl start` began. Each method runs the command that a user would."""
+
+    def __init__(self, pid):
+        self.pid = pid
+        self.process = sampler_of(pid)
+        self.folder = Path(self.process.cmdline()[-1])  # the spool's
+        self.is_saved = False
+
+    def pause(self):
+        profctl("pause", self.pid)
+
+    def resume(self):
+        profctl("resume", self.pid)
+
+    def capture(self, *flags):
+        return self._save("capture", *flags)
+
+    def finish(self, *flags):
+        self.is_saved = True
+        return self._save("stop", *flags)
+
+    def _save(self, command, *flags):
+        path = f"{command}.json"
+        said = profctl_json(command, self.pid, "-o", path, "--force", *flags)
+        document = as_document(path)
+        assert check.problems(document) == []
+        assert "crashed:" not in " ".join(said["warnings"])
+        return Saved(path, document, said["complete"], said["warnings"])
 
 
 class Merged(NamedTuple):
@@ -115,18 +143,16 @@ def merged(folder, firefox=None, named=False):
 
 
 @contextlib.contextmanager
-def sampling(pid, *threads, engine="perf", features=("stackwalk",), folder=None, **options):
-    """The sampler without the commands around it. `options` are settings, or how to start."""
-    how = {"gecko": False, "beside_firefox": False, "launching": False}
-    how |= {key: options.pop(key) for key in how if key in options}
-    settings = Settings(features=frozenset(features), threads=threads, **options)
-    with tempfile.TemporaryDirectory(prefix="spool-") as own_folder:
-        folder = folder or Path(own_folder)
-        control.start(folder, pid, settings, engine=engine, timeout=60, **how)
-        try:
-            yield Sampler(folder)
-        finally:
-            control.stop(folder, 30)
+def sampling(pid, *threads, engine="perf", flags=()):
+    """Records those threads with the sampler alone. With `perf`, it skips where there is none."""
+    chosen = ("--backend", "sampler", "--sampler", engine, "--threads", ",".join(threads))
+    profctl("start", pid, *chosen, *flags)
+    recording = Recording(pid)
+    try:
+        yield recording
+    finally:
+        if not recording.is_saved:
+            profctl("stop", pid, "-o", "unwanted.json", "--force", "--no-symbols", expect=None)
 
 
 class Sample(NamedTuple):
@@ -187,7 +213,7 @@ class Track:
 
 
 def tracks(profile, name=None):
-    """The sampler's threads in a profile, a merge's result or a file."""
+    """The sampler's threads in a profile, in what was saved or merged, or in a file."""
     if isinstance(profile, str | Path):
         profile = as_document(profile)
     profile = getattr(profile, "profile", profile)

@@ -1,4 +1,8 @@
-"""Holds what `report` says against a target's own clocks."""
+"""Holds what `report` says against a target's own clocks.
+
+Every check has a lower and an upper bound. A function's bounds depend on how much of its time the
+engine, with the rights that it has, must find a stack for: `WITH_A_STACK` says how much.
+"""
 
 import contextlib
 import json
@@ -19,19 +23,58 @@ TOTAL_TOLERANCE, SHARE_TOLERANCE = 0.05, 0.03
 HOG = [sys.executable, "-c", "print('ready', flush=True)\nwhile True: pass"]
 
 
+# What each of timed_target's steps spends its time on.
+STEPS = {
+    "user code": ("larger_part", "smaller_part", "short_burst", "tiny_burst", "copy_memory"),
+    "kernel code": ("read_zeros",),
+    "quick calls": ("many_calls", "quick_call"),
+    "long waits": ("await_work", "sleep_15_ms", "take_lock", "await_event"),
+    "short waits": ("sleep_1_ms",),
+    "disk writes": ("write_and_sync", "rewrite_file"),
+}
+ALL, NONE = (1, 1), (0, 0)
+# The least and the most of that time, in the order of STEPS. Quick calls and disk writes are partly
+# user code or waits, and partly kernel code. Polling misses waits that end between two polls.
+WITH_A_STACK = {
+    "perf with privilege": (ALL, ALL, ALL, ALL, ALL, ALL),
+    "perf": (ALL, NONE, (0.1, 0.9), (0.95, 1), (0.9, 1), (0.1, 0.95)),
+    "ptrace": (NONE, NONE, NONE, (0.9, 1), (0.3, 1), (0.1, 0.95)),
+    "procfs": (NONE, NONE, NONE, NONE, NONE, NONE),
+}
+
+
+def share_with_a_stack(step, engine, privileged):
+    row = "perf with privilege" if engine == "perf" and privileged else engine
+    (column,) = (index for index, steps in enumerate(STEPS.values()) if step in steps)
+    return WITH_A_STACK[row][column]
+
+
 class Check(NamedTuple):
+    """All in milliseconds."""
+
     what: str
-    truth: float  # milliseconds
+    truth: float
     reported: float
-    allowed: float  # either way
-    stackless: float = 0  # so much more may be missing, as it has no stack or no record
+    least: float
+    most: float
+
+    @classmethod
+    def near(cls, what, truth, reported, allowed):
+        return cls(what, truth, reported, truth - allowed, truth + allowed)
 
     @property
     def holds(self):
-        return -self.allowed - self.stackless <= self.reported - self.truth <= self.allowed
+        return self.least <= self.reported <= self.most
 
     def __str__(self):
-        return f"{self.what} {self.reported:,.0f}/{self.truth:,.0f}" + " MISSED" * (not self.holds)
+        figures = f"{self.what} {self.reported:,.0f}/{self.truth:,.0f}"
+        if self.holds:
+            return figures
+        return f"{figures} MISSED {self.least:,.0f} to {self.most:,.0f}"
+
+
+def missed(checks):
+    return [str(check) for check in checks if not check.holds]
 
 
 @contextlib.contextmanager
@@ -59,22 +102,33 @@ def record(scenario, milliseconds, *flags, hogs_per_core=0, cores=None):
     return clocks, report_on_everything()
 
 
-def of_thread(clocks, report):
+def timed_thread(scenario, milliseconds, *flags):
+    """The target's own clocks, and its thread in the report on a recording by perf."""
+    clocks, report = record(scenario, milliseconds, "--sampler", "perf", *flags)
+    return clocks, next(each for each in report["threads"] if each["name"] == "timed")
+
+
+def waited(thread, **fields):
+    """The milliseconds in those of a thread's waits that have these fields."""
+    return sum(wait["ms"] for wait in thread["waits"] if fields.items() <= wait.items())
+
+
+def of_thread(clocks, report, engine, privileged):
     (thread,) = [each for each in report["threads"] if each["name"] == "timed"]
     states, span = thread["states_ms"], clocks["span"]
     assert abs(sum(states.values()) - thread["span_ms"]) < 0.01
     points, asleep = SHARE_TOLERANCE * span, clocks["asleep"]
     checks = [
-        Check("span", span, thread["span_ms"], TOTAL_TOLERANCE * span),
+        Check.near("span", span, thread["span_ms"], TOTAL_TOLERANCE * span),
         # One millisecond, for the end of a thread that hardly runs, which its clock cannot see.
-        Check("CPU", clocks["cpu"], thread["cpu_ms"], TOTAL_TOLERANCE * clocks["cpu"] + 1),
-        Check("runnable", span - clocks["cpu"] - asleep, states["runnable"], points),
-        Check("asleep", asleep, states["blocked"] + states["idle"], points),
+        Check.near("CPU", clocks["cpu"], thread["cpu_ms"], TOTAL_TOLERANCE * clocks["cpu"] + 1),
+        Check.near("runnable", span - clocks["cpu"] - asleep, states["runnable"], points),
+        Check.near("asleep", asleep, thread["waiting_ms"], points),
     ]
-    stackless = sum(thread["stackless_ms"].values())
     for name, wall in clocks["steps"].items():
         total = sum(node["total_ms"] for node in thread["tree"] if node["name"] == name)
-        checks.append(Check(name, wall, total, points, stackless))
+        least, most = share_with_a_stack(name, engine, privileged)
+        checks.append(Check(name, wall, total, least * wall - points, most * wall + points))
     return checks
 
 
@@ -86,10 +140,11 @@ def of_brief_threads(clocks, report):
     around = cpu - own + clocks["brief_starts"]
     in_rows = sum(each["self_cpu_ms"] for thread in threads for each in thread["functions"])
     # What the kernel charges before the first record is not dropped: it is runnable.
+    # A thread may still be exiting as the next one starts, so at most two are active at a time.
     active = sum(thread["running_ms"] for thread in threads)
     return [
-        Check(f"CPU of {len(threads):,} threads", cpu, in_rows, 0, around),
-        Check("their own clocks, in running or runnable", own, min(own, active), 0),
+        Check(f"CPU of {len(threads):,} threads", cpu, in_rows, cpu - around, cpu),
+        Check("their own clocks, in running or runnable", own, active, own, clocks["span"] * 2),
     ]
 
 
@@ -142,8 +197,7 @@ def js_loop(version, hogs_per_core=0, frozen_for=0):
     report = profctl_json("report", "truth.json", "--threads", f"pid:{tab.pid}", "--limit", 0)
     (loop,) = [each for each in report["functions_by_total"] if each["name"] == "timedLoop"]
     truth, unknown = float(took[1]) - frozen, report["threads"][0]["states_ms"]["unknown"]
-    # On a loaded machine Firefox's own sampler may fall silent for a while.
-    checks = [
-        Check("timedLoop", truth, loop["total_ms"], TOTAL_TOLERANCE * truth, unknown * (not frozen))
-    ]
-    return checks + [Check("unknown", frozen, unknown, TOTAL_TOLERANCE * frozen)] * bool(frozen)
+    checks = [Check.near("timedLoop", truth, loop["total_ms"], TOTAL_TOLERANCE * truth)]
+    if frozen:
+        checks.append(Check.near("unknown", frozen, unknown, TOTAL_TOLERANCE * frozen))
+    return checks

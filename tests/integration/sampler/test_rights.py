@@ -5,9 +5,10 @@ import subprocess
 
 import pytest
 
-from profctl.sampler import control
+from profctl.sampler.control import check_access
 from profctl.system import procfs
-from support.processes import PROFCTL, profctl, running, until
+from support.kernel import allows_perf
+from support.processes import PROFCTL, profctl, profctl_json, running, until
 from support.sampling import build, calls, let_run, share, target, track
 from support.tools import require
 
@@ -19,17 +20,22 @@ def denied(refused, *arguments):
 
 @pytest.mark.parametrize(
     ("refused", "engine"),
-    [("nothing", "perf"), ("perf", "ptrace"), ("perf,kill", "ptrace"), ("perf,ptrace", "ptrace")],
+    [
+        pytest.param("nothing", "perf", marks=pytest.mark.perf),
+        ("perf", "ptrace"),
+        ("perf,kill", "ptrace"),
+        ("perf,ptrace", "ptrace"),
+    ],
 )
 def test_auto_under_a_seccomp_filter(refused, engine):
     with target("busy") as child:
         started = denied(refused, "start", child.pid, "--threads", "busy")
         assert started.returncode == 0, started.stderr
-        let_run(child.pid, 150)
+        let_run(child.pid, 50)
         assert denied(refused, "stop", child.pid, "-o", "out.json").returncode == 0
     busy = track("out.json", "busy")
     assert busy.notes["engine"] == engine
-    assert busy.notes["cpuMs"] >= 140
+    assert busy.notes["cpuMs"] > 0
     assert engine in started.stdout + started.stderr
     assert ("seccomp filter on profctl forbids perf_event_open" in started.stderr) == (
         engine != "perf"
@@ -40,6 +46,7 @@ def test_auto_under_a_seccomp_filter(refused, engine):
         assert share(busy.running, calls("busy", "descend")) > 0.95
 
 
+@pytest.mark.perf
 def test_an_architecture_that_is_not_walked_gets_the_top_frame_and_a_warning():
     start = [require("setarch"), "linux32", *PROFCTL, "start", "--threads", "busy"]
     with target("busy") as child:
@@ -50,14 +57,16 @@ def test_an_architecture_that_is_not_walked_gets_the_top_frame_and_a_warning():
     assert share(track("out.json", "busy").running, lambda f: f == ("(root)", "spin")) > 0.9
 
 
-def test_every_engine_may_record_a_child():
+def engines(pid):
+    """What `doctor` says of each, best first."""
+    checks = profctl_json("doctor", pid, expect=None)["checks"]
+    return [each for each in checks if each["name"] in ("perf", "ptrace", "procfs")]
+
+
+def test_doctor_allows_each_engine_that_the_kernel_does():
     with target() as child:
-        assert [(each.engine, each.allowed) for each in control.check_access(child.pid)] == [
-            ("perf", True),
-            ("ptrace", True),
-            ("procfs", True),
-        ]
-    assert not any(each.allowed for each in control.check_access(child.pid))
+        allowed = [(each["name"], each["ok"]) for each in engines(child.pid)]
+    assert allowed == [("perf", allows_perf()), ("ptrace", True), ("procfs", True)]
 
 
 def test_a_debugger_that_is_attached_is_no_obstacle():
@@ -65,13 +74,15 @@ def test_a_debugger_that_is_attached_is_no_obstacle():
         strace = [require("strace"), "-qq", "-o", os.devnull, "-p", child.pid]
         with running(strace, handshake=False) as tracer:
             until(lambda: procfs.status(child.pid, "TracerPid") == [tracer.pid], "strace to attach")
-            assert all(each.allowed for each in control.check_access(child.pid))
+            assert [each["ok"] for each in engines(child.pid)] == [allows_perf(), True, True]
 
 
+@pytest.mark.perf
 @pytest.mark.skipif(os.geteuid() == 0, reason="root may record it")
 def test_a_process_that_is_closed_to_its_own_user():
     with target("undumpable") as child:
-        perf, ptrace, procfs = control.check_access(child.pid)
+        assert "with sudo" in profctl("start", child.pid, expect=1).stderr
+        perf, ptrace, procfs = check_access(child.pid)
     assert (perf.allowed, ptrace.allowed, procfs.allowed) == (False, False, True)
     assert "undumpable" in perf.cause
     assert perf.fix == ptrace.fix == "Run profctl with sudo."

@@ -81,6 +81,14 @@ def test_a_later_owner_of_its_pid_is_not_signalled(worker):
         assert other.poll() is None
 
 
+def test_a_link_in_place_of_its_log_is_not_followed(worker):
+    (worker.folder / "precious").write_text("kept")
+    (worker.folder / "log").symlink_to("precious")
+    with pytest.raises(OSError):
+        start(worker, "work")
+    assert (worker.folder / "precious").read_text() == "kept"
+
+
 def test_looking_at_a_lock_changes_nothing(tmp_path):
     assert not is_locked(tmp_path / "a.lock")
     with locked(tmp_path / "a.lock", 0):
