@@ -19,7 +19,7 @@ from profctl.text import plural
 
 if TYPE_CHECKING:
     from profctl.profile.stacks import Function
-    from profctl.recording.glimpse import Place
+    from profctl.recording.current_stacks import Place
     from profctl.sampler.threads import OsThread
 
 _FIRST_LOOK, _LATER_LOOKS = 0.25, 1.0  # seconds
@@ -71,7 +71,7 @@ def command(
     elif (rows := next(looks, None)) is None:
         raise ProfctlError(f"Process {pid} has ended.", "`profctl ps` lists what runs.")
     elif stacks:
-        from profctl.recording.glimpse import glimpse
+        from profctl.recording.current_stacks import glimpse
 
         places = glimpse(target, patterns, sudo, remarks, DEFAULT_TIMEOUT)
         _print_stacks(_result(pid, rows, remarks), places, as_json)

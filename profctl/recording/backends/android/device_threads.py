@@ -9,7 +9,7 @@ from profctl.formats.damage import DamagedProfile
 from profctl.formats.spool import records
 from profctl.profile.model import Profile
 from profctl.recording.backends.android import device_watcher
-from profctl.recording.backends.android.pieces import Pieces
+from profctl.recording.backends.android.simpleperf_sessions import Pieces
 from profctl.recording.backends.base import Parts
 from profctl.recording.backends.sampler import SamplerBackend
 from profctl.settings.settings import Settings
