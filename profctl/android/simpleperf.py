@@ -17,7 +17,7 @@ _WAITING = "Waiting for process"
 _PROFILEABLE = "Use a profileable or debuggable build, such as Firefox Release or Nightly."
 
 
-class Failed(ProfctlError):
+class SimpleperfFailed(ProfctlError):
     """simpleperf's own failure, as opposed to adb's."""
 
 
@@ -36,7 +36,7 @@ def options(package: str, interval_ms: float, walks_stacks: bool, most_bytes: in
 
 
 @dataclass(frozen=True)
-class Run:
+class Session:
     device: Device
     package: str
     name: str  # safe in a shell
@@ -65,11 +65,13 @@ class Run:
 
         def has_begun() -> bool:
             if not self.device.script(lives):
-                raise Failed(f"simpleperf cannot record the app: {self.complaint()}", _PROFILEABLE)
+                raise SimpleperfFailed(
+                    f"simpleperf cannot record the app: {self.complaint()}", _PROFILEABLE
+                )
             return bool(re.search(signs, self._said()))
 
         if not wait_for(has_begun, self.device.timeout):
-            raise Failed(f"simpleperf has not begun after {self.device.timeout:g} s.", "")
+            raise SimpleperfFailed(f"simpleperf has not begun after {self.device.timeout:g} s.", "")
 
     def is_running(self) -> bool:
         return bool(self.device.script(f"{self._is_ours} && echo yes; true"))
@@ -114,7 +116,7 @@ class Run:
                 raise ProfctlError(
                     "The device is too full for simpleperf.", "Free some space there."
                 )
-            raise Failed(f"simpleperf left no readable recording: {self.complaint()}", "")
+            raise SimpleperfFailed(f"simpleperf left no readable recording: {self.complaint()}", "")
         patient.download(f"{folder}/trace", destination)
 
     def remove(self) -> None:

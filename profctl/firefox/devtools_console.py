@@ -11,7 +11,7 @@ from typing import Any
 from profctl.errors import ProfctlError, TimedOut
 
 _LARGEST_PACKET = 64 << 20
-_PIECE = 4 << 20  # characters of a long result in each request
+_CHUNK = 4 << 20  # characters of a long result in each request
 _MOST_TIMEOUTS = 20
 _WRAPPER = """(async () => {
   try { return "=" + await (%s)(...JSON.parse(%s)); } catch (error) { return "!" + error; }
@@ -63,7 +63,7 @@ class Console(AbstractContextManager["Console"]):
             raise ConsoleError("gave a result that is not JSON") from None
 
     def stream(self, function: str, *arguments: object) -> Iterator[str]:
-        """The string that a JavaScript function returns, in pieces."""
+        """The string that a JavaScript function returns, in chunks."""
         text = _WRAPPER % (function, json.dumps(json.dumps(arguments)))
         self._request(self._actor, "evaluateJSAsync", "resultID", text=text, mapped={"await": True})
         packet = self._await(self._actor, "resultID", event="evaluationResult")
@@ -72,8 +72,8 @@ class Console(AbstractContextManager["Console"]):
             case str() if result.startswith("="):
                 yield result[1:]
             case {"initial": str(head), "length": int(length), "actor": actor} if head[:1] == "=":
-                for start in range(1, length, _PIECE):
-                    end = min(start + _PIECE, length)
+                for start in range(1, length, _CHUNK):
+                    end = min(start + _CHUNK, length)
                     yield str(self._request(actor, "substring", "substring", start=start, end=end))
             case _:
                 reason = str(packet.get("exceptionMessage") or result).lstrip("!")[:300]

@@ -103,7 +103,7 @@ def obstacle(gecko: Gecko, forced: bool = False) -> ProfctlError | None:
         return None
     if unset is None or (unset and not (forced and unset == [PROMPT_PREF])):
         return ProfctlError("Firefox's prefs do not allow a DevTools server.", setup)
-    if reason := _why_deaf(gecko):
+    if reason := _why_no_remoting(gecko):
         return ProfctlError(
             f"Firefox cannot be asked to open a DevTools server, since {reason}.",
             "Launch it with `profctl run`, or with --start-debugger-server /PRIVATE/FOLDER/socket.",
@@ -111,7 +111,7 @@ def obstacle(gecko: Gecko, forced: bool = False) -> ProfctlError | None:
     return None
 
 
-def _why_deaf(gecko: Gecko) -> str | None:
+def _why_no_remoting(gecko: Gecko) -> str | None:
     """A second launch hands its arguments over through the desktop's remoting."""
     arguments, environment = gecko.process.arguments(), gecko.process.environment()
     if option_value(arguments, "headless") is not None or environment.get("MOZ_HEADLESS"):

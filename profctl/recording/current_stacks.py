@@ -21,14 +21,14 @@ from profctl.transform.naming import name_frames
 _SECONDS = 0.2
 
 
-class Place(NamedTuple):
+class CurrentStack(NamedTuple):
     stack: list[Function]  # from the top down; empty if none was seen
     waits_for: str
 
 
-def glimpse(
+def current_stacks(
     target: OsProcess, threads: tuple[str, ...], sudo: bool, remarks: Remarks, timeout: float
-) -> dict[int, Place]:
+) -> dict[int, CurrentStack]:
     """By thread id. It needs nothing of the target, and leaves any recording of it alone."""
     values = {"backend": "sampler", "threads": threads or "*", "interval": "10ms", "sudo": sudo}
     plan = prepare(target, flag_layer(values), Remarks(), timeout)
@@ -58,14 +58,14 @@ def glimpse(
         profile = load(folder, remarks, "spool")
     roots = [root for root in [target.reach("/")] if root != Path("/")]
     name_frames(profile, Resolver(remarks, (), roots))
-    return {thread.os_ids[0]: _last_place(thread) for thread in profile.threads}
+    return {thread.os_ids[0]: _last_stack(thread) for thread in profile.threads}
 
 
-def _last_place(thread: Thread) -> Place:
+def _last_stack(thread: Thread) -> CurrentStack:
     stacks = thread.stacks
     for *_, state, stack, _ in reversed(list(thread.samples(ALL_TIME))):
         if stacks.top(stack).function not in (ROOT, *STACKLESS):
             cause = stacks.causes.get(stack) if state in ASLEEP else None
             functions = [each for each in stacks.upward(stack) if each != ROOT]
-            return Place(functions, cause.object if cause else "")
-    return Place([], "")
+            return CurrentStack(functions, cause.object if cause else "")
+    return CurrentStack([], "")

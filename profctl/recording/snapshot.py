@@ -10,7 +10,7 @@ from profctl.recording.targets import require_running
 from profctl.remarks import Remarks
 from profctl.sampler import control
 
-_LOOK = 0.5  # seconds of stacks, to show where Firefox hangs
+_HANG_SAMPLING_SECONDS = 0.5  # seconds of stacks, to show where Firefox hangs
 
 
 class Snapshot:
@@ -34,7 +34,7 @@ class Snapshot:
                     raise
                 self._leave_out_firefox(error.cause)
                 if others[0].name == SamplerBackend.name:  # and not a device's
-                    control.sample_main_threads(others[0].spool, _LOOK, timeout)
+                    control.sample_main_threads(others[0].spool, _HANG_SAMPLING_SECONDS, timeout)
         for backend in others:
             try:
                 backend.snapshot()

@@ -41,7 +41,7 @@ class Series:
 
 
 @dataclass
-class Recorder:
+class SeriesRecorder:
     flags: Layer
     options: LaunchOptions
     saving: Saving

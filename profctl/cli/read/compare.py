@@ -31,7 +31,7 @@ _SHELL_SYNTAX = re.compile(r"^\s*\w+=|[;|<>`]|&&|\s&|\$[\w({]")
 
 
 @dataclass
-class _SettingFlags(LaunchFlags):
+class _RecordingFlags(LaunchFlags):
     threads: Annotated[
         list[str] | None,
         typer.Option("--record-threads", metavar="LIST", help="What --threads is to `run`."),
@@ -93,7 +93,7 @@ def command(
     symbol_dirs: options.SymbolDirs = None,
     no_symbols: options.NoSymbols = False,
     launch: _RunFlags,
-    settings: _SettingFlags,
+    settings: _RecordingFlags,
     as_json: options.Json = False,
 ) -> None:
     """Tell whether a change made things slower, and where.
@@ -137,7 +137,7 @@ def command(
         _record((before, after), paths, launch, settings, saving, stdout_is_taken, remarks)
         where_saved = f"The runs are saved. {_command_for(paths)} compares them again."
         remarks.note(where_saved)
-    elif launch != _RunFlags() or settings != _SettingFlags():
+    elif launch != _RunFlags() or settings != _RecordingFlags():
         raise BadInput(
             "-o, --duration and the other options for recording need --runs.",
             "Add --runs N to launch two commands. --markdown and --html write the result.",
@@ -185,13 +185,13 @@ def _record(
     commands: tuple[str, str],
     folders: tuple[Path, Path],
     launch: _RunFlags,
-    settings: _SettingFlags,
+    settings: _RecordingFlags,
     saving: "Saving",
     stdout_is_taken: bool,
     remarks: Remarks,
 ) -> None:
     from profctl.recording.launch_plan import LaunchOptions
-    from profctl.workflows.series import Recorder, Series
+    from profctl.workflows.series import Series, SeriesRecorder
 
     how = LaunchOptions(
         launch.duration,
@@ -199,7 +199,7 @@ def _record(
         prefs=run.parse_prefs(launch.prefs),
         stdout_is_taken=stdout_is_taken,
     )
-    recorder = Recorder(settings.layer(), how, saving, remarks, launch.timeout)
+    recorder = SeriesRecorder(settings.layer(), how, saving, remarks, launch.timeout)
     old, new = Series(_words(commands[0]), folders[0]), Series(_words(commands[1]), folders[1])
     was_interrupted = series.record(recorder, [old, new], launch.runs or 1, launch.append)
     if was_interrupted:

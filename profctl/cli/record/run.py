@@ -38,7 +38,7 @@ FreshProfile = Annotated[
 
 
 @dataclass
-class _SaveFlags(SaveFlags):
+class _RunOutputFlags(SaveFlags):
     """-o stays text until it is known whether it names a file."""
 
     output: Annotated[
@@ -70,7 +70,7 @@ def command(
     firefox: WrappedFirefox = None,
     shared_dir: SharedDir = None,
     settings: LaunchFlags,
-    where: _SaveFlags,
+    where: _RunOutputFlags,
     itt: options.Itt = False,
     dry_run: options.DryRun = False,
     strict: options.Strict = False,
@@ -141,9 +141,9 @@ def command(
         )
         return
     if runs:
-        from profctl.workflows.series import Recorder, Series
+        from profctl.workflows.series import Series, SeriesRecorder
 
-        recorder = Recorder(settings.layer(), how, saving, remarks, timeout, strict)
+        recorder = SeriesRecorder(settings.layer(), how, saving, remarks, timeout, strict)
         made = Series(program or [], series.folder(named, "runs"))
         was_interrupted = series.record(recorder, [made], runs, append)
         series.show(made, remarks, as_json)

@@ -11,7 +11,7 @@ from profctl.errors import BadInput, ProfctlError
 from profctl.text import plural
 
 if TYPE_CHECKING:
-    from profctl.workflows.series import Recorder, Series
+    from profctl.workflows.series import Series, SeriesRecorder
 
 
 def folder(text: str | None, prefix: str) -> Path:
@@ -22,7 +22,7 @@ def folder(text: str | None, prefix: str) -> Path:
     return Path(text)
 
 
-def record(recorder: "Recorder", each: Sequence["Series"], runs: int, append: bool) -> bool:
+def record(recorder: "SeriesRecorder", each: Sequence["Series"], runs: int, append: bool) -> bool:
     """Returns whether Ctrl-C ended it."""
     from profctl.recording.symbolication import symbolicate
 

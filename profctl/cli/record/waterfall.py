@@ -12,7 +12,7 @@ from profctl.text import plural
 if TYPE_CHECKING:
     from profctl.workflows.startup.baseline import ProbeChange
     from profctl.workflows.startup.io_log import IoLog, Totals
-    from profctl.workflows.startup.result import Result
+    from profctl.workflows.startup.result import StartupResult
 
 Limit = Annotated[
     int,
@@ -22,7 +22,7 @@ _TOTALS = ("Reads", "Read", "Writes", "Written", "Syncs", "ms")
 
 
 def show(
-    result: "Result", limit: int, remarks: output.ShownRemarks, as_json: bool, **more: Any
+    result: "StartupResult", limit: int, remarks: output.ShownRemarks, as_json: bool, **more: Any
 ) -> None:
     """The long log comes first, so that the summaries are what stays on the screen."""
     import msgspec
@@ -44,7 +44,7 @@ def _ms(time: float | None) -> str:
     return "missing" if time is None else f"{time:,.1f}"
 
 
-def _print_waterfall(result: "Result") -> None:
+def _print_waterfall(result: "StartupResult") -> None:
     several = result.runs > 1
     runs = f": the cold run, then the median of {result.runs - 1}" if several else ""
     output.print_line(f"{result.subject}, in ms since its start{runs}")

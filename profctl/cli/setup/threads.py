@@ -19,7 +19,7 @@ from profctl.text import plural
 
 if TYPE_CHECKING:
     from profctl.profile.stacks import Function
-    from profctl.recording.current_stacks import Place
+    from profctl.recording.current_stacks import CurrentStack
     from profctl.sampler.threads import OsThread
 
 _FIRST_LOOK, _LATER_LOOKS = 0.25, 1.0  # seconds
@@ -71,9 +71,9 @@ def command(
     elif (rows := next(looks, None)) is None:
         raise ProfctlError(f"Process {pid} has ended.", "`profctl ps` lists what runs.")
     elif stacks:
-        from profctl.recording.current_stacks import glimpse
+        from profctl.recording.current_stacks import current_stacks
 
-        places = glimpse(target, patterns, sudo, remarks, DEFAULT_TIMEOUT)
+        places = current_stacks(target, patterns, sudo, remarks, DEFAULT_TIMEOUT)
         _print_stacks(_result(pid, rows, remarks), places, as_json)
     elif as_json:
         output.print_json(_result(pid, rows, remarks))
@@ -140,7 +140,7 @@ def _result(pid: int, rows: list[_Row], remarks: output.ShownRemarks) -> dict[st
     return {"pid": pid, "threads": threads, **remarks.as_json()}
 
 
-def _print_stacks(result: dict[str, Any], places: "dict[int, Place]", as_json: bool) -> None:
+def _print_stacks(result: dict[str, Any], places: "dict[int, CurrentStack]", as_json: bool) -> None:
     """In text, threads that are at the same place share one stack."""
     alike: dict[tuple[str, ...], list[str]] = {}
     for thread in result["threads"]:

@@ -91,7 +91,7 @@ class Xperf:
         return [*_STOPS.values(), merge, dump]
 
     def start(self, mask: int, interrupted: Callable[[], bool]) -> None:
-        with self._turn():
+        with self._exclusive():
             if self._folder.exists():
                 raise ProfctlError(
                     "A trace that profctl began is running, or is not saved yet.",
@@ -100,11 +100,11 @@ class Xperf:
             self._folder.mkdir()
             try:
                 for session, arguments in self.start_commands(mask).items():
-                    self._flag(session).touch()
+                    self._running_file(session).touch()
                     try:
                         self._run(arguments)
                     except XperfFailed:  # it did not begin, and may be another tool's
-                        self._flag(session).unlink()
+                        self._running_file(session).unlink()
                         raise
                 if interrupted():
                     raise ProfctlError("Interrupted.", "The trace was ended again.")
@@ -118,7 +118,7 @@ class Xperf:
 
     def stop(self, trace: Path, force: bool) -> None:
         """The sessions end first, whatever is wrong afterwards."""
-        with self._turn():
+        with self._exclusive():
             if not self._folder.exists():
                 raise ProfctlError(
                     "profctl has no trace running.", "`profctl etw start` begins one."
@@ -156,25 +156,25 @@ class Xperf:
         """Tries each, even if one fails or is interrupted."""
         failures: list[BaseException] = []
         for session, arguments in _STOPS.items():
-            if self._flag(session).exists():
+            if self._running_file(session).exists():
                 try:
                     self._run(arguments)
                 except (ProfctlError, KeyboardInterrupt) as error:
                     if getattr(error, "code", None) != _NOT_RUNNING:
                         failures.append(error)
                         continue
-                self._flag(session).unlink()
+                self._running_file(session).unlink()
         if failures:
             raise failures[0]
 
     def _part(self, session: str) -> Path:
         return self._folder / f"{session}.etl"
 
-    def _flag(self, session: str) -> Path:
+    def _running_file(self, session: str) -> Path:
         return self._folder / f"{session}.running"
 
     @contextmanager
-    def _turn(self) -> Iterator[None]:
+    def _exclusive(self) -> Iterator[None]:
         if not self._found:
             if self._named:
                 raise BadInput(f"--xperf: '{self._named}' was not found.", "Give its full path.")

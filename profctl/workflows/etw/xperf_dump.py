@@ -26,7 +26,7 @@ _END_OF_FILE = 0xC0000011
 _LOST = re.compile(r"(?:Events|Buffers) lost: *[1-9]\d*", re.IGNORECASE)
 
 
-class _Survey:
+class _ProcessTable:
     """Every process, and the probes that each fired."""
 
     def __init__(self, dump: XperfDump, probes: Sequence[Probe]) -> None:
@@ -81,20 +81,20 @@ def read_dump(
 ) -> LaunchTimeline:
     dump = XperfDump(path)
     remarks.progress("Reading the dump")
-    survey = _Survey(dump, probes)
-    pid = _choose(survey, pid, path, remarks)
-    if pid not in survey.started:
+    table = _ProcessTable(dump, probes)
+    pid = _choose(table, pid, path, remarks)
+    if pid not in table.started:
         remarks.note("Firefox was running before the trace, so times count from the trace's start.")
-    zero = survey.started.get(pid, 0.0)
+    zero = table.started.get(pid, 0.0)
     own = {probe.name for probe in probes if probe.source != BUILT_IN}
     fired: dict[str, float] = {}
-    for child, times in survey.fired.items():
-        for name in own & times.keys() if pid in survey.ancestors(child) else ():
+    for child, times in table.fired.items():
+        for name in own & times.keys() if pid in table.ancestors(child) else ():
             fired[name] = min(times[name], fired.get(name, times[name]))
-    fired |= survey.fired.get(pid, {})
+    fired |= table.fired.get(pid, {})
     io = _file_io(dump, pid, zero) if with_io else []
     topics = (each for each in probes if each.topic and each.provider == TRACELOGGING)
-    if not survey.has_topics and (absent := [p.name for p in topics if p.name not in fired]):
+    if not table.has_topics and (absent := [p.name for p in topics if p.name not in fired]):
         remarks.note(
             f"{', '.join(absent)} can be seen only while Firefox's profiler is on, and with the "
             f"keyword Text. Before you launch it, run `{PROFILER_ON}`."
@@ -107,12 +107,12 @@ def read_dump(
     return LaunchTimeline(since_zero, zero, "xperf" if io else None, io)
 
 
-def _choose(survey: _Survey, pid: int | None, path: Path, remarks: Remarks) -> int:
-    named = [each for each, (name, _) in survey.processes.items() if name == "firefox.exe"]
-    found = survey.browsers() or [each for each in named if survey.processes[each][1] not in named]
+def _choose(table: _ProcessTable, pid: int | None, path: Path, remarks: Remarks) -> int:
+    named = [each for each, (name, _) in table.processes.items() if name == "firefox.exe"]
+    found = table.browsers() or [each for each in named if table.processes[each][1] not in named]
     listed = ", ".join(map(str, found))
     if pid is not None:
-        if pid in survey.processes or pid in survey.fired:
+        if pid in table.processes or pid in table.fired:
             return pid
         raise BadInput(
             f"--pid: {path} has no process {pid}.", f"Its Firefoxes: {listed or 'none'}."
@@ -122,7 +122,7 @@ def _choose(survey: _Survey, pid: int | None, path: Path, remarks: Remarks) -> i
             f"{path} has no probe and no firefox.exe.",
             "Launch Firefox between `profctl etw start` and `profctl etw stop`.",
         )
-    chosen = next((each for each in found if each in survey.started), found[0])
+    chosen = next((each for each in found if each in table.started), found[0])
     if len(found) > 1:
         remarks.note(f"The trace has several Firefoxes ({listed}). This is {chosen}; see --pid.")
     return chosen

@@ -15,7 +15,7 @@ from profctl.errors import BadInput
 from profctl.remarks import Remarks
 from profctl.settings.probes import END_OF_LAUNCH, QUIT
 from profctl.system.text_files import read_text
-from profctl.workflows.startup.result import FORMAT, FORMAT_VERSION, Result
+from profctl.workflows.startup.result import FORMAT, FORMAT_VERSION, StartupResult
 
 _SAVE_ONE = "Save one with `profctl startup --runs 5 --json -- firefox > FILE`."
 _LARGEST_FILE = 256 << 20
@@ -24,7 +24,7 @@ _LEAST_THRESHOLD_MS = 5.0  # the first probes come within a few milliseconds
 Runs = Mapping[str, Sequence[float | None]]  # by probe
 
 
-class _Heading(msgspec.Struct):
+class _FormatHeader(msgspec.Struct):
     format: object = None
     version: object = None
 
@@ -63,12 +63,12 @@ def load_baseline(path: Path, traced: bool) -> Baseline:
     except BadInput as error:
         raise BadInput(error.cause, _SAVE_ONE) from None
     try:
-        heading = msgspec.json.decode(text, type=_Heading)
-        if heading.format != FORMAT:
+        header = msgspec.json.decode(text, type=_FormatHeader)
+        if header.format != FORMAT:
             raise BadInput(f"{path} is not a result of `profctl startup --json`.", _SAVE_ONE)
-        if heading.version not in (FORMAT_VERSION, str(FORMAT_VERSION)):
+        if header.version not in (FORMAT_VERSION, str(FORMAT_VERSION)):
             raise BadInput(
-                f"{path} has version {heading.version}; this profctl reads {FORMAT_VERSION}.",
+                f"{path} has version {header.version}; this profctl reads {FORMAT_VERSION}.",
                 "Upgrade profctl, or save the baseline again.",
             )
         baseline = msgspec.json.decode(text, type=Baseline, strict=False)
@@ -92,7 +92,7 @@ def load_baseline(path: Path, traced: bool) -> Baseline:
 
 
 def compare(
-    baseline: Baseline, result: Result, threshold: Threshold, remarks: Remarks
+    baseline: Baseline, result: StartupResult, threshold: Threshold, remarks: Remarks
 ) -> list[ProbeChange]:
     """Warm runs with warm ones; the cold ones only if one side has no other."""
     chosen = slice(1, None) if min(baseline.runs, result.runs) > 1 else slice(1)
@@ -128,7 +128,7 @@ def compare(
     ]
 
 
-def lost_probes(baseline: Baseline, result: Result) -> list[str]:
+def lost_probes(baseline: Baseline, result: StartupResult) -> list[str]:
     """Those that always fired in the baseline, and did not always now: they may be very late."""
     reliable = {probe.name.strip() for probe in baseline.probes if None not in probe.times_ms}
     return [each.name for each in result.probes if each.name in reliable and None in each.times_ms]

@@ -45,17 +45,17 @@ class Totals(msgspec.Struct):
             self.syncs += io.count
 
 
-class Group(msgspec.Struct, kw_only=True):
+class IoGroup(msgspec.Struct, kw_only=True):
     stage: str
     total: Totals = msgspec.field(default_factory=Totals)
     main_thread: Totals = msgspec.field(default_factory=Totals)
 
 
-class FileGroup(Group):
+class FileGroup(IoGroup):
     file: str
 
 
-class ThreadGroup(Group):
+class ThreadGroup(IoGroup):
     pid: int
     tid: int
     thread: str
@@ -65,7 +65,7 @@ class IoLog(msgspec.Struct):
     """Files and threads have a group for each stage, the longest first."""
 
     source: IoSource
-    stages: list[Group]
+    stages: list[IoGroup]
     files: list[FileGroup]
     threads: list[ThreadGroup]
     log: list[ProbeEntry | IoEntry]
@@ -76,7 +76,7 @@ def make_log(timeline: LaunchTimeline, probes: Sequence[Probe]) -> IoLog | None:
         return None
     order = [FIRST_STAGE, *(probe.begins for probe in probes if probe.begins)]
     log = _entries(timeline, probes, order)
-    stages = {stage: Group(stage=stage) for stage in order}
+    stages = {stage: IoGroup(stage=stage) for stage in order}
     files: dict[tuple[str, str], FileGroup] = {}
     threads: dict[tuple[str, int], ThreadGroup] = {}
     for io in log:
@@ -130,5 +130,5 @@ def _sum(first: int | None, second: int | None) -> int | None:
     return None if first is None or second is None else first + second
 
 
-def _longest_first(group: Group) -> float:
+def _longest_first(group: IoGroup) -> float:
     return -group.total.duration_ms

@@ -28,7 +28,7 @@ from profctl.system.waiting import DEFAULT_TIMEOUT, wait_for
 from profctl.text import did_you_mean
 from profctl.workflows.startup import strace
 from profctl.workflows.startup.end_of_launch import EndedEarly, await_end_of_launch, has_restored
-from profctl.workflows.startup.result import Result, summarise
+from profctl.workflows.startup.result import StartupResult, summarise
 from profctl.workflows.startup.timeline import (
     IoSource,
     LaunchTimeline,
@@ -91,7 +91,7 @@ def measure(
     probes: Sequence[Probe],
     remarks: Remarks,
     interrupted: Callable[[], bool],
-) -> tuple[Result, Profile]:
+) -> tuple[StartupResult, Profile]:
     """Also gives the last run's profile."""
 
     def check() -> None:
@@ -112,7 +112,7 @@ def measure(
         for number in range(1, experiment.runs + 1):
             check()
             remarks.announce(f"Launch {number} of {experiment.runs}")
-            run = _Run(experiment, source, Path(folder), remarks)
+            run = _TimedLaunch(experiment, source, Path(folder), remarks)
             profile = run.record(check)
             timelines.append(run.timeline(profile, probes, with_io=number == experiment.runs))
     result = summarise(str(program), timelines, probes)
@@ -134,7 +134,7 @@ def _io_source(experiment: Experiment, folder: Path, remarks: Remarks) -> IoSour
     return "strace"
 
 
-class _Run:
+class _TimedLaunch:
     def __init__(
         self, experiment: Experiment, source: IoSource | None, folder: Path, remarks: Remarks
     ) -> None:

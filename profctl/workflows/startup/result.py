@@ -27,7 +27,7 @@ class ProbeTimes(msgspec.Struct):
     stdev_ms: float | None
 
 
-class Result(msgspec.Struct, kw_only=True):
+class StartupResult(msgspec.Struct, kw_only=True):
     format: str = FORMAT
     version: int = FORMAT_VERSION
     subject: str
@@ -38,11 +38,13 @@ class Result(msgspec.Struct, kw_only=True):
     io: IoLog | None  # of the last run
 
 
-def summarise(subject: str, runs: Sequence[LaunchTimeline], probes: Sequence[Probe]) -> Result:
+def summarise(
+    subject: str, runs: Sequence[LaunchTimeline], probes: Sequence[Probe]
+) -> StartupResult:
     rows = [_times(probe, [run.probes.get(probe.name) for run in runs]) for probe in probes]
     rows.sort(key=lambda row: (row.missing, row.median_ms or row.cold_ms or 0.0))
     last = runs[-1]
-    return Result(
+    return StartupResult(
         subject=subject,
         runs=len(runs),
         traced=last.io_source is not None,

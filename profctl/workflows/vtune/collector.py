@@ -33,7 +33,7 @@ _OUTCOME, _CANCEL = "outcome.json", "cancel"
 _PROFILE = "gecko-profile.json.gz"
 
 
-class _Order(msgspec.Struct):
+class _StartJob(msgspec.Struct):
     pid: int | None
     flags: dict[str, Any]
     timeout: float
@@ -82,8 +82,8 @@ class Collection:
                 f"A collection for {self.data} has already begun.",
                 "Stop it first, or choose another result folder.",
             ) from None
-        order = _Order(pid, {**flags.values, "sudo": flags.sudo}, self._timeout)
-        self._worker.start(__name__, order, timeout=None, cwd=".")  # for the project's presets
+        job = _StartJob(pid, {**flags.values, "sudo": flags.sudo}, self._timeout)
+        self._worker.start(__name__, job, timeout=None, cwd=".")  # for the project's presets
 
     def set_paused(self, paused: bool) -> None:
         """A recording that cannot pause is no reason to fail VTune's collection."""
@@ -141,15 +141,15 @@ class Collection:
         return outcome
 
 
-def _firefox(order: _Order, folder: Path, remarks: Remarks) -> OsProcess:
+def _firefox(job: _StartJob, folder: Path, remarks: Remarks) -> OsProcess:
     """With a PID, only that process or one below it, since VTune may have launched a wrapper."""
     from profctl.recording.targets import find_target, gecko_parent
 
     def find() -> OsProcess | None:
-        if order.pid is None:
+        if job.pid is None:
             is_up = any(gecko.profile_folder() for gecko in running_geckos())
             return find_target(None, remarks) if is_up else None
-        root = OsProcess.find(order.pid)
+        root = OsProcess.find(job.pid)
         family = [gecko_parent(root) or root, *root.descendants()] if root else []
         ready = (each for each in family if (gecko := as_gecko(each)) and gecko.profile_folder())
         return next(ready, None)
@@ -157,23 +157,23 @@ def _firefox(order: _Order, folder: Path, remarks: Remarks) -> OsProcess:
     def is_cancelled() -> bool:
         return (folder / _CANCEL).exists() or not (folder / JOB).exists()
 
-    found = wait_for(lambda: find() or is_cancelled(), order.timeout)
+    found = wait_for(lambda: find() or is_cancelled(), job.timeout)
     if isinstance(found, OsProcess):
         return found
-    where = f" in or below process {order.pid}" if order.pid else ""
+    where = f" in or below process {job.pid}" if job.pid else ""
     raise ProfctlError(f"No Firefox appeared{where}.", "Give its PID with --pid.")
 
 
-def _work(folder: Path, order: _Order) -> None:
+def _work(folder: Path, job: _StartJob) -> None:
     from profctl.recording.start import start
 
     remarks = Remarks()
     outcome = _Outcome(notes=remarks.notes, warnings=remarks.warnings)
     try:
-        target = _firefox(order, folder, remarks)
+        target = _firefox(job, folder, remarks)
         # VTune samples every thread itself.
-        flags = flag_layer({"sampler": "off"} | order.flags)
-        claim = start(target, flags, remarks, order.timeout).claim
+        flags = flag_layer({"sampler": "off"} | job.flags)
+        claim = start(target, flags, remarks, job.timeout).claim
         outcome.recording = (str(claim.folder), claim.started_at)
     except ProfctlError as error:
         outcome.error = (error.cause, error.fix)
@@ -184,4 +184,4 @@ def _work(folder: Path, order: _Order) -> None:
 
 
 if __name__ == "__main__":
-    serve(_Order, _work)
+    serve(_StartJob, _work)

@@ -15,7 +15,7 @@ from profctl.transform.marks import Mark
 
 
 @dataclass
-class Event:
+class WatchEvent:
     trigger: str
     kind: str
     pid: int
@@ -25,7 +25,7 @@ class Event:
     stall: Stall | None = None
 
 
-def confirm(alarm: Alarm, profile: Profile) -> Event | None:
+def confirm(alarm: Alarm, profile: Profile) -> WatchEvent | None:
     """Marks it in the profile. None if Firefox's own record shows that it was nothing."""
     trigger, ends = alarm.trigger, (alarm.start, alarm.end or 1 << 62)
     start, end = (Mark.at(each).time_in(profile) for each in ends)
@@ -33,7 +33,7 @@ def confirm(alarm: Alarm, profile: Profile) -> Event | None:
     mains = [each for each in profile.threads if each.is_main and each.pid in alarm.ids]
     thread = max(mains, key=lambda each: each.born or 0, default=None)
     name = words.process_name(thread.process.label, thread.process.site) if thread else "process"
-    event = Event(trigger.text, trigger.kind, alarm.ids[0], name, "")
+    event = WatchEvent(trigger.text, trigger.kind, alarm.ids[0], name, "")
     if trigger.kind == "stall":
         if not (thread and (stall := _stall(profile, thread, span, alarm))):
             return None

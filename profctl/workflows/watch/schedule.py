@@ -7,7 +7,7 @@ from profctl.sampler.triggers import Alarm, Trigger
 HANG = 10_000_000_000  # a stall is given this much longer to end, and is then captured as it is
 _FIRST_DELAY, _LONGEST_DELAY = 5_000_000_000, 60_000_000_000
 _LONGEST_HANG = 120_000_000_000  # of a longer one, the capture at its end holds only this much
-_LAST_WORDS = 2_000_000_000  # what happens this soon before the end is exempt from a cooldown
+_COOLDOWN_GRACE = 2_000_000_000  # what happens this soon before the end is exempt from a cooldown
 _WINDOWS_KEPT, _LEAST_KEPT = 12, 30_000_000_000  # in Firefox's buffer, before that is emptied
 _SAVING = 60_000_000_000  # the next capture may have to wait for one
 
@@ -138,7 +138,7 @@ class Schedule:
     def _counts(self, alarm: Alarm, now: int) -> bool:
         if alarm.end is None or not self._is_new(alarm):
             return alarm.end is None
-        is_skipped = alarm.end < self._cool(alarm) and now > alarm.end + _LAST_WORDS
+        is_skipped = alarm.end < self._cool(alarm) and now > alarm.end + _COOLDOWN_GRACE
         self.skipped += is_skipped
         return not is_skipped
 

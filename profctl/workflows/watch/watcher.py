@@ -30,7 +30,7 @@ from profctl.transform.marks import Mark
 from profctl.workflows.watch.schedule import Schedule
 
 if TYPE_CHECKING:
-    from profctl.workflows.watch.events import Event
+    from profctl.workflows.watch.events import WatchEvent
 
 _TICK = 0.25  # seconds; how soon Ctrl-C is heard
 _PATIENCE = 2.0  # seconds, with a parent that seems to hang
@@ -38,7 +38,7 @@ _SETTLING = 100_000_000  # Firefox tidies up after it has answered
 _log = logging.getLogger(__name__)
 
 
-class Kept(ProfctlError):
+class RecordingKept(ProfctlError):
     """Watching has failed, and the recording holds something that is not saved yet."""
 
     def __init__(self, cause: str, fix: str = "") -> None:
@@ -49,7 +49,7 @@ class Kept(ProfctlError):
 class Capture:
     path: Path
     time: datetime  # when the event began
-    event: "Event"
+    event: "WatchEvent"
     complete: bool
     warnings: list[str]
 
@@ -86,7 +86,7 @@ class Watcher:
                         yield from self._capture(is_last)
                     except TimedOut as error:  # another command has the lock; the alarm waits
                         if is_last:
-                            raise Kept(error.cause) from error
+                            raise RecordingKept(error.cause) from error
                 elif self._is_calm and self.schedule.is_stale(time.monotonic_ns(), self.triggers):
                     self._empty_buffer()
         if not is_heard:
@@ -95,7 +95,9 @@ class Watcher:
                 opened(self.claim, self.remarks, self.timeout) as it,
             ):
                 if it.state.target.is_alive() and it.state.phase != "stopping":
-                    raise Kept(f"The sampler has ended: {crash_line(spool) or 'it was killed'}.")
+                    raise RecordingKept(
+                        f"The sampler has ended: {crash_line(spool) or 'it was killed'}."
+                    )
 
     def _listen(self, line: socket.socket, received: bytearray) -> bool:
         """False once the sampler has ended."""
@@ -187,7 +189,7 @@ class Watcher:
         try:
             self.saving.save(profile, path, False, remarks)
         except ProfctlError as error:
-            raise Kept(error.cause, error.fix) from error
+            raise RecordingKept(error.cause, error.fix) from error
         is_whole = not parts.provenance.incomplete
         symbolicate(Saved(path, is_whole, [], []), self.saving, remarks)
         self.schedule.captured(alarm, window, is_whole)
@@ -197,7 +199,7 @@ class Watcher:
         pass
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        if kind not in (Kept, KeyboardInterrupt):
+        if kind not in (RecordingKept, KeyboardInterrupt):
             self.end()
 
     def end(self) -> None:

@@ -9,7 +9,7 @@ from profctl.formats.damage import DamagedProfile
 from profctl.formats.spool import records
 from profctl.profile.model import Profile
 from profctl.recording.backends.android import device_watcher
-from profctl.recording.backends.android.simpleperf_sessions import Pieces
+from profctl.recording.backends.android.simpleperf_sessions import SimpleperfSessions
 from profctl.recording.backends.base import Parts
 from profctl.recording.backends.sampler import SamplerBackend
 from profctl.settings.settings import Settings
@@ -29,9 +29,9 @@ class DeviceThreadsBackend(SamplerBackend):
         return Worker(self.spool, self.recorder)
 
     @property
-    def _pieces(self) -> Pieces:
+    def _sessions(self) -> SimpleperfSessions:
         device, tag = self.app.device(self.timeout), f"{self.started_at * 1000:.0f}"
-        return Pieces(
+        return SimpleperfSessions(
             device, self.app.package, self._folders, tag, self.states.simpleperf, self.save
         )
 
@@ -61,43 +61,43 @@ class DeviceThreadsBackend(SamplerBackend):
                 self.app.package, settings.interval_ms, walks, settings.buffer_bytes
             )
             try:
-                self._pieces.begin(awaits_app=sampling.launching)
-            except simpleperf.Failed as error:  # the plain kind lets the next engine try
+                self._sessions.begin(awaits_app=sampling.launching)
+            except simpleperf.SimpleperfFailed as error:  # the plain kind lets the next engine try
                 raise ProfctlError(error.cause, error.fix) from error
 
     def set_paused(self, paused: bool) -> None:
-        flag, pieces = self.spool / device_watcher.PAUSED, self._pieces
+        flag, sessions = self.spool / device_watcher.PAUSED, self._sessions
         flag.touch() if paused else flag.unlink(missing_ok=True)
         if self._takes_stacks and paused:
             self.remarks.progress("simpleperf is saving")
-            pieces.stop()
-            pieces.await_end()  # it goes on recording for a moment
-        elif self._takes_stacks and not pieces.is_recording:
-            pieces.begin()
+            sessions.stop()
+            sessions.await_end()  # it goes on recording for a moment
+        elif self._takes_stacks and not sessions.is_recording:
+            sessions.begin()
 
     def snapshot(self) -> None:
         """Each scan of /proc is written at once. simpleperf has to end, and begin anew."""
-        pieces = self._pieces
+        sessions = self._sessions
         try:
-            if pieces.is_recording:
-                pieces.stop()
-                pieces.begin()
+            if sessions.is_recording:
+                sessions.stop()
+                sessions.begin()
         finally:
             self.collect()
 
     def halt(self) -> None:
         try:
-            self._pieces.stop()
+            self._sessions.stop()
         finally:
             self._watcher.stop(self.timeout)
 
     def collect(self) -> None:
         self.remarks.progress("simpleperf is saving")
-        self._pieces.collect()
+        self._sessions.collect()
 
     def release(self) -> None:
         self._watcher.stop(self.timeout)
-        self._pieces.release()
+        self._sessions.release()
 
     def read(self, parts: Parts) -> Profile:
         from profctl.formats.reading import Source
@@ -108,7 +108,7 @@ class DeviceThreadsBackend(SamplerBackend):
         assert watched.provenance
         notes, names, trace = watched.provenance, ThreadFilter(state.threads), None
         notes.incomplete += state.gaps
-        for path in self._pieces.traces():
+        for path in self._sessions.traces():
             try:
                 piece = parse(Source(path, self.remarks), names.matches_os_name)
             except DamagedProfile as error:

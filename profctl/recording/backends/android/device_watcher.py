@@ -79,7 +79,7 @@ def _readings(pid: int, listing: bytes) -> Iterator[Reading]:
         yield Reading(pid, tid, stat.name, stat.started * procfs.TICK_NS, cpu)
 
 
-class Watcher:
+class DevicePoller:
     def __init__(self, folder: Path, job: WatcherJob) -> None:
         self._folder, self._job = folder, job
         self._filter = ThreadFilter(job.sampling.threads)
@@ -166,4 +166,4 @@ class Watcher:
 
 
 if __name__ == "__main__":
-    serve(WatcherJob, lambda folder, job: Watcher(folder, job).run())
+    serve(WatcherJob, lambda folder, job: DevicePoller(folder, job).run())

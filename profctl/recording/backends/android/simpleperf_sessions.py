@@ -1,4 +1,4 @@
-"""simpleperf can neither pause nor save and go on, so a recording is a row of its runs."""
+"""simpleperf can neither pause nor save and go on, so a recording is a row of its sessions."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ _TRACE = "trace-{:06}"
 
 
 @dataclass
-class Pieces:
+class SimpleperfSessions:
     device: Device
     package: str
     folders: list[Path]  # for the traces; new ones go in the first
@@ -20,8 +20,8 @@ class Pieces:
     state: SimpleperfState
     save: Callable[[], None]
 
-    def _run(self, number: int) -> simpleperf.Run:
-        return simpleperf.Run(self.device, self.package, f"{self.tag}-{number}")
+    def _session(self, number: int) -> simpleperf.Session:
+        return simpleperf.Session(self.device, self.package, f"{self.tag}-{number}")
 
     @property
     def is_recording(self) -> bool:
@@ -31,40 +31,40 @@ class Pieces:
         state = self.state
         if state.hardening is None:
             state.hardening = self.device.shell("getprop", simpleperf.HARDENING).strip()
-        self.await_end()  # two runs would write the same file in the app's own folder
+        self.await_end()  # two sessions would write the same file in the app's own folder
         state.begun += 1
         self.save()
-        self._run(state.begun).start(state.options, awaits_app)
+        self._session(state.begun).start(state.options, awaits_app)
 
     def stop(self) -> None:
         state = self.state
         while state.stopped < state.begun:
-            run = self._run(state.stopped + 1)
-            if not run.stop():
+            session = self._session(state.stopped + 1)
+            if not session.stop():
                 self._note(
                     "simpleperf ended early, so the threads with stacks end there. It stops when "
-                    f"the app exits or --buffer is full, and said: {run.complaint()}"
+                    f"the app exits or --buffer is full, and said: {session.complaint()}"
                 )
             state.stopped += 1
             self.save()
 
     def await_end(self) -> None:
         if self.state.begun:
-            self._run(self.state.begun).await_end()
+            self._session(self.state.begun).await_end()
 
     def collect(self) -> None:
         state = self.state
         while state.collected < state.stopped:
-            run = self._run(state.collected + 1)
+            session = self._session(state.collected + 1)
             try:
-                run.fetch(self.folders[0] / _TRACE.format(state.collected + 1))
-                state.began = state.began or run.began()
-                state.lost += run.lost_samples()
-            except simpleperf.Failed as error:
+                session.fetch(self.folders[0] / _TRACE.format(state.collected + 1))
+                state.began = state.began or session.began()
+                state.lost += session.lost_samples()
+            except simpleperf.SimpleperfFailed as error:
                 self._note(f"Some threads lack stacks, as {error.cause}")
             state.collected += 1
             self.save()
-            run.remove()
+            session.remove()
 
     def traces(self) -> list[Path]:
         return sorted(
@@ -74,7 +74,7 @@ class Pieces:
     def release(self) -> None:
         state = self.state
         for number in range(1, state.begun + 1):
-            self._run(number).remove()
+            self._session(number).remove()
         if state.hardening not in (None, "", "0"):
             self.device.shell("setprop", simpleperf.HARDENING, state.hardening)
         state.begun = state.stopped = state.collected = 0
