@@ -11,6 +11,7 @@ from profctl.analysis import caveats
 from profctl.analysis.comparison import keys
 from profctl.analysis.markers.time_inside import stopwatch
 from profctl.analysis.stalls import finding as stalls
+from profctl.analysis.stalls import signs
 from profctl.errors import BadInput
 from profctl.profile import marker_text
 from profctl.profile.function_names import short_name, short_origin
@@ -150,7 +151,7 @@ def _stall(profile: Profile, budget: Budget) -> _Time | None:
         # Every thread has a gap before its first sample, and after its last.
         is_gap = np.asarray(samples.state)[1:-1] == State.UNKNOWN
         gap = max(gap, lengths[1:-1][is_gap].max(initial=0))
-        waits = stalls.stretches(samples, np.asarray(samples.state) == State.WAITING)
+        waits = signs.stretches(samples, np.asarray(samples.state) == State.WAITING)
         unclear = max([unclear, *(wait.duration for wait in waits)])
     doubts = {
         f"A stall shows only from {STALL_MS} ms on.": budget.limit_ms < STALL_MS,

@@ -9,15 +9,14 @@ import numpy as np
 
 from profctl.analysis.findings import Stall, place
 from profctl.analysis.markers.index import MarkerIndex
-from profctl.analysis.stalls import blame
+from profctl.analysis.stalls import blame, signs
 from profctl.analysis.stalls.blockers import Blockers
 from profctl.profile.marker_text import short_detail
 from profctl.profile.model import Marker, Profile, Thread
-from profctl.profile.samples import ACTIVE, ALL_TIME, STALL_MS, Samples, State, Window
-from profctl.profile.waits import in_system_library
+from profctl.profile.samples import ALL_TIME, STALL_MS, Samples, State, Window
 from profctl.settings.threads import MAIN_THREAD
+from profctl.timeline.labels import LONG_TASKS, NESTED_LOOP
 
-_LONG_TASKS = ("LongTask", "LongIdleTask")
 # What a thread was doing it for. The first kinds tell the most.
 _EVENTS = (
     *("DOMEvent", "setTimeout callback", "setInterval callback", "requestAnimationFrame callbacks"),
@@ -27,7 +26,7 @@ _EVENTS = (
 )
 _WITH_DETAIL = ("ReceiveMessage", "NotifyObservers", "Runnable", "Task")
 _ADDRESS = re.compile(r"@[0-9a-f]{6,16}\b")  # of an element
-MARKERS = frozenset((*_LONG_TASKS, *_EVENTS))
+MARKERS = frozenset((*LONG_TASKS, NESTED_LOOP, *_EVENTS))
 
 
 def is_sign(marker: Marker) -> bool:
@@ -55,14 +54,18 @@ class Stalls:
 
     def add(self, thread: Thread, samples: Samples, markers: list[Marker]) -> None:
         """With all its samples, also those outside the part that is looked at."""
-        tasks = [Window(each.start, each.end) for each in markers if each.name in _LONG_TASKS]
+        tasks = [Window(each.start, each.end) for each in markers if each.name in LONG_TASKS]
         one_event = samples.long_events is not None or bool(tasks)
         if not one_event and not self._profile.is_whole:
-            one_event = any(thread.markers(lambda name, _: name in _LONG_TASKS))
+            one_event = any(thread.markers(lambda name, _: name in LONG_TASKS))
         if one_event:
-            spans = [*tasks, *(samples.long_events or ()), *_blocked(thread, samples)]
+            spans = [
+                *signs.long_tasks([*tasks, *(samples.long_events or ())], samples),
+                *signs.synchronous_requests(thread, samples, markers),
+                *signs.blocked(samples),
+            ]
         elif thread.name == MAIN_THREAD or State.IDLE in np.asarray(samples.state):
-            spans = stretches(samples, np.isin(samples.state, (*ACTIVE, State.BLOCKED)))
+            spans = signs.never_idle(samples)
         else:
             return  # it has no events to get back to
         self.threads_watched += bool(tasks or len(samples))
@@ -73,7 +76,7 @@ class Stalls:
         )
         spans = [
             span
-            for span in _merged(spans)
+            for span in signs.merged(spans)
             if span.overlap(recorded) >= STALL_MS
             if self._profile.touches(thread, span)
         ]
@@ -124,35 +127,6 @@ class Stalls:
             states_ms=states,
             waiting_for=blockers.of(thread, samples),
         )
-
-
-def _blocked(thread: Thread, samples: Samples) -> list[Window]:
-    """Only where it was seen in the system call. Any other stack may be from before it slept."""
-    is_blocked, stack = np.asarray(samples.state) == State.BLOCKED, np.asarray(samples.stack)
-    stacks = np.unique(stack[is_blocked]).tolist()
-    seen = [each for each in stacks if in_system_library(thread.stacks.top(each).function)]
-    return stretches(samples, is_blocked & np.isin(stack, seen))
-
-
-def stretches(samples: Samples, is_in: np.ndarray) -> list[Window]:
-    edges = np.concatenate(([samples.start], samples.end))
-    lasts = np.diff(edges) > 0
-    starts = np.append(edges[:-1][lasts], edges[-1])
-    spans = starts[np.flatnonzero(np.diff(is_in[lasts], prepend=False, append=False))].reshape(
-        -1, 2
-    )
-    return [Window(*each) for each in spans[spans[:, 1] - spans[:, 0] >= STALL_MS].tolist()]
-
-
-def _merged(spans: list[Window]) -> list[Window]:
-    """Several signs of one stall become one. Two stalls in a row may overlap by a sample."""
-    found: list[Window] = []
-    for span in sorted(spans):
-        if found and found[-1].overlap(span) > min(found[-1].duration, span.duration) / 2:
-            found[-1] = Window(found[-1].start, max(found[-1].end, span.end))
-        else:
-            found.append(Window(max(span.start, found[-1].end) if found else span.start, span.end))
-    return found
 
 
 def _window_id(marker: Marker) -> int:

@@ -2,17 +2,8 @@
 
 from typing import Any
 
-from profctl.profile.samples import State
+from profctl.profile.categories import IN_KERNEL, RUNNABLE, RUNNING
 
-RUNNING, IN_KERNEL, RUNNABLE = "Running", "In the kernel", "Waiting for a CPU"
-STATE_CATEGORIES = {
-    State.RUNNING: RUNNING,
-    State.RUNNABLE: RUNNABLE,
-    State.BLOCKED: "Blocked",
-    State.IDLE: "Idle",
-    State.UNKNOWN: "Other",
-    State.WAITING: "Waiting",
-}
 # Firefox has the first three too, in these colours.
 CATEGORY_COLORS = {"Idle": "transparent", "Other": "grey", "Blocked": "lightblue"}
 CATEGORY_COLORS |= {RUNNING: "green", IN_KERNEL: "orange", RUNNABLE: "yellow", "Waiting": "purple"}

@@ -8,10 +8,10 @@ from typing import Any
 import msgspec
 
 from profctl.formats.gecko import names, tables
-from profctl.formats.gecko.display import IN_KERNEL, STATE_CATEGORIES
 from profctl.formats.gecko.document import NANOSECONDS_PER_CPU_UNIT, GeckoProcess, GeckoThread
 from profctl.formats.gecko.markers import INSTANT, INTERVAL, indexed_fields
 from profctl.formats.gecko.reader import STATES_VERSION, GeckoSource
+from profctl.profile.categories import IN_KERNEL, STATE_CATEGORIES
 from profctl.profile.libraries import Library
 from profctl.profile.model import Marker, Thread
 from profctl.profile.samples import ALL_TIME, ASLEEP, Samples, State

@@ -1,4 +1,4 @@
-"""A thread's samples as columns, with the file's units and its way of sampling settled."""
+"""Reads a thread's samples into columns, and has `timeline` infer its states from them."""
 
 from functools import cached_property
 
@@ -6,69 +6,72 @@ import numpy as np
 
 from profctl.formats.damage import damaged
 from profctl.formats.event_delay import long_events
-from profctl.formats.gecko.document import NANOSECONDS_PER_CPU_UNIT, GeckoProcess, GeckoThread
+from profctl.formats.gecko.document import GeckoProcess, GeckoThread
 from profctl.formats.gecko.repeats import Batch, without_repeats
-from profctl.formats.snapshots import Method, Snapshots, cycles_per_ms, tile, usual_spacing
-from profctl.profile.model import ProfiledProcess, Thread
+from profctl.formats.sample_units import cpu_in_ms
+from profctl.profile.model import Thread
 from profctl.profile.samples import Samples, Window
 from profctl.profile.stacks import NO_STACK
 from profctl.settings.threads import MAIN_THREAD
+from profctl.timeline.inferred import on_cpu, recorders
+from profctl.timeline.inferred.recorders import RecorderKind
+from profctl.timeline.inferred.steps import RawSamples
+
+_SHORTEST_INTERVAL_MS = 0.001
 
 
 class SampleReader:
     def __init__(self, root: GeckoProcess, sampler_interval: float | None) -> None:
-        self._root, self._sampler_interval = root, sampler_interval
-        self._pauses: dict[ProfiledProcess, np.ndarray] = {}
-        # simpleperf and perf convert to this format, and sample only threads that have a CPU.
-        is_firefox = "configuration" in root.meta or "sampleUnits" in root.meta
-        self._is_sparse = bool(root.meta.get("presymbolicated")) and not is_firefox
+        self._root = root
+        self._sampler_interval = sampler_interval
+        self._kind = recorders.kind_of_raw_file(root.meta)
 
     def read(
         self, raw: GeckoThread, process: GeckoProcess, thread: Thread, window: Window
     ) -> Samples:
-        offset = thread.offset_ms
-        if (pauses := self._pauses.get(thread.process)) is None:
-            pauses = self._pauses[thread.process] = np.append(thread.process.pauses, [np.inf] * 2)
-        batches = without_repeats(raw, np.append(pauses, window) - offset)
-        found = _snapshots(batches, offset)
+        edges = np.append(thread.process.pauses, window) - thread.offset_ms
+        batches = without_repeats(raw, edges)
+        found = _columns(batches, thread.offset_ms)
         if found.stack.max(initial=NO_STACK) >= len(thread.stacks):
             raise damaged(f"a sample of {thread} has a stack that is out of range")
-        if process.cpu_unit in NANOSECONDS_PER_CPU_UNIT:
-            found.cpu[:] *= NANOSECONDS_PER_CPU_UNIT[process.cpu_unit] / 1e6
-        else:
-            found.cpu[:] /= self._cycles_per_ms if "cycles" in process.cpu_unit else np.nan
-        interval = process.number("interval") or 1.0
-        if self._is_sparse:
-            interval = self._usual_spacing or interval
-        elif thread.engine is not None:
-            interval = self._sampler_interval or interval
-        beginnings = [thread.born, self._root.number("profilingStartTime")]
-        method = Method(max(interval, 0.001), self._is_sparse, thread.engine, pauses)
-        samples = tile(found, thread, method, [each for each in beginnings if each is not None])
+        cpu = cpu_in_ms(found.cpu, process.cpu_unit, lambda: self._cycles_per_ms)
+        interval = max(self._interval(process, thread), _SHORTEST_INTERVAL_MS)
+        began = self._root.number("profilingStartTime")
+        samples = recorders.infer_states(
+            found._replace(cpu=cpu), thread, self._kind, interval, began
+        )
         if thread.name == MAIN_THREAD and thread.engine is None:
             delay = np.array([row.delay for rows, _ in batches for row in rows], float)
             samples.long_events = long_events(found.time, delay)
         return samples
 
-    def _all(self) -> list[Snapshots]:
-        threads = (raw for each in self._root.walk() for raw in each.threads)
-        return [_snapshots(without_repeats(raw, np.zeros(0)), 0) for raw in threads]
+    def _interval(self, process: GeckoProcess, thread: Thread) -> float:
+        stated = process.number("interval") or 1.0
+        if self._kind == RecorderKind.ON_CPU:
+            return self._period or stated
+        if thread.engine is not None:
+            return self._sampler_interval or stated
+        return stated
+
+    def _all_threads(self) -> list[RawSamples]:
+        threads = (raw for process in self._root.walk() for raw in process.threads)
+        return [_columns(without_repeats(raw, np.zeros(0)), 0) for raw in threads]
 
     @cached_property
-    def _usual_spacing(self) -> float | None:
-        return usual_spacing(self._all())
+    def _period(self) -> float | None:
+        return on_cpu.find_period(self._all_threads())
 
     @cached_property
     def _cycles_per_ms(self) -> float:
-        return cycles_per_ms(self._all())
+        return recorders.cycles_per_ms(self._all_threads())
 
 
-def _snapshots(batches: list[Batch], offset: float) -> Snapshots:
-    kept = [np.zeros((4, 0))]
+def _columns(batches: list[Batch], offset: float) -> RawSamples:
+    parts = [np.zeros((4, 0))]
     for rows, taken in batches:
         stacks = [NO_STACK if row.stack is None else row.stack for row in rows]
         columns = [row.time for row in rows], stacks, [row.cpu for row in rows], taken
-        kept.append(np.array(columns, float))
-    time, stack, cpu, count = np.hstack(kept)
-    time = np.maximum.accumulate(time) + offset
-    return Snapshots(time, stack.astype(int), np.maximum(cpu, 0), count.astype(int))
+        parts.append(np.array(columns, float))  # None becomes NaN
+    time, stack, cpu, count = np.hstack(parts)
+    time = np.maximum.accumulate(time) + offset  # time never goes backwards
+    return RawSamples(time, stack.astype(int), cpu, count.astype(int))

@@ -4,18 +4,24 @@ from collections.abc import Callable, Iterable
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from profctl.formats.damage import UnsupportedProfile, damaged
 from profctl.formats.event_delay import long_events
-from profctl.formats.gecko.document import NANOSECONDS_PER_CPU_UNIT, GeckoProcess
+from profctl.formats.gecko.document import GeckoProcess
 from profctl.formats.processed.document import Table, checked
-from profctl.formats.snapshots import Method, Snapshots, cycles_per_ms, tile, usual_spacing
+from profctl.formats.sample_units import cpu_in_ms
 from profctl.profile.model import Thread
 from profctl.profile.samples import Samples, State, Window
 from profctl.profile.stacks import NO_SAMPLES, NO_STACK, Stacks
 from profctl.settings.threads import MAIN_THREAD
+from profctl.timeline.inferred import on_cpu, recorders
+from profctl.timeline.inferred.recorders import RecorderKind
+from profctl.timeline.inferred.steps import RawSamples
 
-_LONGEST_MS, _HEAVIEST = 1e15, 1e9
+_LONGEST_MS = 1e15
+_HEAVIEST = 1e9
+_SHORTEST_INTERVAL_MS = 0.001
 
 
 class SampleTable:
@@ -50,18 +56,18 @@ class SampleTable:
         weight[weight > _HEAVIEST] = _HEAVIEST
         return weight
 
-    def snapshots(self) -> Snapshots:
+    def raw(self) -> RawSamples:
         count = len(self.stack)
         taken = np.ones(count, int) if self.weight is None else self.weight.round().astype(int)
         cpu = self._table.numbers("threadCPUDelta", count)
-        return Snapshots(self.time, self.stack, cpu, taken)
+        return RawSamples(self.time, self.stack, cpu, taken)
 
     def long_events(self) -> list[Window] | None:
         return long_events(self.time, self._table.numbers("eventDelay", len(self.stack)))
 
 
 def is_firefoxs(header: GeckoProcess) -> bool:
-    return "configuration" in header.meta or "misc" in header.meta
+    return recorders.kind_of_processed_file(header.meta) == RecorderKind.FIREFOX
 
 
 def not_time(what: str) -> UnsupportedProfile:
@@ -74,77 +80,87 @@ class SampleReader:
     def __init__(
         self, header: GeckoProcess, everything: Callable[[], Iterable[SampleTable]]
     ) -> None:
-        self._header, self._everything = header, everything
-        self._is_sparse = not is_firefoxs(header)
+        self._header = header
+        self._everything = everything
+        self._kind = recorders.kind_of_processed_file(header.meta)
 
     def read(self, table: SampleTable, rows: np.ndarray, thread: Thread, window: Window) -> Samples:
         """`rows` are the indexes in the file of the thread's stacks."""
         if table.is_traced:
-            return _traced(table, _own(table.stack, rows), thread.stacks)
-        header, found = self._header, table.snapshots()
-        pauses = np.append(thread.process.pauses, [np.inf] * 2)
-        interval = self._interval
-        if self._is_sparse:
-            found = _ending_their_time(found, interval)
+            return _traced(table, _renumbered(table.stack, rows), thread.stacks)
+        if self._kind == RecorderKind.FIREFOX:
+            raw = _without_repeats(table.raw(), np.append(thread.process.pauses, window))
         else:
-            found = _without_repeats(found, np.append(pauses, window))
-        if header.cpu_unit in NANOSECONDS_PER_CPU_UNIT:
-            cpu = found.cpu * (NANOSECONDS_PER_CPU_UNIT[header.cpu_unit] / 1e6)
-        else:
-            cpu = found.cpu / (self._cycles_per_ms if "cycles" in header.cpu_unit else np.nan)
-        found = found._replace(stack=_own(found.stack, rows), cpu=np.maximum(cpu, 0))
-        beginnings = (thread.born, header.number("profilingStartTime"))
-        method = Method(interval, self._is_sparse, None, pauses)
-        samples = tile(found, thread, method, [each for each in beginnings if each is not None])
-        if thread.name == MAIN_THREAD and not self._is_sparse:
+            raw = _timed_at_their_ends(table.raw(), self._interval)
+        cpu = cpu_in_ms(raw.cpu, self._header.cpu_unit, lambda: self._cycles_per_ms)
+        raw = raw._replace(stack=_renumbered(raw.stack, rows), cpu=cpu)
+        began = self._header.number("profilingStartTime")
+        samples = recorders.infer_states(raw, thread, self._kind, self._interval, began)
+        if thread.name == MAIN_THREAD and self._kind == RecorderKind.FIREFOX:
             samples.long_events = table.long_events()
         return samples
 
     def bounds(self, table: SampleTable) -> Window | None:
-        if not len(time := table.time):
+        if not len(table.time):
             return None
+        ends = table.time
         if table.is_traced:
-            time = np.append(time, _traced(table, table.stack, Stacks()).end)
-        elif self._is_sparse:
-            time = np.append(time, _ending_their_time(table.snapshots(), self._interval).time)
-        return Window(float(time[0]), float(time[-1]))
+            ends = _traced(table, table.stack, Stacks()).end
+        elif self._kind != RecorderKind.FIREFOX:
+            ends = _timed_at_their_ends(table.raw(), self._interval).time
+        return Window(float(table.time[0]), float(ends[-1]))
 
     @cached_property
     def _interval(self) -> float:
-        every = [each.snapshots() for each in self._everything()] if self._is_sparse else []
-        return max((every and usual_spacing(every)) or self._header.number("interval") or 1, 0.001)
+        """Another tool may state an interval that it did not use."""
+        measured = None
+        if self._kind != RecorderKind.FIREFOX:
+            measured = on_cpu.find_period([each.raw() for each in self._everything()])
+        return max(measured or self._header.number("interval") or 1, _SHORTEST_INTERVAL_MS)
 
     @cached_property
     def _cycles_per_ms(self) -> float:
-        return cycles_per_ms([each.snapshots() for each in self._everything()])
+        return recorders.cycles_per_ms([each.raw() for each in self._everything()])
 
 
-def _own(stacks: np.ndarray, rows: np.ndarray) -> np.ndarray:
+def _renumbered(stacks: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """From the file's numbers for stacks to the thread's own."""
     return np.where(stacks == NO_STACK, NO_STACK, np.searchsorted(rows, stacks))
 
 
-def _without_repeats(found: Snapshots, edges: np.ndarray) -> Snapshots:
-    """Most samples only repeat a sleeping thread's stack. Those on both sides of `edges` stay."""
-    if not len(found.time):
-        return found
-    is_new = (found.cpu != 0) | (found.stack != np.roll(found.stack, 1))
-    is_kept = is_new | np.append(is_new[1:], True)
-    after = np.searchsorted(found.time, edges, "right")
-    is_kept[np.clip(np.concatenate(([0], after - 1, after)), 0, len(is_kept) - 1)] = True
+def _without_repeats(raw: RawSamples, edges: np.ndarray) -> RawSamples:
+    """Most samples only repeat a sleeping thread's stack, and the last one can stand for them.
+
+    The samples on both sides of each of `edges` stay, so that counts are exact there.
+    """
+    if not len(raw.time):
+        return raw
+    is_new = (raw.cpu != 0) | (raw.stack != np.roll(raw.stack, 1))
+    is_last_repeat = np.append(is_new[1:], True)
+    is_kept = is_new | is_last_repeat
+    after_edge = np.searchsorted(raw.time, edges, "right")
+    is_kept[np.clip(np.concatenate(([0], after_edge - 1, after_edge)), 0, len(is_kept) - 1)] = True
     kept = np.flatnonzero(is_kept)
-    taken = np.add.reduceat(found.taken, np.append(0, kept[:-1] + 1))
-    return Snapshots(found.time[kept], found.stack[kept], found.cpu[kept], taken)
+    taken = np.add.reduceat(raw.taken, np.append(0, kept[:-1] + 1))
+    return RawSamples(raw.time[kept], raw.stack[kept], raw.cpu[kept], taken)
 
 
-def _ending_their_time(found: Snapshots, interval: float) -> Snapshots:
-    """Like samples are joined at the time of the last by samply, but of the first by Vernier."""
-    steps, more = np.diff(found.time), found.taken - 1
-    if more[:-1] @ steps <= more[1:] @ steps:
-        return found
-    following = np.append(found.time[1:] - interval, np.inf)
-    ends = np.clip(found.time + 2 * more * interval, found.time, np.maximum(following, found.time))
-    ends[-1] = found.time[-1] + more[-1] * interval
-    return found._replace(time=ends)
+def _timed_at_their_ends(raw: RawSamples, interval: float) -> RawSamples:
+    """Other tools join like samples into one with a weight. This gives it the time of the last.
+
+    samply writes that time, but Vernier writes the time of the first. Which one a file has shows
+    in whether the long steps come before the heavy samples or after them.
+    """
+    steps, extra = np.diff(raw.time), raw.taken - 1
+    weight_before_steps = np.dot(extra[:-1], steps)
+    weight_after_steps = np.dot(extra[1:], steps)
+    if weight_before_steps <= weight_after_steps:
+        return raw
+    # It lasts until just before the next sample, if that is within twice its weight.
+    before_next = np.maximum(np.append(raw.time[1:] - interval, np.inf), raw.time)
+    ends = np.clip(raw.time + 2 * extra * interval, raw.time, before_next)
+    ends[-1] = raw.time[-1] + extra[-1] * interval
+    return raw._replace(time=ends)
 
 
 def _traced(table: SampleTable, stack: np.ndarray, stacks: Stacks) -> Samples:
@@ -152,13 +168,18 @@ def _traced(table: SampleTable, stack: np.ndarray, stacks: Stacks) -> Samples:
     if not len(stack):
         return Samples(0.0, table.time, None, stack, stack, stack)
     length = np.ones(len(stack)) if table.weight is None else table.weight
+    # A sample that would overlap the one before is moved to that one's end.
     total = np.cumsum(length)
-    ends = total + np.maximum.accumulate(table.time - (total - length))  # never overlapping
-    unknown = stacks.stackless(NO_SAMPLES)
-    stack = np.where(stack == NO_STACK, unknown, stack)
-    state = np.where(stack == unknown, State.UNKNOWN, State.RUNNING)
-    parts = ((ends - length, ends), (State.UNKNOWN, state), (unknown, stack), (0, 1))
-    end, state, stack, count = (
-        np.column_stack(np.broadcast_arrays(a, b, ends)[:2]).ravel() for a, b in parts
-    )
-    return Samples(float(end[0]), np.maximum.accumulate(end), None, state, stack, count)
+    ends = total + np.maximum.accumulate(table.time - (total - length))
+    no_samples = stacks.stackless(NO_SAMPLES)
+    stack = np.where(stack == NO_STACK, no_samples, stack)
+
+    def after_gaps(of_gaps: ArrayLike, of_samples: ArrayLike) -> np.ndarray:
+        """A column in which each sample comes after a gap, which may have no length."""
+        column = np.empty(2 * len(ends), np.asarray(of_samples).dtype)
+        column[0::2], column[1::2] = of_gaps, of_samples
+        return column
+
+    end = np.maximum.accumulate(after_gaps(ends - length, ends))
+    state = after_gaps(State.UNKNOWN, np.where(stack == no_samples, State.UNKNOWN, State.RUNNING))
+    return Samples(float(end[0]), end, None, state, after_gaps(no_samples, stack), after_gaps(0, 1))

@@ -88,7 +88,8 @@ def test_a_message_is_known_by_its_marker_when_firefox_repeats_an_earlier_stack(
         s for s in report(cli, parent, processes=[process(child)])["stalls"] if s["tid"] == 2
     ]
     reply = stall["waiting_for"]
-    assert (stall["function"], stall["states_ms"]["blocked"], reply["ms"]) == (None, 1050, 750)
+    blocked = 1050 + 3 * 0.6  # also the time off the CPU in each step that found it in libc
+    assert (stall["function"], stall["states_ms"]["blocked"], reply["ms"]) == (None, blocked, 750)
     assert (reply["object"], reply["tid"], reply["function"]) == (MESSAGE, 1, "answer")
 
 

@@ -76,12 +76,11 @@ def test_self_and_total_time_leave_out_waits_and_count_recursion_once(cli):
 
 
 def test_blocking_and_idleness_are_listed_apart(cli):
-    blocked, idle = cli("report", PROFILE).partition("Blocked in")[2].split("\n\n")[:2]
+    tables = cli("report", PROFILE).partition("Blocked in")[2].split("\n\n")
+    blocked, waiting, idle = tables[:3]
     assert [line.split()[2:5] for line in blocked.splitlines()[1:]] == [["27%", "Save", "fsync"]]
-    assert [line.split()[3:5] for line in idle.splitlines()[1:]] == [
-        ["Run", "poll"],
-        ["Sleep", "poll"],
-    ]
+    assert [line.split()[3:5] for line in waiting.splitlines()[1:]] == [["Run", "poll"]]
+    assert [line.split()[3:5] for line in idle.splitlines()[1:]] == [["Sleep", "poll"]]
 
 
 def test_unnamed_time_goes_to_the_nearest_named_caller(cli):
@@ -105,8 +104,8 @@ def test_a_stack_that_firefox_copies_for_a_sleeping_thread_is_not_hot(cli):
     assert [f["name"] for f in report["functions"]] == ["preempted"]
 
 
-def test_without_cpu_figures_waits_are_known_by_name(cli):
-    samples = steady((POLL, 30, None), ("memcpy (in libc.so.6)", 10, None))
+def test_without_cpu_figures_waits_are_known_by_their_labels(cli):
+    samples = steady((POLL, 30, None), *[("memcpy (in libc.so.6)", 1, None), ("f", 1, None)] * 5)
     [main] = cli("report", process(thread(samples=samples), profilingStartTime=0), "--json")[
         "threads"
     ]

@@ -128,7 +128,7 @@ def test_an_edge_inside_a_long_sleep_counts_its_samples_exactly(cli):
 
 
 @pytest.mark.parametrize(
-    ("call", "caller"), [("pthread_cond_wait", "ask"), ("write", "(unseen wait)")]
+    ("call", "caller"), [("pthread_cond_wait", "ask"), ("clock_gettime", "(unseen wait)")]
 )
 def test_a_sleep_inside_a_task_that_was_sampled_as_it_began_is_blocked(cli, call, caller):
     waiting = f"ask (in libxul.so);{call} (in libc.so.6)"

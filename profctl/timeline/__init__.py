@@ -1,0 +1,1 @@
+"""The pure rules that turn what a recorder saw into a thread's states."""
