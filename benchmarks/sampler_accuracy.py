@@ -17,6 +17,7 @@ from sampler_cost import run_all
 from profctl.formats import files
 from profctl.profile.samples import ASLEEP
 from profctl.profile.stacks import UNSEEN_WAIT
+from profctl.profile.view import ProfileView
 from profctl.remarks import Remarks
 from support import sampling, truth
 from support.firefox import launch
@@ -59,7 +60,7 @@ def waits(seconds):
         (thread,) = [each for each in profile.threads if each.name == "timed"]
         waits = [
             (end - start, thread.stacks.top(stack).function != UNSEEN_WAIT)
-            for start, end, _, state, stack, _ in profile.samples(thread)
+            for start, end, _, state, stack, _ in ProfileView.of(profile).samples(thread)
             if state in ASLEEP and end - start >= 0.5 and (scenario != "disk" or end - start < 14)
         ]
         parts[scenario] = sum(ms for ms, seen in waits if seen) / sum(ms for ms, _ in waits)

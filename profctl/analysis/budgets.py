@@ -15,9 +15,10 @@ from profctl.analysis.stalls import signs
 from profctl.errors import BadInput
 from profctl.profile import marker_text
 from profctl.profile.function_names import short_name, short_origin
-from profctl.profile.model import Profile, Thread
+from profctl.profile.model import Thread
 from profctl.profile.samples import ALL_TIME, STALL_MS, Samples, State
 from profctl.profile.stacks import STACKLESS, Function
+from profctl.profile.view import ProfileView
 from profctl.remarks import Remarks
 from profctl.settings.budgets import STALL, Budget
 from profctl.text import did_you_mean
@@ -44,7 +45,7 @@ class _Time(NamedTuple):
     doubt: str | None = None  # why the true time may be above the limit
 
 
-def check(profile: Profile, budget: Budget) -> list[BudgetCheck]:
+def check(profile: ProfileView, budget: Budget) -> list[BudgetCheck]:
     """A bare name limits every function, marker and thread that has it."""
     kinds = [budget.kind] if budget.kind else ["function", "marker", "thread"]
     times = {kind: time for kind in kinds if (time := _MEASURES[kind](profile, budget))}
@@ -75,7 +76,7 @@ def _is_called(function: Function, text: str) -> bool:
     return text in {*names, *short, *(f"{name} @ {each}" for name in short for each in places)}
 
 
-def _function(profile: Profile, budget: Budget) -> _Time | None:
+def _function(profile: ProfileView, budget: Budget) -> _Time | None:
     ms, hidden, is_known = 0.0, 0.0, False
     for thread in profile.threads:
         samples, stacks = profile.samples(thread), thread.stacks
@@ -111,7 +112,7 @@ def _is_beside(is_in: np.ndarray, is_seen: np.ndarray) -> np.ndarray:
     return np.asarray(seen[earlier] | seen[earlier + 1])
 
 
-def _marker(profile: Profile, budget: Budget) -> _Time | None:
+def _marker(profile: ProfileView, budget: Budget) -> _Time | None:
     # One of Firefox's markers must not hide a page's measure of the same name.
     texts = (budget.name, f"{marker_text.USER_TIMING}: {budget.name}")
     meant = (marker for text in texts for marker in marker_text.meant(profile.threads, text))
@@ -127,7 +128,7 @@ def _marker(profile: Profile, budget: Budget) -> _Time | None:
     )
 
 
-def _thread(profile: Profile, budget: Budget) -> _Time | None:
+def _thread(profile: ProfileView, budget: Budget) -> _Time | None:
     threads, remarks = {each for each in profile.threads if each.name == budget.name}, Remarks()
     if budget.kind:
         with suppress(BadInput):
@@ -140,7 +141,7 @@ def _thread(profile: Profile, budget: Budget) -> _Time | None:
     return _Time(sum(each.cpu_ms for each in samples))
 
 
-def _stall(profile: Profile, budget: Budget) -> _Time | None:
+def _stall(profile: ProfileView, budget: Budget) -> _Time | None:
     found, gap = stalls.Stalls(profile, 1), 0.0
     unclear = 0.0  # the longest wait that may have been a stall
     for thread in (each for each in profile.threads if each.is_main):
@@ -167,7 +168,7 @@ def _stall(profile: Profile, budget: Budget) -> _Time | None:
     return _Time(found.longest_ms, doubt) if found.threads_watched else None
 
 
-_MEASURES: dict[str, Callable[[Profile, Budget], _Time | None]] = {
+_MEASURES: dict[str, Callable[[ProfileView, Budget], _Time | None]] = {
     "function": _function,
     "self": _function,
     "cpu": _function,
@@ -177,7 +178,7 @@ _MEASURES: dict[str, Callable[[Profile, Budget], _Time | None]] = {
 }
 
 
-def _why_unmatched(profile: Profile, budget: Budget) -> str:
+def _why_unmatched(profile: ProfileView, budget: Budget) -> str:
     if budget.kind == STALL:
         return "No chosen thread is a main thread with samples and events."
     functions = {frame.function for thread in profile.threads for frame in thread.stacks.frames}

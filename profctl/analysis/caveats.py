@@ -5,8 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from profctl.analysis.results import ThreadReport
 from profctl.profile import stacks
-from profctl.profile.model import Caveat, Profile
+from profctl.profile.model import Caveat
 from profctl.profile.provenance import Provenance
+from profctl.profile.view import ProfileView
 from profctl.settings.threads import MAIN_THREAD
 from profctl.text import buffer_wrapped, plural
 
@@ -49,7 +50,7 @@ _STACKLESS = {
 _SEEN_WITH_SUDO = (stacks.KERNEL, stacks.UNSEEN_RUNNING, stacks.UNSEEN_WAIT)
 
 
-def of_recording(profile: Profile) -> Iterator[Caveat]:
+def of_recording(profile: ProfileView) -> Iterator[Caveat]:
     noted, window = profile.provenance or Provenance(), profile.window
     for text in noted.incomplete:
         yield Caveat("incomplete", text)
@@ -80,7 +81,7 @@ def of_recording(profile: Profile) -> Iterator[Caveat]:
     yield from profile.caveats
 
 
-def losses(profile: Profile) -> list[Caveat]:
+def losses(profile: ProfileView) -> list[Caveat]:
     """Those which say that time may be missing from the part that is looked at."""
     whole_from = max(profile.extent[1].start, profile.zero + profile.lost_ms)
     outside = ["buffer_wrapped"] * (profile.window.start > whole_from)
@@ -108,7 +109,7 @@ def of_load(threads: Sequence[ThreadReport]) -> Iterator[Caveat]:
         )
 
 
-def of_stackless_time(profile: Profile, threads: Sequence[ThreadReport]) -> Iterator[Caveat]:
+def of_stackless_time(profile: ProfileView, threads: Sequence[ThreadReport]) -> Iterator[Caveat]:
     """Over all threads; or else in a main thread, or in those that were asked for by name."""
     noted = profile.provenance or Provenance()
     lacks_sudo = "sampler" in noted.backends and not noted.sampler_privileged  # Android has none

@@ -5,10 +5,11 @@ import numpy as np
 from profctl.analysis.findings import CounterCourse
 from profctl.analysis.time.tally import SLOTS
 from profctl.profile.counters import CounterSeries
-from profctl.profile.model import Profile, ProfiledProcess
+from profctl.profile.model import ProfiledProcess
+from profctl.profile.view import ProfileView
 
 
-def courses(profile: Profile) -> list[CounterCourse]:
+def courses(profile: ProfileView) -> list[CounterCourse]:
     """Of the chosen threads' processes: the levels first, and what grew the most."""
     if profile.during is not None:  # what is left between markers has no course
         return []
@@ -23,7 +24,7 @@ def courses(profile: Profile) -> list[CounterCourse]:
 
 
 def _course(
-    profile: Profile, process: ProfiledProcess, series: CounterSeries
+    profile: ProfileView, process: ProfiledProcess, series: CounterSeries
 ) -> CounterCourse | None:
     time, level = np.maximum.accumulate(series.time), np.cumsum(series.change)
     edges = np.linspace(*profile.window, SLOTS + 1)

@@ -16,6 +16,7 @@ from profctl.analysis.time.tally import MS, Tally
 from profctl.profile.marker_text import is_request
 from profctl.profile.model import Counts, Marker, Profile, Thread
 from profctl.profile.samples import ALL_TIME, Samples, State
+from profctl.profile.view import ProfileView
 from profctl.settings.threads import known_threads
 
 TreeKind = Literal["top-down", "inverted"]
@@ -30,6 +31,7 @@ def build(
     stall_limit: int | None = None,
 ) -> Report:
     """`limit` bounds each list but that of the threads, and None also gives whole trees."""
+    profile = ProfileView.of(profile)
     threads, hot, reports, spacings = profile.threads, functions.HotFunctions(), [], []
     # The profiler's own threads count only when they are all that was asked for.
     set_aside = set(known_threads().profiler)
@@ -87,7 +89,7 @@ def build(
 class _Marked:
     """All that markers tell, from one pass over them."""
 
-    def __init__(self, profile: Profile, limit: int | None, stall_limit: int | None) -> None:
+    def __init__(self, profile: ProfileView, limit: int | None, stall_limit: int | None) -> None:
         self._profile, self._limit = profile, limit
         self.long, self.stalls = LongMarkers(profile), stalls.Stalls(profile, stall_limit)
         self.costs, self.requests = list[Cost](), list[Marker]()

@@ -12,7 +12,8 @@ from profctl.analysis.markers.search import FoundMarker, MarkerTotal, Search
 from profctl.analysis.results import FunctionDetail, Report
 from profctl.analysis.time import function_detail
 from profctl.errors import BadInput
-from profctl.profile.model import Caveat, Profile
+from profctl.profile.model import Caveat
+from profctl.profile.view import ProfileView
 from profctl.remarks import Remarks
 from profctl.symbols.folders import checked_folders
 from profctl.transform.loading import load_named
@@ -24,7 +25,7 @@ _ANY_LENGTH = Search().max_ms
 class LoadedProfile:
     """The answers of `profctl report` and `profctl markers`, with every row."""
 
-    def __init__(self, profile: Profile, remarks: Remarks) -> None:
+    def __init__(self, profile: ProfileView, remarks: Remarks) -> None:
         self._profile = profile
         self.notes: list[str] = remarks.notes
         self.warnings: list[str] = remarks.warnings

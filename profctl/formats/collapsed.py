@@ -6,11 +6,13 @@ from functools import cache
 
 from profctl.profile.model import Profile
 from profctl.profile.stacks import Function
+from profctl.profile.view import ProfileView
 from profctl.text import printable
 
 
 def write(profile: Profile) -> Iterator[bytes]:
     """A line for each stack: its thread, its frames from the root, and its time in intervals."""
+    profile = ProfileView.of(profile)
     text = cache(_text)
     carried = 0.0  # readers want whole numbers, and rounding each alone would lose the short ones
     for thread in profile.threads:

@@ -9,6 +9,7 @@ from profctl.formats.protobuf import field, message, packed
 from profctl.profile.model import Profile, Thread
 from profctl.profile.samples import State
 from profctl.profile.stacks import Frame, Function
+from profctl.profile.view import ProfileView
 
 _SAMPLE_TYPE, _SAMPLE, _, _LOCATION, _FUNCTION, _STRING = range(1, 7)
 _TIME, _DURATION, _PERIOD_TYPE, _PERIOD, _DEFAULT_TYPE = 9, 10, 11, 12, 14
@@ -20,6 +21,7 @@ _Line = tuple[Function, str | None, int | None]
 
 def write(profile: Profile) -> Iterator[bytes]:
     """`wall` is the time that `report` gives a function. A sample's labels name its thread."""
+    profile = ProfileView.of(profile)
     writer = _Writer()
     types = [message(writer.string(name), writer.string(unit)) for name, unit in _TYPES.items()]
     yield from (field(_SAMPLE_TYPE, each) for each in types)
@@ -40,7 +42,7 @@ class _Writer:
         self._function = cache(self._new_function)
         self.string("")
 
-    def samples(self, profile: Profile, thread: Thread) -> Iterator[bytes]:
+    def samples(self, profile: ProfileView, thread: Thread) -> Iterator[bytes]:
         sums: dict[tuple[int, int], list[float]] = defaultdict(lambda: [0, 0, 0])
         for start, end, cpu, state, stack, taken in profile.samples(thread):
             if state in profile.counted:

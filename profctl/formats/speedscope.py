@@ -8,6 +8,7 @@ from itertools import groupby
 from profctl import __version__
 from profctl.profile.model import Profile, Thread
 from profctl.profile.stacks import Frame
+from profctl.profile.view import ProfileView
 
 _SCHEMA = "https://www.speedscope.app/file-format-schema.json"
 _encode = json.JSONEncoder(separators=(",", ":")).encode  # ASCII, so safe for a terminal too
@@ -15,6 +16,7 @@ _encode = json.JSONEncoder(separators=(",", ":")).encode  # ASCII, so safe for a
 
 def write(profile: Profile) -> Iterator[bytes]:
     """The busiest thread is shown first. One without any counted time is left out."""
+    profile = ProfileView.of(profile)
     frames: dict[tuple[str, str], tuple[int, dict[str, object]]] = {}
 
     def index(frame: Frame) -> int:
@@ -48,7 +50,7 @@ def write(profile: Profile) -> Iterator[bytes]:
     yield f'],"shared":{shared},"activeProfileIndex":{busiest}}}\n'.encode()
 
 
-def _stretches(profile: Profile, thread: Thread) -> tuple[list[int], list[float]]:
+def _stretches(profile: ProfileView, thread: Thread) -> tuple[list[int], list[float]]:
     counted = (
         row for row in profile.samples(thread) if row[3] in profile.counted and row[1] > row[0]
     )

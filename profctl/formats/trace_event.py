@@ -7,12 +7,14 @@ from typing import Any
 
 from profctl.profile.model import Profile, Thread
 from profctl.profile.stacks import NO_STACK, Function
+from profctl.profile.view import ProfileView
 
 _Event = dict[str, Any]
 
 
 def write(profile: Profile) -> Iterator[bytes]:
     """An event on each line. Times are microseconds from the recording's start."""
+    profile = ProfileView.of(profile)
     encode = json.JSONEncoder(separators=(",", ":")).encode  # ASCII, so safe for a terminal too
     about = {"start_epoch_ms": profile.epoch_ms + profile.zero}
     yield f'{{"displayTimeUnit":"ms","otherData":{encode(about)},"traceEvents":['.encode()
@@ -25,7 +27,7 @@ def write(profile: Profile) -> Iterator[bytes]:
     yield b"\n]}\n"
 
 
-def _microseconds(profile: Profile, time: float) -> float:
+def _microseconds(profile: ProfileView, time: float) -> float:
     return round(max(0, time - profile.zero) * 1000, 3)
 
 
@@ -34,7 +36,7 @@ def _names(thread: Thread) -> Iterator[_Event]:
     yield {"ph": "M", "name": "thread_name", "args": {"name": thread.name}}
 
 
-def _slices(profile: Profile, thread: Thread) -> Iterator[_Event]:
+def _slices(profile: ProfileView, thread: Thread) -> Iterator[_Event]:
     """A frame stays open for as long as samples in a row have it."""
     changes, until = [(0.0, NO_STACK)], 0.0
     for start, until, _, state, stack, _ in profile.samples(thread):
@@ -58,7 +60,7 @@ def _slices(profile: Profile, thread: Thread) -> Iterator[_Event]:
             yield {"ph": "B", "ts": ts, **opened[-1][1]}
 
 
-def _markers(profile: Profile, thread: Thread, ids: Iterator[int]) -> Iterator[_Event]:
+def _markers(profile: ProfileView, thread: Thread, ids: Iterator[int]) -> Iterator[_Event]:
     """Intervals may overlap without nesting, which only asynchronous events can."""
     for marker in profile.markers(thread):
         payload = marker.payload | {"thread": thread.name}

@@ -1,7 +1,6 @@
 """A profile: processes and their threads, on one timeline in milliseconds."""
 
-from bisect import bisect_left
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
@@ -11,7 +10,7 @@ import msgspec
 from profctl.profile.counters import CounterSeries
 from profctl.profile.libraries import Library
 from profctl.profile.provenance import Provenance
-from profctl.profile.samples import ACTIVE, Samples, State, Window
+from profctl.profile.samples import Samples, Window
 from profctl.profile.stacks import NO_STACK, Stacks
 from profctl.settings.threads import MAIN_THREAD
 
@@ -179,12 +178,6 @@ class Profile:
     origin: object = None  # what its reader kept for the writer of that format
     pages: dict[int, str] = field(default_factory=dict)  # URLs, by the `innerWindowID` of markers
     marker_schemas: dict[str, MarkerSchema] = field(default_factory=dict)  # by a payload's `type`
-    # The part that is looked at: see `transform.narrowing`.
-    between: Window | None = None
-    during: dict[Thread, Sequence[float]] | None = None  # see `samples.edges`
-    counted: tuple[State, ...] = ACTIVE
-    unchosen: list[Thread] = field(default_factory=list)
-    name_frames: Callable[[Thread], object] = id  # of one of those, before its samples are read
 
     @property
     def threads(self) -> list[Thread]:
@@ -210,35 +203,5 @@ class Profile:
 
     @property
     def window(self) -> Window:
-        return self.between or self.extent[1]
-
-    @property
-    def is_whole(self) -> bool:
-        """Whether all of its time is looked at."""
-        return self.between is None and self.during is None
-
-    def samples(self, thread: Thread) -> Samples:
-        """The thread's samples in the window."""
-        # The very first sample stands for a moment before it, which must not be cut off.
-        is_from_start = self.window.start <= self.extent[1].start
-        start = float("-inf") if is_from_start else self.window.start
-        found = thread.samples(Window(start, self.window.end))
-        return found if self.during is None else found.only(self.during[thread], self.interval_ms)
-
-    def markers(
-        self, thread: Thread, wanted: MarkerFilter = lambda name, is_interval: True
-    ) -> Iterator[Marker]:
-        """The thread's markers that touch the window."""
-        if self.is_whole:
-            return thread.markers(wanted)
-        return (each for each in thread.markers(wanted) if self.touches(thread, each))
-
-    def touches(self, thread: Thread, span: Marker | Window) -> bool:
-        """Whether some of `span` is in the part that is looked at."""
-        if self.between and (span.end < self.between.start or span.start > self.between.end):
-            return False
-        if self.during is None:
-            return True
-        edges = self.during[thread]
-        index = bisect_left(edges, span.start)
-        return index % 2 == 1 or (index < len(edges) and edges[index] <= span.end)
+        """The time that was recorded."""
+        return self.extent[1]

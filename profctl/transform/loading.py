@@ -5,7 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from profctl.formats.files import load
-from profctl.profile.model import Profile, Thread
+from profctl.profile.model import Thread
+from profctl.profile.view import ProfileView
 from profctl.remarks import Remarks
 from profctl.transform.narrowing import narrow
 
@@ -18,7 +19,7 @@ def load_named(
     between: tuple[str, str] | None,
     during: str | None,
     waits: bool,
-) -> Profile:
+) -> ProfileView:
     """With the names that local files can give it, or none if `symbol_dirs` is None."""
     profile = narrow(load(path, remarks), threads, between, waits, remarks, during)
     if symbol_dirs is not None:

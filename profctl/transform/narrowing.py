@@ -7,6 +7,7 @@ from profctl.errors import BadInput
 from profctl.profile.marker_text import MARK, USER_TIMING, meant, names
 from profctl.profile.model import Marker, Profile, Thread
 from profctl.profile.samples import ACTIVE, State, Window, edges
+from profctl.profile.view import ProfileView
 from profctl.remarks import Remarks
 from profctl.settings.units import parse_printed_ms
 from profctl.text import did_you_mean, plural
@@ -22,8 +23,7 @@ def narrow(
     with_waits: bool,
     remarks: Remarks,
     during: str | None = None,
-) -> Profile:
-    """A view that shares its threads with `profile`, and keeps the whole recording's times."""
+) -> ProfileView:
     chosen = choose_threads(profile.threads, "*" if threads is None else threads, remarks)
     view = _with_threads(profile, chosen)
     window = between and _window(view, *between, remarks)
@@ -31,23 +31,24 @@ def narrow(
         spans = _spans(view, during, window, remarks)
         view = _with_threads(profile, set(spans))
         view.during = spans
-    view.between, view.counted = window, tuple(State) if with_waits else ACTIVE
+    view.between = window
+    view.counted = tuple(State) if with_waits else ACTIVE
     return view
 
 
-def _with_threads(profile: Profile, chosen: set[Thread]) -> Profile:
+def _with_threads(profile: Profile, chosen: set[Thread]) -> ProfileView:
     processes = [
         replace(each, threads=[thread for thread in each.threads if thread in chosen])
         for each in profile.processes
     ]
     others = [thread for thread in profile.threads if thread not in chosen]
-    view = replace(profile, processes=processes, unchosen=others)
+    view = replace(ProfileView.of(profile), processes=processes, unchosen=others)
     view.extent = profile.extent
     return view
 
 
 def _spans(
-    view: Profile, text: str, window: Window | None, remarks: Remarks
+    view: ProfileView, text: str, window: Window | None, remarks: Remarks
 ) -> dict[Thread, Sequence[float]]:
     """Each thread's own markers. Those of another thread apply only if none has any."""
     markers = _markers(view, "--during", text, remarks)
@@ -67,7 +68,7 @@ def _spans(
     return {thread: edges(some) for thread, some in spans.items()}
 
 
-def _window(view: Profile, first: str, last: str, remarks: Remarks) -> Window:
+def _window(view: ProfileView, first: str, last: str, remarks: Remarks) -> Window:
     everything = view.window
     starts = _moments(view, first, remarks)
     start = min(starts).start
@@ -83,7 +84,7 @@ def _window(view: Profile, first: str, last: str, remarks: Remarks) -> Window:
     return Window(start, max(start, min(end, everything.end)))
 
 
-def _moments(view: Profile, text: str, remarks: Remarks) -> list[Window]:
+def _moments(view: ProfileView, text: str, remarks: Remarks) -> list[Window]:
     """All that `text` may mean. A mark of that name comes before a time."""
     everyone = [*view.threads, *view.unchosen]
     in_parent = [thread for thread in everyone if thread.pid == view.processes[0].pid]
@@ -96,7 +97,7 @@ def _moments(view: Profile, text: str, remarks: Remarks) -> list[Window]:
     return [Window(m.start, m.end) for m in found or _markers(view, "--between", text, remarks)]
 
 
-def _markers(view: Profile, flag: str, text: str, remarks: Remarks) -> list[Marker]:
+def _markers(view: ProfileView, flag: str, text: str, remarks: Remarks) -> list[Marker]:
     if found := meant(view.threads, text):
         return found
     if found := meant(view.unchosen, text):

@@ -9,14 +9,15 @@ as done if its threads had come to rest before the end.
 
 import numpy as np
 
-from profctl.profile.model import Caveat, Profile, Thread
+from profctl.profile.model import Caveat, Thread
 from profctl.profile.samples import ACTIVE, Window
+from profctl.profile.view import ProfileView
 
 _LAST_MS = 500  # how much of the end is examined
 _BUSY_SHARE = 0.5
 
 
-def cut_short(profile: Profile, threads: list[Thread]) -> Caveat | None:
+def cut_short(profile: ProfileView, threads: list[Thread]) -> Caveat | None:
     provenance = profile.provenance
     if provenance is None or provenance.cut_short_ms is None:
         return None
@@ -34,7 +35,7 @@ def cut_short(profile: Profile, threads: list[Thread]) -> Caveat | None:
     )
 
 
-def _is_busy(profile: Profile, thread: Thread, window: Window) -> bool:
+def _is_busy(profile: ProfileView, thread: Thread, window: Window) -> bool:
     samples = profile.samples(thread).within(window)
     if not len(samples):
         return False

@@ -11,12 +11,13 @@ from profctl.analysis.comparison.run import TOTAL, measure
 from profctl.analysis.comparison.sides import Sides
 from profctl.errors import BadInput
 from profctl.formats.damage import DamagedProfile
-from profctl.profile.model import Caveat, Profile
+from profctl.profile.model import Caveat
+from profctl.profile.view import ProfileView
 from profctl.remarks import Remarks
 from profctl.system.folders import LEFT_OUT
 from profctl.text import plural, progress_bar
 
-Loader = Callable[[Path, Remarks], Profile]
+Loader = Callable[[Path, Remarks], ProfileView]
 
 _MAKE_SOME = "`profctl run --runs 10 -o FOLDER -- PROGRAM` records some."
 

@@ -16,9 +16,10 @@ from profctl.analysis.markers.longest import is_of_interest, is_work
 from profctl.analysis.markers.time_inside import stopwatch
 from profctl.analysis.stalls import finding as stalls
 from profctl.analysis.time.sums import by_function
-from profctl.profile.model import Caveat, Profile, Thread
+from profctl.profile.model import Caveat, Thread
 from profctl.profile.samples import ACTIVE, ALL_TIME, Samples, State, joined
 from profctl.profile.stacks import Frame, Stacks
+from profctl.profile.view import ProfileView
 from profctl.settings.threads import known_threads
 
 Section = Literal["total", "functions", "callers", "threads", "markers", "delays"]
@@ -51,7 +52,7 @@ class Run:
         return {name: ms[1] / sum(ms) for name, ms in times.items() if sum(ms) > least}
 
 
-def measure(profile: Profile, wall: bool) -> Run:
+def measure(profile: ProfileView, wall: bool) -> Run:
     """CPU time; or with `wall`, all the time in which a thread had work."""
     run = Run(
         Setup.of(profile),

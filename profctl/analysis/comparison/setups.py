@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
-from profctl.profile.model import Profile
+from profctl.profile.view import ProfileView
 
 _MOST_UNNAMED_GAP = 0.5
 
@@ -18,7 +18,7 @@ class Setup(NamedTuple):
     recorder: str
 
     @classmethod
-    def of(cls, profile: Profile) -> "Setup":
+    def of(cls, profile: ProfileView) -> "Setup":
         asked = (profile.provenance and profile.provenance.settings) or profile.configuration
         features, threads = (_listed(asked, key) for key in ("features", "threads"))
         engines = {thread.engine for thread in (*profile.threads, *profile.unchosen)}
@@ -39,7 +39,7 @@ def _listed(settings: object, key: str) -> str:
     return ",".join(sorted(map(str, items))) or "none" if isinstance(items, list) else ""
 
 
-def _build(profile: Profile) -> str:
+def _build(profile: ProfileView) -> str:
     """Two builds of one version are told apart by the id of Gecko's library, or the program's."""
     process = profile.processes[0]
     names = ("libxul.so", "xul.dll", "XUL", process.label)

@@ -10,9 +10,10 @@ import numpy as np
 
 from profctl.analysis.findings import Cost, CostCause, place
 from profctl.analysis.stalls import blame
-from profctl.profile.model import Marker, Profile, Thread
+from profctl.profile.model import Marker, Thread
 from profctl.profile.samples import Samples, Window, joined
 from profctl.profile.stacks import NO_STACK, Function
+from profctl.profile.view import ProfileView
 
 # Not GCMajor and CC, which also span the other work between their slices.
 _PIECES = {
@@ -27,7 +28,7 @@ MARKERS = frozenset((_FLUSH, *(name for names in _PIECES.values() for name in na
 
 
 def of_thread(
-    profile: Profile, thread: Thread, samples: Samples, markers: list[Marker], limit: int | None
+    profile: ProfileView, thread: Thread, samples: Samples, markers: list[Marker], limit: int | None
 ) -> Iterator[Cost]:
     flushes = _Flushes([marker for marker in markers if marker.name == _FLUSH])
     nearest = cache(lambda stack: blame.nearest(thread.stacks, stack))

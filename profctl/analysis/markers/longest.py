@@ -4,7 +4,8 @@ from collections import Counter
 
 from profctl.analysis.results import LongMarker
 from profctl.profile.marker_text import short_detail
-from profctl.profile.model import WAITED_FOR, Marker, Profile
+from profctl.profile.model import WAITED_FOR, Marker
+from profctl.profile.view import ProfileView
 
 # These span time in which nothing is being done, or repeat the timeline.
 _IGNORED_CATEGORIES = ("Idle", "Timer")
@@ -20,7 +21,7 @@ def is_work(marker: Marker) -> bool:
 
 
 class LongMarkers:
-    def __init__(self, profile: Profile) -> None:
+    def __init__(self, profile: ProfileView) -> None:
         self._zero, (self._start, self._end) = profile.zero, profile.window
         self._longest: dict[str, tuple[float, Marker]] = {}
         self._counts = Counter[str]()

@@ -2,7 +2,8 @@
 
 from profctl.analysis.findings import Request, place
 from profctl.formats.gecko.document import number
-from profctl.profile.model import Marker, Profile
+from profctl.profile.model import Marker
+from profctl.profile.view import ProfileView
 
 _OUTCOMES = {"STATUS_STOP": "done", "STATUS_REDIRECT": "redirected", "STATUS_CANCEL": "cancelled"}
 _PHASES = {
@@ -16,7 +17,7 @@ _PHASES = {
 MOMENTS = frozenset(("startTime", *(key for keys in _PHASES.values() for key in keys)))
 
 
-def slowest_first(profile: Profile, markers: list[Marker]) -> list[Request]:
+def slowest_first(profile: ProfileView, markers: list[Marker]) -> list[Request]:
     """The parent fetches for a page's process, and both mark it. The page's marker is kept."""
     found: dict[object, Request] = {}
     for marker in sorted(markers, key=lambda each: each.thread.process.kind != "default"):

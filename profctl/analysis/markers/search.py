@@ -15,7 +15,8 @@ from profctl.analysis.findings import Place, place
 from profctl.analysis.markers import requests
 from profctl.analysis.stalls import blame
 from profctl.profile import marker_text
-from profctl.profile.model import Marker, Profile
+from profctl.profile.model import Marker
+from profctl.profile.view import ProfileView
 from profctl.text import holds
 
 Order = Literal["length", "time"]
@@ -69,7 +70,7 @@ class _Group:
     lengths: "array[float]" = field(default_factory=lambda: array("d"))
 
 
-def totals(profile: Profile, search: Search, by: str | None = None) -> list[MarkerTotal]:
+def totals(profile: ProfileView, search: Search, by: str | None = None) -> list[MarkerTotal]:
     """The most time first, and then the instants by their count."""
     groups: dict[tuple[str, str | None, str], _Group] = defaultdict(_Group)
     kind_of = cache(marker_text.kind_of)
@@ -92,7 +93,7 @@ def totals(profile: Profile, search: Search, by: str | None = None) -> list[Mark
 
 
 def single(
-    profile: Profile, search: Search, order: Order, limit: int | None
+    profile: ProfileView, search: Search, order: Order, limit: int | None
 ) -> tuple[list[FoundMarker], int]:
     """The first `limit` in that order, and how many match."""
     count = 0
@@ -110,7 +111,7 @@ def single(
     return [_found(marker, profile) for marker in first], count
 
 
-def _matching(profile: Profile, search: Search) -> Iterator[Marker]:
+def _matching(profile: ProfileView, search: Search) -> Iterator[Marker]:
     has_category = cache(lambda category: holds(category, search.category))
     start = -inf if profile.started is None else profile.window.start
     end = inf if profile.stopped is None else profile.stopped
@@ -123,7 +124,7 @@ def _matching(profile: Profile, search: Search) -> Iterator[Marker]:
             yield marker
 
 
-def _named(profile: Profile, text: str) -> Iterator[Marker]:
+def _named(profile: ProfileView, text: str) -> Iterator[Marker]:
     if text and (found := marker_text.meant(profile.threads, text)):
         return (marker for marker in found if profile.touches(marker.thread, marker))
     has_name = cache(lambda name, _: holds(name, text))
@@ -137,7 +138,7 @@ def _has_text(marker: Marker, text: str) -> bool:
     return any(holds(each, text) for each in (marker_text.title(marker), marker.category, *values))
 
 
-def _field(marker: Marker, name: str, profile: Profile) -> str | None:
+def _field(marker: Marker, name: str, profile: ProfileView) -> str | None:
     """By its key or its label. Each marker also has a thread, a process and a detail."""
     thread = marker.thread
     if (value := marker.payload.get(name)) is not None:
@@ -151,7 +152,7 @@ def _field(marker: Marker, name: str, profile: Profile) -> str | None:
     return marker_text.labelled_fields(marker, profile.marker_schemas).get(name)
 
 
-def _found(marker: Marker, profile: Profile) -> FoundMarker:
+def _found(marker: Marker, profile: ProfileView) -> FoundMarker:
     labelled = marker_text.labelled_fields(marker, profile.marker_schemas)
     if marker_text.is_request(marker.name):  # its moments are on its own process's clock
         labelled = {key: text for key, text in labelled.items() if key not in requests.MOMENTS}

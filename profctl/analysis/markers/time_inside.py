@@ -4,13 +4,14 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from profctl.profile.model import Profile, Thread
+from profctl.profile.model import Thread
 from profctl.profile.samples import edges
+from profctl.profile.view import ProfileView
 
 Spans = Iterable[tuple[float, float]]
 
 
-def stopwatch(profile: Profile, thread: Thread) -> Callable[[Spans], float]:
+def stopwatch(profile: ProfileView, thread: Thread) -> Callable[[Spans], float]:
     """Gives the milliseconds of spans in the part that is looked at. An overlap counts once."""
     part = profile.window if profile.during is None else profile.during[thread]
     bounds = np.clip(part, *profile.window)

@@ -10,9 +10,10 @@ from itertools import islice
 from profctl.analysis.findings import WaitingFor
 from profctl.analysis.markers.index import MarkerIndex
 from profctl.analysis.stalls import blame
-from profctl.profile.model import WAITED_FOR, Marker, Profile, Thread
+from profctl.profile.model import WAITED_FOR, Marker, Thread
 from profctl.profile.samples import ALL_TIME, Samples, State, Window, edges
 from profctl.profile.stacks import UNSEEN_WAIT, Cause
+from profctl.profile.view import ProfileView
 from profctl.profile.waits import system_call
 from profctl.settings.threads import MAIN_THREAD
 
@@ -32,7 +33,7 @@ _KINDS = {"lock": "lock", "sleep": "sleep", "io": "file"}
 class Blockers:
     """Also looks at the threads that the report leaves out."""
 
-    def __init__(self, profile: Profile) -> None:
+    def __init__(self, profile: ProfileView) -> None:
         self._profile, self._threads = profile, [*profile.threads, *profile.unchosen]
         self._samples, self._markers = cache(self._read_samples), cache(_read_markers)
         self._sent = cache(_read_sent_messages)

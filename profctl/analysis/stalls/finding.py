@@ -12,8 +12,9 @@ from profctl.analysis.markers.index import MarkerIndex
 from profctl.analysis.stalls import blame, signs
 from profctl.analysis.stalls.blockers import Blockers
 from profctl.profile.marker_text import short_detail
-from profctl.profile.model import Marker, Profile, Thread
+from profctl.profile.model import Marker, Thread
 from profctl.profile.samples import ALL_TIME, STALL_MS, Samples, State, Window
+from profctl.profile.view import ProfileView
 from profctl.settings.threads import MAIN_THREAD
 from profctl.timeline.labels import LONG_TASKS, NESTED_LOOP
 
@@ -46,7 +47,7 @@ class _Found:
 class Stalls:
     """Explains only the longest, as that takes far more work than finding them."""
 
-    def __init__(self, profile: Profile, limit: int | None) -> None:
+    def __init__(self, profile: ProfileView, limit: int | None) -> None:
         self._profile, self._limit = profile, limit
         self._longest: list[_Found] = []
         self.count, self.total_ms, self.threads_watched = 0, 0.0, 0
@@ -134,7 +135,7 @@ def _window_id(marker: Marker) -> int:
     return found if isinstance(found, int) else 0
 
 
-def _only_page(profile: Profile, thread: Thread) -> str | None:
+def _only_page(profile: ProfileView, thread: Thread) -> str | None:
     """Of its process's site."""
     scheme, _, domain = (thread.process.site or "").partition("://")
     urls = {

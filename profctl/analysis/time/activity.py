@@ -5,9 +5,10 @@ from collections import Counter, defaultdict
 from functools import cache
 
 from profctl.analysis.results import ActivitySummary, FileTime, Trigger, Waiter
-from profctl.profile.model import WAITED_FOR, Marker, Profile, ProfiledProcess, Thread
+from profctl.profile.model import WAITED_FOR, Marker, ProfiledProcess, Thread
 from profctl.profile.samples import ACTIVE, ALL_TIME, ASLEEP, LEFT_OUT, Samples, State, Window
 from profctl.profile.stacks import Cause
+from profctl.profile.view import ProfileView
 
 _GLEAN_CATEGORY = "Telemetry"
 _JUST_BEFORE_MS = 5
@@ -16,7 +17,7 @@ _RESTS = ("timer", "pipe:", "socket:", "/dev/")  # a thread that waits on these 
 
 
 class Activities:
-    def __init__(self, profile: Profile, limit: int | None) -> None:
+    def __init__(self, profile: ProfileView, limit: int | None) -> None:
         self._profile, self._limit = profile, limit
         self._glean_markers = cache(_glean_markers)
         self._blocked = cache(_blocked)

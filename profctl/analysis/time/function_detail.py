@@ -8,8 +8,8 @@ from profctl.analysis.time.sums import by_function
 from profctl.analysis.time.tally import MS, Tally
 from profctl.errors import BadInput
 from profctl.profile.function_names import script_of, short_name, short_origin
-from profctl.profile.model import Profile
 from profctl.profile.stacks import NO_STACK, ROOT, Function, Stacks
+from profctl.profile.view import ProfileView
 from profctl.text import did_you_mean, holds, printable
 
 _NAMES_OFFERED, _MOST_ALIKE = 3, 20
@@ -22,7 +22,7 @@ class _Sums:
         self.lines: dict[tuple[str | None, int | None], list[float]] = defaultdict(lambda: [0, 0])
 
 
-def details(profile: Profile, text: str, limit: int | None) -> list[FunctionDetail]:
+def details(profile: ProfileView, text: str, limit: int | None) -> list[FunctionDetail]:
     """Of each function that `text` means, the hottest first. Several scripts may share a name."""
     tallies = ((thread.stacks, Tally(profile, thread).weights) for thread in profile.threads)
     weighed = [(stacks, weights) for stacks, weights in tallies if weights[MS].any()]

@@ -2,16 +2,17 @@
 
 import numpy as np
 
-from profctl.profile.model import Profile, Thread
+from profctl.profile.model import Thread
 from profctl.profile.samples import ACTIVE, ASLEEP, LEFT_OUT, State
 from profctl.profile.stacks import STACKLESS, Function
+from profctl.profile.view import ProfileView
 
 SLOTS = 20  # of the timeline
 MS, CPU_MS, SAMPLES = range(3)  # the rows of an array of weights
 
 
 class Tally:
-    def __init__(self, profile: Profile, thread: Thread) -> None:
+    def __init__(self, profile: ProfileView, thread: Thread) -> None:
         samples, self.stacks = profile.samples(thread), thread.stacks
         self.rows = samples
         self.spacing, self.has_cpu = samples.spacing, samples.cpu is not None

@@ -14,7 +14,7 @@ from profctl.settings.units import parse_bytes, parse_seconds
 from profctl.symbols.folders import checked_folders
 
 if TYPE_CHECKING:
-    from profctl.profile.model import Profile
+    from profctl.profile.view import ProfileView
     from profctl.symbols.resolver import Resolver
 
 ProfileFile = Annotated[
@@ -59,7 +59,7 @@ def load_named(
     between: tuple[str, str] | None,
     waits: bool,
     during: str | None = None,
-) -> "Profile":
+) -> "ProfileView":
     """The chosen part of a profile, with the names that local files can give it."""
     from profctl.transform import loading
 

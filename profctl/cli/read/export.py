@@ -18,7 +18,7 @@ from profctl.system.files import check_output
 from profctl.text import did_you_mean
 
 if TYPE_CHECKING:
-    from profctl.profile.model import Profile
+    from profctl.profile.view import ProfileView
 
 FORMATS = ("collapsed", "html", "pprof", "speedscope", "trace-event", "vtune")
 
@@ -141,12 +141,12 @@ def _scrubbed(
     return copy
 
 
-def _page(profile: "Profile", title: str) -> Iterator[bytes | memoryview]:
+def _page(profile: "ProfileView", title: str) -> Iterator[bytes | memoryview]:
     from profctl.render.page.summary import page
 
     return iter([page(profile, title)])
 
 
-def _has_time(profile: "Profile") -> bool:
+def _has_time(profile: "ProfileView") -> bool:
     rows = (row for thread in profile.threads for row in profile.samples(thread))
     return any(state in profile.counted for _, _, _, state, _, _ in rows)

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from profctl.analysis.findings import Stall
-from profctl.profile.model import Profile, Thread
+from profctl.profile.model import Thread
 from profctl.profile.samples import State
 from profctl.profile.stacks import Stacks
+from profctl.profile.view import ProfileView
 from profctl.render.page.document import encode, shown
 from profctl.render.page.slots import Cells, cells_of
 from profctl.render.page.stack_tree import OTHER, StackTree
@@ -29,7 +30,7 @@ class _Loaded(NamedTuple):
 
 
 def lanes(
-    profile: Profile, edges: np.ndarray, stalls: Sequence[Stall], most_bytes: int
+    profile: ProfileView, edges: np.ndarray, stalls: Sequence[Stall], most_bytes: int
 ) -> list[dict[str, Any]]:
     """Those that stalled and the busiest come first. Any that do not fit share the last lane."""
     threads, slots = _ranked(profile, edges + profile.zero, stalls), len(edges) - 1
@@ -59,7 +60,7 @@ def lanes(
     return found
 
 
-def _ranked(profile: Profile, edges: np.ndarray, stalls: Sequence[Stall]) -> list[_Loaded]:
+def _ranked(profile: ProfileView, edges: np.ndarray, stalls: Sequence[Stall]) -> list[_Loaded]:
     by_thread = defaultdict(list)
     for index, stall in enumerate(stalls):
         by_thread[stall.pid, stall.tid, stall.thread].append(index)

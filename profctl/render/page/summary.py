@@ -1,8 +1,8 @@
 """The page of `export --format html`: findings, a timeline of the threads, and a flame graph."""
 
 from profctl.analysis import report as analysis
-from profctl.profile.model import Profile
 from profctl.profile.samples import ACTIVE, State
+from profctl.profile.view import ProfileView
 from profctl.render.page import findings
 from profctl.render.page.document import document, encode, shown
 from profctl.render.page.lanes import lanes
@@ -19,7 +19,7 @@ _ASSETS = (
 )
 
 
-def page(profile: Profile, title: str) -> bytes:
+def page(profile: ProfileView, title: str) -> bytes:
     report = analysis.build(profile, _ROWS, stall_limit=MOST_STALLS)
     stalls = report.stalls
     moments = (each.start_ms + ms for each in stalls for ms in (0, each.duration_ms))

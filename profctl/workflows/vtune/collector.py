@@ -16,6 +16,7 @@ import msgspec
 
 from profctl.errors import BadInput, BadInputs, ProfctlError, TimedOut
 from profctl.firefox.gecko import as_gecko, running_geckos
+from profctl.profile.view import ProfileView
 from profctl.remarks import Remarks
 from profctl.settings.layers import Layer, flag_layer
 from profctl.settings.probes import probe_table
@@ -112,7 +113,7 @@ class Collection:
             raise ProfctlError(f"The Gecko profiler did not start. {cause}", fix)
         saving = Saving(unused_name(self.data / _PROFILE), symbols=False)
         saved = stop(outcome.claim, saving, self._remarks, self._timeout)
-        profile = files.load(saved.path, self._remarks)
+        profile = ProfileView.of(files.load(saved.path, self._remarks))
         path = vtune.csv_path(
             self.data / "firefox", self._environment.get("AMPLXE_HOSTNAME") or None
         )

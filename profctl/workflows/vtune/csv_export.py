@@ -7,8 +7,9 @@ from pathlib import Path
 
 from profctl.analysis.markers.probes import marker_title, probe_title
 from profctl.errors import BadInput
-from profctl.profile.model import Marker, Profile
+from profctl.profile.model import Marker
 from profctl.profile.samples import ALL_TIME
+from profctl.profile.view import ProfileView
 from profctl.remarks import Remarks
 from profctl.text import did_you_mean, plural, printable, split_list
 
@@ -30,7 +31,7 @@ def csv_path(wanted: Path, host: str | None) -> Path:
 
 
 def write(
-    profile: Profile, probes: Mapping[str, Marker], markers: str | None, remarks: Remarks
+    profile: ProfileView, probes: Mapping[str, Marker], markers: str | None, remarks: Remarks
 ) -> Iterator[bytes | memoryview]:
     """`markers` lists parts of the names to keep, in any case."""
     patterns = {each.lower(): each for each in split_list(markers or "")}
@@ -64,7 +65,7 @@ def write(
         remarks.note(f"Left out, for lack of a start or an end: {plural(cut, 'marker')}.")
 
 
-def _titled(profile: Profile, probes: Mapping[str, Marker]) -> Iterator[tuple[str, Marker]]:
+def _titled(profile: ProfileView, probes: Mapping[str, Marker]) -> Iterator[tuple[str, Marker]]:
     start, end = profile.between or ALL_TIME
     for thread in profile.threads:
         for name, marker in probes.items():
@@ -74,7 +75,7 @@ def _titled(profile: Profile, probes: Mapping[str, Marker]) -> Iterator[tuple[st
         yield from ((marker_title(each), each) for each in intervals)
 
 
-def _utc(profile: Profile, time_ms: float) -> str:
+def _utc(profile: ProfileView, time_ms: float) -> str:
     try:
         moment = _EPOCH + timedelta(milliseconds=profile.epoch_ms + time_ms)
     except OverflowError:

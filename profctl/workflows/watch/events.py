@@ -7,6 +7,7 @@ from profctl.analysis.stalls import blame
 from profctl.analysis.stalls import finding as stalls
 from profctl.profile.model import Marker, Profile, Thread
 from profctl.profile.samples import ALL_TIME, State, Window
+from profctl.profile.view import ProfileView
 from profctl.recording.endings import how
 from profctl.render import words
 from profctl.sampler.triggers import Alarm
@@ -59,7 +60,7 @@ def confirm(alarm: Alarm, profile: Profile) -> WatchEvent | None:
 
 
 def _stall(profile: Profile, thread: Thread, span: Window, alarm: Alarm) -> Stall | None:
-    found, least = stalls.Stalls(profile, None), alarm.trigger.lasts / 1e6
+    found, least = stalls.Stalls(ProfileView.of(profile), None), alarm.trigger.lasts / 1e6
     if thread.engine is not None:  # its samples cannot tell one event from the next
         stall = found.explain(thread, span)
         stall.whole = alarm.end is not None

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from profctl.formats import files
+from profctl.profile.view import ProfileView
 from profctl.remarks import Remarks
 from support.processes import PROGRAMS, profctl
 from support.symbol_files import Library, inlining_program, levels, run
@@ -104,7 +105,7 @@ def test_the_hottest_stack_is_gdbs_backtrace(recipe):
     profile = files.load(Path("p.json"), Remarks())
     [thread] = profile.threads
     seen = Counter()
-    for start, end, _, _, stack, _ in profile.samples(thread):
+    for start, end, _, _, stack, _ in ProfileView.of(profile).samples(thread):
         frames = thread.stacks.frames_of(stack)
         seen[tuple((frame.function.name, str(frame.line)) for frame in frames)] += end - start
     [(hottest, _)] = seen.most_common(1)

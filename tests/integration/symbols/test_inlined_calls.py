@@ -14,6 +14,7 @@ import pytest
 
 from profctl.formats import files
 from profctl.formats.gecko.frames import library
+from profctl.profile.view import ProfileView
 from profctl.remarks import Remarks
 from profctl.settings.config import symbolicates_by_default
 from profctl.symbols.resolver import Resolver
@@ -54,7 +55,9 @@ def load(path):
     assert check.problems(as_document(path)) == []
     profile = files.load(Path(path), Remarks())
     [only] = profile.threads
-    return SimpleNamespace(sampled=list(profile.samples(only).stack), stacks=only.stacks)
+    return SimpleNamespace(
+        sampled=list(ProfileView.of(profile).samples(only).stack), stacks=only.stacks
+    )
 
 
 def places(thread, stack):
