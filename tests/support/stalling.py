@@ -8,6 +8,7 @@ import re
 import signal
 import subprocess
 import threading
+import time
 
 import psutil
 
@@ -48,6 +49,8 @@ _OPEN = f"""url => {{
 
 class _Site(http.server.BaseHTTPRequestHandler):
     def do_GET(self):
+        if self.path.startswith("/slow?"):  # as slow as the page asked for
+            time.sleep(int(self.path.removeprefix("/slow?")) / 1000)
         self.send_response(200)
         is_orders = self.path == "/orders"
         self.send_header("Content-Type", "text/event-stream" if is_orders else "text/html")

@@ -21,7 +21,7 @@ from profctl.system.waiting import DEFAULT_TIMEOUT
 from profctl.text import plural
 
 if TYPE_CHECKING:
-    from profctl.profile.model import Profile
+    from profctl.profile.view import ProfileView
     from profctl.recording.assembly import Saving
 
 _ROWS_ON_SCREEN = 5
@@ -119,7 +119,7 @@ def command(
     from profctl.render.markdown import comparison_lines
     from profctl.render.page.comparison import page
 
-    def load(path: Path, own: Remarks) -> "Profile":
+    def load(path: Path, own: Remarks) -> "ProfileView":
         return analysis_options.load_named(
             path, own, symbol_dirs, no_symbols, chosen, between, True, during
         )
