@@ -152,7 +152,7 @@ def _stall(profile: ProfileView, budget: Budget) -> _Time | None:
         # Every thread has a gap before its first sample, and after its last.
         is_gap = np.asarray(samples.state)[1:-1] == State.UNKNOWN
         gap = max(gap, lengths[1:-1][is_gap].max(initial=0))
-        waits = signs.stretches(samples, np.asarray(samples.state) == State.WAITING)
+        waits = signs.blocked(samples, (State.BLOCKED, State.WAITING))
         unclear = max([unclear, *(wait.duration for wait in waits)])
     doubts = {
         f"A stall shows only from {STALL_MS} ms on.": budget.limit_ms < STALL_MS,

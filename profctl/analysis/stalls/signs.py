@@ -53,13 +53,13 @@ def synchronous_requests(thread: Thread, samples: Samples, markers: list[Marker]
     return found
 
 
-def blocked(samples: Samples) -> list[Window]:
+def blocked(samples: Samples, waits: tuple[State, ...] = (State.BLOCKED,)) -> list[Window]:
     """Inside a task or not. A wake that is too brief to handle an event does not end it."""
     state, lengths = np.asarray(samples.state), samples.lengths
-    rows = np.flatnonzero((state == State.BLOCKED) & (lengths > 0))
+    rows = np.flatnonzero(np.isin(state, waits) & (lengths > 0))
     if not len(rows):
         return []
-    awake_so_far = np.cumsum(np.where(np.isin(state, (State.BLOCKED, State.RUNNABLE)), 0, lengths))
+    awake_so_far = np.cumsum(np.where(np.isin(state, (*waits, State.RUNNABLE)), 0, lengths))
     idle_so_far = np.cumsum(np.where(state == State.IDLE, lengths, 0))
     is_broken = (np.diff(awake_so_far[rows]) > _BRIEF_WAKE_MS) | (np.diff(idle_so_far[rows]) > 0)
     firsts, lasts = rows[np.append(True, is_broken)], rows[np.append(is_broken, True)]

@@ -19,9 +19,8 @@ from profctl.profile.model import (
     ProfiledProcess,
     Thread,
 )
-from profctl.profile.samples import ASLEEP, Samples, State, Window
-from profctl.profile.stacks import UNSEEN_WAIT, Frame, Function, Stacks
-from profctl.profile.waits import unseen_wait_state
+from profctl.profile.samples import Samples, State, Window
+from profctl.profile.stacks import Frame, Function, Stacks
 
 
 def read(source: Source) -> Profile:
@@ -75,9 +74,6 @@ class TraceSource:
         rows, offset = self._timeline.rows, thread.offset_ms
         ends = array("d", (end / 1e6 + offset for end in rows.end))
         cpu = array("d", (ns / 1e6 * (s == State.RUNNING) for ns, s in rows.lengths_and_states()))
-        for row, (length, state) in enumerate(rows.lengths_and_states()):
-            if state in ASLEEP and thread.stacks.top(rows.stack[row]).function == UNSEEN_WAIT:
-                rows.state[row] = unseen_wait_state(length / 1e6)
         measured = cpu if self.trace.has_clock else None
         return Samples(
             rows.start / 1e6 + offset, ends, measured, rows.state, rows.stack, rows.count

@@ -13,7 +13,7 @@ from profctl.formats.spool.rows import Rows
 from profctl.profile import stacks as model
 from profctl.profile.samples import State
 from profctl.profile.stacks import Frame, Stacks
-from profctl.profile.waits import KERNEL_IMAGE, system_call, wait_state
+from profctl.profile.waits import KERNEL_IMAGE, in_system_library
 
 FrameMaker = Callable[[Site, bool], Frame]  # also given whether it is a caller
 _TIMER_SLACK = 4  # intervals: samples come unevenly
@@ -78,18 +78,21 @@ class Timeline:
             rows.extend(until, self._state_at(self._wait), self._wait)
             rows.count[-1] += 1
         elif self._trace.has_switches:
-            rows.extend(until, State.BLOCKED, label(model.UNSEEN_WAIT))
+            rows.extend(until, State.WAITING, label(model.UNSEEN_WAIT))
         else:
             rows.extend(until, State.UNKNOWN, label(model.NO_SAMPLES))
 
     def _state_at(self, stack: int) -> State:
-        """The trace does not say why a thread left the CPU. Outside a call, it was preempted."""
+        """The trace does not say why a thread left the CPU, or what it waited for.
+
+        In the system's library it is taken to wait, and anywhere else to have been preempted.
+        """
         stacks = self.stacks
         while stacks.top(stack).function.origin == KERNEL_IMAGE:
             stack = stacks.parent[stack]
         is_linker = stacks.top(stack).function.origin.startswith("linker")  # it has its own libc
-        is_call = is_linker or system_call(stacks, stack) != ""
-        return wait_state(stacks, stack) if is_call else State.RUNNABLE
+        is_call = is_linker or in_system_library(stacks.top(stack).function)
+        return State.WAITING if is_call else State.RUNNABLE
 
     def _new_frame(self, site: Site, is_caller: bool) -> int:
         self.stacks.frames.append(self._make_frame(site, is_caller))

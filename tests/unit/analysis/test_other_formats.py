@@ -121,7 +121,7 @@ def test_simpleperfs_clock_and_its_time_off_the_cpu():
         "work": 2,
         "libdemo.so+0x40": 2,
     }
-    assert [found.threads[0].states_ms[state] for state in ("running", "blocked")] == [4, 5]
+    assert [found.threads[0].states_ms[state] for state in ("running", "waiting")] == [4, 5]
 
 
 def newer():
