@@ -5,18 +5,20 @@ from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
-from profctl.analysis import report
+from profctl.analysis import caveats, report
 from profctl.analysis.findings import Cost, CounterCourse, Request, Stall
 from profctl.analysis.markers import search as marker_search
 from profctl.analysis.markers.search import FoundMarker, MarkerTotal, Search
 from profctl.analysis.results import FunctionDetail, Report
 from profctl.analysis.time import function_detail
-from profctl.errors import BadInput
+from profctl.errors import BadInput, ProfctlError
 from profctl.profile.model import Caveat
 from profctl.profile.view import ProfileView
 from profctl.remarks import Remarks
+from profctl.settings.budgets import parse as parse_budget
 from profctl.symbols.folders import checked_folders
 from profctl.transform.loading import load_named
+from profctl.workflows.budgets import BudgetResults
 
 StrPath = str | os.PathLike[str]
 _ANY_LENGTH = Search().max_ms
@@ -40,6 +42,12 @@ class LoadedProfile:
 
     @property
     def stalls(self) -> list[Stall]:
+        """Raises `ProfctlError` if none was found, but time is missing from the profile."""
+        if not self.report.stalls and (lost := caveats.losses(self._profile)):
+            raise ProfctlError(
+                f"No stall was found, but time is missing from this profile. {lost[0].text}",
+                "Record it again, or use `report.stalls` for what was seen.",
+            )
         return self.report.stalls
 
     @property
@@ -53,6 +61,15 @@ class LoadedProfile:
     @property
     def counters(self) -> list[CounterCourse]:
         return self.report.counters
+
+    def check(self, *budgets: str) -> None:
+        """Raises `ProfctlError` unless the profile shows that each budget is kept.
+
+        They are written as for `profctl report --budget`, such as "stall<=200ms".
+        """
+        if not budgets:
+            raise BadInput("check: there is no budget.", 'Give one, such as "stall<=200ms".')
+        BudgetResults(self._profile, [parse_budget(text, "check") for text in budgets]).enforce()
 
     def function(self, name: str) -> FunctionDetail:
         """The hottest of that name. Raises `BadInput` if none ran, so a typo cannot pass a test."""

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from pathlib import Path
 
@@ -26,7 +26,8 @@ class Budget:
     kind: str  # a prefix, STALL, or "" for whatever has that name
     name: str
     limit_ms: float
-    source: str
+    source: str  # for messages
+    is_saved: bool = False  # in a config file
 
     @property
     def subject(self) -> str:
@@ -66,7 +67,7 @@ def _saved(path: Path, remarks: Remarks) -> list[Budget]:
             raise
         remarks.warn(f"No budgets are read from {path}. {error}")
         return []
-    return _from_file(file.budgets, f"{path}, budgets")
+    return [replace(each, is_saved=True) for each in _from_file(file.budgets, f"{path}, budgets")]
 
 
 def _from_file(value: object, source: str) -> list[Budget]:

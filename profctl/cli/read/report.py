@@ -59,13 +59,13 @@ def command(
     """
     import msgspec
 
-    from profctl.analysis.budgets import check
     from profctl.analysis.report import build
     from profctl.analysis.time.function_detail import details
     from profctl.render.terminal import budgets as budget_table
     from profctl.render.terminal import function_detail
     from profctl.render.terminal import report as screen
     from profctl.render.terminal.findings import Asked
+    from profctl.workflows.budgets import BudgetResults
 
     if function is not None and (tree or inverted):
         raise BadInput("--function shows callers and callees, not a tree.", "Give one of them.")
@@ -78,7 +78,8 @@ def command(
     found = None if function is None else details(profile, function, rows)
     report = build(profile, rows, "inverted" if inverted else "top-down" if tree else None)
     report.function_details = found
-    checks = [each for budget in in_force for each in check(profile, budget)]
+    results = BudgetResults(profile, in_force)
+    checks = results.checks
     if json:
         result = msgspec.to_builtins(report) | {"budgets": msgspec.to_builtins(checks)}
         output.print_json({"file": file, **result, **remarks.as_json()})
@@ -93,4 +94,4 @@ def command(
         output.print_lines(screen.lines(report, output.layout(), rows, asked, limit is None))
     if checks and not json:
         output.print_lines(["", *budget_table.lines(checks, output.layout())])
-    budgets.enforce(checks)
+    results.enforce()
