@@ -1,6 +1,7 @@
 """The entry point. Tab is answered before typer is imported."""
 
 import gc
+import os
 import sys
 
 
@@ -15,6 +16,7 @@ def main() -> None:
     from profctl.system import caller
 
     caller.take_snapshot()
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # or importing numpy starts a thread pool
     from profctl.cli.app import run
 
     status = run(sys.argv[1:])

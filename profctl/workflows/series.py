@@ -13,6 +13,7 @@ from profctl.errors import BadInput, ProfctlError
 from profctl.recording.assembly import Saved, Saving
 from profctl.recording.launch import Launch, dry_run, launch, shell_status
 from profctl.recording.launch_plan import LaunchOptions, identify_program
+from profctl.recording.symbolication import symbolicate
 from profctl.remarks import Remarks
 from profctl.settings.layers import Layer
 from profctl.system.folders import LEFT_OUT
@@ -40,8 +41,15 @@ class Series:
     failures_in_a_row: int = 0
 
 
+def _last_number(folder: Path) -> int:
+    matches = (_RUN.match(each.name) for each in folder.iterdir())
+    return max((int(match[1]) for match in matches if match), default=0)
+
+
 @dataclass
 class SeriesRecorder:
+    """Call `check`, `record` and `symbolicate`, in that order."""
+
     flags: Layer
     options: LaunchOptions
     saving: Saving
@@ -91,13 +99,18 @@ class SeriesRecorder:
                     f"{series.failures[-1].reason} The runs that are saved are kept.",
                 )
 
+    def symbolicate(self, each: Sequence[Series]) -> None:
+        """After the last run, so that no download disturbs one."""
+        for series in each:
+            for saved in series.saved:
+                symbolicate(saved, self.saving, self.remarks)
+
     def _record_one(self, series: Series, interrupted: Callable[[], bool]) -> None:
         """A run joins the others only once it is known to be good, whatever ends profctl."""
         aside = series.folder / LEFT_OUT
         aside.mkdir(parents=True, exist_ok=True)
-        names = (each.name for folder in (series.folder, aside) for each in folder.iterdir())
-        number = 1 + max((int(match[1]) for match in map(_RUN.match, names) if match), default=0)
-        path, log = (aside / f"run-{number:03}{ending}" for ending in (".json.gz", ".log"))
+        number = max(_last_number(series.folder), _last_number(aside)) + 1
+        path, log = aside / f"run-{number:03}.json.gz", aside / f"run-{number:03}.log"
         own, launched, status = Remarks(), None, 1
         try:
             options = replace(self.options, tracks_orphans=True)

@@ -1,6 +1,5 @@
 """What the commands that read a profile share: the file, its parts, and its symbols."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -63,7 +62,6 @@ def load_named(
     """The chosen part of a profile, with the names that local files can give it."""
     from profctl.transform import loading
 
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # or importing numpy starts a pool of them
     folders = checked_folders(symbol_dirs)
     return loading.load_named(
         path, remarks, None if no_symbols else folders, threads, between, during, waits

@@ -108,7 +108,6 @@ def command(
       profctl compare --runs 10 --fresh-profile --duration 10s ./old/firefox ./new/firefox
       profctl compare before after --markdown comment.md --html comparison.html
     """
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     import msgspec
 
     from profctl.analysis.comparison.reading import read_sides

@@ -24,15 +24,13 @@ def folder(text: str | None, prefix: str) -> Path:
 
 def record(recorder: "SeriesRecorder", each: Sequence["Series"], runs: int, append: bool) -> bool:
     """Returns whether Ctrl-C ended it."""
-    from profctl.recording.symbolication import symbolicate
-
     recorder.check(each, append)
     try:
         with interruption.deferred() as interrupted:
             recorder.record(each, runs, interrupted)
     finally:  # a series that gave up keeps its runs
-        for saved in (saved for series in each for saved in series.saved if not interrupted()):
-            symbolicate(saved, recorder.saving, recorder.remarks)
+        if not interrupted():
+            recorder.symbolicate(each)
     return interrupted()
 
 

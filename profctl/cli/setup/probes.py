@@ -11,9 +11,7 @@ from profctl.cli.record import waterfall
 from profctl.errors import BadInput
 
 if TYPE_CHECKING:
-    from profctl.remarks import Remarks
     from profctl.settings.probes import Probe
-    from profctl.workflows.startup.timeline import LaunchTimeline
 
 
 def command(
@@ -39,6 +37,7 @@ def command(
       profctl probes launch.csv --no-io
     """
     from profctl.settings.probes import probe_table
+    from profctl.workflows.startup.reading import read_timeline
     from profctl.workflows.startup.result import summarise
 
     probes = probe_table()
@@ -48,37 +47,12 @@ def command(
         _list(probes, as_json)
         return
     remarks = output.ShownRemarks()
-    timeline = _read(file, probes, with_io is not False, pid, remarks)
+    timeline = read_timeline(file, probes, with_io is not False, pid, remarks)
     if not timeline.probes:
         remarks.warn("No probe fired. They need a recording of the launch: see `profctl startup`.")
     if with_io and not timeline.io:
         remarks.warn(f"{file} has no file I/O of Firefox's. `profctl startup --io` traces it.")
     waterfall.show(summarise(str(file), [timeline], probes), limit, remarks, as_json)
-
-
-def _read(
-    file: Path, probes: "list[Probe]", with_io: bool, pid: int | None, remarks: "Remarks"
-) -> "LaunchTimeline":
-    from profctl.formats.damage import DamagedProfile
-    from profctl.formats.files import load
-    from profctl.workflows.etw.xperf_dump import read_dump
-    from profctl.workflows.etw.xperf_rows import is_dump
-    from profctl.workflows.startup.timeline import from_profile
-
-    if is_dump(file):
-        return read_dump(file, probes, with_io, pid, remarks)
-    try:
-        profile = load(file, remarks)
-    except DamagedProfile:
-        if file.suffix.lower() not in (".csv", ".etl"):
-            raise
-        raise BadInput(
-            f"{file} is not a dump by xperf: it has no BeginHeader line.",
-            "Make one with `xperf -i TRACE.etl -o DUMP.csv`.",
-        ) from None
-    if pid is not None:
-        raise BadInput("--pid is for xperf's dumps; a profile holds one Firefox.", "Leave it out.")
-    return from_profile(profile, probes, with_io, remarks)
 
 
 def _list(probes: "list[Probe]", as_json: bool) -> None:
