@@ -61,4 +61,6 @@ def debug_app(device: Device) -> list[str]:
     )
     if name in ("", "null"):
         return ["clear-debug-app"]
-    return ["set-debug-app", *["-w"] * (waits == "1"), "--persistent", name]
+    if waits == "1":
+        return ["set-debug-app", "-w", "--persistent", name]
+    return ["set-debug-app", "--persistent", name]

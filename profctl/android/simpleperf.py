@@ -1,4 +1,9 @@
-"""One run of the device's own simpleperf, in the background, with a folder of its own there."""
+"""One session of the device's own simpleperf, in the background, with a folder of its own there.
+
+No adb connection stays open, so the session survives an unplugged cable. Everything about it is
+learnt by small shell scripts, from the files in its folder: `pid`, `log`, and `started`, to which
+simpleperf writes when it begins to record.
+"""
 
 import re
 import shlex
@@ -28,11 +33,11 @@ def is_installed(device: Device) -> bool:
 
 def options(package: str, interval_ms: float, walks_stacks: bool, most_bytes: int) -> list[str]:
     """The clock also ticks in the kernel, where Glean's dispatcher does most of its work."""
-    return [
-        *("--app", package, "-c", str(round(interval_ms * 1e6)), "-e", "cpu-clock"),
-        *("--trace-offcpu", "--clockid", "monotonic", "--size-limit", str(most_bytes)),
-        *["-g"] * walks_stacks,
-    ]
+    flags = ["--app", package, "-c", str(round(interval_ms * 1e6)), "-e", "cpu-clock"]
+    flags += ["--trace-offcpu", "--clockid", "monotonic", "--size-limit", str(most_bytes)]
+    if walks_stacks:
+        flags.append("-g")
+    return flags
 
 
 @dataclass(frozen=True)
@@ -68,7 +73,7 @@ class Session:
                 raise SimpleperfFailed(
                     f"simpleperf cannot record the app: {self.complaint()}", _PROFILEABLE
                 )
-            return bool(re.search(signs, self._said()))
+            return bool(re.search(signs, self._output()))
 
         if not wait_for(has_begun, self.device.timeout):
             raise SimpleperfFailed(f"simpleperf has not begun after {self.device.timeout:g} s.", "")
@@ -76,21 +81,23 @@ class Session:
     def is_running(self) -> bool:
         return bool(self.device.script(f"{self._is_ours} && echo yes; true"))
 
-    def _said(self) -> str:
+    def _output(self) -> str:
         return self.device.script(
             f"cat {self._folder}/started {self._folder}/log 2>/dev/null; true"
         )
 
     def lost_samples(self) -> int:
         """The trace counts only those that the kernel dropped."""
-        found = re.search(r"Samples lost: ([\d,]+)", self._said())
+        found = re.search(r"Samples lost: ([\d,]+)", self._output())
         return int(found[1].replace(",", "")) if found else 0
 
     def complaint(self) -> str:
         """Its last error, or else its last line, without the place in its source."""
         lines = self.device.script(f"cat {self._folder}/log 2>/dev/null; true").strip().splitlines()
         errors = [line for line in lines if re.match(r"simpleperf [EF] ", line)]
-        return (errors or lines or ["it gave no reason"])[-1].rpartition("] ")[2].rstrip(".") + "."
+        last = (errors or lines or ["it gave no reason"])[-1]
+        message = last.rpartition("] ")[2]
+        return message.rstrip(".") + "."
 
     def stop(self) -> bool:
         """False if it had ended already. It takes a while to write its file."""
@@ -108,7 +115,9 @@ class Session:
         # Newer versions drop samples unless told not to, and older ones lack the flag.
         has_flag = "--remove-gaps" in patient.script("simpleperf help report-sample 2>&1; true")
         flags = "--protobuf --show-callchain --remove-unknown-kernel-symbols"
-        convert = f"simpleperf report-sample {flags}{' --remove-gaps 0' * has_flag}"
+        if has_flag:
+            flags += " --remove-gaps 0"
+        convert = f"simpleperf report-sample {flags}"
         script = f"cd {folder} && {convert} -i data -o trace 2>report-log && echo yes; true"
         if not patient.script(script):
             patient.script(f"cd {folder} && test -s data && cat report-log >>log; true")
@@ -125,7 +134,7 @@ class Session:
         self.device.shell("rm", "-rf", self._folder)
 
     def await_end(self) -> None:
-        said = self._said()
+        said = self._output()
         if _WAITING in said and "STARTED" not in said and self.is_running():
             # It hears no signal until the app is there, and the shell may not kill it.
             self.device.shell("am", "start", "-n", launcher_activity(self.device, self.package))

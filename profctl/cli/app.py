@@ -146,7 +146,8 @@ def run(arguments: list[str]) -> int:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     # As with diff, 1 is an answer from `compare`, so its failures are all 2.
-    failure = 2 if [word for word in arguments if word[:1] != "-"][:1] == ["compare"] else 1
+    name = next((word for word in arguments if not word.startswith("-")), None)
+    failure = 2 if name == "compare" else 1
     try:
         command = typer.main.get_command(app)
         with command.make_context("profctl", arguments) as context:

@@ -122,5 +122,5 @@ def print_table(
     gap: int = 2,
 ) -> None:
     """See `Layout.table`. `right` names the columns of numbers."""
-    header = [">" * (title in right) + title for title in headers]
+    header = [f">{title}" if title in right else title for title in headers]
     print_lines(layout().table(header, [list(map(str, row)) for row in rows], gap))

@@ -1,4 +1,10 @@
-"""Firefox's DevTools protocol, as far as running JavaScript in the parent process."""
+"""Firefox's DevTools protocol, as far as running JavaScript in the parent process.
+
+Each packet is a length, a colon and JSON, and is addressed to an "actor" in Firefox. Connecting
+asks the root actor for the parent process's console actor. A call is evaluated there, inside a
+wrapper that returns one string: "=" and the result, or "!" and the error. Firefox sends a long
+string as a handle, from which the text is fetched in chunks.
+"""
 
 import json
 import logging
@@ -32,7 +38,7 @@ class Console(AbstractContextManager["Console"]):
     def __init__(self, address: str, timeout: float) -> None:
         self.timeout = timeout
         # Seconds of work done. A wait goes on while they mount up, though not for ever.
-        self.progress: Callable[[], float] = float
+        self.progress: Callable[[], float] = lambda: 0.0
         self._received = bytearray()
         _log.debug("Connecting to DevTools at %s", address)
         self._socket = _connect(address, timeout)

@@ -1,4 +1,9 @@
-"""Finds the DevTools server of a running Firefox, or has it open one."""
+"""Finds the DevTools server of a running Firefox, or has it open one.
+
+Firefox has no server unless it was asked for one, and does not publish its address. So a server is
+found among the sockets on which the process listens. To open one, profctl launches the same binary
+on the same profile: that second process only hands its arguments to the running one.
+"""
 
 import contextlib
 import os

@@ -18,8 +18,10 @@ def option_value(arguments: list[str], name: str) -> str | None:
     for index, argument in enumerate(arguments):
         flag, equals, value = argument.partition("=")
         if flag.lower() in (f"-{name}", f"--{name}"):
-            following = "".join(arguments[index + 1 : index + 2])
-            return value if equals else "" if following.startswith("-") else following
+            if equals:
+                return value
+            following = arguments[index + 1] if index + 1 < len(arguments) else ""
+            return "" if following.startswith("-") else following
     return None
 
 
@@ -51,7 +53,7 @@ class Gecko:
         return next((tid for tid, name in threads if name == SAMPLER_THREAD), None)
 
     def profiled_children(self) -> list[OsProcess]:
-        """Those that take part in profiling, which the fork server and helpers do not."""
+        """Those that take part in profiling, which the fork server and crash reporter do not."""
         descendants = self.process.descendants()
         return [each for each in descendants if "ProfilerChild" in each.thread_names().values()]
 

@@ -1,4 +1,9 @@
-"""Sets the three DevTools prefs in a Firefox profile, and puts back what was there."""
+"""Sets the three DevTools prefs in a Firefox profile, and puts back what was there.
+
+The prefs are appended to the profile's files, and an undo file records what was appended. Undoing
+removes that text. Firefox rewrites prefs.js in its own order whenever it runs, so the undo file
+also keeps the original statements, to put back in that case.
+"""
 
 import json
 import os

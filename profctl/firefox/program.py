@@ -11,6 +11,7 @@ from profctl.firefox.install import Install, install_behind, script_text
 
 _FIREFOX_NAME = re.compile(r"firefox(?!.*\.py$)|mach$", re.IGNORECASE)
 _APP_ID = re.compile(r"(?:app/)?((?:\w+\.){2,}firefox\w*)(/.*)?", re.IGNORECASE)  # as in Flatpak
+_ALL_ARGUMENTS = re.compile(r"\$\{?[@*]")  # "$@" and its kin
 _SHELL = re.compile(r"(ba|da|k|z)?sh")
 
 
@@ -44,20 +45,34 @@ def identify(command: list[str], known_to_be_firefox: bool = False) -> Program:
         raise BadInput("There is no program to run.", "End the line with `-- firefox ARGS`.")
     path = locate(command[0])
     # Firefox may follow a prefix, such as `xvfb-run` or `env A=1`.
-    named = [Path(found) for word in command if (found := shutil.which(word))]
-    install = next(filter(None, map(install_behind, named)), None)
-    by_name = any(_FIREFOX_NAME.match(each.name) for each in named)
+    programs = [Path(found) for word in command if (found := shutil.which(word))]
+    install = next(filter(None, map(install_behind, programs)), None)
+    is_named_firefox = any(_FIREFOX_NAME.match(each.name) for each in programs)
     code = _shell_code(Path(path), command)
-    is_snap = any("/snap/bin/" in text for text in (path, code)) and not install
-    runs_it = "firefox" in code.lower()
-    passes_on = runs_it and bool(re.search(r"\$\{?[@*]", code)) and "-c" not in command[1:2]
-    after_run = command[command.index("run") :] if "run" in command[1:] else []
-    ids = (_APP_ID.fullmatch(word) for word in after_run if not os.path.lexists(word))
-    app_id = next((found[1] for found in ids if found), "")
-    takes_flags = known_to_be_firefox or bool(install or app_id) or passes_on
-    takes_flags |= is_snap and by_name
-    is_firefox = takes_flags or by_name or runs_it
+    is_snap = not install and ("/snap/bin/" in path or "/snap/bin/" in code)
+    app_id = _flatpak_app_id(command)
+    script_runs_firefox = "firefox" in code.lower()
+    # After `sh -c CODE`, the first added argument would become $0, and be lost.
+    script_passes_arguments = bool(_ALL_ARGUMENTS.search(code)) and command[1:2] != ["-c"]
+    takes_flags = (
+        known_to_be_firefox
+        or bool(install or app_id)
+        or (script_runs_firefox and script_passes_arguments)
+        or (is_snap and is_named_firefox)
+    )
+    is_firefox = takes_flags or is_named_firefox or script_runs_firefox
     return Program(path, list(command), install, is_firefox, takes_flags, is_snap, app_id)
+
+
+def _flatpak_app_id(command: list[str]) -> str:
+    """As in `flatpak run org.mozilla.firefox`. Empty for any other command."""
+    if "run" not in command[1:]:
+        return ""
+    for word in command[command.index("run") :]:
+        match = _APP_ID.fullmatch(word)
+        if match and not os.path.lexists(word):
+            return match[1]
+    return ""
 
 
 def _shell_code(path: Path, command: list[str]) -> str:

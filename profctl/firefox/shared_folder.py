@@ -20,9 +20,15 @@ def check_shared_dir(folder: Path) -> None:
 
 def new_shared_folder(program: Program, chosen: Path | None) -> Path:
     """A packaged app has a /tmp of its own, and a data folder that no other app can see."""
-    own = "~/snap/firefox/common" if program.is_snap else f"~/.var/app/{program.app_id}"
-    base = chosen.absolute() if chosen else (program.is_snap or program.app_id) and own
-    folder = new_server_folder(os.path.expanduser(base or ""))
+    if chosen:
+        base = str(chosen.absolute())
+    elif program.is_snap:
+        base = os.path.expanduser("~/snap/firefox/common")
+    elif program.app_id:
+        base = os.path.expanduser(f"~/.var/app/{program.app_id}")
+    else:
+        base = None  # the temporary folder
+    folder = new_server_folder(base)
     if chosen and os.name == "posix" and folder.stat().st_mode & 0o077:
         folder.rmdir()
         raise BadInput(f"{chosen} cannot hold a private folder.", "Choose another --shared-dir.")

@@ -12,7 +12,7 @@ from profctl.recording.backends.registry import BACKENDS
 from profctl.recording.backends.signal import safety as signal_safety
 from profctl.recording.backends.startup import SCRATCH_POINTER
 from profctl.recording.backends.states import FirefoxState, StartupState
-from profctl.recording.facts import label_of
+from profctl.recording.facts import label_of, product_of
 from profctl.recording.state import RecordingState, StoredRecording
 from profctl.remarks import Remarks
 from profctl.system.owner import read_small_file
@@ -21,7 +21,8 @@ from profctl.system.process import OsProcess
 
 def adopt(target: Target, timeout: float) -> StoredRecording | None:
     """What Firefox's profiler is recording now, if anything. Changes nothing."""
-    recording = StoredRecording.new(RecordingState(target, label_of(target), phase="recording"))
+    state = RecordingState(target, label_of(target), phase="recording", product=product_of(target))
+    recording = StoredRecording.new(state)
     recording.is_adopted = True
     if isinstance(target, App):
         recording.state.backends = ["adb"]
@@ -60,6 +61,7 @@ def repair(recording: StoredRecording, remarks: Remarks, timeout: float) -> None
         startup.has_server = Path(pointer, "socket").exists()
     elif adopted := adopt(state.target, timeout):
         state.backends, state.label = adopted.state.backends, adopted.state.label
+        state.product = adopted.state.product
     elif (recording.folder / "firefox.json").exists():
         state.backends, states.firefox.collected = ["signal"], True
     elif isinstance(state.target, OsProcess) and (

@@ -17,6 +17,7 @@ from profctl.recording.backends.sampler import SamplerBackend
 from profctl.recording.state import StoredRecording
 from profctl.remarks import Remarks
 from profctl.system.files import check_output
+from profctl.system.machine import processor_model
 from profctl.system.privilege import give_to_caller
 from profctl.system.process import OsProcess
 from profctl.text import buffer_wrapped, plural
@@ -112,7 +113,7 @@ def gather(
     state = recording.state
     remarks.progress("Putting the profile together")
     notes = Provenance(backends=[each.name for each in backends])
-    notes.target = state.label.partition(" (PID ")[0]
+    notes.target = state.product or state.label
     notes.settings, notes.not_honoured = state.settings or {}, list(state.not_honoured)
     parts = Parts(notes, span)
     for backend in backends:
@@ -143,6 +144,8 @@ def assemble(recording: StoredRecording, parts: Parts, saving: Saving, remarks: 
             raise NothingRecorded(f"{cause} No thread matched.", "See `profctl threads`.")
         raise NothingRecorded(cause, "Record it again.")
     profile.provenance = notes
+    if not profile.processor and isinstance(state.target, OsProcess):
+        profile.processor = processor_model()  # Firefox's part has it, but the sampler's does not
     if state.cut_short:
         notes.cut_short_ms = state.cut_short.time_in(profile)
     if settings:
@@ -151,7 +154,8 @@ def assemble(recording: StoredRecording, parts: Parts, saving: Saving, remarks: 
     add_marks(profile, [m for m in state.marks if not span or span[0] <= m.monotonic_ns <= span[1]])
     if not any(thread.source.bounds(thread) for thread in profile.threads):
         is_wanted = not settings or "nostacksampling" not in settings.features
-        notes.incomplete += ["No thread has a single sample."] * is_wanted
+        if is_wanted:
+            notes.incomplete.append("No thread has a single sample.")
     _warn(notes, remarks)
     if profile.lost_ms:
         remarks.warn(buffer_wrapped(profile.lost_ms))

@@ -83,10 +83,11 @@ def wait_for_end(
 ) -> None:
     """Until the time is up, the user or another profctl ends it, or the target exits."""
     deadline = time.monotonic() + (duration or float("inf"))
-    next_look = 0.0
+    period = 2 if isinstance(target, App) else 0  # seconds; asking a device disturbs it
+    next_check = 0.0
     while not interrupted() and claim.is_current() and (now := time.monotonic()) < deadline:
-        if now >= next_look:
+        if now >= next_check:
             if not target.is_alive():
                 return
-            next_look = now + (0 if target.pid else 2)  # asking a device disturbs it
+            next_check = now + period
         time.sleep(min(deadline - now, 0.1))

@@ -56,7 +56,8 @@ def current_stacks(
         finally:
             control.stop(folder, timeout)
         profile = load(folder, remarks, "spool")
-    roots = [root for root in [target.reach("/")] if root != Path("/")]
+    root = target.reach("/")
+    roots = [] if root == Path("/") else [root]
     name_frames(profile, Resolver(remarks, (), roots))
     return {thread.os_ids[0]: _last_stack(thread) for thread in profile.threads}
 

@@ -40,8 +40,10 @@ def examine(process: OsProcess | None, timeout: float) -> list[Check]:
             engines = check_access(process.pid if process else stand_in.pid, uses_sudo(False))
         for access in engines:
             if access.caveat:
-                lost, _, fix = access.caveat.rpartition(". ")
-                checks.append(Check(access.engine, False, f"{lost}.", fix))
+                # Whatever the engine, reading a waiting thread's stack takes the right to trace.
+                tracing = next(each for each in engines if each.engine == "ptrace")
+                detail = f"The stacks where threads wait are missing. {tracing.cause}"
+                checks.append(Check(access.engine, False, detail, tracing.fix))
             else:
                 detail = "Allowed." if access.allowed else access.cause
                 checks.append(Check(access.engine, access.allowed, detail, access.fix))
@@ -55,7 +57,8 @@ def examine(process: OsProcess | None, timeout: float) -> list[Check]:
 def _stacks(engines: list[Access], process: OsProcess | None) -> Check:
     best = next((each for each in engines if each.allowed), engines[-1])
     lost = "All stacks are missing." if best.engine == "procfs" else best.lacks
-    lost += " So are those of waits." * bool(best.caveat)
+    if best.caveat:
+        lost += " So are those of waits."
     if not lost:
         return Check("stacks", True, "The sampler gets all of them.")
     if uses_sudo(False) or not uses_sudo(True):

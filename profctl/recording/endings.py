@@ -7,7 +7,7 @@ from profctl.profile.model import Marker, Profile, ProfiledProcess, Thread
 from profctl.profile.provenance import Provenance
 from profctl.system.gecko_children import is_orderly_exit
 
-_HELPERS = ("default", "forkserver")  # Firefox does not profile them
+_UNPROFILED_KINDS = ("default", "forkserver")  # Firefox does not profile them
 _TOGETHER_MS = 100  # such as a parent and the children that end when it does
 
 
@@ -42,12 +42,12 @@ def note_endings(
                 Marker(thread, "Process ended", at, at, False, "Other", data)
             )
         if process is target:
-            notes.endings += [f"The target {how(status)}."] * bool(status and tells_of_target)
-        elif process.kind not in _HELPERS and thread.died < until:
+            if status and tells_of_target:
+                notes.endings.append(f"The target {how(status)}.")
+        elif process.kind not in _UNPROFILED_KINDS and thread.died < until:
             is_lost = has_firefox and thread in kept
-            notes.missing_processes += [thread.pid] * (
-                is_lost and thread.pid not in notes.missing_processes
-            )
+            if is_lost and thread.pid not in notes.missing_processes:
+                notes.missing_processes.append(thread.pid)
             if status or is_lost:
                 notes.endings.append(f"The {process.kind} process {thread.pid} {how(status)}.")
 

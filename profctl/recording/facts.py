@@ -33,6 +33,7 @@ class Facts:
     launching: bool = False
     sudo: bool = False
     sudo_command: str = ""  # the same recording with privilege, where that would help
+    product: str = ""  # `label` without its PID, if it has one
 
 
 def build_of(target: Target, remarks: Remarks, timeout: float) -> tuple[Build, bool]:
@@ -56,10 +57,16 @@ def _android_build(app: android.App, remarks: Remarks, timeout: float) -> Build:
     return unknown_build(platform)
 
 
-def label_of(target: Target) -> str:
+def product_of(target: Target) -> str:
     if isinstance(target, android.App):
         return str(target)
-    return f"{as_gecko(target) or target.name() or 'process'} (PID {target.pid})"
+    return str(as_gecko(target) or target.name() or "process")
+
+
+def label_of(target: Target) -> str:
+    """How messages name it."""
+    product = product_of(target)
+    return product if target.pid is None else f"{product} (PID {target.pid})"
 
 
 def survey(process: OsProcess, build: Build, flags: Layer, force_devtools: bool = False) -> Facts:
@@ -73,7 +80,14 @@ def survey(process: OsProcess, build: Build, flags: Layer, force_devtools: bool 
     sudo, again = uses_sudo(flags.sudo), sudo_command(flags, "start", str(process.pid), "--restart")
     engines = check_access(process.pid, sudo)
     return Facts(
-        label_of(process), build, bool(gecko), obstacles, engines, sudo=sudo, sudo_command=again
+        label_of(process),
+        build,
+        bool(gecko),
+        obstacles,
+        engines,
+        sudo=sudo,
+        sudo_command=again,
+        product=product_of(process),
     )
 
 

@@ -32,7 +32,7 @@ from profctl.recording import stop
 from profctl.recording.assembly import Saved, Saving
 from profctl.recording.backends.startup import SCRATCH_POINTER, StartupBackend
 from profctl.recording.backends.states import StartupState
-from profctl.recording.facts import label_of
+from profctl.recording.facts import label_of, product_of
 from profctl.recording.launch_plan import (
     LaunchOptions,
     LaunchPlan,
@@ -211,7 +211,7 @@ class Launch:
             if not self._can_see_scratch(gecko.process) and self._launch_again(gecko.process):
                 return True
             if gecko.profile_folder():
-                self._settle_on(gecko.process)
+                self._take_as_target(gecko.process)
                 break
         return child_runs or bool(family)
 
@@ -277,11 +277,12 @@ class Launch:
 
         return sorted(filter(is_ours, started), key=lambda process: process.pid)
 
-    def _settle_on(self, firefox: OsProcess) -> None:
+    def _take_as_target(self, firefox: OsProcess) -> None:
         self.firefox = firefox
         with opened(self.recording.claim, self.remarks, self.timeout) as self.recording:
             state = self.recording.state
-            state.target, state.label = firefox, label_of(firefox)
+            state.target = firefox
+            state.label, state.product = label_of(firefox), product_of(firefox)
             self._check_profile(firefox)
             environment = firefox.environment()
             if environment and not environment.get("MOZ_PROFILER_STARTUP"):

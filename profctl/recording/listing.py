@@ -17,13 +17,15 @@ def local_firefoxes() -> list[dict[str, Any]]:
     for gecko in running_geckos():
         facts = survey(gecko.process, unknown_build(), flag_layer({}))
         usable = [name for name, obstacle in facts.obstacles.items() if obstacle is None]
+        if any(each.allowed for each in facts.engines):
+            usable.append("sampler")
         rows.append(
             {
                 "pid": gecko.process.pid,
                 "name": gecko.install.name,
                 "version": gecko.install.version,
                 "recording": gecko.process in recorded or bool(gecko.sampler_thread()),
-                "backends": usable + ["sampler"] * any(each.allowed for each in facts.engines),
+                "backends": usable,
                 "binary": str(gecko.install.binary),
                 "profile": str(folder) if (folder := gecko.profile_folder()) else None,
             }
@@ -45,7 +47,7 @@ def android_apps(serial: str | None, timeout: float) -> list[dict[str, Any]]:
                 "name": package,
                 "version": version,
                 "recording": android.App(device.serial, package) in recorded,
-                "backends": ["adb"] * (package in debuggable),
+                "backends": ["adb"] if package in debuggable else [],
                 "device": device.serial,
                 "abi": abi,
             }

@@ -15,7 +15,8 @@ from profctl.recording.facts import label_of
 from profctl.recording.state import Claim, StoredRecording, all_recordings, exclusive, folder_for
 from profctl.recording.targets import find_target, gecko_parent
 from profctl.remarks import Remarks
-from profctl.system.process import OsProcess, all_processes
+from profctl.system.presence import announcer
+from profctl.system.process import OsProcess
 
 # A PID, a target, a recording that the caller began, or None for the only one.
 Wanted = int | Target | Claim | None
@@ -78,7 +79,8 @@ def _only_recording(remarks: Remarks) -> StoredRecording | None:
     if len(live) > 1:
         listed = ", ".join(each.state.label for each in live)
         raise BadInput(f"Several are being recorded: {listed}.", "Give the PID of one.")
-    chosen = next(iter(live or found[::-1]), None)
+    candidates = live or found
+    chosen = candidates[-1] if candidates else None  # the newest
     for other in found:
         if other is not chosen:
             remarks.note(f"{other.state.label} has exited and left a recording, not saved yet.")
@@ -86,15 +88,15 @@ def _only_recording(remarks: Remarks) -> StoredRecording | None:
 
 
 def _recorded_by_another(target: Target) -> ProfctlError | None:
-    """Another user's state cannot be read, but their sampler's command line names its folder."""
-    for process in all_processes():
-        words = process.arguments()
-        if "profctl.sampler.daemon" in words and Path(words[-1]).parent.name == target.key:
-            user = process.user_name()
-            return ProfctlError(
-                f"{label_of(target)} is being recorded by {user}, in {Path(words[-1]).parent}.",
-                f"Run this as {user}, with the HOME and XDG_STATE_HOME that began it.",
-            )
+    """Another user's state cannot be read, but their sampler announces what it records."""
+    pid = announcer(target.key)
+    sampler = OsProcess.find(pid) if pid else None
+    if sampler:
+        user = sampler.user_name()
+        return ProfctlError(
+            f"{label_of(target)} is being recorded by {user}, whose sampler is PID {pid}.",
+            f"Run this as {user}, with the HOME and XDG_STATE_HOME that began it.",
+        )
     return None
 
 

@@ -53,7 +53,9 @@ class Plan:
         """The engine failed as it started. Returns whether `auto` has another."""
         lost = {self.engine, "ptrace"} if was_ancestor else {self.engine}  # no other can be one
         engines = [
-            replace(each, allowed=False, cause=cause, fix=fix) if each.engine in lost else each
+            replace(each, allowed=False, cause=cause, fix=fix, needs_sudo=False)
+            if each.engine in lost
+            else each
             for each in self.facts.engines
         ]
         if self.settings.sampler != "auto" or not any(each.allowed for each in engines):
@@ -139,14 +141,15 @@ def _choose_engine(plan: Plan) -> None:
     plan.engine = chosen.engine
     again = plan.facts.sudo_command
     if chosen is not wanted[0]:
-        fix = "" if again and "--sudo" in wanted[0].fix else wanted[0].fix
+        fix = "" if again and wanted[0].needs_sudo else wanted[0].fix
         plan.notes.append(f"The sampler uses {chosen.engine}. {wanted[0].cause} {fix}".strip())
     takes_stacks = "nostacksampling" not in settings.features
     if plan.needs_sampler:
         machine = plan.facts.build.platform.architecture
         if plan.facts.sampler == "sampler":
             plan.not_honoured += control.limits(settings, chosen.engine, machine)
-        plan.not_honoured += [chosen.caveat] * bool(chosen.caveat and takes_stacks)
+        if chosen.caveat and takes_stacks:
+            plan.not_honoured.append(chosen.caveat)
         is_partial = chosen.lacks or (chosen.engine == "procfs" and chosen is not wanted[0])
         if is_partial and takes_stacks:
             plan.notes.append(f"{chosen.lacks} {again and f'For all stacks: {again}'}".strip())

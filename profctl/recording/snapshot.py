@@ -20,8 +20,10 @@ class Snapshot:
         self, recording: StoredRecording, remarks: Remarks, timeout: float, silence: str = ""
     ) -> None:
         self._recording, self._remarks = recording, remarks
-        self._backends = first, *others = recording.backends(remarks, timeout)
-        self._missing, self._is_read = list[str](), True
+        self._backends = recording.backends(remarks, timeout)
+        self._missing: list[str] = []  # a sentence for each part that it lacks
+        self._is_read = True
+        first, *others = self._backends
         if silence and others:
             self._leave_out_firefox(silence)
         else:

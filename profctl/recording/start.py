@@ -1,4 +1,9 @@
-"""Beginning a recording of something that is already running."""
+"""Beginning a recording of something that is already running.
+
+`prepare` makes a plan and changes nothing. `start` then locks the target's folder, deals with any
+earlier recording, saves the new state, and starts Firefox's backend and the sampler. The state is
+saved before anything starts, so that `stop` can clean up after a `start` that was killed.
+"""
 
 import shutil
 from dataclasses import dataclass, replace
@@ -68,7 +73,7 @@ def start(
     with exclusive(folder_for(target), timeout) as earlier:
         if restart:
             plan.announce(remarks, strict)  # a refusal must come before the old one is ended
-        _make_way(earlier or adoption.adopt(target, timeout), restart, remarks, timeout)
+        _end_earlier(earlier or adoption.adopt(target, timeout), restart, remarks, timeout)
         try:
             return _begin(target, plan, remarks, timeout, strict, launch, all_day)
         except Unreachable as error:
@@ -79,7 +84,7 @@ def start(
             return _begin(target, plan, remarks, timeout, strict, launch, all_day)
 
 
-def _make_way(
+def _end_earlier(
     earlier: StoredRecording | None, restart: Saving | bool, remarks: Remarks, timeout: float
 ) -> None:
     if earlier is None:
@@ -90,7 +95,7 @@ def _make_way(
         discard(earlier, remarks, timeout)
         if earlier.folder.exists():
             raise ProfctlError("An earlier recording is not tidied up yet.", "Run `profctl stop`.")
-        _make_way(adoption.adopt(earlier.state.target, timeout), restart, remarks, timeout)
+        _end_earlier(adoption.adopt(earlier.state.target, timeout), restart, remarks, timeout)
     elif not restart:
         raise ProfctlError(f"{earlier.state.label} is already being recorded.", STOP_OR_RESTART)
     elif earlier.state.backend_states.startup.throwaway:
@@ -117,6 +122,7 @@ def new_recording(target: Target, plan: Plan) -> StoredRecording:
         plan.settings.model_dump(mode="json"),
         list(plan.not_honoured),
         threads_typed=plan.resolved.threads_typed,
+        product=facts.product,
     )
     states = state.backend_states
     states.firefox.configuration = plan.configuration
@@ -187,6 +193,7 @@ def start_sampler(
     try:
         sampler.start(plan.settings, launcher)
     except (ProfctlError, OSError) as error:
+        # A subclass, such as a timeout, is not the engine's fault, so the next would fail too.
         if type(error) is ProfctlError and plan.fall_back(error.cause, error.fix, is_ancestor):
             sampler.release()
             shutil.rmtree(sampler.spool)

@@ -45,6 +45,7 @@ class RecordingState(msgspec.Struct):
     cut_short: Mark | None = None  # when a launch's recording ended, if the program still ran
     backend_states: BackendStates = msgspec.field(default_factory=BackendStates)
     saved_as: str = ""
+    product: str = ""  # the target's name without its PID, if `label` has one
     version: int = FORMAT_VERSION
 
 
@@ -54,6 +55,11 @@ def _from_version_1(data: dict[str, Any]) -> dict[str, Any]:
     states = dict.fromkeys(("firefox", "devtools", "signal", "startup", "adb"), memo)
     states["sampler"] = memo.get("sampler", {})
     return data | {"backend_states": states, "saved_as": memo.get("saved_as", ""), "version": 2}
+
+
+def _with_product(data: dict[str, Any]) -> dict[str, Any]:
+    """Releases up to 0.2.0 stored it only as the start of the label."""
+    return data | {"product": str(data["label"]).partition(" (PID ")[0]}
 
 
 def _recordings_folder() -> Path:
@@ -99,6 +105,7 @@ class StoredRecording:
                     "Use that version to stop it.",
                 )
             data = _from_version_1(data) if data["version"] == 1 else data
+            data = data if "product" in data else _with_product(data)
             state = msgspec.convert(data, RecordingState)
             if state.settings is not None:
                 Settings.model_validate(state.settings)

@@ -1,10 +1,14 @@
-"""Ending a recording. No failure deletes recorded data, and every step can be repeated."""
+"""Ending a recording. No failure deletes recorded data, and every step can be repeated.
+
+Each backend first halts, and brings its data into the recording's folder. The parts are then
+merged and written. Only after that are the backends released and the folder removed. If a backend
+fails, what the others have is saved under another name, and the folder stays for the next `stop`.
+"""
 
 import logging
 import os
 from contextlib import suppress
 from dataclasses import replace
-from itertools import product
 
 from profctl.errors import ProfctlError
 from profctl.recording.assembly import NothingRecorded, Saved, Saving, gather, unused_name, write
@@ -60,9 +64,8 @@ def finish(recording: StoredRecording, saving: Saving, remarks: Remarks, timeout
         raise
     except ProfctlError as error:
         folders = filter(None, (str(recording.folder), state.backend_states.spare_folder))
-        kept = f"The recording is kept in {' and '.join(folders)}"
-        again = "" if "profctl stop" in error.fix else ", and `profctl stop` can be run again"
-        raise ProfctlError(error.cause, f"{error.fix} {kept}{again}.") from error
+        kept = f"The recording is kept in {' and '.join(folders)} until `profctl stop` saves it."
+        raise ProfctlError(error.cause, f"{error.fix} {kept}") from error
     state.saved_as = str(saved.path.absolute())
     _log.debug("Saved %s", state.saved_as)
     _mark_ended(recording)
@@ -96,10 +99,12 @@ def _save_so_far(
 def _halt(backends: list[Backend]) -> ProfctlError | None:
     """The sampler first, since it is quick and would otherwise record Firefox saving."""
     failure = None
-    for step, backend in product(("halt", "collect"), reversed(backends)):
-        _log.debug("%sing the %s backend", step.capitalize(), backend.name)
+    steps = [(backend, backend.halt) for backend in reversed(backends)]
+    steps += [(backend, backend.collect) for backend in reversed(backends)]
+    for backend, step in steps:
+        _log.debug("The %s backend: %s", backend.name, step.__name__)
         try:
-            getattr(backend, step)()
+            step()
         except ProfctlError as error:
             failure = error
         except OSError as error:

@@ -18,7 +18,7 @@ def remark_at_start(recording: StoredRecording, remarks: Remarks) -> None:
     state, target = recording.state, recording.state.target
     settings = recording.settings if state.threads_typed else None
     if settings and "sampler" in state.backends and isinstance(target, OsProcess):
-        main = [MAIN_THREAD] * state.backend_states.sampler.gecko
+        main = [MAIN_THREAD] if state.backend_states.sampler.gecko else []
         threads = {
             (name, process.inner_pid())
             for process in (target, *target.descendants())

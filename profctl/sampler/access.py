@@ -7,6 +7,7 @@ import os
 import resource
 import sys
 from collections.abc import Callable
+from typing import NamedTuple
 
 from profctl.system import procfs
 
@@ -21,7 +22,14 @@ _KILLED = -1
 _PARANOID, _YAMA = "kernel.perf_event_paranoid", "kernel.yama.ptrace_scope"
 
 
-def check(pid: int, is_ancestor: bool) -> list[tuple[str, bool, str, str, str, str]]:
+class NeedsSudo(NamedTuple):
+    """An obstacle that --sudo removes."""
+
+    cause: str
+    fix: str = ADD_SUDO
+
+
+def check(pid: int, is_ancestor: bool) -> list[tuple[str, bool, str, str, str, str, bool]]:
     """The fields of each engine's `Access`. `is_ancestor`: the sampler will be one of `pid`."""
     from profctl.sampler.perf.events import may_sample_kernel
 
@@ -33,7 +41,8 @@ def check(pid: int, is_ancestor: bool) -> list[tuple[str, bool, str, str, str, s
             caveat = "" if may_read(pid, is_ancestor) else missing_waits(pid)
         elif why is None and engine == "ptrace":
             lacks = _RUNNING_STACKS
-        found.append((engine, why is None, *(why or ("", "")), caveat, lacks))
+        cause, fix = why or ("", "")
+        found.append((engine, why is None, cause, fix, caveat, lacks, isinstance(why, NeedsSudo)))
     return found
 
 
@@ -76,7 +85,7 @@ def _perf_obstacle(tid: int) -> Obstacle | None:
         return _seccomp("perf_event_open", "PERFMON")
     if strict:
         cause = f"{_PARANOID} is {level}, and perf events need 2 or less."
-        return cause, _sysctl_fix(f"{_PARANOID}=2", "SYS_ADMIN")
+        return _sysctl(cause, f"{_PARANOID}=2", "SYS_ADMIN")
     if error in (errno.ENOSYS, errno.ENOENT, errno.EINVAL, errno.E2BIG):
         return "This kernel lacks the perf events that profctl needs.", "Use Linux 4.17 or later."
     if _is_filtered():
@@ -108,7 +117,7 @@ def tracing_obstacle(pid: int) -> Obstacle:
         return found
     if scope and not _has(_SYS_PTRACE):
         cause = f"{_YAMA} is {scope}, and reading another process needs 0."
-        return cause, _sysctl_fix(f"{_YAMA}=0", "SYS_PTRACE")
+        return _sysctl(cause, f"{_YAMA}=0", "SYS_PTRACE")
     return _security_module("ptrace")
 
 
@@ -140,11 +149,11 @@ def _seccomp(call: str, capability: str) -> Obstacle:
     return cause, "Run profctl from a shell outside the sandbox or service that set the filter."
 
 
-def _sysctl_fix(assignment: str, capability: str) -> str:
+def _sysctl(cause: str, assignment: str, capability: str) -> Obstacle:
     if _in_container():
         alternative = f", or add --cap-add {capability}" if os.geteuid() == 0 else ""
-        return f"On the container's host, run `sysctl {assignment}` as root{alternative}."
-    return ADD_SUDO if os.geteuid() else f"Run: sysctl {assignment}"
+        return cause, f"On the container's host, run `sysctl {assignment}` as root{alternative}."
+    return NeedsSudo(cause) if os.geteuid() else (cause, f"Run: sysctl {assignment}")
 
 
 def _security_module(what: str) -> Obstacle:

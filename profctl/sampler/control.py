@@ -14,6 +14,7 @@ from profctl.errors import ProfctlError
 from profctl.sampler import channel
 from profctl.system.launcher import Launcher
 from profctl.system.privilege import holds_root, privileged
+from profctl.system.waiting import wait_for
 from profctl.system.worker import Worker, python_command
 
 if TYPE_CHECKING:
@@ -35,6 +36,7 @@ class Access:
     fix: str = ""
     caveat: str = ""  # on an engine that is allowed, but will not honour the settings
     lacks: str = ""  # the other stacks that it will not get
+    needs_sudo: bool = False  # and the fix says only that
 
 
 def check_access(pid: int, sudo: bool = False, is_ancestor: bool = False) -> list[Access]:
@@ -163,7 +165,8 @@ def sample_main_threads(folder: Path, seconds: float, timeout: float) -> None:
 def stop(folder: Path, timeout: float) -> None:
     """End the sampler, by force if it does not answer. Its spool stays."""
     if worker(folder).process() is None:  # no signal reaches one in another PID namespace
-        _ask(folder, "stop", timeout)
+        # It answers for as long as it is still writing.
+        wait_for(lambda: not folder.exists() or not channel.ask(folder, "stop", timeout), timeout)
     worker(folder).stop(timeout)
 
 

@@ -45,7 +45,8 @@ def config_files() -> list[ConfigFile]:
 
 def symbolicates_by_default() -> bool:
     """Whether the commands that save ask symbol servers. A `false` in either file wins."""
-    return {file.symbolicate for file in config_files()} - {None} == {True}
+    choices = [file.symbolicate for file in config_files()]
+    return True in choices and False not in choices
 
 
 def _project_file() -> Path | None:
@@ -109,8 +110,9 @@ def read_config(path: Path) -> ConfigFile:
         tables |= {f"probe {name}": p for name, p in probes.items() if isinstance(p, dict)}
     # TOML puts a key below the last [header], where nothing would check these budgets.
     for where, table in tables.items():
-        for key in nearest("budgets", table, cutoff=0.75):
-            raise BadInput(f"{path}: '{key}' is inside {where}.", "Put budgets under [budgets].")
+        if misplaced := nearest("budgets", table, cutoff=0.75):
+            cause = f"{path}: '{misplaced[0]}' is inside {where}."
+            raise BadInput(cause, "Put budgets under [budgets].")
     layer = Layer(loose | defaults, "{place}, {key}", place=str(path))
     return ConfigFile(path, layer, presets, probes, budgets, _SWITCH[word])
 
@@ -137,15 +139,13 @@ def presets(files: list[ConfigFile]) -> dict[str, Preset]:
         name: Preset(name, BUILT_IN, _preset(values, f"preset {name}", "{place}"))
         for name, values in feature_data("presets")["presets"].items()
     }
-    shared = [
-        Preset(name, str(file.path), layer)
-        for file in files
-        for name, layer in file.presets.items()
-    ]
-    saved = [Preset(path.stem.lower(), str(path)) for path in presets_folder().glob("*.toml")]
-    for preset in sorted([*shared, *saved], key=lambda each: each.source.endswith(PROJECT_FILE)):
-        found[preset.name] = preset
-    return found
+    users: list[Preset] = []
+    projects: list[Preset] = []
+    for file in files:
+        owner = projects if file.path.name == PROJECT_FILE else users
+        owner += [Preset(name, str(file.path), layer) for name, layer in file.presets.items()]
+    users += [Preset(path.stem.lower(), str(path)) for path in presets_folder().glob("*.toml")]
+    return found | {preset.name: preset for preset in (*users, *projects)}
 
 
 def find_preset(name: str, files: list[ConfigFile], where: str = "") -> Preset:

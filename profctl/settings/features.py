@@ -1,4 +1,9 @@
-"""From lists as people type them to a feature set that is valid for one build."""
+"""From lists as people type them to a feature set that is valid for one build.
+
+The lists come from several places, and features imply or cancel each other. So each chosen feature
+remembers the list that chose it. When two choices conflict, one that the user typed wins over one
+from a preset or the default, with a note. Two typed choices that conflict are an error.
+"""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -27,13 +32,13 @@ def select_features(lists: Iterable[FeatureList], build: Build, remarks: Remarks
     for each in lists:
         selection.apply(each)
     selection.drop_unavailable()
-    selection.settle_leaf()
-    selection.settle_conflicts()
+    selection.resolve_leaf()
+    selection.resolve_conflicts()
     if selection.problems:
         raise BadInputs(selection.problems)
     for note in selection.notes:
         remarks.note(note)
-    return frozenset(name for chosen in selection.chosen for name in selection.closure(chosen))
+    return frozenset(name for chosen in selection.chosen for name in selection.with_implied(chosen))
 
 
 class _Selection:
@@ -103,55 +108,55 @@ class _Selection:
             if walks:
                 self.chosen.setdefault("leaf", source)
 
-    def settle_leaf(self) -> None:
+    def resolve_leaf(self) -> None:
         """Without a bit, leaf is the absence of stackwalk, so only one of them can stay."""
         if "leaf" in self.build.bits or not {"leaf", "stackwalk"} <= self.chosen.keys():
             return
         if self.chosen["leaf"].typed and not self.chosen["stackwalk"].typed:
-            self._give_way("stackwalk", "leaf")
+            self._drop("stackwalk", "leaf")
         else:
             del self.chosen["leaf"]
             self.notes.append("leaf adds nothing to stackwalk, which records whole stacks.")
 
-    def closure(self, name: str) -> set[str]:
+    def with_implied(self, name: str) -> set[str]:
         implied = [each for each in self.features[name].implies if not self.build.lacks(each)]
-        return {name}.union(*map(self.closure, implied))
+        return {name}.union(*map(self.with_implied, implied))
 
-    def settle_conflicts(self) -> None:
+    def resolve_conflicts(self) -> None:
         for name in sorted(self.chosen, key=lambda each: not self.chosen[each].typed):
             if name not in self.chosen:
                 continue
-            brought = self.closure(name)
+            brought = self.with_implied(name)
             for needed in sorted(brought & self.removed.keys()):
-                self._settle_removal(name, needed)
+                self._resolve_removal(name, needed)
             cancelled = {other for each in brought for other in self.features[each].cancels}
             for other in sorted(cancelled):
                 # tracing needs both js and nostacksampling
                 needed_too = any(
-                    other in self.closure(each) - {each} and self.closure(each) & brought
+                    other in self.with_implied(each) - {each} and self.with_implied(each) & brought
                     for each in self.chosen
                 )
                 if name in self.chosen and other in self.chosen and not needed_too:
-                    self._settle_pair(name, other)
+                    self._resolve_pair(name, other)
 
-    def _settle_removal(self, name: str, needed: str) -> None:
+    def _resolve_removal(self, name: str, needed: str) -> None:
         if name not in self.chosen:
             return
         if not self.chosen[name].typed:
-            self._give_way(name, f"-{needed}")
+            self._drop(name, f"-{needed}")
         elif self.removed[needed].typed:
             cause = f"{name} implies {needed}, which is removed."
             self._problem(self.chosen[name], cause, f"Leave out {name} or -{needed}.")
 
-    def _settle_pair(self, name: str, cancelled: str) -> None:
+    def _resolve_pair(self, name: str, cancelled: str) -> None:
         if not self.chosen[cancelled].typed:
-            self._give_way(cancelled, name)
+            self._drop(cancelled, name)
         elif not self.chosen[name].typed:
-            self._give_way(name, cancelled)
+            self._drop(name, cancelled)
         else:
             self._problem(self.chosen[name], f"{name} cancels {cancelled}.", "Keep one of the two.")
 
-    def _give_way(self, loser: str, winner: str) -> None:
+    def _drop(self, loser: str, winner: str) -> None:
         self.notes.append(f"{winner} cancels {loser}, from {self.chosen.pop(loser).origin}.")
 
     def _problem(self, source: FeatureList, cause: str, fix: str) -> None:

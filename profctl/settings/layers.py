@@ -11,7 +11,7 @@ from profctl.text import did_you_mean
 
 
 @contextmanager
-def noting(problems: list[BadInput]) -> Iterator[None]:
+def collecting_errors(problems: list[BadInput]) -> Iterator[None]:
     """Adds what the block raises to `problems`, so that all can be reported together."""
     try:
         yield
@@ -40,7 +40,7 @@ class Layer:
         """The values that are valid. Each of the others adds to `problems`."""
         parsed = {}
         for key, value in self.values.items():
-            with noting(problems):
+            with collecting_errors(problems):
                 if key not in keys:
                     fix = did_you_mean(key, keys, f"The settings are {', '.join(keys)}.")
                     raise BadInput(f"{self.where(key)}: there is no such setting.", fix)

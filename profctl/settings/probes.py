@@ -9,7 +9,7 @@ from typing import Any
 from profctl.errors import BadInput, BadInputs
 from profctl.resources import feature_data
 from profctl.settings.config import BUILT_IN, config_files
-from profctl.settings.layers import noting
+from profctl.settings.layers import collecting_errors
 from profctl.text import did_you_mean
 
 CLASSIC, TRACELOGGING = "classic", "tracelogging"
@@ -59,7 +59,7 @@ def probe_table() -> list[Probe]:
             continue
         for name, values in (file.probes or {}).items():
             where = f"{file.path}, probes.{name}"
-            with noting(problems):
+            with collecting_errors(problems):
                 probe = _probe(name, _checked(name, values, where), str(file.path))
                 _refuse_clash(probe, table, where)
                 table[name.lower()] = probe
@@ -91,7 +91,7 @@ def _checked(name: str, values: object, where: str) -> dict[str, str]:
     checked = {}
     for written, value in values.items():
         key = written.strip().lower()
-        with noting(problems):
+        with collecting_errors(problems):
             if key in checked:
                 raise BadInput(f"{where}.{written}: it is there twice.", "Keep one of the two.")
             checked[key] = _value(key, value, f"{where}.{written}")

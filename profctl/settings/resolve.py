@@ -9,7 +9,7 @@ from profctl.remarks import Remarks
 from profctl.settings import config
 from profctl.settings.catalogue import Build
 from profctl.settings.features import FeatureList, select_features
-from profctl.settings.layers import Layer, noting, variable_layer
+from profctl.settings.layers import Layer, collecting_errors, variable_layer
 from profctl.settings.settings import Settings
 from profctl.settings.threads import known_threads
 from profctl.settings.units import format_bytes
@@ -48,7 +48,7 @@ def resolve(flags: Layer, build: Build, remarks: Remarks, gecko: bool = True) ->
         for layer, parsed in layers
         if "features" in parsed
     ]
-    with noting(problems):
+    with collecting_errors(problems):
         features = select_features(lists, build, remarks)
     if values.get("backend") == "sampler" and values.get("sampler") == "off":
         cause = f"{origins['backend']} asks for the sampler, and {origins['sampler']} turns it off."
@@ -70,14 +70,14 @@ def resolve(flags: Layer, build: Build, remarks: Remarks, gecko: bool = True) ->
 def _parsed_layers(flags: Layer, problems: list[BadInput]) -> list[tuple[Layer, dict[str, Any]]]:
     """The weakest first."""
     files = []
-    with noting(problems):
+    with collecting_errors(problems):
         files = config.config_files()
     stored = [(file.defaults, file.defaults.parse(problems)) for file in files]
     typed = [(layer, layer.parse(problems)) for layer in (variable_layer(os.environ), flags)]
     naming = [(layer, parsed) for layer, parsed in stored + typed if "preset" in parsed]
     if naming:
         layer, parsed = naming[-1]
-        with noting(problems):
+        with collecting_errors(problems):
             preset = config.find_preset(parsed["preset"], files, layer.where("preset")).layer()
             stored.append((preset, preset.parse(problems, config.PRESET_KEYS)))
     return stored + typed

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from profctl.errors import TimedOut
 from profctl.system.waiting import wait_for
@@ -15,10 +16,16 @@ if sys.platform != "win32":
 NO_FOLLOW = getattr(os, "O_NOFOLLOW", 0)
 
 
+class _HeldLock(NamedTuple):
+    """Not a bare descriptor, since descriptor 0 would read as false."""
+
+    descriptor: int
+
+
 @contextmanager
 def locked(path: Path, timeout: float) -> Iterator[None]:
     held = wait_for(lambda: _take(path), timeout)
-    if not held:
+    if held is None:
         raise TimedOut(
             "Another profctl is still working on this recording.",
             "Let it finish, or try again with a longer --timeout.",
@@ -28,7 +35,7 @@ def locked(path: Path, timeout: float) -> Iterator[None]:
     finally:
         if sys.platform != "win32":
             path.unlink(missing_ok=True)
-        os.close(held[0])
+        os.close(held.descriptor)
 
 
 def is_locked(path: Path) -> bool:
@@ -43,17 +50,17 @@ def is_locked(path: Path) -> bool:
     return False
 
 
-def _take(path: Path) -> tuple[int] | None:
+def _take(path: Path) -> _HeldLock | None:
     if sys.platform == "win32":
         try:  # Windows deletes the file when its holder closes it or dies
-            return (os.open(path, os.O_CREAT | os.O_EXCL | os.O_RDWR | os.O_TEMPORARY),)
+            return _HeldLock(os.open(path, os.O_CREAT | os.O_EXCL | os.O_RDWR | os.O_TEMPORARY))
         except (FileExistsError, PermissionError):
             return None
     descriptor = os.open(path, os.O_CREAT | os.O_RDWR | NO_FOLLOW, 0o600)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         if os.path.samestat(os.fstat(descriptor), path.stat()):  # else its last holder removed it
-            return (descriptor,)
+            return _HeldLock(descriptor)
     except (BlockingIOError, FileNotFoundError):
         pass
     os.close(descriptor)

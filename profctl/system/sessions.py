@@ -1,4 +1,4 @@
-"""Starting a helper that the terminal's Ctrl-C does not reach."""
+"""Starting a process that the terminal's Ctrl-C does not reach."""
 
 import signal
 import subprocess

@@ -6,9 +6,7 @@ The folder holds its job, its identity, its log, and a lock that it holds for as
 import contextlib
 import logging
 import os
-import re
 import signal
-import struct
 import subprocess
 import sys
 import threading
@@ -25,7 +23,7 @@ from profctl.system.privilege import privileged
 from profctl.system.process import OsProcess
 from profctl.system.sessions import start_detached
 from profctl.system.waiting import wait_for
-from profctl.system.worker_process import FORK, JOB, LOCK, LOG
+from profctl.system.worker_process import CRASH, FORK, JOB, LOCK, LOG
 
 _IDENTITY = "worker.json"
 _log = logging.getLogger(__name__)
@@ -51,8 +49,10 @@ class Worker:
         """
         with atomic_write(self.folder / JOB, durable=False) as file:
             file.write(msgspec.json.encode(job))
-        launcher = launcher if launcher and launcher.has_ancestor else None
-        flags = [] if timeout is None or launcher else [FORK]
+        if launcher and not launcher.has_ancestor:
+            launcher = None
+        forks = timeout is not None and launcher is None
+        flags = [FORK] if forks else []
         command, variables = python_command(module, *flags, str(self.folder.absolute()))
         command, prepare = privileged(command, variables) if sudo else (command, None)
         log_flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | NO_FOLLOW
@@ -61,7 +61,8 @@ class Worker:
                 child = launcher.exec_ancestor(command, variables, (self.folder / LOG).absolute())
             else:
                 # sudo remembers a password for one terminal, so it stays in this session.
-                child = (subprocess.Popen if sudo else start_detached)(
+                spawn = subprocess.Popen if sudo else start_detached
+                child = spawn(
                     command,
                     env=os.environ | variables,
                     cwd=cwd,
@@ -71,7 +72,7 @@ class Worker:
                     stderr=log,
                     preexec_fn=prepare,
                 )
-        pid = child.pid if timeout is None else self._await_ready(child, timeout, bool(flags))
+        pid = child.pid if timeout is None else self._await_ready(child, timeout, forks)
         with atomic_write(self.folder / _IDENTITY, durable=False) as file:
             file.write(msgspec.json.encode(OsProcess.find(pid)))
         _log.debug("The %s is process %d; its log is %s", self.name, pid, self.folder / LOG)
@@ -98,7 +99,9 @@ class Worker:
             child.wait()
         stdout.close()
         if not lines[0]:
-            why = crash_line(self.folder) or "it was killed"
+            # A failed import, or sudo's refusal, comes before the worker can note a crash.
+            said = "" if (self.folder / LOCK).exists() else _last_line_of_log(self.folder)
+            why = crash_line(self.folder) or said or "it was killed"
             fix = "Try again, or choose otherwise with --sampler."
             raise ProfctlError(f"The {self.name} ended as it started: {why}.", fix)
         answer = msgspec.json.decode(lines[0])
@@ -111,14 +114,10 @@ class Worker:
         with contextlib.suppress(OSError, msgspec.DecodeError):
             found = msgspec.json.decode((self.folder / _IDENTITY).read_bytes(), type=OsProcess)
             return found if found.is_alive() else None
-        pid = _old_sampler_pid(self.folder)
-        old = OsProcess.find(pid) if pid else None
-        return old if old and _old_sampler_pid(self.folder) == pid else None
+        return None
 
     def is_running(self) -> bool:
-        locks = (LOCK, "watcher.lock")  # the second is version 0.1's device watcher's
-        held = any(is_locked(self.folder / name) for name in locks)
-        return held or self.process() is not None or _old_sampler_pid(self.folder) is not None
+        return is_locked(self.folder / LOCK) or self.process() is not None
 
     def stop(self, timeout: float) -> None:
         """End it, by force if it does not answer. What it wrote stays."""
@@ -147,23 +146,15 @@ def python_command(module: str, *arguments: str) -> tuple[list[str], dict[str, s
 
 
 def crash_line(folder: Path) -> str:
-    """The last line of the traceback of a worker that crashed, or "" if it did not."""
-    path = folder / LOG
-    with contextlib.suppress(OSError), open(os.open(path, os.O_RDONLY | NO_FOLLOW), "rb") as log:
-        last = log.read().decode(errors="replace").strip().rpartition("\n")[2]
-        return "" if re.match(r"\d{4}-\d\d-\d\d ", last) else last  # logged lines have a date
+    """The exception with which a worker crashed, or "" if it did not."""
+    with contextlib.suppress(OSError):
+        with open(os.open(folder / CRASH, os.O_RDONLY | NO_FOLLOW), "rb") as file:
+            return file.read().decode(errors="replace")
     return ""
 
 
-def _old_sampler_pid(folder: Path) -> int | None:
-    """Version 0.1's sampler is known only by its POSIX lock. 0 means another PID namespace."""
-    if sys.platform != "linux" or not (folder / "lock").exists():
-        return None
-    import fcntl
-
-    layout = struct.Struct("hhqqi4x")  # struct flock: type, whence, start, length, pid
-    with contextlib.suppress(FileNotFoundError), open(folder / "lock", "rb") as file:
-        answer = fcntl.fcntl(file, fcntl.F_GETLK, layout.pack(fcntl.F_WRLCK, 0, 0, 0, 0))
-        kind, *_, pid = layout.unpack(answer)
-        return None if kind == fcntl.F_UNLCK else int(pid)
-    return None
+def _last_line_of_log(folder: Path) -> str:
+    with contextlib.suppress(OSError):
+        with open(os.open(folder / LOG, os.O_RDONLY | NO_FOLLOW), "rb") as log:
+            return log.read().decode(errors="replace").strip().rpartition("\n")[2]
+    return ""

@@ -5,7 +5,7 @@ import logging
 import os
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NoReturn, TypeVar
 
@@ -13,9 +13,10 @@ import msgspec
 
 from profctl.errors import ProfctlError
 from profctl.system.locking import locked
+from profctl.system.presence import announced
 from profctl.text import printable
 
-JOB, LOCK, LOG = "job", "worker.lock", "log"
+JOB, LOCK, LOG, CRASH = "job", "worker.lock", "log", "crash"
 FORK = "--fork"  # so that the worker is no child of its starter's
 _LARGEST_LOG = 256 << 10
 
@@ -45,7 +46,8 @@ def serve(job_type: type[T], work: Callable[[Path, T], None]) -> NoReturn:
         if FORK in sys.argv:
             _fork()
     logging.basicConfig(level="DEBUG", format="%(asctime)s %(message)s", handlers=[_BoundedLog()])
-    with locked(folder / LOCK, 5):
+    # The parent folder is a recording's, and is named after its target.
+    with locked(folder / LOCK, 5), announced(folder.parent.name), _noting_a_crash(folder):
         job = msgspec.json.decode((folder / JOB).read_bytes(), type=job_type)
         logging.debug("Process %d works on %r", os.getpid(), job)
         try:
@@ -55,6 +57,17 @@ def serve(job_type: type[T], work: Callable[[Path, T], None]) -> NoReturn:
             raise
         logging.debug("Finished")
     os._exit(0)  # there is nothing to tidy, and `stop` is waiting
+
+
+@contextlib.contextmanager
+def _noting_a_crash(folder: Path) -> Iterator[None]:
+    (folder / CRASH).unlink(missing_ok=True)
+    try:
+        yield
+    except Exception as error:
+        with contextlib.suppress(OSError), open(folder / CRASH, "xb") as file:
+            file.write(f"{type(error).__name__}: {error}".encode(errors="replace"))
+        raise
 
 
 def _fork() -> None:

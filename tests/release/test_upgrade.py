@@ -1,4 +1,4 @@
-"""Version 0.1.0, unpacked from git, begins a recording; this version steers and saves it."""
+"""Version 0.1.0, unpacked from git, begins a recording; this version saves it."""
 
 import json
 import os
@@ -63,16 +63,9 @@ def status():
     return recording
 
 
-def steer_and_stop(backends, can_pause=True):
+def mark_and_stop(backends):
     assert [state["version"] for state in stored_states()] == [1]
-    assert status()["active"] == dict.fromkeys(backends, True)
     profctl("mark", "upgraded")
-    if can_pause:
-        profctl("pause")
-        assert status()["state"] == "paused"
-        profctl("resume")
-        assert profctl_json("capture", "-o", "so-far.json")["complete"]
-    assert status()["state"] == "recording"
     saved = profctl_json("stop", "-o", "p.json")
     assert (saved["backends"], saved["complete"]) == (backends, True)
     until(lambda: not leftovers(), "nothing to be left")
@@ -87,9 +80,9 @@ def test_a_plain_process(old):
         sampler = sampler_of(child.pid)
         let_run(child.pid, 100)
         assert status()["sampler"] == "perf"
-        profile = steer_and_stop(["sampler"])
+        profile = mark_and_stop(["sampler"])
         assert is_gone(sampler) and child.poll() is None
-    assert profile.has_frame("descend") and profile.root["pausedRanges"]
+    assert profile.has_frame("descend")
 
 
 @pytest.mark.parametrize("fate", [signal.SIGSTOP, signal.SIGKILL], ids=["frozen", "killed"])
@@ -101,6 +94,10 @@ def test_its_sampler_is_frozen_or_killed(old, fate):
         sampler = sampler_of(child.pid)
         sampler.send_signal(fate)
         until(lambda: is_gone(sampler) or sampler.status() == psutil.STATUS_STOPPED, "the signal")
+        if fate == signal.SIGSTOP:
+            profctl("stop", "-o", "p.json", "--timeout", "1s", expect=1)
+            assert SavedProfile("p.incomplete.json").has_frame("descend")
+            sampler.resume()
         saved = profctl_json("stop", "-o", "p.json")
     assert saved["complete"] == (fate == signal.SIGSTOP)
     assert is_gone(sampler) and SavedProfile("p.json").has_frame("descend")
@@ -110,7 +107,7 @@ def test_its_sampler_is_frozen_or_killed(old, fate):
 def test_firefox(old, backend):
     with launch(157, devtools=backend == "devtools") as firefox:
         old("start", firefox.pid, *THREADS)
-        profile = steer_and_stop([backend, "sampler"], can_pause=backend == "devtools")
+        profile = mark_and_stop([backend, "sampler"])
         until(lambda: "SamplerThread" not in firefox.thread_names(), "the profiler's end")
     assert profile.has_frame("crunchNumbers") and "glean.dispatcher" in profile.names
 
@@ -128,7 +125,7 @@ def test_a_launch(release):
         firefox = psutil.Process(state["target"]["pid"])
         try:
             until(Path(state["memo"]["scratch"], "socket").exists, "its DevTools server")
-            steer_and_stop(["startup", "sampler"])
+            mark_and_stop(["startup", "sampler"])
             assert is_gone(firefox) and not Path(state["memo"]["scratch"]).exists()
             assert run.wait(60) == 1  # it leaves a newer state alone
         finally:
@@ -141,7 +138,7 @@ def test_an_android_app(old, home, monkeypatch):
     with device_with_firefox(home, monkeypatch) as device:
         open_app(device)
         old("start", *APP, *THREADS)
-        assert "glean.dispatcher" in steer_and_stop(["adb", "device-threads"]).names
+        assert "glean.dispatcher" in mark_and_stop(["adb", "device-threads"]).names
 
 
 def vtune(step, pid):

@@ -11,11 +11,16 @@ _MOST_UNNAMED_GAP = 0.5
 
 class Setup(NamedTuple):
     build: str
-    machine: str
+    processor: str
+    platform: str
     interval: str
     features: str
     threads: str
     recorder: str
+
+    @property
+    def machine(self) -> str:
+        return ", ".join(filter(None, (self.processor, self.platform)))
 
     @classmethod
     def of(cls, profile: ProfileView) -> "Setup":
@@ -26,7 +31,8 @@ class Setup(NamedTuple):
         recorder = "the profiler" if None in engines else " and ".join(sorted(map(str, engines)))
         return cls(
             _build(profile),
-            ", ".join(filter(None, (profile.processor, profile.platform))),
+            profile.processor,
+            profile.platform,
             f"{profile.interval_ms:g} ms",
             features,
             threads,

@@ -74,7 +74,7 @@ def command(
 
     if sort not in (None, "length", "time"):
         raise BadInput(f"--sort: there is no order '{sort}'.", "Choose length or time.")
-    if by is not None if is_list else sort:
+    if (is_list and by is not None) or (sort and not is_list):
         raise BadInput("--sort is for --list, and --by is for totals.", "Leave one of them out.")
     lengths = _ms(shortest, "--min", 0), _ms(longest, "--max", float("inf"))
     if lengths[0] > lengths[1]:
@@ -92,12 +92,12 @@ def command(
         lines = screen.single(found, output.layout())
     else:
         totals = marker_search.totals(profile, search, by)
-        shown = totals[: (_TOTALS_ON_SCREEN * (not json) if limit is None else limit) or None]
+        if limit is None and not json:
+            limit = _TOTALS_ON_SCREEN
+        shown = totals[:limit] if limit else totals
         count, hidden = sum(each.count for each in totals), len(totals) - len(shown)
-        result, lines = (
-            {"totals": msgspec.to_builtins(shown)},
-            screen.totals(shown, output.layout()),
-        )
+        result = {"totals": msgspec.to_builtins(shown)}
+        lines = screen.totals(shown, output.layout())
         if by is not None and count and all(each.value is None for each in totals):
             remarks.warn(
                 f"--by: none of these markers has a field '{by}'. --list shows their fields."
@@ -105,7 +105,9 @@ def command(
     if json:
         output.print_json({"file": file, "count": count, **result, **remarks.as_json()})
     elif count:
-        output.print_lines([*lines, *[f"And {hidden:,} more; see --limit"] * bool(hidden)])
+        output.print_lines(lines)
+        if hidden:
+            output.print_line(f"And {hidden:,} more; see --limit")
     else:
         known = marker_text.names(profile.threads) - {name or text}
         output.print_line(f"No marker matches. {did_you_mean(name or text, known, '')}".rstrip())

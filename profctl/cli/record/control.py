@@ -141,7 +141,9 @@ def mark(
 def _pid_and_text(words: list[str]) -> tuple[int | None, str]:
     if len(words) == 1:
         return None, words[0]
-    for pid, text in (words, words[::-1]) if len(words) == 2 else ():
-        if pid.isascii() and pid.isdigit() and len(pid) < 10:
-            return int(pid), text
+    if len(words) == 2:
+        first, second = words
+        for pid, text in ((first, second), (second, first)):
+            if pid.isascii() and pid.isdigit() and len(pid) < 10:
+                return int(pid), text
     raise BadInput("The mark is more than one word.", "Put quotes around it.")

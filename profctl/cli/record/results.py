@@ -93,13 +93,20 @@ def print_saved(
 
 
 def _most_telling(threads: "list[SavedThread]") -> "list[SavedThread]":
-    """One of each name first, the sampler's before Firefox's; in the file's order."""
+    """The threads to list, in the file's order.
+
+    The busiest thread of each name is chosen before the second of any name, and among those the
+    sampler's before Firefox's.
+    """
+    busiest_first = sorted(range(len(threads)), key=lambda index: -threads[index].samples)
     seen: Counter[str] = Counter()
-    ranks: list[tuple[int, bool, int, int]] = []
-    for index, thread in sorted(enumerate(threads), key=lambda each: -each[1].samples):
-        ranks.append((seen[thread.name], thread.source != "sampler", len(ranks), index))
+    priority: dict[int, tuple[int, bool]] = {}
+    for index in busiest_first:
+        thread = threads[index]
+        priority[index] = (seen[thread.name], thread.source != "sampler")
         seen[thread.name] += 1
-    return [threads[index] for index in sorted(rank[-1] for rank in sorted(ranks)[:_MOST_THREADS])]
+    chosen = sorted(busiest_first, key=lambda index: priority[index])[:_MOST_THREADS]
+    return [threads[index] for index in sorted(chosen)]
 
 
 def print_step(

@@ -118,7 +118,7 @@ def _print_totals(io: "IoLog", limit: int) -> None:
     on_main = [(g.file, g.stage, g.main_thread) for g in io.files if g.main_thread.calls]
     on_main.sort(key=lambda row: -row[2].duration_ms)
     by_thread = [
-        (f"{'*' * bool(g.main_thread.calls)}{g.thread} {g.tid}".strip(), g.stage, g.total)
+        (f"{'*' if g.main_thread.calls else ''}{g.thread} {g.tid}".strip(), g.stage, g.total)
         for g in io.threads
     ]
     _print_table("I/O by stage", "Threads", by_stage, 0)
@@ -132,9 +132,12 @@ def _print_table(
     title: str, header: str, rows: Sequence[tuple[str, str, "Totals"]], limit: int
 ) -> None:
     shown = rows[: limit or None]
-    rest = f" (the longest {len(shown)} of {plural(len(rows), 'row')}; see --limit)"
+    if not rows:
+        title += ": none"
+    elif len(shown) < len(rows):
+        title += f" (the longest {len(shown)} of {plural(len(rows), 'row')}; see --limit)"
     output.print_line()
-    output.print_line(title + rest * (len(shown) < len(rows)) + ": none" * (not rows))
+    output.print_line(title)
     if cells := [[stage, *_figures(totals), name] for name, stage, totals in shown]:
         output.print_table(["Stage", *_TOTALS, f"*{header}"], cells, right=_TOTALS, gap=1)
 
@@ -143,7 +146,7 @@ def _print_comparison(changes: Sequence["ProbeChange"]) -> None:
     headers = ("Probe, mean time", "Baseline", "Now", "Change", _drawn("±", "+-"), "Verdict")
     rows = [
         (
-            change.name + "*" * change.since_quit,
+            f"{change.name}*" if change.since_quit else change.name,
             _ms(change.baseline_ms),
             _ms(change.current_ms),
             f"{change.change_ms:+,.1f}",

@@ -107,4 +107,6 @@ def command(
 
 def _usual_shell() -> str:
     name = Path(os.environ.get("SHELL", "")).name
-    return name if name in SHELLS else "powershell" if sys.platform == "win32" else "bash"
+    if name in SHELLS:
+        return name
+    return "powershell" if sys.platform == "win32" else "bash"

@@ -101,4 +101,6 @@ def _print(result: dict[str, Any]) -> None:
 
 def _explanation(row: dict[str, Any]) -> str:
     parts = [f"{key} {', '.join(row[key])}" for key in ("implies", "cancels") if row[key]]
-    return "; ".join([row["summary"], *parts, *["Nightly only"] * row["records_nothing"]])
+    if row["records_nothing"]:
+        parts.append("Nightly only")
+    return "; ".join([row["summary"], *parts])

@@ -85,7 +85,9 @@ def _context(rows: list[str], typed: list[str]) -> tuple[str, list[str], _Sectio
     if pending:
         return pending, given, {}
     argument = section.get("", ("", ""))[0]
-    return "" if argument == "pid" and any(map(str.isdigit, given)) else argument, given, section
+    if argument == "pid" and any(map(str.isdigit, given)):
+        argument = ""  # a command takes only one
+    return argument, given, section
 
 
 def _values(rows: list[str], kind: str, arguments: list[str]) -> dict[str, str]:

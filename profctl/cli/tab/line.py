@@ -7,7 +7,8 @@ def split(line: str, escape: str = "\\") -> tuple[list[str], str]:
     for char in line:
         if escaped:
             keeps_escape = quote == '"' and char not in '"$`\\'
-            word, escaped = word + escape * keeps_escape + char, False
+            word += escape + char if keeps_escape else char
+            escaped = False
         elif char == escape and quote != "'":
             escaped = started = True
         elif char == quote:
@@ -15,7 +16,8 @@ def split(line: str, escape: str = "\\") -> tuple[list[str], str]:
         elif char in "'\"" and not quote:
             quote, started = char, True
         elif char.isspace() and not quote:
-            words += [word] * started
+            if started:
+                words.append(word)
             word, started = "", False
         else:
             word, started = word + char, True
@@ -27,5 +29,6 @@ def quoted_for_bash(text: str, open_quote: str) -> str:
     if open_quote == "'":
         return text.replace("'", "'\\''")
     if open_quote == '"':
-        return "".join("\"'!'\"" if c == "!" else "\\" * (c in '"$`\\') + c for c in text)
+        escaped = "".join(f"\\{c}" if c in '"$`\\' else c for c in text)
+        return escaped.replace("!", "\"'!'\"")  # only single quotes stop history expansion
     return "".join(c if c.isalnum() or c in "_-+.,:/=@%" else "\\" + c for c in text)

@@ -68,6 +68,8 @@ def _new_root(profile: Profile) -> GeckoProcess:
         "markerSchema": [],
         "configuration": profile.configuration,
     }
+    if profile.processor:
+        meta["CPUName"] = profile.processor
     return GeckoProcess(meta, other={"pages": [], "pausedRanges": []})
 
 

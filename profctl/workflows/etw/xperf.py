@@ -63,9 +63,9 @@ class XperfFailed(ProfctlError):
 class Xperf:
     def __init__(self, program: str | None, remarks: Remarks, timeout: float) -> None:
         self._remarks, self._timeout = remarks, timeout
-        self._found = shutil.which(program or "xperf") or (
-            None if program else shutil.which("xperf", path=os.path.expandvars(_TOOLKIT))
-        )
+        self._found = shutil.which(program or "xperf")
+        if not self._found and not program:
+            self._found = shutil.which("xperf", path=os.path.expandvars(_TOOLKIT))
         self._named = program
         self.program = self._found or program or "xperf"
         self._folder = private_folder("state") / "etw-1"  # the number is this layout's version
@@ -160,7 +160,7 @@ class Xperf:
                 try:
                     self._run(arguments)
                 except (ProfctlError, KeyboardInterrupt) as error:
-                    if getattr(error, "code", None) != _NOT_RUNNING:
+                    if not (isinstance(error, XperfFailed) and error.code == _NOT_RUNNING):
                         failures.append(error)
                         continue
                 self._running_file(session).unlink()

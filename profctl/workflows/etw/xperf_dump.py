@@ -89,8 +89,9 @@ def read_dump(
     own = {probe.name for probe in probes if probe.source != BUILT_IN}
     fired: dict[str, float] = {}
     for child, times in table.fired.items():
-        for name in own & times.keys() if pid in table.ancestors(child) else ():
-            fired[name] = min(times[name], fired.get(name, times[name]))
+        if pid in table.ancestors(child):  # a user's own probe may fire in a child process
+            for name in own & times.keys():
+                fired[name] = min(times[name], fired.get(name, times[name]))
     fired |= table.fired.get(pid, {})
     io = _file_io(dump, pid, zero) if with_io else []
     topics = (each for each in probes if each.topic and each.provider == TRACELOGGING)
@@ -143,7 +144,10 @@ def _file_io(dump: XperfDump, browser: int, zero: float) -> list[FileIo]:
         if row.kind in _PROCESS_STARTS:
             is_browser = pid == browser and (row.kind == "p-dcstart" or row.time_ms <= zero)
             is_ours = is_browser or row.number("parentpid") in family
-            (family.add if is_ours else family.discard)(pid)
+            if is_ours:
+                family.add(pid)
+            else:  # the PID was reused
+                family.discard(pid)
             main_tids.pop(pid, None)
         elif pid not in family or row.time_ms < zero:
             continue

@@ -81,7 +81,7 @@ class XperfDump:
         self.is_cut_short = False
 
     def rows(self, is_wanted: Callable[[str], bool]) -> Iterator[XperfRow]:
-        """Those of the wanted kinds. The others cost no more than a look at their first cell."""
+        """Those of the wanted kinds. Of the others, only the first cell is parsed."""
         lines = self._lines()
         columns, delimiter = self._header(lines)
         wanted: dict[str, str | None] = {}
@@ -108,7 +108,9 @@ class XperfDump:
             yield from enumerate(iter(lambda: text.readline(_LONGEST_LINE), ""), start=1)
 
     def _header(self, lines: Iterator[tuple[int, str]]) -> tuple[dict[str, list[str]], str]:
-        any(_kind(line) == _BEGIN for _, line in lines)
+        for _, line in lines:
+            if _kind(line) == _BEGIN:
+                break
         columns: dict[str, list[str]] = {}
         delimiter = ","
         for _, line in lines:

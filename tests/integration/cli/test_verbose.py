@@ -33,6 +33,12 @@ def test_stop_tells_its_steps_and_the_sampler_always_keeps_a_log():
         log = Path(recording["folder"], "sampler/log").read_text()
         said = "\n".join(debug_lines(profctl("stop", "-v", "-o", "a\x1b[2Jb.json")))
     assert f"pid={child.pid}" in log and "Asked to pause" in log
-    steps = ["Halting the sampler", "Sending SIGTERM", "Gathering", "a\\x1b[2Jb.json", "Removing"]
+    steps = [
+        "The sampler backend: halt",
+        "Sending SIGTERM",
+        "Gathering",
+        "a\\x1b[2Jb.json",
+        "Removing",
+    ]
     assert [said.index(step) for step in steps] == sorted(said.index(step) for step in steps)
     assert "\x1b" not in said

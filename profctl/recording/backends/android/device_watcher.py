@@ -149,8 +149,8 @@ class DevicePoller:
         return records.ThreadInfo(key, reading.pid, [reading.tid], "", start, matched=True)
 
     def _process(self, pid: int, name: str) -> records.ProcessInfo:
-        role = re.match("[a-z]*", name.partition(":")[2])
-        return records.ProcessInfo(pid, [pid], name, (role and role[0]) or "default")
+        role = re.match("[a-z]+", name.partition(":")[2])  # as in "org.mozilla.firefox:tab3"
+        return records.ProcessInfo(pid, [pid], name, role[0] if role else "default")
 
     def _write(self, chunk: records.Chunk) -> None:
         if self._writer is None:
