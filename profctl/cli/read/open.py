@@ -96,7 +96,8 @@ def _serve(server: "ViewerServer", path: Path, browser: bool) -> None:
     output.remark("Safari cannot load it from here. BROWSER=firefox chooses another browser.")
     output.remark(f"Or load the file by hand: drag it onto {server.viewer_origin}")
     if browser:  # in a thread, because some launchers return only when the browser quits
-        threading.Thread(target=_launch, args=(server.url, server.remarks), daemon=True).start()
+        arguments = (server.launch_url, server.remarks)
+        threading.Thread(target=_launch, args=arguments, daemon=True).start()
     server.serve_forever()
 
 

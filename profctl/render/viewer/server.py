@@ -1,7 +1,15 @@
-"""Serves one profile and its symbols to the Firefox Profiler, on loopback, behind a token."""
+"""Serves one profile and its symbols to the Firefox Profiler, on loopback, behind a token.
 
+Every local user can connect to a loopback port, so only the token keeps the profile private. It
+must therefore stay out of the browser's command line, which they can all read too. The browser is
+started with `launch_url` instead. That redirects to the viewer's URL with the token: only once,
+and on Linux only for a connection that this user opened.
+"""
+
+import os
 import secrets
 import socketserver
+import string
 import sys
 from collections.abc import Sequence
 from http import HTTPStatus
@@ -16,6 +24,8 @@ from profctl.render.viewer.contents import Contents
 from profctl.render.viewer.symbol_api import SymbolApi
 from profctl.symbols.resolver import Resolver
 from profctl.symbols.servers import check_url
+from profctl.system.loopback import client_user
+from profctl.system.privilege import sudo_caller
 
 HOST = "127.0.0.1"
 MAX_REQUEST_BYTES = 64 << 20
@@ -42,7 +52,11 @@ class ViewerServer(socketserver.ThreadingTCPServer):
                 f"Cannot listen on port {port}: {error.strerror}.",
                 "Choose another --port, or leave it out to get a free one.",
             ) from None
-        self.symbol_server_url = f"http://{HOST}:{self.server_address[1]}/{self.token}"
+        origin = f"http://{HOST}:{self.server_address[1]}"
+        self.launch_path = f"/launch-{secrets.token_urlsafe(12)}"
+        self.launch_url = origin + self.launch_path
+        self.has_launched = False
+        self.symbol_server_url = f"{origin}/{self.token}"
         self.profile_url = f"{self.symbol_server_url}/profile.json"
         source, symbols = (quote(u, safe="") for u in (self.profile_url, self.symbol_server_url))
         self.url = f"{viewer.rstrip('/')}/from-url/{source}/?symbolServer={symbols}{contents.query}"
@@ -58,7 +72,9 @@ class _Handler(BaseHTTPRequestHandler):
     timeout = 60
 
     def do_GET(self) -> None:
-        if (name := self._route()) == "profile.json":
+        if self.path == self.server.launch_path:
+            self._redirect_to_viewer()
+        elif (name := self._route()) == "profile.json":
             self._send(self.server.pieces)
         elif name is not None:
             self._refuse(f"There is no {name} here.", HTTPStatus.NOT_FOUND)
@@ -84,6 +100,25 @@ class _Handler(BaseHTTPRequestHandler):
     def do_OPTIONS(self) -> None:
         if self._route() is not None:
             self._send([])
+
+    def _redirect_to_viewer(self) -> None:
+        if self.server.has_launched or not self._is_own_user():
+            advice = "This link opens once, for its own user. Use the URL that profctl printed"
+            self.send_error(HTTPStatus.FORBIDDEN, explain=advice)
+            return
+        self.server.has_launched = True
+        self.send_response(HTTPStatus.SEE_OTHER)
+        self.send_header("Location", quote(self.server.url, safe=string.punctuation))
+        self.send_header("Cache-Control", "no-store")
+        self.send_header("Content-Length", "0")
+        self.end_headers()
+
+    def _is_own_user(self) -> bool:
+        """Root counts: it can read the file anyway, and it relays connections under WSL."""
+        if sys.platform != "linux":
+            return True
+        user = client_user(self.client_address, self.connection.getsockname())
+        return user is not None and user in (os.geteuid(), 0, sudo_caller())
 
     def _route(self) -> str | None:
         """What follows the token. Without that, answers 404 in a way that no site can read."""

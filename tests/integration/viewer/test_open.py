@@ -107,6 +107,9 @@ def test_open_on_a_saving_command_starts_the_browser(document, monkeypatch):
     command = [*PROFCTL, "symbolicate", "profile.json", "--json", "--open"]
     with running(command, handshake=False, stderr=subprocess.PIPE) as child:
         url = until(lambda: Path("url").exists() and Path("url").read_text(), "the browser")
+        headers = {}
+        request(url.strip(), headers=headers)
+        url = headers["Location"]
         child.send_signal(signal.SIGINT)
         out, err = child.communicate()
     assert url.startswith("http://127.0.0.1:9/from-url/")
