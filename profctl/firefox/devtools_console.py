@@ -40,10 +40,12 @@ class Console(AbstractContextManager["Console"]):
         # Seconds of work done. A wait goes on while they mount up, though not for ever.
         self.progress: Callable[[], float] = lambda: 0.0
         self._received = bytearray()
+        self._has_greeted = False  # Firefox's prompt holds back only the greeting
         _log.debug("Connecting to DevTools at %s", address)
         self._socket = _connect(address, timeout)
         try:
             self._await("root", "applicationType")
+            self._has_greeted = True
             descriptor = self._request("root", "getProcess", "processDescriptor", id=0)
             target = self._request(descriptor["actor"], "getTarget", "process")
             self._actor: str = target["consoleActor"]
@@ -146,10 +148,12 @@ class Console(AbstractContextManager["Console"]):
             self._socket.settimeout(left)
             data = self._socket.recv(1 << 20)
         except TimeoutError:
-            raise TimedOut(
-                f"Firefox's DevTools server has not answered after {self.timeout:g} s.",
-                "Accept its prompt if one is showing, or try again with a longer --timeout.",
-            ) from None
+            if self._has_greeted:
+                fix = "Try again with a longer --timeout."
+            else:
+                fix = "Accept its prompt if one is showing, or try again with a longer --timeout."
+            cause = f"Firefox's DevTools server has not answered after {self.timeout:g} s."
+            raise TimedOut(cause, fix) from None
         except OSError:
             data = b""
         if not data:

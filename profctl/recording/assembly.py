@@ -18,7 +18,6 @@ from profctl.recording.state import StoredRecording
 from profctl.remarks import Remarks
 from profctl.system.files import check_output
 from profctl.system.machine import processor_model
-from profctl.system.privilege import give_to_caller
 from profctl.system.process import OsProcess
 from profctl.text import buffer_wrapped, plural
 from profctl.transform.marks import add_marks
@@ -62,7 +61,6 @@ class Saving:
             from profctl.transform.scrub.files import save_scrubbed
 
             said = save_scrubbed(profile, path, force, self.scrub_keeps, remarks).sentences()
-        give_to_caller(path)
         return said
 
     def check_symbol_dirs(self) -> None:
@@ -184,7 +182,8 @@ def write(
         SavedThread(t.name, t.pid, t.tid, t.process.label, t.recorder, t.source.count(t))
         for t in profile.threads
     ]
-    return Saved(path, not notes.incomplete, notes.backends, notes.not_honoured, threads)
+    is_complete = not notes.incomplete and not notes.missing_processes
+    return Saved(path, is_complete, notes.backends, notes.not_honoured, threads)
 
 
 def _warn(notes: Provenance, remarks: Remarks) -> None:

@@ -13,6 +13,8 @@ from profctl.recording.state import Claim, RecordingState, StoredRecording
 from profctl.recording.symbolication import symbolicate
 from profctl.recording.targets import require_running
 from profctl.remarks import Remarks
+from profctl.settings.units import format_bytes
+from profctl.system.process import OsProcess
 from profctl.transform.marks import Mark
 
 
@@ -66,16 +68,33 @@ def mark(wanted: Wanted, text: str, remarks: Remarks, timeout: float) -> Recordi
         return state
 
 
-def capture(wanted: Wanted, saving: Saving, remarks: Remarks, timeout: float) -> Saved:
+def capture(
+    wanted: Wanted, saving: Saving, remarks: Remarks, timeout: float, max_leak: int = 1 << 30
+) -> Saved:
     saving.check()
     with opened(wanted, remarks, timeout) as recording:
         recording.save()
         _require_recording(recording.state)
+        _refuse_past_leak(recording.state, max_leak)
         recording.make_room(saving.output)
         snapshot = Snapshot(recording, remarks, timeout)
         saved = write(recording, snapshot.parts(), saving, remarks)
         snapshot.carry_on(remarks)
     return symbolicate(saved, saving, remarks)
+
+
+def _refuse_past_leak(state: RecordingState, max_leak: int) -> None:
+    """Captures in a loop would otherwise run Firefox out of memory."""
+    if not isinstance(state.target, OsProcess):
+        return
+    # What a child leaked is freed when it exits.
+    leaked = min(state.backend_states.firefox.leaked_bytes, state.target.shared_bytes())
+    if leaked > max_leak:
+        raise ProfctlError(
+            f"Firefox keeps memory from each save, and holds {format_bytes(leaked)} from earlier "
+            f"captures. That is past --max-leak, {format_bytes(max_leak)}.",
+            "It is still recording, and `profctl stop` saves that. Restart Firefox to free it.",
+        )
 
 
 def wait_for_end(

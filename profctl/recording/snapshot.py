@@ -1,5 +1,7 @@
 """What the backends have so far, while they go on. A Firefox that does not answer is left out."""
 
+from contextlib import suppress
+
 from profctl.errors import ProfctlError
 from profctl.recording.assembly import gather
 from profctl.recording.backends.base import Parts
@@ -9,6 +11,7 @@ from profctl.recording.state import StoredRecording
 from profctl.recording.targets import require_running
 from profctl.remarks import Remarks
 from profctl.sampler import control
+from profctl.system.process import OsProcess
 
 _HANG_SAMPLING_SECONDS = 0.5  # seconds of stacks, to show where Firefox hangs
 
@@ -30,7 +33,10 @@ class Snapshot:
             try:
                 if not isinstance(first, SamplerBackend):
                     require_running(recording.state.target)
+                shared_before = self._shared_bytes()
                 first.snapshot()
+                if self.has_firefox:
+                    self._count_leak(shared_before)
             except ProfctlError as error:
                 if not others or not isinstance(others[0], SamplerBackend):
                     raise
@@ -42,6 +48,17 @@ class Snapshot:
                 backend.snapshot()
             except ProfctlError as error:
                 self._missing.append(error.cause)
+
+    def _shared_bytes(self) -> int:
+        target = self._recording.state.target
+        return target.shared_bytes() if isinstance(target, OsProcess) else 0
+
+    def _count_leak(self, shared_before: int) -> None:
+        """Firefox's parent keeps each child's part in shared memory, until that child exits."""
+        state, shared = self._recording.state.backend_states.firefox, self._shared_bytes()
+        state.leaked_bytes = min(state.leaked_bytes + max(shared - shared_before, 0), shared)
+        with suppress(ProfctlError):  # a full disk must not cost the snapshot
+            self._recording.save()
 
     def _leave_out_firefox(self, why: str) -> None:
         """Its part from an earlier capture would hide the sampler's newer threads."""

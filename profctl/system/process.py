@@ -57,6 +57,12 @@ class OsProcess(msgspec.Struct, frozen=True, tag="process"):
         """Stopped by SIGSTOP or Ctrl-Z."""
         return self._psutil(psutil.Process.status, "") == psutil.STATUS_STOPPED
 
+    def is_held_by_debugger(self) -> bool:
+        return self._psutil(psutil.Process.status, "") == psutil.STATUS_TRACING_STOP
+
+    def is_in_uninterruptible_wait(self) -> bool:
+        return self._psutil(psutil.Process.status, "") == psutil.STATUS_DISK_SLEEP
+
     def is_readable(self) -> bool:
         try:
             system.gecko_library(self.pid)
@@ -113,6 +119,12 @@ class OsProcess(msgspec.Struct, frozen=True, tag="process"):
         threads = self._psutil(psutil.Process.threads, None) or []
         main = [each for each in threads if each.id == self.pid] or threads
         return main[0].user_time + main[0].system_time if main else 0.0
+
+    def shared_bytes(self) -> int:
+        """Its resident shared memory. Only Linux tells."""
+        if sys.platform == "linux":
+            return system.shared_bytes(self.pid)
+        return 0
 
     def owner(self) -> Owner | None:
         if sys.platform == "win32":

@@ -8,6 +8,7 @@ from profctl.cli import options, output
 from profctl.cli.groups import AndroidFlags, SaveFlags, TargetFlags
 from profctl.cli.record import results
 from profctl.errors import BadInput
+from profctl.settings.units import parse_bytes
 
 _CONDITIONS = {
     "recording": "recording",
@@ -38,7 +39,16 @@ def stop(*, save: SaveFlags, which: TargetFlags, as_json: options.Json = False) 
 
 
 @options.expand_groups
-def capture(*, save: SaveFlags, which: TargetFlags, as_json: options.Json = False) -> None:
+def capture(
+    *,
+    save: SaveFlags,
+    which: TargetFlags,
+    max_leak: Annotated[
+        str,
+        typer.Option(metavar="SIZE", help="Refuse once saves have cost Firefox this much memory."),
+    ] = "1GiB",
+    as_json: options.Json = False,
+) -> None:
     """Save what is recorded so far, and keep recording.
 
     \b
@@ -48,7 +58,8 @@ def capture(*, save: SaveFlags, which: TargetFlags, as_json: options.Json = Fals
     from profctl.recording import control
 
     remarks = output.ShownRemarks()
-    saved = control.capture(which.wanted(), save.saving(remarks), remarks, which.timeout)
+    limit = parse_bytes(max_leak, "--max-leak")
+    saved = control.capture(which.wanted(), save.saving(remarks), remarks, which.timeout, limit)
     results.print_saved(saved, save, remarks, as_json)
 
 

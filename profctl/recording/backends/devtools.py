@@ -8,7 +8,7 @@ import time
 from dataclasses import replace
 from typing import Any
 
-from profctl.errors import ProfctlError
+from profctl.errors import ProfctlError, TimedOut
 from profctl.firefox import devtools_server
 from profctl.firefox.devtools_console import Console, ConsoleError
 from profctl.formats.damage import DamagedProfile
@@ -230,6 +230,12 @@ class DevToolsBackend(FirefoxBackend):
             self.accept()
             self.states.devtools.gathering = False
             self.save()
+        except TimedOut as error:  # the parent has just answered, so it waits for a child
+            raise TimedOut(
+                f"Firefox has not gathered its profile after {self.timeout:g} s."
+                + (self.name_stuck_children() or " It or one of its child processes is slow."),
+                "Try again with a longer --timeout. Firefox leaves out a child that stays silent.",
+            ) from error
         except (binascii.Error, DamagedProfile) as error:
             raise ConsoleError("sent a damaged profile") from error
         finally:

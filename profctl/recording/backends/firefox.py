@@ -111,6 +111,25 @@ class FirefoxBackend(Backend):
     def local_gecko(self) -> Gecko | None:
         return as_gecko(self.process) if self.is_alive() else None
 
+    def name_stuck_children(self) -> str:
+        """Sentences to append to an error: Firefox waits for every child while it saves.
+
+        A child answers from a thread of its own, so a tab that merely spins is no obstacle.
+        """
+        gecko = self.local_gecko()
+        sentences = ""
+        for child in gecko.profiled_children() if gecko else ():
+            if child.is_frozen():
+                reason = "it is stopped, and SIGCONT resumes it"
+            elif child.is_held_by_debugger():
+                reason = "a debugger has stopped it"
+            elif child.is_in_uninterruptible_wait():
+                reason = "it is waiting for a disk or a driver"
+            else:
+                continue
+            sentences += f" Child process {child.pid} ({child.name()}) does not answer: {reason}."
+        return sentences
+
     def note_collected(self, gap: str | None = None) -> None:
         state = self.states.firefox
         state.collected, state.gap = True, state.gap if gap is None else gap

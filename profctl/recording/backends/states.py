@@ -18,6 +18,7 @@ class FirefoxState(Struct):
     children: list[int] = []  # the processes that its part should hold
     restarted: bool = False  # after a capture, which has what came before
     emptied: bool = False  # by `watch`
+    leaked_bytes: int = 0  # shared memory that Firefox's parent has kept from the captures
 
 
 class DevToolsState(Struct):

@@ -24,7 +24,6 @@ from profctl.recording.symbolication import symbolicate
 from profctl.remarks import Remarks
 from profctl.sampler.channel import request_line
 from profctl.sampler.triggers import Alarm, Orders, Trigger
-from profctl.system import procfs
 from profctl.system.worker import crash_line
 from profctl.transform.marks import Mark
 from profctl.workflows.watch.schedule import Schedule
@@ -120,12 +119,9 @@ class Watcher:
     def _capture(self, is_last: bool) -> Iterator[Capture]:
         with opened(self.claim, self.remarks, self.timeout) as recording:
             schedule, began = self.schedule, time.monotonic_ns()
-            shared = procfs.shared_bytes(self.pid)
             snapshot = Snapshot(recording, Remarks(), self.timeout, self._silence(recording))
             if snapshot.has_firefox:
-                # It keeps each child's part in shared memory, until that child exits.
-                now = procfs.shared_bytes(self.pid)
-                self.leaked = min(self.leaked + max(now - shared, 0), now)
+                self.leaked = recording.state.backend_states.firefox.leaked_bytes
                 schedule.worked(began, time.monotonic_ns() + _SETTLING)
             while alarms := schedule.due(began, is_last, snapshot.has_stopped_firefox):
                 if capture := self._save(alarms[0], began, recording, snapshot):

@@ -184,6 +184,7 @@ class SignalBackend(FirefoxBackend):
     def _send_stop(self, gecko: Gecko) -> None:
         self._state.for_capture, self._has_sent_stop = self._is_capturing, True
         self._note_stop_sent("maybe")  # `_collect` finds out, should this command be killed here
+        self._dump.make_private()
         self._send(gecko, signal.SIGUSR2)
         self._note_stop_sent("yes")
 
@@ -238,7 +239,8 @@ class SignalBackend(FirefoxBackend):
         self.save()
         if not ended:
             raise TimedOut(
-                f"Firefox's saving has made no progress for {self.timeout:g} s.",
+                f"Firefox's saving has made no progress for {self.timeout:g} s."
+                + self.name_stuck_children(),
                 "When it responds, run `profctl stop` again; it will not be signalled twice.",
             )
         state.damaged = [path.name for path in damaged]

@@ -1,4 +1,9 @@
-"""The file that a signalled Firefox writes, in a folder that belongs to its user."""
+"""The file that a signalled Firefox writes, in a folder that belongs to its user.
+
+Firefox would create it with mode 0644, so other users could read the URLs in it. But it keeps the
+mode of a file that is already there. So before each of Firefox's writes, profctl puts an empty
+file with mode 0600 in that place. An empty file therefore means that nothing was written.
+"""
 
 import contextlib
 import os
@@ -33,13 +38,24 @@ class SignalDump:
             self.path.parent.mkdir(parents=True, exist_ok=True)
         self._rename(self.path, self.older)
 
+    def make_private(self) -> None:
+        """Create the file for Firefox's next write, or restrict it if that write has begun."""
+        with acting_as(self.owner):
+            flags = os.O_RDONLY | os.O_CREAT | os.O_NOFOLLOW | os.O_NONBLOCK
+            descriptor = os.open(self.path, flags, 0o600)
+            with contextlib.suppress(OSError):  # some file systems, such as FAT, have no modes
+                os.fchmod(descriptor, 0o600)
+            os.close(descriptor)
+
     def keep_first_write(self) -> None:
         """Firefox goes on writing to the renamed file, and cannot truncate it afterwards."""
-        self._rename(self.path, self.first_write)
+        if self._size(self.path) and not self.status(self.first_write):
+            self._rename(self.path, self.first_write)
+            self.make_private()
 
     def versions(self) -> list[Path]:
-        """Those that exist, the best first."""
-        return [path for path in (self.path, self.first_write) if self.status(path)]
+        """Those that Firefox has written to, the best first."""
+        return [path for path in (self.path, self.first_write) if self._size(path)]
 
     def status(self, path: Path) -> os.stat_result | None:
         with contextlib.suppress(OSError), acting_as(self.owner):
@@ -48,7 +64,11 @@ class SignalDump:
         return None
 
     def sizes(self) -> list[int]:
-        return [status.st_size for path in self.versions() if (status := self.status(path))]
+        return [self._size(path) for path in self.versions()]
+
+    def _size(self, path: Path) -> int:
+        status = self.status(path)
+        return status.st_size if status else 0
 
     def copy(self, source: Path, destination: Path) -> None:
         with acting_as(self.owner):
@@ -58,9 +78,10 @@ class SignalDump:
 
     def clear(self, keep: list[Path]) -> None:
         """Leave the folder as it was found, but for `keep`."""
-        for path in set(self.versions()) - set(keep):
-            with acting_as(self.owner):
-                path.unlink()
+        for path in (self.path, self.first_write):
+            if path not in keep and self.status(path):
+                with acting_as(self.owner):
+                    path.unlink()
 
     def restore_older(self) -> None:
         self._rename(self.older, self.path)
