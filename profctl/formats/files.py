@@ -12,6 +12,7 @@ from profctl.formats.reading import JSLB_MAGIC, SIMPLEPERF_MAGIC, Source
 from profctl.profile.model import Profile
 from profctl.remarks import Remarks
 from profctl.system.files import atomic_write
+from profctl.system.privilege import give_to_caller
 
 # Modules of this package, imported when used.
 READERS = {name: f"{name}.reader" for name in ("gecko", "processed", "simpleperf", "spool")}
@@ -62,8 +63,13 @@ def save(profile: Profile, path: Path, force: bool = False) -> None:
 
 
 def write_file(path: Path, contents: Iterable[bytes | memoryview], force: bool) -> int:
-    """With mode 0600, and gzipped if the name ends in .gz. Returns the size before that."""
+    """With mode 0600, and gzipped if the name ends in .gz. Returns the size before that.
+
+    Under sudo, the file belongs to the user who called it.
+    """
     with atomic_write(path, force) as file:
         packed = path.suffix.lower() == ".gz"
         with GzipFile("", "wb", 2, file, 0) if packed else nullcontext(file) as sink:
-            return sum(map(sink.write, contents))
+            size = sum(map(sink.write, contents))
+    give_to_caller(path)
+    return size

@@ -1,5 +1,6 @@
 """Where a library's symbols may be on this machine."""
 
+import ctypes
 import os
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -75,7 +76,8 @@ def _own_vdso() -> IO[bytes] | None:
     for mapping in procfs.code_mappings(os.getpid()):
         if mapping.path == b"[vdso]":
             file = tempfile.TemporaryFile()  # noqa: SIM115  # no name, so a kill leaves nothing
-            file.write(procfs.memory("self", mapping.start, mapping.end - mapping.start))
+            # Not through /proc/self/mem, which a process that has left root may not open.
+            file.write(ctypes.string_at(mapping.start, mapping.end - mapping.start))
             file.flush()
             return file
     return None

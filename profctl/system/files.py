@@ -3,6 +3,7 @@
 import errno
 import os
 import shutil
+import stat
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -10,6 +11,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 from profctl.errors import BadInput, ProfctlError
+from profctl.remarks import Remarks
+from profctl.system.privilege import give_to_caller
 
 _OPEN_FILES = "/proc/self/fd"
 _NEW = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
@@ -64,6 +67,40 @@ def atomic_write(path: Path, force: bool = True, durable: bool = True) -> Iterat
         if error.errno in (errno.ENOSPC, errno.EDQUOT):
             raise DiskFull(cause, "Free some space, or choose another disk.") from error
         raise ProfctlError(cause, "Choose another place.") from error
+
+
+def make_output_folder(folder: Path, mode: int = 0o777) -> None:
+    """With its parents. Under sudo, those that are new belong to the user who called it."""
+    missing = [each for each in (folder, *folder.parents) if not each.exists()]
+    folder.mkdir(mode=mode, parents=True, exist_ok=True)
+    for each in missing:
+        give_to_caller(each)
+
+
+@contextmanager
+def keeping_owner_and_mode(path: Path, remarks: Remarks) -> Iterator[None]:
+    """For a block that replaces the file at `path` with a newer version of itself."""
+    before = path.stat()
+    yield
+    if sys.platform == "win32":
+        return
+    mode = stat.S_IMODE(before.st_mode)
+    # By descriptor, so that root follows no link that was put there meanwhile.
+    descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+    try:
+        with suppress(OSError):
+            os.fchown(descriptor, -1, before.st_gid)
+        with suppress(OSError):
+            os.fchown(descriptor, before.st_uid, -1)
+        after = os.fstat(descriptor)
+        if after.st_gid != before.st_gid:
+            mode &= ~stat.S_IRWXG  # those rights were meant for another group
+        with suppress(OSError):  # some file systems, such as FAT, have no modes
+            os.fchmod(descriptor, mode)
+    finally:
+        os.close(descriptor)
+    if (after.st_uid, after.st_gid) != (before.st_uid, before.st_gid):
+        remarks.warn(f"{path} is now yours: only root can give it back to its owner and group.")
 
 
 def _open_nameless(folder: Path) -> int | None:

@@ -1,12 +1,13 @@
 """`profctl symbolicate`."""
 
 import os
+from contextlib import nullcontext
 from dataclasses import asdict
 
 from profctl.cli import options, output
 from profctl.cli.read.analysis_options import ProfileFile, SymbolFlags
 from profctl.errors import BadInput
-from profctl.system.files import check_output
+from profctl.system.files import check_output, keeping_owner_and_mode
 from profctl.text import plural
 
 
@@ -56,8 +57,9 @@ def command(
     )
     if destination or any(share.improved for share in shares):
         remarks.progress(f"Saving {target}")
-        for sentence in saving.save(profile, target, force or not destination, remarks):
-            remarks.note(sentence)
+        with keeping_owner_and_mode(target, remarks) if is_in_place else nullcontext():
+            for sentence in saving.save(profile, target, force or not destination, remarks):
+                remarks.note(sentence)
 
     if json:
         output.print_json(

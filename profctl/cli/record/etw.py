@@ -11,7 +11,8 @@ import typer
 from profctl.cli import options, output
 from profctl.cli.record import interruption
 from profctl.errors import BadInput
-from profctl.system.files import atomic_write, check_output
+from profctl.system.files import atomic_write, check_output, make_output_folder
+from profctl.system.privilege import give_to_caller
 from profctl.system.waiting import DEFAULT_TIMEOUT
 
 app = typer.Typer(
@@ -62,13 +63,14 @@ def manifest(
     }
     if folder.exists() and not folder.is_dir():
         raise BadInput(f"{folder} is not a folder.", "Give the folder for both files.")
-    folder.mkdir(parents=True, exist_ok=True)
+    make_output_folder(folder)
     paths = {kind: folder / f"firefox.{kind}" for kind in texts}
     for path in paths.values():
         check_output(path, force)
     for kind, path in paths.items():
         with atomic_write(path, force) as file:
             file.write(texts[kind].replace("\n", "\r\n").encode())
+        give_to_caller(path)
     output.print_result(
         as_json,
         paths,

@@ -18,7 +18,7 @@ from profctl.cli.groups import ContentFlags, SettingFlags
 from profctl.cli.record import interruption, results
 from profctl.errors import BadInput, ProfctlError
 from profctl.settings.units import format_bytes, parse_bytes, parse_seconds
-from profctl.system.files import check_output
+from profctl.system.files import check_output, make_output_folder
 from profctl.system.waiting import DEFAULT_TIMEOUT
 from profctl.text import plural
 
@@ -186,7 +186,7 @@ class _Room:
         return sum(each.lstat().st_size for each in self._folder.glob("*.json.gz"))
 
     def make(self) -> None:
-        self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        make_output_folder(self._folder, mode=0o700)
         check_output(self._folder / "capture", force=True)
 
     def fits_another(self, newest: Path, remarks: output.ShownRemarks) -> bool:
