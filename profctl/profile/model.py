@@ -174,6 +174,7 @@ class Profile:
     caveats: list[Caveat] = field(default_factory=list)  # others that only its reader can see
     thread_names: set[str] = field(default_factory=set)  # all that were seen, recorded or not
     breaks_off: bool = False  # its recorder had not ended it
+    is_scrubbed: bool = False  # so naming its frames must bring no path back
     format_name: str = "gecko"  # what it is saved as
     origin: object = None  # what its reader kept for the writer of that format
     pages: dict[int, str] = field(default_factory=dict)  # URLs, by the `innerWindowID` of markers

@@ -15,6 +15,7 @@ from profctl.remarks import Remarks
 from profctl.symbols.lookup import Lookup
 from profctl.symbols.resolver import Resolver
 from profctl.symbols.symbol import Place, Symbol
+from profctl.transform.scrub.native_paths import public_symbol
 
 
 @dataclass
@@ -59,7 +60,7 @@ def name_frames(profile: Profile, resolver: Resolver) -> list[LibraryShare]:
             share = shares.setdefault(library, LibraryShare(library.name, library.breakpad_id))
             share.frames, share.named = share.frames + 1, share.named + 1
     lookups = resolver.resolve(wanted)
-    found = {library: _names(lookup) for library, lookup in lookups.items()}
+    found = {library: _names(lookup, profile.is_scrubbed) for library, lookup in lookups.items()}
     for stacks, sites in chosen:
         better = []
         for frame, address in sites:
@@ -121,13 +122,15 @@ def _readable(profile: Profile, remarks: Remarks) -> Iterator[Stacks]:
             remarks.warn(f"{thread} keeps its addresses. {error.cause}")
 
 
-def _names(lookup: Lookup) -> dict[int, list[Name]]:
+def _names(lookup: Lookup, is_scrubbed: bool) -> dict[int, list[Name]]:
     """For each address, outermost first."""
-    library = lookup.library
+    library, symbols = lookup.library, lookup.symbols
+    if is_scrubbed:
+        symbols = {address: public_symbol(symbol) for address, symbol in symbols.items()}
     function = cache(lambda name: Function(name, "native", library.name))
     found: dict[int, list[Name]] = {
         address: [(function(p.function), p.file, p.line) for p in (s.place, *s.inlined[::-1])]
-        for address, s in lookup.symbols.items()
+        for address, s in symbols.items()
     }
     for start, addresses in lookup.unnamed_functions().items():
         names: list[Name] = [(Function.unnamed(library, start), None, None)]

@@ -10,6 +10,7 @@ from profctl.formats.damage import damaged
 
 T = TypeVar("T")
 
+SCRUBBED = "scrubbedByProfctl"  # in `meta`
 MONOTONIC_START = "startTimeAsClockMonotonicNanosecondsSinceBoot"
 NANOSECONDS_PER_CPU_UNIT = {"ns": 1, "µs": 1000}  # Windows counts cycles, which are not a time
 

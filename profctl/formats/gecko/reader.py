@@ -11,7 +11,13 @@ import msgspec
 
 from profctl.formats.damage import damaged
 from profctl.formats.gecko import counters, files, losses, tables
-from profctl.formats.gecko.document import MONOTONIC_START, GeckoProcess, GeckoThread, number
+from profctl.formats.gecko.document import (
+    MONOTONIC_START,
+    SCRUBBED,
+    GeckoProcess,
+    GeckoThread,
+    number,
+)
 from profctl.formats.gecko.frames import FrameReader, with_names
 from profctl.formats.gecko.markers import MarkerReader, indexed_fields, schemas
 from profctl.formats.reading import Source
@@ -90,6 +96,7 @@ def described(root: GeckoProcess, processes: list[ProfiledProcess]) -> Profile:
         started=root.number("profilingStartTime"),
         stopped=root.number("profilingEndTime"),
         configuration=meta.get("configuration"),
+        is_scrubbed=meta.get(SCRUBBED) is True,
     )
     for each in root.walk():
         profile.pages |= {page.id: page.url for page in each.optional("pages", list[_Page]) or ()}

@@ -31,6 +31,7 @@ class Contents:
     libraries: list[Library] = field(default_factory=list)
     symbols: dict[Library, dict[int, Symbol]] = field(default_factory=dict)
     query: str = ""  # for the viewer's URL
+    is_scrubbed: bool = False
 
     @classmethod
     def of(cls, source: Source) -> "Contents":
@@ -50,7 +51,7 @@ class Contents:
         query = _selection(profile)
         if profile.format_name == "gecko":  # which has no place for a file, so the viewer must ask
             restore_addresses(profile, source.remarks)
-        return cls(list(files.encode(profile)), libraries, symbols, query)
+        return cls(list(files.encode(profile)), libraries, symbols, query, profile.is_scrubbed)
 
 
 def _selection(profile: Profile) -> str:

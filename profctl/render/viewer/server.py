@@ -39,7 +39,9 @@ class ViewerServer(socketserver.ThreadingTCPServer):
         check_url(viewer, "a Firefox Profiler")
         self.pieces = contents.pieces
         self.remarks = resolver.remarks
-        self.symbols = SymbolApi(contents.libraries, contents.symbols, resolver)
+        self.symbols = SymbolApi(
+            contents.libraries, contents.symbols, resolver, contents.is_scrubbed
+        )
         self.token = secrets.token_urlsafe(24)
         # The viewer as a browser names it in `Origin`.
         parts = urlsplit(viewer.lower())

@@ -13,6 +13,7 @@ import msgspec
 from profctl.profile.libraries import Library
 from profctl.symbols.resolver import Resolver
 from profctl.symbols.symbol import Place, Symbol
+from profctl.transform.scrub.native_paths import public_symbol
 
 MAX_SOURCE_BYTES = 16 << 20
 _SOURCE_NAME = re.compile(
@@ -45,9 +46,11 @@ class SymbolApi:
         libraries: Iterable[Library],
         stored: dict[Library, dict[int, Symbol]],
         resolver: Resolver,
+        is_scrubbed: bool,
     ) -> None:
         """`stored` is what the profile's own names say."""
         self._stored = stored
+        self._is_scrubbed = is_scrubbed  # an upload from the viewer holds what it was told
         self._libraries = {lib.breakpad_id: lib for lib in libraries}
         self._resolver = resolver
         self._turn = threading.Lock()  # two requests must not download one file twice
@@ -106,7 +109,8 @@ class SymbolApi:
             for library, addresses in wanted.items()
         }
         for library, lookup in self._resolver.resolve(rest).items():
-            found[library] |= lookup.symbols
+            for address, symbol in lookup.symbols.items():
+                found[library][address] = public_symbol(symbol) if self._is_scrubbed else symbol
         return found
 
     def _modules(self, job: _Job) -> dict[int, Library | None]:

@@ -19,7 +19,7 @@ from profctl.profile.model import Profile
 from profctl.remarks import Remarks
 from profctl.text import plural, split_list
 from profctl.transform.scrub import check, gecko
-from profctl.transform.scrub.parts import Parts
+from profctl.transform.scrub.scrubber import Scrubber
 
 REMAINS = (
     "times, sizes and counts",
@@ -27,6 +27,8 @@ REMAINS = (
     "the names and ids of libraries",
     "the build, the system and the processor",
 )
+_HOST_IN_URL = re.compile(r"(?:\w+://)?(?:\*?\.)?([\w.-]+|\[[\w:]+\])(?::\d+)?(?:/.*)?")
+# What users are told was replaced, by the word that its pseudonyms begin with.
 _REPLACED = {"site": "site", "path": "path", "extension": "extension id", "function": "function"}
 _REPLACED |= {"thread": "thread name", "marker": "marker name", "text": "other text"}
 
@@ -43,54 +45,60 @@ class Scrubbed:
             plural(count, _REPLACED[kind]) for kind, count in self.replaced.items() if count
         ]
         dropped = [plural(count, kind) for kind, count in self.dropped.items() if count]
-        kept = [f"the paths, functions and marks of {', '.join(self.kept)}"] * bool(self.kept)
+        remains = list(REMAINS)
+        if self.kept:
+            remains.insert(0, f"the paths, functions and marks of {', '.join(self.kept)}")
+        lines = [f"Replaced with pseudonyms: {', '.join(replaced) or 'nothing'}."]
+        if dropped:
+            lines.append(f"Dropped: {' and '.join(dropped)}.")
         return [
-            f"Replaced with pseudonyms: {', '.join(replaced) or 'nothing'}.",
-            *[f"Dropped: {' and '.join(dropped)}."] * bool(dropped),
+            *lines,
             f"Checked: no host, user name or extension id is left, of {self.checked:,} met.",
-            f"What remains: {'; '.join([*kept, *REMAINS])}.",
+            f"What remains: {'; '.join(remains)}.",
         ]
 
 
 def kept_hosts(given: Iterable[str]) -> tuple[str, ...]:
+    """From the values of `--keep`, each of which may be a list."""
+    items = [item for value in given for item in split_list(value) or [value]]
+    return tuple(dict.fromkeys(map(_host, items)))
+
+
+def _host(text: str) -> str:
     """People paste URLs."""
-    found = []
-    for text in (item for each in given for item in split_list(each) or [each]):
-        match = re.fullmatch(r"(?:\w+://)?(?:\*?\.)?([\w.-]+|\[[\w:]+\])(?::\d+)?(?:/.*)?", text)
-        try:
-            found.append((match[1] if match else ".").lower().encode("idna").decode().rstrip("."))
-        except UnicodeError:
-            raise BadInput(f"--keep: '{text}' is not a host.", "Write, say, example.org.") from None
-    return tuple(dict.fromkeys(found))
+    if match := _HOST_IN_URL.fullmatch(text):
+        with suppress(UnicodeError):
+            return match[1].lower().encode("idna").decode().rstrip(".")
+    raise BadInput(f"--keep: '{text}' is not a host.", "Write, say, example.org.")
 
 
 def scrub(source: Source, destination: Path, force: bool, kept: Sequence[str]) -> Scrubbed:
-    parts = Parts(kept)
-    met = parts.texts.pseudonyms
+    scrubber = Scrubber(kept)
+    met = scrubber.texts.pseudonyms
     with suppress(OSError, KeyError):
         met.users.add(getpass.getuser())
     try:
-        pieces = _scrubbed(source, parts)
+        pieces = _scrubbed(source, scrubber)
     except (LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:
         raise damaged(f"a part of it has a form that is not known ({error!r})") from None
     source.remarks.progress("Checking that nothing private is left")
     if left := check.left_over(pieces, met):
+        names = ", ".join(left[:5]) + (" and more" if len(left) > 5 else "")
         raise ProfctlError(
-            f"After scrubbing, the profile would still hold {', '.join(left[:5])}"
-            f"{' and more' * (len(left) > 5)}, so nothing was written.",
+            f"After scrubbing, the profile would still hold {names}, so nothing was written.",
             "It may be part of a library's name. If it may be seen, add --keep with it.",
         )
     files.write_file(destination, pieces, force)
     for host in sorted(set(kept) - met.users):
-        if not any(host in text.lower() for text in met.unlisted):
+        if not any(host in text.lower() for text in met.kept_texts):
             source.remarks.warn(f"--keep: nothing in the profile is from {host}.")
-    if parts.texts.has_lost_a_library:
+    if scrubber.texts.has_dropped_library_path:
         source.remarks.note(
             "Some libraries have lost their paths. To find their functions in the copy, "
             "give --symbol-dir or run `profctl symbolicate`."
         )
     replaced = {kind: len(met.numbers[kind]) for kind in _REPLACED}
-    dropped = {kind: parts.dropped[kind] for kind in ("screenshot", "field")}
+    dropped = {kind: scrubber.fields.dropped[kind] for kind in ("screenshot", "field")}
     return Scrubbed(replaced, dropped, list(kept), len(met.hosts | met.users | met.extensions))
 
 
@@ -104,17 +112,18 @@ def save_scrubbed(
     return scrub(source, path, force, kept)
 
 
-def _scrubbed(source: Source, parts: Parts) -> list[bytes]:
+def _scrubbed(source: Source, scrubber: Scrubber) -> list[bytes]:
     profile = files.read(source)
     if profile.format_name == "gecko":
         root = profile.processes[0].origin
         assert isinstance(root, GeckoProcess)
-        return list(map(bytes, gecko_files.pieces(gecko.scrub(root, parts))))
+        sampled = {(each.pid, each.tid) for each in profile.threads if each.recorder == "sampler"}
+        return list(map(bytes, gecko_files.pieces(gecko.scrub(root, sampled, scrubber))))
     if profile.format_name == "processed":
         from profctl.formats.processed.document import Document
         from profctl.transform.scrub import processed
 
-        text = msgspec.json.encode(processed.scrub(Document(source, is_whole=True), parts))
+        text = msgspec.json.encode(processed.scrub(Document(source, is_whole=True), scrubber))
         return [text[start : start + (1 << 20)] for start in range(0, len(text), 1 << 20)]
     raise UnsupportedProfile(
         f"A {profile.format_name} trace cannot be scrubbed.",

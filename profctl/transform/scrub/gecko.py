@@ -1,4 +1,9 @@
-"""Scrubs a raw profile. Tables of numbers stay text, so most of a file is only copied."""
+"""Scrubs a raw profile.
+
+Each thread has a string table, and one entry may serve both a frame and a marker. So each reference
+is rewritten by its own rule into a new table, and what nothing refers to is left behind. Tables of
+numbers stay JSON text, so most of a file is only copied.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -9,93 +14,176 @@ import msgspec
 from profctl.formats.gecko import tables
 from profctl.formats.gecko.document import GeckoProcess, GeckoThread
 from profctl.formats.gecko.markers import indexed_fields
-from profctl.formats.gecko.names import FIELD, NamedFrames
-from profctl.transform.scrub.parts import Parts, Rule, Strings
+from profctl.formats.gecko.names import FIELD as NAMED_FRAMES
+from profctl.formats.gecko.names import NamedFrames
+from profctl.transform.scrub import origins
+from profctl.transform.scrub.fields import FieldRule, NewStringTable
+from profctl.transform.scrub.origins import FrameOrigins, Origin
+from profctl.transform.scrub.scrubber import Scrubber
 
 _Rows = list[list[Any]]
-_LOGS = ("pausedRanges", "profilingLog", "profileGatheringLog")
+_Schema = dict[str, int]
+_PROCESS_NUMBERS = ("pausedRanges", "profilingLog", "profileGatheringLog", "counters")
+_SAMPLER_NUMBERS = ("engine", "cpuMs", "pid", "tid", "version", "startTime", "endTime", "counts")
 
 
-def scrub(root: GeckoProcess, parts: Parts) -> GeckoProcess:
+def scrub(root: GeckoProcess, sampled: set[tuple[int, int]], scrubber: Scrubber) -> GeckoProcess:
+    """In place. `sampled` has the pid and tid of each thread whose stacks are the sampler's."""
+    firefox_windows = set[int]()
     for process in root.walk():
-        process.other["pages"] = parts.pages(process.optional("pages", list[dict[str, Any]]))
+        pages = process.optional("pages", list[dict[str, Any]]) or []
+        firefox_windows |= origins.firefox_windows(pages)
+        scrubber.markers.learn_pages(pages)
+        process.other["pages"] = scrubber.fields.pages(pages)
+
+    threads: dict[GeckoProcess, list[_ThreadScrubber]] = {}
     for process in root.walk():
-        parts.learn(indexed_fields(root) | indexed_fields(process))
-        is_converted = bool(root.meta.get("presymbolicated"))
-        process.threads = [_thread(each, parts, is_converted) for each in process.threads]
+        frame_origins = FrameOrigins(process.meta, firefox_windows)
+        threads[process] = []
+        for thread in process.threads:
+            is_sampled = (thread.pid, thread.tid) in sampled
+            by_firefox = origins.is_recorded_by_firefox(root.meta) and not is_sampled
+            each = _ThreadScrubber(thread, frame_origins if by_firefox else None, scrubber)
+            each.learn_firefox_scripts()
+            threads[process].append(each)
+
     for process in root.walk():
-        process.meta, process.libs = parts.meta(process.meta), parts.libs(process.libs)
-        rules = parts.rules(*_LOGS, "counters") | {"sources": partial(_sources, parts)}
-        process.other = parts.pick(process.other, _decoding(rules) | {"pages": list})
+        scrubber.markers.learn_schemas(indexed_fields(root) | indexed_fields(process))
+        process.threads = [each.scrubbed() for each in threads.pop(process)]
+
+    rules = scrubber.fields.rules(*_PROCESS_NUMBERS) | {"sources": partial(_sources, scrubber)}
+    for process in root.walk():
+        process.meta = scrubber.meta(process.meta)
+        process.libs = scrubber.fields.libs(process.libs)
+        process.other = scrubber.fields.apply(process.other, _decoding(rules) | {"pages": list})
     return root
 
 
-def _decoding(rules: dict[str, Rule]) -> dict[str, Rule]:
-    def decoded(rule: Rule, value: Any) -> Any:
+def _decoding(rules: dict[str, FieldRule]) -> dict[str, FieldRule]:
+    """The same rules, for fields that may still be JSON text."""
+
+    def decoded(rule: FieldRule, value: Any) -> Any:
         return rule(msgspec.json.decode(value) if isinstance(value, msgspec.Raw) else value)
 
     return {key: partial(decoded, rule) for key, rule in rules.items()}
 
 
-def _sources(parts: Parts, table: dict[str, Any]) -> dict[str, Any]:
-    column, script = table["schema"]["filename"], parts.texts.script
+def _sources(scrubber: Scrubber, table: dict[str, Any]) -> dict[str, Any]:
+    value = scrubber.fields.value
+    rules = {table["schema"]["filename"]: scrubber.texts.loaded_url}
     rows = [
-        [parts.value(cell, script if n == column else None) for n, cell in enumerate(row)]
-        for row in table["data"]
+        [value(cell, rules.get(column)) for column, cell in enumerate(row)] for row in table["data"]
     ]
-    return {"schema": parts.value(table["schema"]), "data": rows}
+    return {"schema": value(table["schema"]), "data": rows}
 
 
-def _thread(old: GeckoThread, parts: Parts, is_converted: bool) -> GeckoThread:
-    strings, texts = Strings(tables.strings(old)), parts.texts
-    # A page can choose the end of a label. Only labels have categories in Firefox's own threads.
-    has_labels = not is_converted and "profctl" not in old.fields
-    as_label, as_any = (partial(texts.frame, may_be_native=each) for each in (False, True))
+class _FrameFacts(tables.Row, rename={"window": "innerWindowID"}):
+    table = "frameTable"
+    location: tables.Index = 0
+    category: tables.Index | None = None
+    subcategory: tables.Index | None = None
+    window: float | None = None
 
-    def frames(rows: _Rows, schema: dict[str, int]) -> None:
-        location, category = schema["location"], schema.get("category", 1 << 20)
-        tier = schema.get("implementation", 1 << 20)
-        for row in rows:
-            row[:] = [None if isinstance(cell, str | list | dict) else cell for cell in row]
-            is_label = has_labels and len(row) > category and row[category] is not None
-            row[location] = strings.index(row[location], as_label if is_label else as_any)
-            if len(row) > tier:
-                row[tier] = strings.index(row[tier], texts.any)
 
-    def markers(rows: _Rows, schema: dict[str, int]) -> None:
+class _ThreadScrubber:
+    def __init__(
+        self, thread: GeckoThread, frame_origins: FrameOrigins | None, scrubber: Scrubber
+    ) -> None:
+        """`frame_origins` is None if a recorder other than Firefox took the thread's stacks."""
+        self._thread, self._frame_origins, self._scrubber = thread, frame_origins, scrubber
+        self._origins: list[Origin] = []  # for each row of the frame table
+
+    def learn_firefox_scripts(self) -> None:
+        thread, frame_origins = self._thread, self._frame_origins
+        hosts_scripts = origins.hosts_firefox_scripts(thread.name, thread.get("processType"))
+        own_locations = set()
+        for row in tables.rows(thread, _FrameFacts):
+            origin = Origin.NATIVE
+            if frame_origins:
+                origin = frame_origins.of(row.category, row.subcategory, row.window, hosts_scripts)
+            if origin is Origin.FIREFOX_SCRIPT:
+                own_locations.add(row.location)
+            self._origins.append(origin)
+        strings = tables.strings(thread) if own_locations else []
+        for location in own_locations:
+            self._scrubber.frames.learn_frame(strings[location])
+
+    def scrubbed(self) -> GeckoThread:
+        fields = self._scrubber.fields
+        strings = NewStringTable(tables.strings(self._thread))
+        frame_rules = {each: partial(self._scrubber.frames.frame, origin=each) for each in Origin}
+        next_origin = iter(self._origins).__next__
+
+        def frames(rows: _Rows, schema: _Schema) -> None:
+            location, tier = schema["location"], schema.get("implementation")
+            for row in rows:
+                _keep_only_numbers(row)
+                row[location] = strings.index(row[location], frame_rules[next_origin()])
+                if tier is not None and tier < len(row):
+                    row[tier] = strings.index(row[tier], self._scrubber.texts.untrusted)
+
+        rules = _decoding(fields.thread_rules() | {"profctl": self._sampler_notes})
+        for key in ("samples", "stackTable", "profctlStates"):
+            rules[key] = self._table_rule(key)
+        rules["frameTable"] = self._table_rule("frameTable", frames)
+        rules["markers"] = self._table_rule("markers", partial(self._markers, strings))
+        rules[NAMED_FRAMES] = lambda _: self._named_frames()
+        rules["stringTable"] = lambda _: strings.new  # it fills as the other rules run
+        return GeckoThread(fields.apply(dict(self._thread.fields), rules))
+
+    def _markers(self, strings: NewStringTable, rows: _Rows, schema: _Schema) -> None:
+        markers, marker_name = self._scrubber.markers, self._scrubber.texts.marker_name
         name, data = schema["name"], schema["data"]
-        rows[:] = [row for row in rows if len(row) <= data or not parts.is_dropped(row[data])]
+        kept = []
         for row in rows:
-            payload = [parts.payload(each, strings) for each in row[data : data + 1]]
-            row[:] = [None if isinstance(cell, str | list | dict) else cell for cell in row]
-            row[name] = strings.index(row[name], texts.marker_name)
-            row[data : data + 1] = payload
+            has_payload = data < len(row)
+            payload = row[data] if has_payload else None
+            if markers.drop_if_screenshot(payload):
+                continue
+            _keep_only_numbers(row)
+            if has_payload:
+                row[data] = markers.payload(strings.old[row[name]], payload, strings)
+            row[name] = strings.index(row[name], marker_name)
+            kept.append(row)
+        rows[:] = kept
 
-    def table(key: str, change: Callable[[_Rows, dict[str, int]], None] | None = None) -> Rule:
-        def rewritten(_: Any) -> Any:
+    def _table_rule(
+        self, key: str, change: Callable[[_Rows, _Schema], None] | None = None
+    ) -> FieldRule:
+        """Without `change`, the table should hold only numbers, and is decoded only if not."""
+        value = self._scrubber.fields.value
+
+        def rule(_: Any) -> msgspec.Raw:
             if change:
-                tables.rewrite(old, key, change)
-            fields, schema = tables.split(old, key)
-            data = fields["data"]
+                tables.rewrite(self._thread, key, change)
+            members, schema = tables.split(self._thread, key)
+            data = members["data"]
             if not change and tables.has_quote(memoryview(data)):
-                data = parts.value(msgspec.json.decode(data))
-            return msgspec.Raw(msgspec.json.encode({"schema": parts.value(schema), "data": data}))
+                data = value(msgspec.json.decode(data))
+            return msgspec.Raw(msgspec.json.encode({"schema": value(schema), "data": data}))
 
-        return rewritten
+        return rule
 
-    notes = parts.rules(
-        "engine", "cpuMs", "pid", "tid", "version", "startTime", "endTime", "counts"
-    )
-    notes["causes"] = lambda rows: [(int(s), texts.cause(o), texts.thread(by)) for s, o, by in rows]
-    rules = _decoding(parts.thread_rules() | {"profctl": partial(parts.pick, rules=notes)})
-    rules |= {key: table(key) for key in ("samples", "stackTable", "profctlStates")}
-    rules |= {"frameTable": table("frameTable", frames), "markers": table("markers", markers)}
-    rules |= {FIELD: lambda _: _named_frames(old, parts), "stringTable": lambda _: strings.new}
-    return GeckoThread(parts.pick(dict(old.fields), rules))
+    def _sampler_notes(self, notes: Any) -> Any:
+        fields = self._scrubber.fields
+        return fields.apply(notes, fields.rules(*_SAMPLER_NUMBERS) | {"causes": self._wait_causes})
+
+    def _wait_causes(self, rows: _Rows) -> list[tuple[int, str, str]]:
+        texts = self._scrubber.texts
+        return [
+            (int(stack), texts.wait_cause(cause), texts.thread(waker))
+            for stack, cause, waker in rows
+        ]
+
+    def _named_frames(self) -> NamedFrames:
+        named = NamedFrames.read(self._thread)
+        named.files = list(map(self._scrubber.texts.source_file, named.files))
+        named.frames = [
+            (frame, hex(int(address, 16)), depth, file, line)
+            for frame, address, depth, file, line in named.frames
+        ]
+        return named
 
 
-def _named_frames(thread: GeckoThread, parts: Parts) -> NamedFrames:
-    named = NamedFrames.read(thread)
-    named.files = list(map(parts.texts.source_file, named.files))
-    named.frames = [(n, hex(int(address, 16)), *rest) for n, address, *rest in named.frames]  # type: ignore[misc]
-    return named
+def _keep_only_numbers(row: list[Any]) -> None:
+    row[:] = [None if isinstance(cell, str | list | dict) else cell for cell in row]

@@ -10,62 +10,70 @@ _AUTHORITY = re.compile(r"(?:[^/?#]*@)?(\[[^]/]*\]|[^/?#:^ ]*)(:\d{1,5}\b)?(.*)"
 _WEB = ("http", "https", "ws", "wss", "ftp")
 _OTHER_SCHEMES = {"file", "data", "blob", "about", "javascript", "jar", "view-source"}
 _OTHER_SCHEMES |= {"chrome", "resource", "moz-src", "moz-icon", "moz-page-thumb", "page-icon"}
-_ENDING = re.compile(r"\.(m?js|css|html|json|wasm|png|jpe?g|gif|svg|webp|woff2?|sqlite(-wal)?)$")
+_FILE_ENDING = re.compile(
+    r"\.(m?js|css|html|json|wasm|png|jpe?g|gif|svg|webp|woff2?|sqlite(-wal)?)$"
+)
 _HOST_IN_TEXT = re.compile(r"\b(?:https?|wss?|ftp)(?:://|\+\+\+)(?:[^\s/@]{0,200}@)?([\w.-]+)")
 _USER_IN_TEXT = re.compile(r"[/\\](?:home|Users)[/\\]+([^/\\\s\"':;,)]+)")
 _WEB_URL = re.compile(r"\b(?:https?|wss?|ftp)://\S*")  # whose "/home/" is no user's
-_ADDRESS = re.compile(r"[\d.]+|\[.*")
-_OWN_HOST = re.compile(r"(sub\d+\.)*site\d+\.invalid")
+_IP_ADDRESS = re.compile(r"[\d.]+|\[.*")
+_PSEUDONYM_HOST = re.compile(r"(sub\d+\.)*site\d+\.invalid")
 
 
 class Pseudonyms:
     """Equal texts get equal pseudonyms and others do not, so all sums stay as they were."""
 
-    def __init__(self, kept: Iterable[str]) -> None:
-        self.kept = tuple(kept)  # hosts, each with those below it
+    def __init__(self, kept_hosts: Iterable[str]) -> None:
+        self.kept_hosts = tuple(kept_hosts)  # hosts, each with those below it
         self.numbers: dict[str, dict[str, int]] = defaultdict(dict)
         # What the check looks for.
         self.hosts, self.users, self.extensions = set[str](), set[str](), set[str]()
-        self.unlisted = set[str]()  # texts that stay although people may have chosen them
+        self.kept_texts = set[str]()  # texts that stay although people may have chosen them
 
     def of(self, kind: str, text: str) -> str:
+        """Such as "function3"."""
         known = self.numbers[kind]
         if text not in known:
             known[text] = len(known) + 1
-            self.meet(text)
+            self.note_private_names(text)
         return f"{kind}{known[text]}"
 
-    def meet(self, text: str) -> None:
+    def note_private_names(self, text: str) -> None:
+        """Remember the users and hosts in it, for the check."""
         if "/" in text or "\\" in text or "+" in text or "%" in text:
             plain = unquote(text)
             self.users.update(_USER_IN_TEXT.findall(_WEB_URL.sub("", plain)))
             for host in _HOST_IN_TEXT.findall(plain):
-                self._meet_host(host)
+                self._note_host(host)
 
-    def _meet_host(self, host: str) -> None:
+    def _note_host(self, host: str) -> None:
         host = host.lower().strip(".")
-        if host and not self.is_kept(host) and not _OWN_HOST.fullmatch(host):
+        if host and not self.is_kept(host) and not _PSEUDONYM_HOST.fullmatch(host):
             self.hosts.add(host)
 
-    def stays(self, text: str) -> str:
-        self.unlisted.add(text)
+    def keep(self, text: str) -> str:
+        """Leave it as it is, and have the check look at it closely."""
+        self.kept_texts.add(text)
         return text
 
     def is_kept(self, host: str) -> bool:
-        return any(f".{host.lower()}".endswith(f".{each}") for each in self.kept)
+        return any(f".{host.lower()}".endswith(f".{each}") for each in self.kept_hosts)
 
     def is_kept_url(self, text: str) -> bool:
-        url = _URL.fullmatch(text.removeprefix("blob:")) if self.kept else None
-        return bool(url and url[1] in _WEB and self.is_kept(_authority(url[3])[0]))
+        if not self.kept_hosts or not (url := _URL.fullmatch(text.removeprefix("blob:"))):
+            return False
+        scheme, _, rest = url.groups()
+        host, _, _ = _authority(rest)
+        return scheme in _WEB and self.is_kept(host)
 
     def host(self, host: str) -> str:
         """A subdomain stays below its site."""
         if self.is_kept(host):
-            return self.stays(host)
-        self._meet_host(host)
-        labels = [host] if _ADDRESS.fullmatch(host) else host.lower().split(".")[-10:]
-        below = [self.of("sub", ".".join(labels[start:])) for start in range(len(labels) - 2)]
-        return ".".join([*below, self.of("site", ".".join(labels[-2:])), "invalid"])
+            return self.keep(host)
+        self._note_host(host)
+        labels = [host] if _IP_ADDRESS.fullmatch(host) else host.lower().split(".")[-10:]
+        subdomains = [self.of("sub", ".".join(labels[start:])) for start in range(len(labels) - 2)]
+        return ".".join([*subdomains, self.of("site", ".".join(labels[-2:])), "invalid"])
 
     def extension(self, text: str) -> str:
         """Its id, or the UUID in its URLs."""
@@ -76,10 +84,10 @@ class Pseudonyms:
     def path(self, text: str) -> str:
         """A wait for a device is not a wait for the disk, so it keeps that folder."""
         folder = next((each for each in ("/dev/", "/proc/") if text.startswith(each)), "/")
-        return folder + self._leaf(text)
+        return folder + self._file_name(text)
 
-    def _leaf(self, text: str) -> str:
-        ending = _ENDING.search(text.partition("?")[0][-12:])
+    def _file_name(self, text: str) -> str:
+        ending = _FILE_ENDING.search(text.partition("?")[0][-12:])
         return self.of("path", text) + (ending[0] if ending else "")
 
     def url(self, text: str) -> str | None:
@@ -88,17 +96,18 @@ class Pseudonyms:
             return None
         scheme, slashes, rest = url[1], url[2] or "", url[3]
         if scheme in _OTHER_SCHEMES:
-            return f"{scheme}:{slashes}{'/' * (scheme == 'file')}{self._leaf(text)}"
+            root = "/" if scheme == "file" else ""
+            return f"{scheme}:{slashes}{root}{self._file_name(text)}"
         if scheme not in (*_WEB, "moz-extension") or not slashes:
             return None
         host, port, rest = _authority(rest)
         if scheme in _WEB and self.is_kept(host):
             path, *query = re.split(r"[?#;]", rest, maxsplit=1)
             hidden = f"?{self.of('text', rest)}" if query else ""
-            return self.stays(f"{scheme}://{host}{port}{path}") + hidden
+            return self.keep(f"{scheme}://{host}{port}{path}") + hidden
         name = self.host(host) if scheme in _WEB else self.extension(host)
         is_bare = rest in ("", "/") and not port
-        return f"{scheme}://{name}{rest if is_bare else '/' + self._leaf(text)}"
+        return f"{scheme}://{name}{rest if is_bare else '/' + self._file_name(text)}"
 
 
 def _authority(text: str) -> tuple[str, str, str]:

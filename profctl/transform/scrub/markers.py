@@ -1,0 +1,112 @@
+"""Scrubs the payloads of markers, which the raw and the processed format share."""
+
+import re
+from functools import cache
+from typing import Any, NamedTuple
+
+from profctl.transform.scrub.fields import FieldScrubber, NewStringTable, TextRule, is_plain_key
+from profctl.transform.scrub.public import public
+from profctl.transform.scrub.texts import TextScrubber
+
+_TYPE = re.compile(r"[\w:.-]{1,60}( \w{1,20})?", re.ASCII)
+_NEW_THREAD_MARKERS = ("NewThread", "NewThread (non-main thread)")
+# The markers in which profctl itself says why it saved, and all that it may say in them.
+_PROFCTL_MARKERS = ("Trigger", "Process ended")
+_PROFCTL_TEXT = re.compile(
+    r"exit|(stall|cpu|memory)(:[\d.]{1,9}(%|m?s|m|[kmg]i?b?)?){1,2}"
+    r"|was killed by SIG[A-Z]{3,6}|exited with status \d{1,3}",
+    re.IGNORECASE,
+)
+
+
+class _PayloadField(NamedTuple):
+    rule: TextRule
+    is_string_index: bool
+    may_nest: bool  # otherwise a list or an object in it is dropped
+
+
+class MarkerScrubber:
+    def __init__(self, texts: TextScrubber, fields: FieldScrubber) -> None:
+        self._texts, self._fields = texts, fields
+        self._kept_windows: set[int] = set()
+        self._string_index_fields: dict[str, list[str]] = {}
+        self._field = cache(self._describe_field)
+
+    def learn_pages(self, pages: list[dict[str, Any]]) -> None:
+        """Before any marker, as a kept site's pages keep the names of their marks."""
+        for page in pages:
+            if self._texts.pseudonyms.is_kept_url(page.get("url", "")):
+                self._kept_windows.add(page["innerWindowID"])
+
+    def learn_schemas(self, string_index_fields: dict[str, list[str]]) -> None:
+        """Which fields of each type of marker are in the string table."""
+        self._string_index_fields |= string_index_fields
+        self._field.cache_clear()
+
+    def drop_if_screenshot(self, payload: Any) -> bool:
+        """Counts it. The caller must then leave the whole marker out."""
+        if isinstance(payload, dict) and payload.get("type") == "CompositorScreenshot":
+            self._fields.dropped["screenshot"] += 1
+            return True
+        return False
+
+    def payload(self, name: str, payload: Any, strings: NewStringTable) -> dict[str, Any] | None:
+        """`name` is the marker's."""
+        if not isinstance(payload, dict):
+            return None
+        kind, scrubbed = str(payload.get("type")), dict[str, Any]()
+        name_rule: TextRule | None = None
+        if kind == "UserTiming" and payload.get("innerWindowID") in self._kept_windows:
+            name_rule = self._texts.pseudonyms.keep
+        elif kind == "Text" and name in _PROFCTL_MARKERS:
+            name_rule = self._profctl_text
+        elif kind == "Text" and name in _NEW_THREAD_MARKERS:
+            name_rule = self._texts.thread
+        for key, value in payload.items():
+            if (field := self._field(kind, key)) is None:
+                continue
+            rule, is_string_index, may_nest = field
+            if name_rule and key == "name":
+                rule = name_rule
+            if isinstance(value, str):
+                scrubbed[key] = rule(value)
+            elif is_string_index and isinstance(value, int):
+                scrubbed[key] = strings.index(value, rule)
+            elif not isinstance(value, dict | list):
+                scrubbed[key] = value
+            elif key == "stack" and isinstance(value, dict):
+                scrubbed[key] = _backtrace(value)
+            elif may_nest or key == "cause":
+                scrubbed[key] = self._fields.value(value, rule)
+        return scrubbed
+
+    def _describe_field(self, kind: str, key: str) -> _PayloadField | None:
+        """None for a field that is dropped."""
+        if not is_plain_key(key):
+            return None
+        texts = self._texts
+        is_string_index = key in self._string_index_fields.get(kind, ())
+        if f"{kind}.{key}" in public().constants:
+            return _PayloadField(texts.constant, is_string_index, may_nest=True)
+        rules: dict[str, TextRule] = {"type": self._type, "host": texts.site, "by": texts.thread}
+        rules |= dict.fromkeys(("otherPid", "tid", "cause"), texts.id)
+        return _PayloadField(rules.get(key, texts.untrusted), is_string_index, may_nest=False)
+
+    def _type(self, text: str) -> str:
+        return text if _TYPE.fullmatch(text) else self._texts.untrusted(text)
+
+    def _profctl_text(self, text: str) -> str:
+        return text if _PROFCTL_TEXT.fullmatch(text) else self._texts.untrusted(text)
+
+
+def _backtrace(thread: dict[str, Any]) -> dict[str, Any]:
+    """The raw format writes a whole thread for a marker's one stack."""
+    samples = thread["samples"]
+    stack, time = samples["schema"]["stack"], samples["schema"]["time"]
+    rows = [[_number(row[stack]), _number(row[time])] for row in samples["data"]]
+    ids = {key: _number(thread.get(key)) for key in ("pid", "tid")}
+    return {"samples": {"schema": {"stack": 0, "time": 1}, "data": rows}, **ids}
+
+
+def _number(value: object) -> float | None:
+    return value if isinstance(value, int | float) else None
