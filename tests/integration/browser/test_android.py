@@ -141,3 +141,9 @@ def test_a_reader_that_died_and_a_url_that_android_refuses(device):
     until(lambda: is_gone(reader), "its end")
     saved = profctl_json("stop", "-o", "p.json")
     assert not saved["complete"] and "died early" in " ".join(saved["warnings"])
+
+
+def test_a_launch_spares_another_debug_app_that_is_running(device):
+    device.facts |= {"debug_app": "init"}  # the one other process that the stand-in lists
+    assert "would force-stop it" in profctl("run", *APP, "--duration", "1", expect=1).stderr
+    assert (list(device.tmp.iterdir()), device.facts["debug_app"], leftovers()) == ([], "init", [])

@@ -45,12 +45,23 @@ class AdbBackend(DevToolsBackend):
         else:
             super().start(settings)
 
+    def _spare_other_debug_app(self, am_arguments: list[str]) -> None:
+        """Android force-stops an app as it becomes the debug app, also when it is put back."""
+        if am_arguments[0] != "set-debug-app" or (other := am_arguments[-1]) == self.app.package:
+            return
+        if android.app_processes(self._device, other):
+            raise ProfctlError(
+                f"{other} is the device's debug app. Borrowing that setting would force-stop it.",
+                "Close that app, or run `adb shell am clear-debug-app`.",
+            )
+
     def _prepare_launch(self, variables: dict[str, str]) -> None:
         """The launch itself waits until simpleperf is ready for it."""
         device, package = self._device, self.app.package
         # Only a debuggable app, or the debug app, reads the file.
         ours = ["set-debug-app", "--persistent", package]
         before = geckoview_config.debug_app(device)
+        self._spare_other_debug_app(before)
         self.states.adb.changed = True
         self.states.adb.debug_app = None if before == ours else before
         self.save()
