@@ -54,7 +54,7 @@ def _hosts_firefox_scripts(thread: Table) -> bool:
 
 
 def _frames_used_by(columns: Columns, threads: list[Table]) -> set[int]:
-    """In their samples and markers. In newer versions, one table holds the frames of all threads."""
+    """In their samples and markers. In newer versions, all threads share one table."""
     callers = np.nan_to_num(columns.stacks["prefix"], nan=-1).astype(int).tolist()
     used: set[int] = set()
     for thread in threads:
