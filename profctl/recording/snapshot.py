@@ -17,18 +17,18 @@ _HANG_SAMPLING_SECONDS = 0.5  # seconds of stacks, to show where Firefox hangs
 
 
 class Snapshot:
-    """The caller holds the lock. `silence` is why Firefox need not even be asked."""
+    """The caller holds the lock. With `why_no_firefox`, Firefox is not even asked."""
 
     def __init__(
-        self, recording: StoredRecording, remarks: Remarks, timeout: float, silence: str = ""
+        self, recording: StoredRecording, remarks: Remarks, timeout: float, why_no_firefox: str = ""
     ) -> None:
         self._recording, self._remarks = recording, remarks
         self._backends = recording.backends(remarks, timeout)
         self._missing: list[str] = []  # a sentence for each part that it lacks
         self._is_read = True
         first, *others = self._backends
-        if silence and others:
-            self._leave_out_firefox(silence)
+        if why_no_firefox and others:
+            self._leave_out_firefox(why_no_firefox)
         else:
             try:
                 if not isinstance(first, SamplerBackend):

@@ -67,7 +67,9 @@ def _stall(profile: Profile, thread: Thread, span: Window, alarm: Alarm) -> Stal
         return stall if span.duration >= least else None
     signs = thread.markers(lambda name, _: name in stalls.MARKERS)
     found.add(thread, thread.samples(ALL_TIME), list(filter(stalls.is_sign, signs)))
-    for stall in found.longest() if found.longest_ms >= least else ():
+    if found.longest_ms < least:
+        return None
+    for stall in found.longest():
         start = profile.zero + stall.start_ms
         if stall.duration_ms >= least and span.overlap(Window(start, start + stall.duration_ms)):
             return stall

@@ -1,4 +1,10 @@
-"""Listens to the sampler's alarms, and captures them."""
+"""Listens to the sampler's alarms, and captures them.
+
+The sampler sends a line of JSON for each alarm, and an empty line while all is calm. When the
+`Schedule` says that an alarm is due, the watcher takes one snapshot of the recording, cuts each due
+alarm's window from it, and saves those that the profile confirms. In calm times it empties
+Firefox's buffer, to keep the next snapshot short.
+"""
 
 import contextlib
 import logging
@@ -32,7 +38,7 @@ if TYPE_CHECKING:
     from profctl.workflows.watch.events import WatchEvent
 
 _TICK = 0.25  # seconds; how soon Ctrl-C is heard
-_PATIENCE = 2.0  # seconds, with a parent that seems to hang
+_SHORT_TIMEOUT = 2.0  # seconds, with a parent that seems to hang
 _SETTLING = 100_000_000  # Firefox tidies up after it has answered
 _log = logging.getLogger(__name__)
 
@@ -73,13 +79,13 @@ class Watcher:
         """Until `is_over` or the sampler's end. Close it before the end: it may hold the lock."""
         orders = msgspec.json.encode(Orders(self.triggers, self.schedule.keep(self.triggers)))
         spool, received = self.claim.folder / SamplerBackend.name, bytearray()
-        with request_line(spool, b"watch " + orders, self.timeout) as line:
-            line.recv(1)
+        with request_line(spool, b"watch " + orders, self.timeout) as connection:
+            connection.recv(1)
             announce()
             is_last = False
             while not is_last:
-                is_heard = self._listen(line, received)
-                is_last = not is_heard or is_over()
+                sampler_runs = self._listen(connection, received)
+                is_last = not sampler_runs or is_over()
                 if self.schedule.is_due(time.monotonic_ns(), is_last):
                     try:
                         yield from self._capture(is_last)
@@ -88,25 +94,26 @@ class Watcher:
                             raise RecordingKept(error.cause) from error
                 elif self._is_calm and self.schedule.is_stale(time.monotonic_ns(), self.triggers):
                     self._empty_buffer()
-        if not is_heard:
+        if not sampler_runs:
             with (
                 contextlib.suppress(NotRecording),
-                opened(self.claim, self.remarks, self.timeout) as it,
+                opened(self.claim, self.remarks, self.timeout) as recording,
             ):
-                if it.state.target.is_alive() and it.state.phase != "stopping":
+                if recording.state.target.is_alive() and recording.state.phase != "stopping":
                     raise RecordingKept(
                         f"The sampler has ended: {crash_line(spool) or 'it was killed'}."
                     )
 
-    def _listen(self, line: socket.socket, received: bytearray) -> bool:
+    def _listen(self, connection: socket.socket, received: bytearray) -> bool:
         """False once the sampler has ended."""
         wait, self._is_calm = _TICK, False
-        while select.select([line], [], [], wait)[0]:
-            if not (data := line.recv(1 << 16)):
+        while select.select([connection], [], [], wait)[0]:
+            if not (data := connection.recv(1 << 16)):
                 return False
-            *whole, received[:] = (received + data).split(b"\n")
-            self._is_calm = whole == [b""]
-            for text in filter(None, whole):
+            *lines, unfinished = (received + data).split(b"\n")
+            received[:] = unfinished
+            self._is_calm = lines == [b""]
+            for text in filter(None, lines):
                 _log.debug("Alarm: %s", text.decode())
                 alarm = msgspec.json.decode(text, type=Alarm)
                 if alarm.trigger.kind == "exit" and alarm.ids[0] == self.pid:
@@ -119,7 +126,9 @@ class Watcher:
     def _capture(self, is_last: bool) -> Iterator[Capture]:
         with opened(self.claim, self.remarks, self.timeout) as recording:
             schedule, began = self.schedule, time.monotonic_ns()
-            snapshot = Snapshot(recording, Remarks(), self.timeout, self._silence(recording))
+            snapshot = Snapshot(
+                recording, Remarks(), self.timeout, self._why_firefox_cannot_save(recording)
+            )
             if snapshot.has_firefox:
                 self.leaked = recording.state.backend_states.firefox.leaked_bytes
                 schedule.worked(began, time.monotonic_ns() + _SETTLING)
@@ -135,20 +144,20 @@ class Watcher:
         began, has_emptied = time.monotonic_ns(), False
         with (
             contextlib.suppress(ProfctlError),  # the next capture says what is wrong
-            opened(self.claim, Remarks(), _PATIENCE) as recording,
+            opened(self.claim, Remarks(), _SHORT_TIMEOUT) as recording,
         ):
-            firefox = recording.backends(Remarks(), _PATIENCE)[0]
+            firefox = recording.backends(Remarks(), _SHORT_TIMEOUT)[0]
             has_emptied = not recording.state.paused and firefox.empty_buffer()
         _log.debug("Firefox's buffer is %s", "emptied" if has_emptied else "left as it is")
         self.schedule.tried_to_empty(began, time.monotonic_ns(), has_emptied)
 
-    def _silence(self, recording: StoredRecording) -> str:
+    def _why_firefox_cannot_save(self, recording: StoredRecording) -> str:
         """Why Firefox cannot give its part. Behind a dialog, a parent only seems to hang."""
         if not recording.state.target.is_alive():
             return "It exited before it was saved."
         try:
             if self.schedule.is_stalled(self.pid):
-                recording.backends(Remarks(), _PATIENCE)[0].status()
+                recording.backends(Remarks(), _SHORT_TIMEOUT)[0].status()
         except ProfctlError:
             return "Its main thread hangs."
         return ""
@@ -202,15 +211,15 @@ class Watcher:
         """Leaves the target as it was found."""
         with (
             contextlib.suppress(NotRecording),
-            opened(self.claim, self.remarks, self.timeout) as it,
+            opened(self.claim, self.remarks, self.timeout) as recording,
         ):
-            if it.state.phase == "stopping":  # `stop` has yet to save it
+            if recording.state.phase == "stopping":  # `stop` has yet to save it
                 return
             try:
-                for backend in reversed(it.backends(self.remarks, self.timeout)):
+                for backend in reversed(recording.backends(self.remarks, self.timeout)):
                     backend.abandon()
             except ProfctlError as error:
-                if it.state.target.is_alive():
+                if recording.state.target.is_alive():
                     fix = "Its profiler is still on. When it answers, `profctl stop` ends that."
                     raise ProfctlError(error.cause, fix) from error
-            discard(it, self.remarks, self.timeout)
+            discard(recording, self.remarks, self.timeout)
