@@ -153,7 +153,10 @@ def _begin(
     launch = launch and AppLaunch(launch.url, variables(plan.settings, assumed))
     recording = new_recording(target, plan)
     states = recording.state.backend_states
-    states.adb.launch, states.sampler.mains_only = launch, all_day and not plan.needs_sampler
+    states.adb.launch = launch
+    states.sampler.mains_only = all_day and not plan.needs_sampler
+    # A save would delay the quit, and `watch` has no use for it.
+    states.devtools.saves_on_quit = plan.firefox == "devtools" and not all_day
     try:
         firefox = recording.backend(plan.firefox, remarks, timeout) if plan.firefox else None
         if firefox:

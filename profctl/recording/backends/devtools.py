@@ -1,14 +1,24 @@
-"""Drives `Services.profiler` through the parent's console: exact settings, read back."""
+"""Drives `Services.profiler` through the parent's console: exact settings, read back.
+
+Each step opens a connection, runs one of the scripts below in Firefox's parent process, and closes
+it again. Stopping pauses the profiler, fetches the profile and only then stops it, since stopping
+throws the buffer away. If the main thread does not answer, the signal backend takes over.
+
+The buffer is also lost when Firefox exits. So while it records, Firefox is told to save to the
+recording's folder if it is quit.
+"""
 
 import base64
 import binascii
 import contextlib
 import logging
+import shutil
 import time
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
-from profctl.errors import ProfctlError, TimedOut
+from profctl.errors import BadInput, ProfctlError, TimedOut
 from profctl.firefox import devtools_server
 from profctl.firefox.devtools_console import Console, ConsoleError
 from profctl.formats.damage import DamagedProfile
@@ -65,6 +75,14 @@ _FETCH = """async () => {
   const result = await Services.profiler.getProfileDataAsGzippedArrayBuffer();
   return ChromeUtils.base64URLEncode(result.profile ?? result, {pad: true});
 }"""
+# Firefox reads this variable as it quits. A file that the user chose is left in place.
+_SAVE_ON_QUIT = """path => {
+  if (!Services.env.get("MOZ_PROFILER_SHUTDOWN")) Services.env.set("MOZ_PROFILER_SHUTDOWN", path);
+}"""
+_DO_NOT_SAVE_ON_QUIT = """path => {
+  const name = "MOZ_PROFILER_SHUTDOWN";
+  if (Services.env.get(name) == path) Services.env.set(name, "");
+}"""
 STOP_OR_RESTART = "`profctl stop` saves that recording; --restart saves it and starts anew."
 _log = logging.getLogger(__name__)
 
@@ -84,7 +102,33 @@ class DevToolsBackend(FirefoxBackend):
         return devtools_server.connect(gecko, self.timeout, may_open)
 
     def by_signal(self) -> SignalBackend:
-        return SignalBackend(**vars(self))
+        return SignalBackend(
+            self.target,
+            self.folder,
+            self.remarks,
+            self.timeout,
+            self.started_at,
+            self.states,
+            self.save,
+        )
+
+    @property
+    def shutdown_file(self) -> Path:
+        """Where Firefox writes its profile as it quits."""
+        return self.folder.absolute() / "shutdown.json"
+
+    def _can_write_shutdown_file(self) -> bool:
+        """The recording's folder is closed to another user's Firefox, and to one in a sandbox."""
+        gecko = self.local_gecko()
+        if gecko is None or gecko.sandbox():
+            return False
+        owner = gecko.process.owner()
+        return owner is None or owner.uid == self.folder.stat().st_uid
+
+    def _stop_profiler(self, console: Console) -> None:
+        self._control(console, "StopProfiler")
+        if self.states.devtools.saves_on_quit:
+            console.call(_DO_NOT_SAVE_ON_QUIT, str(self.shutdown_file))
 
     def _control(self, console: Console, method: str) -> None:
         console.call(_CONTROL, method, self._child_patience)
@@ -111,12 +155,14 @@ class DevToolsBackend(FirefoxBackend):
                 raise ProfctlError(
                     "Firefox is already recording, and is left alone.", STOP_OR_RESTART
                 )
+            if self.states.devtools.saves_on_quit and self._can_write_shutdown_file():
+                console.call(_SAVE_ON_QUIT, str(self.shutdown_file))
 
     def status(self) -> BackendStatus:
         if not self.is_alive():
             return BackendStatus(active=False)
         gecko = self.local_gecko()
-        if gecko and not devtools_server.existing_servers(gecko):  # a look must not open one
+        if gecko and not devtools_server.existing_servers(gecko):  # asking must not open one
             return BackendStatus(active=bool(gecko.sampler_thread()))
         with self.connect() as console:
             return _status(console)
@@ -161,7 +207,7 @@ class DevToolsBackend(FirefoxBackend):
     def abandon(self) -> None:
         if self.is_alive():
             with self.connect(may_open=True) as console:
-                self._control(console, "StopProfiler")
+                self._stop_profiler(console)
 
     def halt(self) -> None:
         states = self.states
@@ -200,12 +246,26 @@ class DevToolsBackend(FirefoxBackend):
                     self._pause(console)  # or saving would push out the oldest samples
                     self._fetch(console)
                     self.note_collected()
-                self._control(console, "StopProfiler")
+                self._stop_profiler(console)
             self.states.devtools.halted = True
             self.save()
 
     def collect_after_exit(self) -> None:
-        self.note_early_end("It exited")
+        if self.states.firefox.collected:
+            return
+        try:
+            self.take_shutdown_file()
+        except BadInput:  # there is none, or Firefox was killed as it wrote it
+            self.note_early_end("It exited")
+
+    def take_shutdown_file(self) -> None:
+        """Make it Firefox's part. Raises `BadInput` if it is missing or damaged."""
+        load(self.shutdown_file, Remarks())
+        with self.shutdown_file.open("rb") as source, atomic_write(self.candidate) as copy:
+            shutil.copyfileobj(source, copy)
+        self.replace_part()
+        self.states.firefox.children = []
+        self.note_collected()
 
     def note_early_end(self, why: str) -> None:
         if not self.states.firefox.collected:
@@ -224,8 +284,8 @@ class DevToolsBackend(FirefoxBackend):
         candidate = self.candidate
         try:
             with atomic_write(candidate) as file:
-                for piece in console.stream(_FETCH):
-                    file.write(base64.urlsafe_b64decode(piece))
+                for chunk in console.stream(_FETCH):
+                    file.write(base64.urlsafe_b64decode(chunk))
                     self.remarks.progress(f"Fetching it: {format_bytes(file.tell())}")
             self.accept()
             self.states.devtools.gathering = False

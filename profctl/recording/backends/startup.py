@@ -3,20 +3,18 @@
 import contextlib
 import os
 import shutil
+from pathlib import Path
 
 from profctl.errors import BadInput, ProfctlError
 from profctl.firefox import devtools_server
 from profctl.firefox.devtools_console import Console
 from profctl.firefox.gecko import as_gecko, option_value
 from profctl.formats.damage import DamagedProfile
-from profctl.formats.gecko.files import load
 from profctl.recording.backends.base import BackendStatus
 from profctl.recording.backends.devtools import DevToolsBackend
 from profctl.recording.backends.firefox import configuration, with_main_threads
-from profctl.remarks import Remarks
 from profctl.settings.catalogue import Build
 from profctl.settings.settings import Settings
-from profctl.system.files import atomic_write
 from profctl.system.process import OsProcess, all_processes
 from profctl.system.waiting import wait_for
 
@@ -61,6 +59,10 @@ class StartupBackend(DevToolsBackend):
     name = "startup"
     exit_grace = 10.0  # a browser that is quitting writes the shutdown file
 
+    @property
+    def shutdown_file(self) -> Path:
+        return self.states.startup.shutdown_file
+
     def connect(self, may_open: bool = False) -> Console:
         if not self.states.startup.has_server:
             raise ProfctlError(
@@ -102,27 +104,20 @@ class StartupBackend(DevToolsBackend):
     def collect_after_exit(self) -> None:
         if self.states.firefox.collected:
             return
-        shutdown = self.states.startup.shutdown_file
         try:
-            load(shutdown, Remarks())
+            self.take_shutdown_file()
         except BadInput as error:
             if isinstance(error, DamagedProfile):
                 self.remarks.warn(f"{error.cause} It is kept.")
                 self.states.startup.keep_scratch = True
             self.note_early_end("It was killed, or crashed,")
-            return
-        with shutdown.open("rb") as source, atomic_write(self.candidate) as copy:
-            shutil.copyfileobj(source, copy)
-        self.replace_part()
-        self.states.firefox.children = []
-        self.note_collected()
 
     def quit(self) -> None:
         """Ask for a clean quit, which is what writes the shutdown file."""
         self.remarks.progress("Closing Firefox")
         with contextlib.suppress(ProfctlError), self.connect() as console:
             console.call(_QUIT)
-        file = self.states.startup.shutdown_file
+        file = self.shutdown_file
         wait_for(
             lambda: not self.is_alive(), self.timeout, lambda: file.exists() and file.stat().st_size
         )

@@ -24,6 +24,7 @@ class FirefoxState(Struct):
 class DevToolsState(Struct):
     gathering: bool = False
     halted: bool = False
+    saves_on_quit: bool = False  # Firefox is asked to, where it can reach the recording's folder
 
 
 class SignalState(Struct):

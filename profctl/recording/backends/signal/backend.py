@@ -1,4 +1,11 @@
-"""SIGUSR1 starts Firefox's profiler with fixed settings; SIGUSR2 saves and stops it."""
+"""SIGUSR1 starts Firefox's profiler with fixed settings; SIGUSR2 saves and stops it.
+
+A signal gets no answer, so progress is read from outside. The profiler is on while Firefox has a
+thread named SamplerThread, and the dump in its download folder is whole once that thread has ended.
+
+A second SIGUSR2 would cost the recording, and profctl may be killed at any point. So the state
+notes that a signal is about to be sent, and then that it was. The next command reads those notes.
+"""
 
 import logging
 import shutil
