@@ -9,11 +9,12 @@ import numpy as np
 
 from profctl.analysis import caveats
 from profctl.analysis.comparison import keys
-from profctl.analysis.markers.time_inside import stopwatch
+from profctl.analysis.markers.time_inside import time_inside
 from profctl.analysis.stalls import finding as stalls
 from profctl.analysis.stalls import signs
 from profctl.errors import BadInput
 from profctl.profile import marker_text
+from profctl.profile.ancestors import Ancestors
 from profctl.profile.function_names import short_name, short_origin
 from profctl.profile.model import Thread
 from profctl.profile.samples import ALL_TIME, STALL_MS, Samples, State
@@ -83,12 +84,12 @@ def _function(profile: ProfileView, budget: Budget) -> _Time | None:
         functions = {frame.function for frame in stacks.frames}
         if not (called := {each for each in functions if _is_called(each, budget.name)}):
             continue
-        is_known, is_in = True, np.array([frame.function in called for frame in stacks.frames])
-        is_in = np.append(is_in[stacks.frame], False)  # NO_STACK indexes the last
-        jump = np.append(stacks.parent, -1)
-        while budget.kind != "self" and (jump >= 0).any():  # each pass doubles how far up it looks
-            is_in, jump = is_in | is_in[jump], jump[jump]
-        is_in, is_counted = is_in[samples.stack], np.isin(samples.state, profile.counted)
+        is_known = True
+        by_stack = np.array([frame.function in called for frame in stacks.frames])[stacks.frame]
+        if budget.kind != "self":
+            by_stack = Ancestors(stacks.parent).inherited(by_stack)
+        is_in = by_stack[samples.stack]
+        is_counted = np.isin(samples.state, profile.counted)
         lengths = samples.lengths
         if budget.kind == "cpu" and samples.cpu is None:
             return _Time(None, _NO_CPU)
@@ -119,7 +120,7 @@ def _marker(profile: ProfileView, budget: Budget) -> _Time | None:
     if not (markers := [marker for marker in meant if marker.is_interval]):
         return None
     ms = sum(
-        stopwatch(profile, thread)((m.start, m.end) for m in markers if m.thread is thread)
+        time_inside(profile, thread)((m.start, m.end) for m in markers if m.thread is thread)
         for thread in {marker.thread for marker in markers}
     )
     is_cut = any(not each.is_whole and profile.touches(each.thread, each) for each in markers)
@@ -193,6 +194,6 @@ def _why_unmatched(profile: ProfileView, budget: Budget) -> str:
         return "That marker marks moments, which have no length."
     what = kinds[0] if budget.kind else "function, marker or thread"
     otherwise = "A function that was never sampled, or has no symbol, is not in a profile."
-    fix = did_you_mean(budget.name, known, otherwise * ("function" in kinds))
-    where = " among the chosen threads" * bool(profile.unchosen)
+    fix = did_you_mean(budget.name, known, otherwise if "function" in kinds else "")
+    where = " among the chosen threads" if profile.unchosen else ""
     return f"No {what}{where} has that name. {fix}".strip()

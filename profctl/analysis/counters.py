@@ -33,11 +33,15 @@ def _course(
     # Firefox writes a sample only when the value changes, so it holds until the next.
     rows = np.maximum(np.searchsorted(time, edges, "right") - 1, 0)
     if series.is_level:
-        course, top = level[rows[1:]], rows[0] + level[rows[0] : rows[-1] + 1].argmax()
-        peak, peak_at = level[top], max(time[top], edges[0])
+        course = level[rows[1:]]
+        highest = rows[0] + level[rows[0] : rows[-1] + 1].argmax()
+        peak = level[highest]
+        peak_at = max(time[highest], edges[0])
     else:
         course = np.diff(level[rows])
-        peak, peak_at = course.max() * 1000 / (edges[1] - edges[0] or 1), edges[course.argmax()]
+        slot_ms = edges[1] - edges[0] or 1
+        peak = course.max() * 1000 / slot_ms  # for each second
+        peak_at = edges[course.argmax()]
     return CounterCourse(
         name=series.name,
         category=series.category,

@@ -6,8 +6,8 @@ from profctl.profile.model import Thread
 
 
 @dataclass
-class Place:
-    """A thread."""
+class InThread:
+    """The thread that a finding is in."""
 
     thread: str
     pid: int
@@ -16,7 +16,8 @@ class Place:
     site: str | None
 
 
-def place(thread: Thread) -> tuple[str, int, int, str, str | None]:
+def thread_fields(thread: Thread) -> tuple[str, int, int, str, str | None]:
+    """Those of `InThread`."""
     return thread.name, thread.pid, thread.tid, thread.process.label, thread.process.site
 
 
@@ -39,7 +40,7 @@ class WaitingFor:
 
 
 @dataclass
-class Stall(Place):
+class Stall(InThread):
     start_ms: float
     duration_ms: float
     whole: bool  # else the recording began or ended in it
@@ -64,7 +65,7 @@ class CostCause:
 
 
 @dataclass
-class Cost(Place):
+class Cost(InThread):
     """One kind of small pieces of work, summed for one thread."""
 
     kind: str  # "reflow", "style", "gc" or "cc"
@@ -76,7 +77,7 @@ class Cost(Place):
 
 
 @dataclass
-class Request(Place):
+class Request(InThread):
     url: str
     start_ms: float
     duration_ms: float  # so far, if it has not finished

@@ -32,18 +32,27 @@ def build(
 ) -> Report:
     """`limit` bounds each list but that of the threads, and None also gives whole trees."""
     profile = ProfileView.of(profile)
-    threads, hot, reports, spacings = profile.threads, functions.HotFunctions(), [], []
+    threads = profile.threads
+    hot = functions.HotFunctions()
+    reports: list[ThreadReport] = []
+    spacings: list[tuple[float, int]] = []
     # The profiler's own threads count only when they are all that was asked for.
     set_aside = set(known_threads().profiler)
-    set_aside = set() if all(thread.name in set_aside for thread in threads) else set_aside
-    activities, marked = Activities(profile, limit), _Marked(profile, limit, stall_limit or limit)
+    if all(thread.name in set_aside for thread in threads):
+        set_aside = set()
+    activities, findings = (
+        Activities(profile, limit),
+        _MarkerFindings(profile, limit, stall_limit or limit),
+    )
     for thread in threads:
         tally = Tally(profile, thread)
-        reports.append(report := _thread(thread, tally, profile.is_whole))
-        marked.add(thread, tally.rows)
+        report = _thread(thread, tally, profile.is_whole)
+        reports.append(report)
+        findings.add(thread, tally.rows)
         report.activity = activities.of(thread, tally.rows) if thread.engine else None
         report.waits = waits.summarize(tally, limit)
-        spacings += [(tally.spacing, tally.samples)] if tally.spacing else []
+        if tally.spacing:
+            spacings.append((tally.spacing, tally.samples))
         if tally.weights.any():
             sums = by_function(tally.stacks, tally.weights)
             report.functions = functions.by_self(sums, tally.has_cpu, limit)
@@ -56,7 +65,7 @@ def build(
     sums = hot.sums()
     counted_ms = float(sums.own[MS].sum())
     has_ids = any(process.libraries for process in profile.processes)
-    fetched = requests.slowest_first(profile, marked.requests)
+    fetched = requests.slowest_first(profile, findings.requests)
     reports.sort(key=lambda t: (t.name in set_aside, -(t.cpu_ms or 0), -t.running_ms))
     return Report(
         product=profile.product,
@@ -75,18 +84,18 @@ def build(
         functions=hot.by_self(sums, limit),
         functions_by_total=hot.by_total(sums, limit),
         unnamed=functions.unnamed_by_caller(sums, limit),
-        markers=marked.long.longest(limit),
-        stalls=marked.stalls.longest(),
-        stall_count=marked.stalls.count,
-        stalled_ms=round(marked.stalls.total_ms, 3),
-        costs=sorted(marked.costs, key=lambda cost: -cost.total_ms)[:limit],
+        markers=findings.long.longest(limit),
+        stalls=findings.stalls.longest(),
+        stall_count=findings.stalls.count,
+        stalled_ms=round(findings.stalls.total_ms, 3),
+        costs=sorted(findings.costs, key=lambda cost: -cost.total_ms)[:limit],
         requests=requests.first(fetched, limit),
         request_count=len(fetched),
         counters=counters.courses(profile),
     )
 
 
-class _Marked:
+class _MarkerFindings:
     """All that markers tell, from one pass over them."""
 
     def __init__(self, profile: ProfileView, limit: int | None, stall_limit: int | None) -> None:

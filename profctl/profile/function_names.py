@@ -15,12 +15,14 @@ def without_arguments(name: str) -> str:
     """A C++ or Rust name without its parameters and template arguments."""
     kept, depth = "", 0
     for token in _TOKEN.findall(name[:_LONGEST]):
-        if token in ("<", "(") and (depth or kept[-1:].isalnum() or kept[-1:] in tuple("_)=")):
+        # A bracket that follows no name is part of one, as in "(anonymous namespace)::f".
+        follows_name = kept[-1:].isalnum() or kept.endswith(("_", ")", "="))
+        if token in ("<", "(") and (depth or follows_name):
             depth += 1
-        elif depth:
-            depth -= token in (">", ")")
-        else:
+        elif not depth:
             kept += token
+        elif token in (">", ")"):
+            depth -= 1
     return _QUALIFIER.sub("", kept)
 
 
@@ -36,8 +38,12 @@ def script_of(origin: str) -> str:
 def short_origin(origin: str) -> str:
     """The name of a library; or of a script, with the line."""
     path = script_of(origin).partition("?")[0]
-    name = "(index)" if path.endswith("/") else path.rpartition("/")[2]
-    name = "(data)" if path.startswith("data:") else name
+    if path.startswith("data:"):
+        name = "(data)"
+    elif path.endswith("/"):
+        name = "(index)"
+    else:
+        name = path.rpartition("/")[2]
     return name + "".join(_SCRIPT.findall(origin))
 
 

@@ -13,6 +13,7 @@ USER_TIMING = "UserTiming"  # performance.mark and performance.measure
 
 _DETAIL_FIELDS = ("name", "eventType", "URI", "filename", "messageType", "label")
 _NOT_FIELDS = ("type", "stack", "cause")
+# Such as {marker.data.url}, or {marker.data.isSync ? 'sync' : 'async'}.
 _PLACEHOLDER = re.compile(r"\{marker\.(data\.)?(\w+)(?:\s*\?\s*'([^']*)'\s*:\s*'([^']*)')?\s*\}")
 _UNITS = dict.fromkeys(("duration", "time", "milliseconds", "seconds"), "ms")
 _UNITS |= {"microseconds": "us", "nanoseconds": "ns"}
@@ -44,19 +45,29 @@ def names(threads: Iterable[Thread], with_marks: bool = False) -> set[str]:
 
 
 def short_detail(marker: Marker) -> str:
+    """The first telling field that does not repeat its name."""
     payload = marker.payload
-    texts = (payload.get(key) for key in _DETAIL_FIELDS)
-    said = marker.name if is_request(marker.name) else ""
-    return next((t for t in texts if isinstance(t, str) and t != marker.name and t not in said), "")
+    for key in _DETAIL_FIELDS:
+        text = payload.get(key)
+        if not isinstance(text, str) or text in ("", marker.name):
+            continue
+        if not (is_request(marker.name) and text in marker.name):  # its name has the URL
+            return text
+    return ""
 
 
 def title(marker: Marker) -> str:
-    return f"{marker.name}: {text}" if (text := short_detail(marker)) else marker.name
+    """Such as "DOMEvent: click"."""
+    return join_title(marker.name, short_detail(marker))
+
+
+def join_title(name: str, detail: str | None) -> str:
+    return f"{name}: {detail}" if detail else name
 
 
 def meant(threads: Iterable[Thread], text: str) -> list[Marker]:
     """By a name, by what a page called it, as "name: detail", or by a request's URL."""
-    is_cut = "…" in text
+    is_cut = "…" in text  # copied from a report that had no room for all of it
 
     def may_be(name: str, _: bool) -> bool:
         is_start = is_cut and holds(name, text.partition("…")[0].partition(": ")[0])
@@ -66,12 +77,12 @@ def meant(threads: Iterable[Thread], text: str) -> list[Marker]:
         is_named = marker.name in (MARK, USER_TIMING)
         return short_detail(marker) if is_named else _REQUEST.sub("", marker.name)
 
-    near = [marker for thread in threads for marker in thread.markers(may_be)]
+    candidates = [marker for thread in threads for marker in thread.markers(may_be)]
     return (
-        [marker for marker in near if text in (marker.name, kind_of(marker.name))]
-        or [marker for marker in near if own_name(marker) == text]
-        or [marker for marker in near if title(marker) == text]
-        or [marker for marker in near if is_cut and holds(title(marker), text)]
+        [marker for marker in candidates if text in (marker.name, kind_of(marker.name))]
+        or [marker for marker in candidates if own_name(marker) == text]
+        or [marker for marker in candidates if title(marker) == text]
+        or [marker for marker in candidates if is_cut and holds(title(marker), text)]
     )
 
 
@@ -83,10 +94,11 @@ def detail(marker: Marker, schemas: Schemas) -> str:
         return short_detail(marker)
 
     def filled(match: re.Match[str]) -> str:
-        value = payload.get(match[2]) if match[1] else None
-        if match[3] is not None:
-            return match[3] if value else match[4]
-        kind = schema.fields.get(match[2], ("", ""))[1]
+        is_data, key, if_set, if_not_set = match.groups()
+        value = payload.get(key) if is_data else None
+        if if_set is not None:
+            return str(if_set if value else if_not_set)
+        _, kind = schema.fields.get(key, ("", ""))
         return "" if value is None else _text(value, kind)[:_LONGEST_VALUE]
 
     return _PLACEHOLDER.sub(filled, schema.label[:_LONGEST_LABEL]).strip(" -—:")

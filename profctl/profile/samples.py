@@ -1,12 +1,12 @@
 """A thread's time: samples that follow each other with no gap, each in exactly one state."""
 
 from array import array
-from bisect import bisect_left, bisect_right
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from itertools import chain, repeat
-from operator import sub
 from typing import Any, NamedTuple
 
 Column = Any  # a numpy array; or an `array.array`, so that saving a recording needs no numpy
@@ -27,6 +27,7 @@ ACTIVE = (State.RUNNING, State.RUNNABLE)
 ASLEEP = (State.BLOCKED, State.IDLE, State.WAITING)
 LEFT_OUT = len(State)  # in place of a state: see `Samples.only`
 STALL_MS = 50  # a person notices a main thread that does not answer for this long
+_ROUNDING = 1e-6  # added before rounding down, so that 2.9999999 samples are 3
 
 
 class Window(NamedTuple):
@@ -80,59 +81,83 @@ class Samples:
 
     def within(self, window: Window) -> "Samples":
         """The samples at the window's edges are cut, and their CPU time with them."""
-        ends = self.end
-        if not len(ends) or (window.start <= self.start and ends[-1] <= window.end):
+        if not len(self) or (window.start <= self.start and self.end[-1] <= window.end):
             return self
-        first, last = bisect_right(ends, window.start), bisect_right(ends, window.end)
-        began = float(ends[first - 1]) if first else self.start
-        is_cut = last < len(ends) and max(began, window.start) < window.end
-        rows = slice(first, last + (is_cut and bisect_left(ends, window.end) == last))
+        first = bisect_right(self.end, window.start)
+        start = max(self._start_of(first), window.start)
+        stop = bisect_right(self.end, window.end)
+        # The sample that ends after the window belongs to it too, if it begins inside.
+        if stop < len(self) and max(start, self._start_of(stop)) < window.end:
+            stop += 1
         end, cpu, state, stack, count = (
-            None if column is None else column[rows].__copy__()
-            for column in (ends, self.cpu, self.state, self.stack, self.count)
+            None if column is None else copy(column[first:stop])
+            for column in (self.end, self.cpu, self.state, self.stack, self.count)
         )
-        part = Samples(max(began, window.start), end, cpu, state, stack, count)
-        part.spacing, part.long_events = self.spacing, self.long_events
-        for row in {0, len(part) - 1} if len(part) else ():
-            whole = Window(ends[first + row - 1] if row else began, part.end[row])
-            share = whole.overlap(window) / whole.duration if whole.duration else 1.0
-            if part.cpu is not None:
-                part.cpu[row] *= share
-            # The recorder's samples are spread evenly over it, and the last is at its end.
-            skipped = max(0, window.start - whole.start) / (whole.duration or 1)
-            counts = (int(part.count[row] * each + 1e-6) for each in (skipped + share, skipped))
-            part.end[row], part.count[row] = min(whole.end, window.end), sub(*counts)
+        part = Samples(start, end, cpu, state, stack, count, self.spacing, self.long_events)
+        if len(part):
+            part._cut(0, self._start_of(first), window)
+        if len(part) > 1:
+            part._cut(len(part) - 1, self._start_of(stop - 1), window)
         return part
+
+    def _start_of(self, row: int) -> float:
+        return float(self.end[row - 1]) if row else self.start
+
+    def _cut(self, row: int, start: float, window: Window) -> None:
+        """Leaves the part that is inside the window, of a sample that began at `start`."""
+        whole = Window(start, self.end[row])
+        if not whole.duration:
+            return
+        share_before = max(0, window.start - whole.start) / whole.duration
+        share_inside = whole.overlap(window) / whole.duration
+        if self.cpu is not None:
+            self.cpu[row] *= share_inside
+        # The recorder's samples are spread evenly over it, and the last is at its end.
+        count_before = int(self.count[row] * share_before + _ROUNDING)
+        count_until_end = int(self.count[row] * (share_before + share_inside) + _ROUNDING)
+        self.count[row] = count_until_end - count_before
+        self.end[row] = min(whole.end, window.end)
 
     def only(self, windows: Sequence[float], interval: float) -> "Samples":
         """The time outside `windows`, given as their `edges`, becomes LEFT_OUT.
 
-        A stack is known only at a sample's end, so a short sample is kept or left out whole.
+        A stack is known only at a sample's end, so a short sample is kept or left out whole. A
+        long one is cut into pieces at the edges inside it.
         """
         import numpy as np
 
         if not len(self):
             return self
-        edges, bounds = np.asarray(windows), np.concatenate(([self.start], self.end))
+        edges = np.asarray(windows)
+        bounds = np.append(self.start, self.end)
+        lengths = np.diff(bounds)
         cuts = edges[(bounds[0] < edges) & (edges < bounds[-1])]
-        rows = np.searchsorted(bounds, cuts) - 1
-        is_long = np.diff(bounds)[rows] > 2 * max(interval, self.spacing or 0)
-        cuts, rows = cuts[is_long], rows[is_long]
-        end = np.insert(bounds[1:], rows, cuts)
-        whole = np.insert(np.arange(len(self)), rows, rows)  # the sample that each is part of
-        done = np.insert(np.ones(len(self)), rows, (cuts - bounds[rows]) / np.diff(bounds)[rows])
-        before = np.where(np.diff(whole, prepend=-1), 0, np.roll(done, 1))
+        cut_rows = np.searchsorted(bounds, cuts) - 1
+        is_long = lengths[cut_rows] > 2 * max(interval, self.spacing or 0)
+        cuts, cut_rows = cuts[is_long], cut_rows[is_long]
+
+        # For each piece: its end, its sample, and how far through that sample it ends and begins.
+        end = np.insert(bounds[1:], cut_rows, cuts)
+        row = np.insert(np.arange(len(self)), cut_rows, cut_rows)
+        share_at_cuts = (cuts - bounds[cut_rows]) / lengths[cut_rows]
+        share_at_end = np.insert(np.ones(len(self)), cut_rows, share_at_cuts)
+        is_first_piece = np.diff(row, prepend=-1) != 0
+        share_at_start = np.where(is_first_piece, 0, np.roll(share_at_end, 1))
+
         is_kept = np.searchsorted(edges, end) % 2 == 1
-        count = np.asarray(self.count)[whole] * is_kept
+        cpu = None
+        if self.cpu is not None:
+            cpu = np.where(is_kept, np.asarray(self.cpu)[row] * (share_at_end - share_at_start), 0)
+        count = np.where(is_kept, np.asarray(self.count)[row], 0)
+        count_at_start = (count * share_at_start + _ROUNDING).astype(int)
+        count_at_end = (count * share_at_end + _ROUNDING).astype(int)
         return replace(
             self,
             end=end,
-            cpu=None
-            if self.cpu is None
-            else np.asarray(self.cpu)[whole] * (done - before) * is_kept,
-            state=np.where(is_kept, np.asarray(self.state)[whole], LEFT_OUT),
-            stack=np.asarray(self.stack)[whole],
-            count=(count * done + 1e-6).astype(int) - (count * before + 1e-6).astype(int),
+            cpu=cpu,
+            state=np.where(is_kept, np.asarray(self.state)[row], LEFT_OUT),
+            stack=np.asarray(self.stack)[row],
+            count=count_at_end - count_at_start,
         )
 
 
@@ -148,5 +173,8 @@ def joined(spans: Iterable[tuple[float, float]]) -> list[Window]:
 
 
 def edges(spans: Iterable[tuple[float, float]]) -> Sequence[float]:
-    """The start and end of each, once they are joined."""
+    """The start and end of each, once they are joined.
+
+    A time is inside one of them if an odd number of these edges come before it.
+    """
     return array("d", chain.from_iterable(joined(spans)))

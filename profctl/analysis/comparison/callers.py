@@ -25,20 +25,16 @@ def unexplained(
     callers: list[Row], functions: list[Row], tree: MergedTree, runs: tuple[int, int]
 ) -> list[Row]:
     """The changed callers whose change is not that of a changed row below them."""
-    parent, function = tree.columns()
+    _, function = tree.columns()
     ids: dict[tuple[str, ...], int] = dict(tree.ids.items())
     changes = tree.own[1] / runs[1] - tree.own[0] / runs[0]
     named = [row for row in functions if row.verdict in CHANGED and row.kind != "address"]
     changes[np.isin(function, [ids[row.key] for row in named])] = 0
-    jumps = [parent]
-    while jumps[-1].any():
-        jumps.append(jumps[-1][jumps[-1]])
+    ancestors = tree.ancestors()
     found = []
     changed = (row for row in callers if row.verdict in CHANGED)
     for row in sorted(changed, key=lambda row: row.before_ms + row.after_ms):  # callees first
-        is_below = function == ids[row.key]
-        for jump in jumps:
-            is_below |= is_below[jump]
+        is_below = ancestors.inherited(function == ids[row.key])
         shown = row.at_equal_pace or row
         left = shown.change_ms - (row.change_ms - changes[is_below].sum())
         if left * np.sign(row.change_ms) > max(abs(shown.change_ms) / 2, shown.detectable_ms or 0):

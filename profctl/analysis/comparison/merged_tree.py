@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from profctl.profile.ancestors import Ancestors
 from profctl.profile.stacks import ROOT, Function, Stacks
 
 MOST_NODES = 200_000
@@ -49,12 +50,12 @@ class MergedTree:
 
     def totals(self, own: np.ndarray) -> np.ndarray:
         """One value for each node, with those of its descendants added."""
-        top = len(own)  # one more node, above the root
-        jump, values = np.append(self.columns()[0], top), np.append(own, 0)
-        jump[0] = top
-        while (jump != top).any():  # each pass doubles how far up it looks
-            values, jump = values + np.bincount(jump, values, top + 1), jump[jump]
-        return values[:top]
+        return self.ancestors().sum_with_descendants(own)
+
+    def ancestors(self) -> Ancestors:
+        parents = self.columns()[0]
+        parents[0] = -1  # the root is stored as its own parent
+        return Ancestors(parents)
 
     def keep_heaviest(self, count: int) -> None:
         totals = self.totals(self.own.sum(axis=0))

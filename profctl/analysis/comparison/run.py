@@ -13,7 +13,7 @@ from profctl.analysis.comparison.cut_short import cut_short
 from profctl.analysis.comparison.keys import Key
 from profctl.analysis.comparison.setups import Setup
 from profctl.analysis.markers.longest import is_of_interest, is_work
-from profctl.analysis.markers.time_inside import stopwatch
+from profctl.analysis.markers.time_inside import time_inside
 from profctl.analysis.stalls import finding as stalls
 from profctl.analysis.time.sums import by_function
 from profctl.profile.model import Caveat, Thread
@@ -76,7 +76,7 @@ def measure(profile: ProfileView, wall: bool) -> Run:
                 spans[keys.of_marker(marker)].append((marker.start, marker.end))
             if stalls.is_sign(marker):
                 events.append(marker)
-        covered_ms = stopwatch(profile, thread)
+        covered_ms = time_inside(profile, thread)
         for key, some in spans.items():
             run.ms["markers", key] += covered_ms(some)
         if thread.is_main:

@@ -2,13 +2,12 @@
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
-from itertools import compress
 
 import numpy as np
 
-from profctl.analysis.findings import Cost, CostCause, place
+from profctl.analysis.findings import Cost, CostCause, thread_fields
 from profctl.analysis.stalls import blame
 from profctl.profile.model import Marker, Thread
 from profctl.profile.samples import Samples, Window, joined
@@ -22,6 +21,7 @@ _PIECES = {
     "gc": ("GCMinor", "GCSlice"),
     "cc": ("CCSlice", "ForgetSkippable"),
 }
+_FORCED_BY_SCRIPTS = ("reflow", "style")
 _LEAST_SAMPLES = 5  # to share a cost out by
 _FLUSH = "DoFlushPendingNotifications"  # has the stack that needed the answer
 MARKERS = frozenset((_FLUSH, *(name for names in _PIECES.values() for name in names)))
@@ -31,51 +31,61 @@ def of_thread(
     profile: ProfileView, thread: Thread, samples: Samples, markers: list[Marker], limit: int | None
 ) -> Iterator[Cost]:
     flushes = _Flushes([marker for marker in markers if marker.name == _FLUSH])
-    nearest = cache(lambda stack: blame.nearest(thread.stacks, stack))
 
-    def is_by_script(stack: int) -> bool:
-        return bool((function := nearest(stack)) and function.kind == "js")
+    @cache
+    def script_of(stack: int) -> Function | None:
+        function = blame.nearest(thread.stacks, stack)
+        return function if function and function.kind == "js" else None
+
+    def is_forced(piece: Marker, kind: str) -> bool:
+        """The others are part of drawing each frame. A synchronous reflow needs no stack."""
+        stack = flushes.stack_of(piece)
+        return kind == "reflow" if stack == NO_STACK else script_of(stack) is not None
 
     for kind, names in _PIECES.items():
         pieces = [marker for marker in markers if marker.name in names]
         count = len(pieces)
-        if kind in ("reflow", "style"):
-            # The others are part of drawing each frame. One call may force several pieces.
-            stacks = map(flushes.stack_of, pieces)
-            is_forced = (is_by_script(s) if s != NO_STACK else kind == "reflow" for s in stacks)
-            pieces = list(compress(pieces, is_forced))
-            count = len({flushes.around(each).start for each in pieces})
+        if kind in _FORCED_BY_SCRIPTS:
+            pieces = [piece for piece in pieces if is_forced(piece, kind)]
+            count = len({flushes.around(each).start for each in pieces})  # a call may force several
         spans = joined((each.start, each.end) for each in pieces)
         total = sum(span.overlap(profile.window) for span in spans)
         if not total:
             continue
-        if kind in ("reflow", "style"):
+        if kind in _FORCED_BY_SCRIPTS:
             by_stack = _by_forcer(pieces, flushes, profile.window)
         else:
             by_stack = _by_sample(spans, samples, total)
-        causes: dict[Function, CostCause] = {}
-        for stack in sorted(by_stack, key=lambda stack: -by_stack[stack]):
-            if (function := nearest(stack)) and function.kind == "js":
-                if function not in causes:
-                    stack_names = blame.names(thread.stacks, stack)
-                    causes[function] = CostCause(function.name, function.origin, 0, stack_names)
-                causes[function].ms = round(causes[function].ms + by_stack[stack], 3)
         by_name: dict[str, float] = defaultdict(float)
         for piece in pieces:
             by_name[piece.name] += piece.duration
         yield Cost(
-            *place(thread),
+            *thread_fields(thread),
             kind=kind,
             count=count,
             total_ms=round(total, 3),
             longest_ms=round(max(each.duration for each in pieces), 3),
             markers=sorted(by_name, key=lambda name: -by_name[name]),
-            causes=sorted(causes.values(), key=lambda cause: -cause.ms)[:limit],
+            causes=_causes(thread, by_stack, script_of)[:limit],
         )
 
 
+def _causes(
+    thread: Thread, by_stack: dict[int, float], script_of: Callable[[int], Function | None]
+) -> list[CostCause]:
+    """The scripts with the most time first, each with its heaviest stack."""
+    causes: dict[Function, CostCause] = {}
+    for stack in sorted(by_stack, key=lambda stack: -by_stack[stack]):
+        if function := script_of(stack):
+            if function not in causes:
+                stack_names = blame.names(thread.stacks, stack)
+                causes[function] = CostCause(function.name, function.origin, 0, stack_names)
+            causes[function].ms = round(causes[function].ms + by_stack[stack], 3)
+    return sorted(causes.values(), key=lambda cause: -cause.ms)
+
+
 class _Flushes:
-    """The outermost ones."""
+    """The calls that made Firefox bring its layout up to date, apart from nested ones."""
 
     def __init__(self, markers: list[Marker]) -> None:
         self._markers: list[Marker] = []
@@ -101,6 +111,7 @@ class _Flushes:
 
 
 def _by_forcer(pieces: list[Marker], flushes: _Flushes, window: Window) -> dict[int, float]:
+    """Milliseconds, by the stack that forced each piece. A nested piece adds none."""
     found: dict[int, float] = defaultdict(float)
     reached = window.start
     for piece in sorted(pieces, key=lambda each: (each.start, -each.end)):

@@ -12,6 +12,7 @@ class MarkerIndex:
     def __init__(self, markers: Iterable[Marker]) -> None:
         self.all = sorted(markers, key=lambda each: each.start)
         self._start, self._end = np.array([(m.start, m.end) for m in self.all]).reshape(-1, 2).T
+        # The latest end so far. It is sorted, so it tells where those that reach a time begin.
         self._reached = np.maximum.accumulate(self._end)
 
     def begun_in(self, span: Window) -> list[Marker]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from profctl.profile.marker_text import join_title
 from profctl.profile.model import Marker, Profile, ProfiledProcess
 from profctl.settings.config import BUILT_IN
 from profctl.settings.probes import TOPIC_MARKER, Probe
@@ -49,8 +50,7 @@ def _text(marker: Marker) -> str:
 
 def marker_title(marker: Marker) -> str:
     """For tools that give an event a name and nothing else: "DOMEvent: click"."""
-    text = _text(marker)
-    return (f"{marker.name}: {text}" if text else marker.name)[:_LONGEST_TITLE]
+    return join_title(marker.name, _text(marker))[:_LONGEST_TITLE]
 
 
 def probe_title(name: str) -> str:

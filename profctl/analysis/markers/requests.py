@@ -1,6 +1,6 @@
 """Network requests, and where each one's time went."""
 
-from profctl.analysis.findings import Request, place
+from profctl.analysis.findings import Request, thread_fields
 from profctl.formats.gecko.document import number
 from profctl.profile.model import Marker
 from profctl.profile.view import ProfileView
@@ -23,13 +23,12 @@ def slowest_first(profile: ProfileView, markers: list[Marker]) -> list[Request]:
     for marker in sorted(markers, key=lambda each: each.thread.process.kind != "default"):
         payload = marker.payload
         outcome = _OUTCOMES.get(str(payload.get("status")), "open")
-        if (error := str(payload.get("requestStatus"))).startswith(
-            "NS_ERROR"
-        ) and outcome == "done":
+        error = str(payload.get("requestStatus"))  # one of Firefox's codes, such as NS_OK
+        if outcome == "done" and error.startswith("NS_ERROR"):
             outcome = "failed"
         url = str(payload.get("URI") or marker.name.partition(": ")[2])
         found[str(payload.get("id", id(marker))), url] = Request(
-            *place(marker.thread),
+            *thread_fields(marker.thread),
             url=url,
             start_ms=round(marker.start - profile.zero, 3),
             duration_ms=round(marker.duration, 3),
@@ -45,8 +44,9 @@ def slowest_first(profile: ProfileView, markers: list[Marker]) -> list[Request]:
 
 def first(requests: list[Request], limit: int | None) -> list[Request]:
     """Up to `limit` that finished, and as many that did not: pages keep some open on purpose."""
-    kinds = ([each for each in requests if each.finished == done][:limit] for done in (False, True))
-    return sorted((each for some in kinds for each in some), key=lambda each: -each.duration_ms)
+    still_open = [each for each in requests if not each.finished]
+    finished = [each for each in requests if each.finished]
+    return sorted(still_open[:limit] + finished[:limit], key=lambda each: -each.duration_ms)
 
 
 def _whole(value: object) -> int | None:

@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from profctl.analysis.findings import Place, place
+from profctl.analysis.findings import InThread, thread_fields
 from profctl.analysis.markers import requests
 from profctl.analysis.stalls import blame
 from profctl.profile import marker_text
@@ -51,7 +51,7 @@ class MarkerTotal:
 
 
 @dataclass
-class FoundMarker(Place):
+class FoundMarker(InThread):
     name: str
     category: str
     detail: str
@@ -64,7 +64,7 @@ class FoundMarker(Place):
 
 
 @dataclass
-class _Group:
+class _Lengths:
     count: int = 0
     unfinished: int = 0
     lengths: "array[float]" = field(default_factory=lambda: array("d"))
@@ -72,7 +72,7 @@ class _Group:
 
 def totals(profile: ProfileView, search: Search, by: str | None = None) -> list[MarkerTotal]:
     """The most time first, and then the instants by their count."""
-    groups: dict[tuple[str, str | None, str], _Group] = defaultdict(_Group)
+    groups: dict[tuple[str, str | None, str], _Lengths] = defaultdict(_Lengths)
     kind_of = cache(marker_text.kind_of)
     for marker in _matching(profile, search):
         value = None if by is None else _field(marker, by, profile)
@@ -80,7 +80,8 @@ def totals(profile: ProfileView, search: Search, by: str | None = None) -> list[
         group.count += 1
         if marker.is_interval:
             group.lengths.append(marker.duration)
-            group.unfinished += not marker.is_whole
+            if not marker.is_whole:
+                group.unfinished += 1
     found = []
     for key, group in groups.items():
         times: Any = [None] * 5
@@ -105,7 +106,7 @@ def single(
             yield marker
 
     def rank(marker: Marker) -> tuple[float, float]:
-        return -marker.duration * (order == "length"), marker.start
+        return -marker.duration if order == "length" else 0, marker.start
 
     first = heapq.nsmallest(limit, counted(), rank) if limit else sorted(counted(), key=rank)
     return [_found(marker, profile) for marker in first], count
@@ -119,8 +120,8 @@ def _matching(profile: ProfileView, search: Search) -> Iterator[Marker]:
         # The viewer, too, leaves out those before and after the recording.
         is_inside = start <= marker.end and marker.start <= end
         is_sized = search.min_ms <= marker.duration <= search.max_ms
-        is_near = is_inside and is_sized and has_category(marker.category)
-        if is_near and _has_text(marker, search.text):
+        is_candidate = is_inside and is_sized and has_category(marker.category)
+        if is_candidate and _has_text(marker, search.text):
             yield marker
 
 
@@ -159,7 +160,7 @@ def _found(marker: Marker, profile: ProfileView) -> FoundMarker:
         phases = requests.phases(marker).items()
         labelled["phases"] = ", ".join(f"{name} {ms:.1f} ms" for name, ms in phases if ms >= 0.05)
     return FoundMarker(
-        *place(marker.thread),
+        *thread_fields(marker.thread),
         name=marker.name,
         category=marker.category,
         detail=marker_text.detail(marker, profile.marker_schemas),

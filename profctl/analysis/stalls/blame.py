@@ -1,4 +1,9 @@
-"""The one function that best explains some of a thread's time."""
+"""The one function that best explains some of a thread's time.
+
+Every stall passes through `main` and the event loop, so the function with the most time says
+nothing. The innermost one that still has half of the time does. Where too little of the time has
+useful stacks, no function is blamed, since a wrong name is worse than none.
+"""
 
 import re
 from collections import defaultdict
@@ -11,8 +16,11 @@ from profctl.analysis.time.waits import is_plumbing
 from profctl.profile.samples import Samples, State
 from profctl.profile.stacks import STACKLESS, UNSEEN_RUNNABLE, UNSEEN_RUNNING, Function, Stacks
 
-_FRAMES_READ, _FRAMES_SHOWN, _LONGEST_NAME = 500, 30, 300
-_LEAST_SHARE, _ENOUGH_MS = 0.1, 50
+_FRAMES_READ = 500
+_FRAMES_SHOWN = 30
+_LONGEST_NAME = 300
+_LEAST_SHARE = 0.1  # of the time must have a telling function
+_ENOUGH_MS = 50  # of samples, to blame a function for the unsampled time before them
 # Every script and every event passes through these.
 _DISPATCH = re.compile(
     r"(js::RunScript|promise callback|_start|main)$|XREMain::|XRE_|Task |nsThread::"
@@ -41,11 +49,13 @@ def is_telling(function: Function) -> bool:
 
 def blame(stacks: Stacks, samples: Samples, state: State | None = None) -> Blame | None:
     """The innermost function that has half of the time. A script's comes before Firefox's own."""
-    ms_by_stack, unseen = by_stack(samples, state), set()
-    totals: dict[Function, float] = defaultdict(float)
-    heaviest: dict[Function, int] = {}
+    ms_by_stack = by_stack(samples, state)
+    unseen: set[int] = set()  # the stacks that stand in for unsampled work
+    totals: dict[Function, float] = defaultdict(float)  # of the telling functions
+    heaviest: dict[Function, int] = {}  # each function's stack with the most time
     telling: dict[Function, bool] = {}
-    counted = explained = 0.0
+    counted = 0.0  # all the time that was seen
+    explained = 0.0  # the part of it that has a telling function
     for stack in sorted(ms_by_stack, key=lambda stack: -ms_by_stack[stack]):
         functions = dict.fromkeys(islice(stacks.upward(stack), _FRAMES_READ))
         if UNSEEN_RUNNING in functions or UNSEEN_RUNNABLE in functions:
@@ -57,7 +67,8 @@ def blame(stacks: Stacks, samples: Samples, state: State | None = None) -> Blame
             if telling[function]:
                 totals[function] += ms_by_stack[stack]
         counted += ms_by_stack[stack]
-        explained += ms_by_stack[stack] * any(map(telling.get, functions))
+        if any(telling[function] for function in functions):
+            explained += ms_by_stack[stack]
     if explained < sum(ms_by_stack.values()) * _LEAST_SHARE:
         # A long spin is sampled only at its end, which stands for what came before, but not after.
         late = _after_gaps(stacks, samples, unseen, state)
@@ -76,7 +87,7 @@ def _after_gaps(
     stacks: Stacks, samples: Samples, unseen: set[int], state: State | None
 ) -> set[Function]:
     """The functions that were sampled once nearly all of the unseen time had passed."""
-    passed = np.cumsum(samples.lengths * np.isin(samples.stack, list(unseen)))
+    passed = np.cumsum(np.where(np.isin(samples.stack, list(unseen)), samples.lengths, 0))
     rows = compress(samples, passed > passed[-1] * (1 - _LEAST_SHARE))
     late = {stack for *_, its_state, stack, _ in rows if state in (None, its_state)}
     return {f for stack in late for f in islice(stacks.upward(stack), _FRAMES_READ)}

@@ -1,4 +1,8 @@
-"""The stretches in which a main thread did not get back to its events."""
+"""The stretches in which a main thread did not get back to its events.
+
+`signs.py` finds them. This file counts them, and explains the longest: which event and page each
+was for, which function took the time (`blame.py`), and what it waited for (`blockers.py`).
+"""
 
 import heapq
 import re
@@ -7,11 +11,11 @@ from functools import cache, partial
 
 import numpy as np
 
-from profctl.analysis.findings import Stall, place
+from profctl.analysis.findings import Stall, thread_fields
 from profctl.analysis.markers.index import MarkerIndex
 from profctl.analysis.stalls import blame, signs
 from profctl.analysis.stalls.blockers import Blockers
-from profctl.profile.marker_text import short_detail
+from profctl.profile.marker_text import title
 from profctl.profile.model import Marker, Thread
 from profctl.profile.samples import ALL_TIME, STALL_MS, Samples, State, Window
 from profctl.profile.view import ProfileView
@@ -36,7 +40,7 @@ def is_sign(marker: Marker) -> bool:
 
 
 @dataclass
-class _Found:
+class _Unexplained:
     thread: Thread
     span: Window
     one_event: bool
@@ -49,8 +53,10 @@ class Stalls:
 
     def __init__(self, profile: ProfileView, limit: int | None) -> None:
         self._profile, self._limit = profile, limit
-        self._longest: list[_Found] = []
-        self.count, self.total_ms, self.threads_watched = 0, 0.0, 0
+        self._longest: list[_Unexplained] = []
+        self.count = 0
+        self.total_ms = 0.0
+        self.threads_watched = 0  # those in which a stall would have shown
         self._only_page = cache(partial(_only_page, profile))
 
     def add(self, thread: Thread, samples: Samples, markers: list[Marker]) -> None:
@@ -69,12 +75,12 @@ class Stalls:
             spans = signs.never_idle(samples)
         else:
             return  # it has no events to get back to
-        self.threads_watched += bool(tasks or len(samples))
+        if tasks or len(samples):
+            self.threads_watched += 1
         # Starting the profiler stalls each process, until its first sample.
         recorded = self._profile.extent[1]
-        recorded = (
-            Window(max(recorded.start, samples.start), recorded.end) if len(samples) else recorded
-        )
+        if len(samples):
+            recorded = Window(max(recorded.start, samples.start), recorded.end)
         spans = [
             span
             for span in signs.merged(spans)
@@ -84,7 +90,10 @@ class Stalls:
         self.count += len(spans)
         self.total_ms += sum(span.duration for span in spans)
         events = MarkerIndex(marker for marker in markers if marker.name in _EVENTS)
-        found = [*self._longest, *(_Found(thread, s, one_event, samples, events) for s in spans)]
+        found = [
+            *self._longest,
+            *(_Unexplained(thread, s, one_event, samples, events) for s in spans),
+        ]
         self._longest = heapq.nlargest(self._limit or len(found), found, lambda f: f.span.duration)
 
     @property
@@ -97,23 +106,22 @@ class Stalls:
 
     def explain(self, thread: Thread, span: Window) -> Stall:
         """For a stretch that is known by other means."""
-        found = _Found(thread, span, False, thread.samples(ALL_TIME), MarkerIndex(()))
+        found = _Unexplained(thread, span, False, thread.samples(ALL_TIME), MarkerIndex(()))
         return self._explained(found, Blockers(self._profile))
 
-    def _explained(self, found: _Found, blockers: Blockers) -> Stall:
+    def _explained(self, found: _Unexplained, blockers: Blockers) -> Stall:
         profile, thread, span = self._profile, found.thread, found.span
         samples, every = found.samples.within(span), found.samples
         states = blame.by_state(samples)
-        states["unknown"] = round(
-            max(0, span.duration - sum(states.values())) + states["unknown"], 3
-        )
+        unsampled_ms = max(0, span.duration - sum(states.values()))
+        states["unknown"] = round(states["unknown"] + unsampled_ms, 3)
         blamed = blame.blame(thread.stacks, samples)
         events = found.events.covering(span)
         events.sort(key=lambda marker: (_EVENTS.index(marker.name), marker.duration))
         pages = (profile.pages.get(_window_id(marker)) for marker in events)
         end = min(profile.extent[1].end, every.end[-1] if len(every) else span.end)
         return Stall(
-            *place(thread),
+            *thread_fields(thread),
             start_ms=round(span.start - profile.zero, 3),
             duration_ms=round(span.duration, 3),
             whole=not len(every) or bool(every.start < span.start and span.end < end),
@@ -136,7 +144,7 @@ def _window_id(marker: Marker) -> int:
 
 
 def _only_page(profile: ProfileView, thread: Thread) -> str | None:
-    """Of its process's site."""
+    """The URL of the page, if the site of the thread's process has just one."""
     scheme, _, domain = (thread.process.site or "").partition("://")
     urls = {
         url
@@ -151,5 +159,4 @@ def _event(marker: Marker) -> str:
     if marker.name == "DOMEvent":
         parts = (marker.payload.get(key) for key in ("eventType", "target"))
         return _ADDRESS.sub("", " on ".join(str(part) for part in parts if part)) or marker.name
-    detail = short_detail(marker) if marker.name in _WITH_DETAIL else ""
-    return f"{marker.name}: {detail}" if detail else marker.name
+    return title(marker) if marker.name in _WITH_DETAIL else marker.name

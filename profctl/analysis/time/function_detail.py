@@ -1,6 +1,7 @@
 """One function's callers, callees and lines."""
 
 from collections import defaultdict
+from typing import NamedTuple
 
 from profctl.analysis.results import Call, FunctionDetail, LineTime
 from profctl.analysis.stalls.blame import is_telling
@@ -12,14 +13,18 @@ from profctl.profile.stacks import NO_STACK, ROOT, Function, Stacks
 from profctl.profile.view import ProfileView
 from profctl.text import did_you_mean, holds, printable
 
-_NAMES_OFFERED, _MOST_ALIKE = 3, 20
+_NAMES_OFFERED = 3
+_MOST_ALIKE = 20  # functions of one name
+
+_Line = tuple[str | None, int | None]  # a file, and a line in it
 
 
 class _Sums:
     def __init__(self) -> None:
         self.callers: dict[Function, float] = defaultdict(float)
         self.callees: dict[Function, float] = defaultdict(float)
-        self.lines: dict[tuple[str | None, int | None], list[float]] = defaultdict(lambda: [0, 0])
+        self.own_by_line: dict[_Line, float] = defaultdict(float)
+        self.total_by_line: dict[_Line, float] = defaultdict(float)
 
 
 def details(profile: ProfileView, text: str, limit: int | None) -> list[FunctionDetail]:
@@ -29,8 +34,9 @@ def details(profile: ProfileView, text: str, limit: int | None) -> list[Function
     meant = _meant({frame.function for stacks, _ in weighed for frame in stacks.frames}, text)
     weighed = [each for each in weighed if any(f.function in meant for f in each[0].frames)]
     totals: dict[Function, float] = defaultdict(float)
-    for each in (by_function(*each) for each in weighed):
-        for function, ms in zip(each.functions, each.total[MS].tolist(), strict=True):
+    for stacks, weights in weighed:
+        summed = by_function(stacks, weights)
+        for function, ms in zip(summed.functions, summed.total[MS].tolist(), strict=True):
             totals[function] += ms
     ranked = sorted((each for each in meant if totals[each]), key=lambda f: (-totals[f], f))
     if not ranked:
@@ -72,33 +78,45 @@ def _meant(functions: set[Function], text: str) -> set[Function]:
     return found
 
 
+class _Call(NamedTuple):
+    """How a stack passes through a function.
+
+    In recursion, the caller is the outermost call's, and the rest is the innermost's.
+    """
+
+    caller: Function
+    stack: int  # the one that ends in the function
+    callee: Function | None  # None until one that is worth showing has been met
+
+
 def _add(stacks: Stacks, ms: list[float], sums: dict[Function, _Sums]) -> None:
-    """In recursion, the caller is the outermost call's, and the callee the innermost's."""
+    """Goes from the roots up. Each stack has its parent's calls, changed by its own top frame."""
     is_meant = [frame.function in sums for frame in stacks.frames]
-    # For each stack: the meant functions in it, each with its caller, innermost call and callee.
-    calls: list[dict[Function, tuple[Function, int, Function | None]]] = [{}] * (len(stacks) + 1)
+    calls_of: dict[int, dict[Function, _Call]] = {}
     for stack in stacks.in_order():
-        here = calls[stacks.parent[stack]]
-        if not here and not is_meant[stacks.frame[stack]]:
+        inherited = calls_of.get(stacks.parent[stack])
+        if not inherited and not is_meant[stacks.frame[stack]]:
             continue
-        frame = stacks.top(stack)
-        function = frame.function
-        for each, (caller, call, callee) in list(here.items()):
-            if callee is None and _counts_beside(function, each):
-                here = here | {each: (caller, call, function)}
+        top = stacks.top(stack).function
+        calls = inherited or {}  # shared with the parent, so it is copied to be changed
+        for function, call in list(calls.items()):
+            if call.callee is None and _counts_beside(top, function):
+                calls = calls | {function: call._replace(callee=top)}
         if is_meant[stacks.frame[stack]]:
-            caller = here[function][0] if function in here else _caller(stacks, stack)
-            here = here | {function: (caller, stack, None)}
-        calls[stack] = here
-        for each, (caller, call, callee) in here.items() if ms[stack] else ():
-            found, place = sums[each], stacks.top(call)
-            line = found.lines[(place.file, place.line) if place.line else (None, None)]
-            found.callers[caller] += ms[stack]
-            line[1] += ms[stack]
-            if call == stack:
-                line[0] += ms[stack]
+            caller = calls[top].caller if top in calls else _caller(stacks, stack)
+            calls = calls | {top: _Call(caller, stack, None)}
+        calls_of[stack] = calls
+        if not ms[stack]:
+            continue
+        for function, call in calls.items():
+            found, frame = sums[function], stacks.top(call.stack)
+            line = (frame.file, frame.line) if frame.line else (None, None)
+            found.callers[call.caller] += ms[stack]
+            found.total_by_line[line] += ms[stack]
+            if call.stack == stack:
+                found.own_by_line[line] += ms[stack]
             else:
-                found.callees[callee or _grouped(function)] += ms[stack]
+                found.callees[call.callee or _grouped(top)] += ms[stack]
 
 
 def _grouped(top: Function) -> Function:
@@ -125,11 +143,13 @@ def _detail(function: Function, sums: _Sums, limit: int | None) -> FunctionDetai
         ]
 
     script = script_of(function.origin) if function.kind == "js" else None
-    lines = [
-        LineTime(file or (script if line else None), line, round(own, 3), round(total, 3))
-        for (file, line), (own, total) in sums.lines.items()
-    ]
-    own, total = (round(sum(column), 3) for column in zip(*sums.lines.values(), strict=True))
+    lines = []
+    for (file, line), total in sums.total_by_line.items():
+        own = sums.own_by_line[file, line]
+        shown_file = file or (script if line else None)
+        lines.append(LineTime(shown_file, line, round(own, 3), round(total, 3)))
+    own = round(sum(sums.own_by_line.values()), 3)
+    total = round(sum(sums.total_by_line.values()), 3)
     lines.sort(key=lambda each: -each.total_ms)
     return FunctionDetail(
         *function, own, total, calls(sums.callers), calls(sums.callees), lines[:limit]

@@ -1,13 +1,13 @@
 """The hottest functions, in each thread and over all of them."""
 
 from collections import defaultdict
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from profctl.analysis.results import HotFunction, UnnamedTime
 from profctl.analysis.time.sums import Lines, Sums, add_lines
-from profctl.analysis.time.tally import MS, SAMPLES, Tally
+from profctl.analysis.time.tally import CPU_MS, MS, SAMPLES, Tally
 from profctl.profile.samples import State
 from profctl.profile.stacks import ROOT, STACKLESS, Function
 
@@ -22,18 +22,34 @@ def by_self(sums: Sums, has_cpu: bool, limit: int | None) -> list[HotFunction]:
 
 
 def _row(sums: Sums, index: int, has_cpu: bool) -> HotFunction:
-    ms, cpu, samples = np.array([sums.own[:, index], sums.total[:, index]]).T.round(3).tolist()
     function = sums.functions[index]
-    figures: Any = (
-        *ms,
-        *map(round, samples),
-        *(cpu if has_cpu else (None, None)),
-        function in STACKLESS,
+    own = sums.own[:, index].round(3).tolist()
+    total = sums.total[:, index].round(3).tolist()
+    row = HotFunction(
+        *function,
+        self_ms=own[MS],
+        total_ms=total[MS],
+        self_samples=round(own[SAMPLES]),
+        total_samples=round(total[SAMPLES]),
+        self_cpu_ms=own[CPU_MS] if has_cpu else None,
+        total_cpu_ms=total[CPU_MS] if has_cpu else None,
+        stackless=function in STACKLESS,
     )
-    lines = sums.lines.get(function) or {(None, None, False): (0, 0)}
-    row = HotFunction(*function, *figures)
-    row.file, row.line, row.inlined = max(lines, key=lines.__getitem__)
+    if lines := sums.lines.get(function):
+        row.file, row.line, row.inlined = max(lines, key=lines.__getitem__)
     return row
+
+
+class _ThreadSums(NamedTuple):
+    """A thread's `Sums` for the functions that it used, which have ids for all threads here."""
+
+    ids: np.ndarray
+    own: np.ndarray
+    total: np.ndarray
+    unnamed_ms: np.ndarray
+    callers: np.ndarray
+    callees: np.ndarray
+    call_ms: np.ndarray
 
 
 class HotFunctions:
@@ -41,8 +57,9 @@ class HotFunctions:
 
     def __init__(self) -> None:
         self._ids: dict[Function, int] = {ROOT: 0}
-        none = np.zeros(0, int)
-        self._threads: list[tuple[np.ndarray, ...]] = [(none, np.zeros((7, 0)), none, none, none)]
+        # An empty thread gives the columns their shapes, should no other be added.
+        empty, no_weights = np.zeros(0, int), np.zeros((3, 0))
+        self._threads = [_ThreadSums(empty, no_weights, no_weights, empty, empty, empty, empty)]
         self._has_cpu = False
         self._lines: Lines = {}
         self._on_every_path = {ROOT, _EVERY_SCRIPT, *STACKLESS}
@@ -52,8 +69,10 @@ class HotFunctions:
         ids = np.zeros(len(sums.functions), int)
         ids[used] = [self._ids.setdefault(sums.functions[i], len(self._ids)) for i in used.tolist()]
         callers, callees, ms = sums.calls
-        figures = np.vstack((sums.own, sums.total, sums.unnamed_ms))[:, used]
-        self._threads.append((ids[used], figures, ids[callers], ids[callees], ms))
+        own, total, unnamed_ms = sums.own[:, used], sums.total[:, used], sums.unnamed_ms[used]
+        self._threads.append(
+            _ThreadSums(ids[used], own, total, unnamed_ms, ids[callers], ids[callees], ms)
+        )
         self._has_cpu |= tally.has_cpu
         add_lines(self._lines, sums.lines)
         if idle := tally.by_stack(State.IDLE):  # where a thread mostly idles is its event loop
@@ -61,10 +80,19 @@ class HotFunctions:
             self._on_every_path.update(function for function in loop if function.kind != "js")
 
     def sums(self) -> Sums:
-        ids, figures, callers, callees, ms = map(np.hstack, zip(*self._threads, strict=True))
-        added = np.array([np.bincount(ids, row, len(self._ids)) for row in figures], float)
-        calls = callers, callees, ms
-        return Sums(list(self._ids), added[:3], added[3:6], added[6], calls, self._lines)
+        every = _ThreadSums(*map(np.hstack, zip(*self._threads, strict=True)))
+
+        def by_id(values: np.ndarray) -> np.ndarray:
+            return np.bincount(every.ids, values, len(self._ids)).astype(float)
+
+        return Sums(
+            functions=list(self._ids),
+            own=np.array([by_id(row) for row in every.own]),
+            total=np.array([by_id(row) for row in every.total]),
+            unnamed_ms=by_id(every.unnamed_ms),
+            calls=(every.callers, every.callees, every.call_ms),
+            lines=self._lines,
+        )
 
     def by_self(self, sums: Sums, limit: int | None) -> list[HotFunction]:
         return by_self(sums, self._has_cpu, limit)
@@ -72,6 +100,7 @@ class HotFunctions:
     def by_total(self, sums: Sums, limit: int | None) -> list[HotFunction]:
         """Without the native frames and labels that would fill the list and say nothing."""
         callers, callees, ms = sums.calls
+        # For each function, the most time that it gave to any one callee.
         calls, which = np.unique(callers * len(sums.functions) + callees, return_inverse=True)
         to_one_callee = np.zeros(len(sums.functions))
         np.maximum.at(to_one_callee, calls // len(sums.functions), np.bincount(which, ms))

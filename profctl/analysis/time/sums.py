@@ -1,11 +1,17 @@
-"""A thread's time by function. Each pass doubles how far up it looks, so depth costs little."""
+"""A thread's time by function.
+
+A function's self time is that of the stacks that end in it. Its total time is that of all stacks
+that pass through it. The stacks form a tree, so the total is the sum over the subtrees of its
+nodes. A recursive function has nodes inside its own subtrees, and only the outermost ones count.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from profctl.analysis.time.tally import MS
-from profctl.profile.stacks import ROOT, Function, Stacks
+from profctl.profile.ancestors import Ancestors
+from profctl.profile.stacks import NO_STACK, ROOT, Function, Stacks
 
 # For a function, each file, line and whether it was inlined there, with its self and total time.
 Lines = dict[Function, dict[tuple[str | None, int | None, bool], tuple[float, float]]]
@@ -23,50 +29,41 @@ class Sums(NamedTuple):
 
 
 def by_function(stacks: Stacks, weights: np.ndarray) -> Sums:
+    """`weights` has the rows MS, CPU_MS and SAMPLES, and a column for each stack."""
     ids = {ROOT: 0}
-    of_frame = np.array([ids.setdefault(frame.function, len(ids)) for frame in stacks.frames])
-    # One more node, the last, is the parent of the roots and of itself. NO_STACK indexes it.
-    top = len(stacks)
-    function, parent = (
-        np.append(of_frame[stacks.frame], 0),
-        np.append(stacks.parent, -1) % (top + 1),
-    )
-    weights = np.pad(weights, ((0, 0), (0, 1)))
-    jumps = [parent]
-    while (jumps[-1] != top).any():
-        jumps.append(jumps[-1][jumps[-1]])
+    of_frame = np.array([ids.setdefault(frame.function, len(ids)) for frame in stacks.frames], int)
+    function = of_frame[stacks.frame]
+    parent = np.array(stacks.parent, int)
+    tree = Ancestors(parent)
+    totals = np.array([tree.sum_with_descendants(row) for row in weights])
+    outermost = _outermost(function, parent, tree)
 
-    def with_descendants(values: np.ndarray) -> np.ndarray:
-        for jump in jumps[:-1]:
-            values = values + np.bincount(jump, values, top + 1)
-        return values
-
-    totals = np.array([with_descendants(row) for row in weights])
-    outermost = _outermost(function, jumps, with_descendants(np.ones(top + 1))[:top])
+    # For each stack, its own function if that has a name, or else its nearest caller that has.
     is_named = np.array([each.kind != "address" for each in ids])[function]
-    named = np.where(is_named, np.arange(top + 1), parent)  # each node, or its nearest named caller
-    for _ in jumps:
-        named = named[named]
+    named = tree.inherited(np.where(is_named, function + 1, 0))  # from 1, as 0 is for none
+    named = np.maximum(named - 1, ids[ROOT])
     callees = outermost[is_named[outermost] & (totals[MS, outermost] > 0)]
+    callers = np.where(parent[callees] == NO_STACK, ids[ROOT], named[parent[callees]])
     return Sums(
-        list(ids),
-        np.array([np.bincount(function, row, len(ids)) for row in weights]),
-        np.array([np.bincount(function[outermost], row[outermost], len(ids)) for row in totals]),
-        np.bincount(function[named], weights[MS] * ~is_named, len(ids)),
-        (function[named[parent[callees]]], function[callees], totals[MS, callees]),
-        _lines(stacks, weights[MS, :top], totals[MS, :top]),
+        functions=list(ids),
+        own=np.array([np.bincount(function, row, len(ids)) for row in weights]),
+        total=np.array(
+            [np.bincount(function[outermost], row[outermost], len(ids)) for row in totals]
+        ),
+        unnamed_ms=np.bincount(named, np.where(is_named, 0, weights[MS]), len(ids)),
+        calls=(callers, function[callees], totals[MS, callees]),
+        lines=_lines(stacks, weights[MS], totals[MS]),
     )
 
 
 def _lines(stacks: Stacks, own: np.ndarray, total: np.ndarray) -> Lines:
-    placed = [(index, frame) for index, frame in enumerate(stacks.frames) if frame.file is not None]
-    by_frame = [
-        np.bincount(stacks.frame, each, len(stacks.frames)).tolist() for each in (own, total)
-    ]
+    own_by_frame = np.bincount(stacks.frame, own, len(stacks.frames)).tolist()
+    total_by_frame = np.bincount(stacks.frame, total, len(stacks.frames)).tolist()
     found: Lines = {}
-    for index, frame in placed:
-        place = frame.file, frame.line, frame.inline_depth > 0
-        add_lines(found, {frame.function: {place: (by_frame[0][index], by_frame[1][index])}})
+    for index, frame in enumerate(stacks.frames):
+        if frame.file is not None:
+            line = frame.file, frame.line, frame.inline_depth > 0
+            add_lines(found, {frame.function: {line: (own_by_frame[index], total_by_frame[index])}})
     return found
 
 
@@ -78,20 +75,26 @@ def add_lines(sums: Lines, more: Lines) -> None:
             known[place] = before[0] + own, before[1] + total
 
 
-def _outermost(function: np.ndarray, jumps: list[np.ndarray], size: np.ndarray) -> np.ndarray:
-    """The nodes whose function is not among their own callers. `size` is of each one's subtree."""
-    # In depth-first order, a subtree is a range: it begins after its parent and earlier siblings.
-    parent = jumps[0][:-1]
-    order = np.argsort(parent, kind="stable")
-    earlier = np.cumsum(size[order]) - size[order]
-    is_first = np.diff(parent[order], prepend=-1) != 0
-    place = np.zeros(len(function))
-    place[order] = 1 + earlier - np.maximum.accumulate(earlier * is_first)
-    for jump in jumps[:-1]:
-        place = place + place[jump]
-    # With each function's ranges set apart, a recursive call begins inside an earlier range.
-    start = function[:-1] * (len(function) + 1.0) + place[:-1]
+def _outermost(function: np.ndarray, parent: np.ndarray, tree: Ancestors) -> np.ndarray:
+    """The stacks whose function is not among their own callers.
+
+    When the nodes are numbered depth first, each subtree is a range of numbers. A call is
+    recursive if its number lies in the range of an earlier node of the same function.
+    """
+    size = tree.sum_with_descendants(np.ones(len(parent)))
+
+    # A node comes after its parent, and after the subtrees of its earlier siblings.
+    by_parent = np.argsort(parent, kind="stable")
+    size_before = np.cumsum(size[by_parent]) - size[by_parent]
+    is_first_child = np.diff(parent[by_parent], prepend=NO_STACK - 1) != 0
+    before_first_child = np.maximum.accumulate(np.where(is_first_child, size_before, 0))
+    after_parent = np.zeros(len(parent))
+    after_parent[by_parent] = 1 + size_before - before_first_child
+    number = tree.sum_with_ancestors(after_parent)
+
+    # Each function's numbers are moved clear of the others', so that one pass serves them all.
+    start = function * (len(parent) + 2.0) + number
     order = np.argsort(start)
-    reached = np.maximum.accumulate((start + size)[order])
-    outermost: np.ndarray = order[start[order] >= np.append(0, reached[:-1])]
+    covered_until = np.maximum.accumulate((start + size)[order])
+    outermost: np.ndarray = order[start[order] >= np.append(0, covered_until[:-1])]
     return outermost

@@ -3,7 +3,7 @@
 import numpy as np
 
 from profctl.profile.model import Thread
-from profctl.profile.samples import ACTIVE, ASLEEP, LEFT_OUT, State
+from profctl.profile.samples import ACTIVE, ASLEEP, LEFT_OUT, Samples, State, Window
 from profctl.profile.stacks import STACKLESS, Function
 from profctl.profile.view import ProfileView
 
@@ -13,28 +13,31 @@ MS, CPU_MS, SAMPLES = range(3)  # the rows of an array of weights
 
 class Tally:
     def __init__(self, profile: ProfileView, thread: Thread) -> None:
-        samples, self.stacks = profile.samples(thread), thread.stacks
-        self.rows = samples
-        self.spacing, self.has_cpu = samples.spacing, samples.cpu is not None
-        edges = np.concatenate(([samples.start], samples.end))
-        length, state, size = np.diff(edges), np.asarray(samples.state), len(self.stacks)
-        stack, count = np.asarray(samples.stack, int), np.asarray(samples.count)
+        self.rows = samples = profile.samples(thread)
+        self.stacks = thread.stacks
+        self.spacing = samples.spacing
+        self.has_cpu = samples.cpu is not None
+        length = samples.lengths
+        state = np.asarray(samples.state, int)
+        stack = np.asarray(samples.stack, int)
+        count = np.asarray(samples.count)
         cpu = np.asarray(samples.cpu) if self.has_cpu else np.zeros(len(samples))
-        self.samples, self.cpu_ms = int(count.sum()), float(cpu.sum())
-        # Milliseconds, by state and stack.
-        self._ms = np.bincount(state.astype(int) * size + stack, length, (LEFT_OUT + 1) * size)
-        self._ms = self._ms.reshape(LEFT_OUT + 1, size)[:LEFT_OUT]
+        self.samples = int(count.sum())
+        self.cpu_ms = float(cpu.sum())
+
+        # Milliseconds, with a row for each state and a column for each stack.
+        shape = (LEFT_OUT + 1, len(self.stacks))
+        cells = np.bincount(state * shape[1] + stack, length, shape[0] * shape[1])
+        self._ms = cells.reshape(shape)[:LEFT_OUT]
         self.states_ms: list[float] = self._ms.sum(axis=1).tolist()
-        counted = np.array([each in profile.counted for each in range(LEFT_OUT + 1)])
-        is_counted = counted[state.astype(int)]
-        self.weights = np.array(
-            [np.bincount(stack, each * is_counted, size) for each in (length, cpu, count)], float
-        )
-        drawn = cpu if self.has_cpu else length * (state == State.RUNNING)
-        slots = np.linspace(*profile.window, SLOTS + 1)
-        slots[0] = -np.inf
-        so_far = np.interp(slots, edges, np.concatenate(([0], np.cumsum(drawn))), left=0)
-        self.timeline_ms: list[float] = np.diff(so_far).tolist()
+
+        # The rows MS, CPU_MS and SAMPLES, of the counted states, with a column for each stack.
+        is_counted = np.isin(np.arange(LEFT_OUT + 1), profile.counted)[state]
+        counted = (np.where(is_counted, column, 0) for column in (length, cpu, count))
+        self.weights = np.array([np.bincount(stack, each, shape[1]) for each in counted], float)
+
+        running_ms = cpu if self.has_cpu else np.where(state == State.RUNNING, length, 0)
+        self.timeline_ms = _by_slot(running_ms, samples, profile.window)
 
     @property
     def active_ms(self) -> float:
@@ -50,7 +53,7 @@ class Tally:
 
     def stackless(self) -> dict[Function, float]:
         """Milliseconds, by the label that stands in for a stack."""
-        frames = [i for i, frame in enumerate(self.stacks.frames) if frame.function in _LABELS]
+        frames = [i for i, frame in enumerate(self.stacks.frames) if frame.function in STACKLESS]
         by_frame = np.bincount(self.stacks.frame, self._ms.sum(axis=0), len(self.stacks.frames))
         found: dict[Function, float] = {}
         for frame in frames:
@@ -59,4 +62,11 @@ class Tally:
         return {label: ms for label, ms in found.items() if ms}
 
 
-_LABELS = frozenset(STACKLESS)
+def _by_slot(ms: np.ndarray, samples: Samples, window: Window) -> list[float]:
+    """Shares out an amount for each sample among the timeline's slots."""
+    slot_edges = np.linspace(*window, SLOTS + 1)
+    slot_edges[0] = -np.inf  # the very first sample begins before the window
+    sample_edges = np.append(samples.start, samples.end)
+    so_far = np.interp(slot_edges, sample_edges, np.append(0, np.cumsum(ms)), left=0)
+    by_slot: list[float] = np.diff(so_far).tolist()
+    return by_slot

@@ -7,7 +7,7 @@ import msgspec
 
 from profctl.formats.gecko import tables
 from profctl.formats.gecko.document import GeckoProcess
-from profctl.profile.samples import Window
+from profctl.profile.samples import Window, joined
 
 PAUSE_REASON = "profiler-paused"
 # Without a wrap, a process's oldest data is some milliseconds younger than its profiler.
@@ -40,17 +40,11 @@ def _ranges(process: GeckoProcess) -> list[_PausedRange]:
 
 def pauses(process: GeckoProcess, offset: float) -> list[Window]:
     """When this process's profiler was paused, `offset` later; sorted and apart."""
-    found: list[Window] = []
-    for start, end in sorted(
+    return joined(
         (each.start_time + offset, (each.end_time or inf) + offset)
         for each in _ranges(process)
         if each.start_time is not None
-    ):
-        if found and start <= found[-1].end:
-            found[-1] = Window(found[-1].start, max(end, found[-1].end))
-        else:
-            found.append(Window(start, end))
-    return found
+    )
 
 
 def drop_paused_samples(root: GeckoProcess) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from profctl.analysis.findings import CounterCourse, Place
+from profctl.analysis.findings import CounterCourse, InThread
 from profctl.analysis.results import Report
 from profctl.render import words
 from profctl.render.page.document import shown
@@ -73,7 +73,7 @@ def of(report: Report, first_rows: int) -> dict[str, Any]:
     }
 
 
-def _where(found: Place | CounterCourse) -> str:
+def _where(found: InThread | CounterCourse) -> str:
     return words.process_name(found.process, found.site)
 
 

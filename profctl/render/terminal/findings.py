@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from profctl.analysis.findings import Cost, CounterCourse, Place, Request, Stall
+from profctl.analysis.findings import Cost, CounterCourse, InThread, Request, Stall
 from profctl.analysis.results import Report
 from profctl.render import words
 from profctl.render.terminal.layout import Layout, duration
@@ -128,5 +128,5 @@ class _Parts:
         return self._layout.sparkline(course if self._layout.width >= 100 else course[1::2])
 
 
-def _where(found: Place) -> str:
+def _where(found: InThread) -> str:
     return words.process_name(found.process, found.site)

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from profctl.analysis.results import HotFunction, Report, ThreadReport, TreeNode, UnnamedTime, Wait
 from profctl.profile.function_names import short_name, short_origin, source_name, without_arguments
+from profctl.profile.marker_text import join_title
 from profctl.profile.samples import STALL_MS
 from profctl.render.terminal import activity, findings
 from profctl.render.terminal.layout import Layout, duration, paragraphs, share
@@ -251,7 +252,7 @@ def _markers(report: Report, layout: Layout) -> Iterator[str]:
         (
             ("" if marker.whole else ">") + duration(marker.duration_ms),
             f"{marker.start_ms / 1000:z.2f} s",
-            f"{marker.name}: {marker.detail}" if marker.detail else marker.name,
+            join_title(marker.name, marker.detail),
             f"{marker.count:,}",
             _thread_label(marker.thread, marker.tid, report.threads),
         )
