@@ -43,15 +43,14 @@ class _Writer:
         self.string("")
 
     def samples(self, profile: ProfileView, thread: Thread) -> Iterator[bytes]:
+        # For each stack and state, the values of `_TYPES`.
         sums: dict[tuple[int, int], list[float]] = defaultdict(lambda: [0, 0, 0])
         for start, end, cpu, state, stack, taken in profile.samples(thread):
             if state in profile.counted:
                 values = sums[stack, state]
-                values[:] = (
-                    values[0] + taken,
-                    values[1] + cpu * 1e6,
-                    values[2] + (end - start) * 1e6,
-                )
+                values[0] += taken
+                values[1] += cpu * 1e6
+                values[2] += (end - start) * 1e6
         thread.stacks.check_depth(stack for stack, _ in sums)
         labels = {"thread": thread.name, "tid": str(thread.tid), "pid": str(thread.pid)}
         labels["process"] = thread.process.label

@@ -1,4 +1,9 @@
-"""From a file to its contents, held once, with limits on its size."""
+"""From a file to its contents, held once, with limits on its size.
+
+A profile may be gigabytes, and a small file can be made to cost far more than its size suggests:
+by unpacking, or by holding a great many objects, rows or threads. So a file is read in chunks, and
+refused as soon as it passes a limit that no real profile comes near.
+"""
 
 import codecs
 import io
@@ -109,9 +114,11 @@ def _read(path: Path, remarks: Remarks) -> tuple[bytearray, int]:
         with open(path, "rb") as file:
             if path.stat().st_size > MAX_BYTES:
                 raise _too_large(path)
-            stored = _Counted(file)
+            stored = _CountingReader(file)
             with igzip_threaded.open(stored) if stored.is_packed else stored as source:
-                return _gathered(path, _limited(path, source, stored), remarks), stored.count
+                return _joined_chunks(
+                    path, _checked_chunks(path, source, stored), remarks
+                ), stored.count
     except (EOFError, igzip.isal_zlib.error, igzip.BadGzipFile) as error:
         if isinstance(error, EOFError):
             raise truncated(path, "its gzip data ends early") from None
@@ -137,7 +144,7 @@ def repair_escapes(data: bytearray | memoryview, path: Path, remarks: Remarks) -
     return bool(halves)
 
 
-class _Counted(io.RawIOBase):
+class _CountingReader(io.RawIOBase):
     """Counts what gzip consumes, which a pipe cannot `tell`."""
 
     def __init__(self, file: io.BufferedReader) -> None:
@@ -151,10 +158,11 @@ class _Counted(io.RawIOBase):
         return size
 
 
-def _limited(path: Path, source: Any, stored: _Counted) -> Iterator[bytes]:
+def _checked_chunks(path: Path, source: Any, stored: _CountingReader) -> Iterator[bytes]:
     total, objects, is_binary = 0, 0, False
     while chunk := source.read(_CHUNK):
-        is_binary |= not total and chunk.startswith((JSLB_MAGIC, SIMPLEPERF_MAGIC))
+        if not total:
+            is_binary = chunk.startswith((JSLB_MAGIC, SIMPLEPERF_MAGIC))
         total += len(chunk)
         objects += len(chunk) - len(chunk.replace(b"{", b""))  # much quicker than `count`
         if total > MAX_BYTES:
@@ -178,7 +186,7 @@ def check_objects(path: Path, objects: int, size: int) -> None:
         )
 
 
-def _gathered(path: Path, chunks: Iterator[bytes], remarks: Remarks) -> bytearray:
+def _joined_chunks(path: Path, chunks: Iterator[bytes], remarks: Remarks) -> bytearray:
     first = next(chunks, b"")
     if first.startswith((JSLB_MAGIC, SIMPLEPERF_MAGIC)):
         data = bytearray(first)

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 from functools import cache
 from itertools import groupby
+from operator import itemgetter
 
 from profctl import __version__
 from profctl.profile.model import Profile, Thread
@@ -22,9 +23,12 @@ def write(profile: Profile) -> Iterator[bytes]:
     def index(frame: Frame) -> int:
         function = frame.function
         entry: dict[str, object] = {"name": function.name, "file": frame.file or function.origin}
-        entry |= {"line": frame.line} if frame.line else {}
-        return frames.setdefault((function.name, function.origin), (len(frames), entry))[0]
+        if frame.line:
+            entry["line"] = frame.line
+        number, _ = frames.setdefault((function.name, function.origin), (len(frames), entry))
+        return number
 
+    # The text is written in pieces, so each object loses its closing brace to take more members.
     head = {"$schema": _SCHEMA, "exporter": f"profctl {__version__}", "name": profile.product}
     yield f'{_encode(head)[:-1]},"profiles":['.encode()
     totals: list[float] = []
@@ -51,12 +55,15 @@ def write(profile: Profile) -> Iterator[bytes]:
 
 
 def _stretches(profile: ProfileView, thread: Thread) -> tuple[list[int], list[float]]:
+    """The stacks in order of time, each with its milliseconds. Like ones in a row become one."""
     counted = (
-        row for row in profile.samples(thread) if row[3] in profile.counted and row[1] > row[0]
+        (stack, end - start)
+        for start, end, _, state, stack, _ in profile.samples(thread)
+        if state in profile.counted and end > start
     )
     stacks, weights = [], []
-    for stack, rows in groupby(counted, key=lambda row: row[4]):
+    for stack, rows in groupby(counted, key=itemgetter(0)):
         stacks.append(stack)
-        weights.append(round(sum(end - start for start, end, *_ in rows), 6))
+        weights.append(round(sum(ms for _, ms in rows), 6))
     thread.stacks.check_depth(stacks)
     return stacks, weights

@@ -46,10 +46,12 @@ def _slices(profile: ProfileView, thread: Thread) -> Iterator[_Event]:
     thread.stacks.check_depth(stack for _, stack in changes)
     opened: list[tuple[Function, _Event]] = []
     for time, stack in [*changes, (until, NO_STACK)]:
-        frames, shared, ts = thread.stacks.frames_of(stack), 0, _microseconds(profile, time)
-        while (
-            shared < min(len(frames), len(opened)) and frames[shared].function == opened[shared][0]
-        ):
+        frames = thread.stacks.frames_of(stack)
+        ts = _microseconds(profile, time)
+        shared = 0  # how many of the open frames this stack has too
+        for frame, (function, _) in zip(frames, opened, strict=False):
+            if frame.function != function:
+                break
             shared += 1
         while len(opened) > shared:  # speedscope knows an end by its name and arguments
             yield {"ph": "E", "ts": ts, **opened.pop()[1]}

@@ -123,10 +123,12 @@ def _time(text: str, profile: Profile) -> float | None:
     word = text.strip().lower()
     if word == "end":
         return profile.window.end
-    if word == "start" or (word.startswith("0") and not word.rstrip("msuµ ").strip("0.")):
+    is_zero = word.startswith("0") and not word.rstrip("msuµ ").strip("0.")  # in any unit, or none
+    if word == "start" or is_zero:
         return profile.zero
     try:
         ms = parse_printed_ms(word.removeprefix("-"), "--between", "s")
-        return profile.zero + (0 if word.startswith("-") else ms)
+        # A report prints a time below zero for what began before the recording.
+        return profile.zero if word.startswith("-") else profile.zero + ms
     except BadInput:
         return None

@@ -11,30 +11,33 @@ from profctl.profile.counters import CounterSeries
 _UNITS = {"Memory": "bytes", "Bandwidth": "bytes", "power": "pWh"}
 
 
-class _Samples(msgspec.Struct):
+class _CounterSamples(msgspec.Struct):
     schema: dict[str, int] = {}
     data: list[list[Time | None]] = []
 
 
-class _Group(msgspec.Struct):
-    samples: _Samples = msgspec.field(default_factory=_Samples)
+class _SampleGroup(msgspec.Struct):
+    samples: _CounterSamples = msgspec.field(default_factory=_CounterSamples)
 
 
-class _Counter(_Group):
+class _Counter(_SampleGroup):
     name: str = ""
     category: str = ""
-    sample_groups: list[_Group] | _Group = []  # before version 29
+    sample_groups: list[_SampleGroup] | _SampleGroup = []  # before version 29
 
 
 def read(process: GeckoProcess, offset: float) -> list[CounterSeries]:
     found = []
     for counter in process.optional("counters", list[_Counter]) or ():
         groups = counter.sample_groups
-        samples = [*(groups if isinstance(groups, list) else [groups]), counter][0].samples
+        if not isinstance(groups, list):
+            groups = [groups]
+        samples = groups[0].samples if groups else counter.samples
         time, count = (samples.schema.get(key, -1) for key in ("time", "count"))
         rows = [row for row in samples.data if 0 <= min(time, count) <= max(time, count) < len(row)]
-        columns = [(row[time] or 0) + offset for row in rows], [row[count] or 0 for row in rows]
-        found.append(series(counter.name, counter.category, *columns, process))
+        times = [(row[time] or 0) + offset for row in rows]
+        changes = [row[count] or 0 for row in rows]
+        found.append(series(counter.name, counter.category, times, changes, process))
     return found
 
 

@@ -1,4 +1,9 @@
-"""Cuts a raw profile down to a span of time, with only the stacks and strings that are left."""
+"""Cuts a raw profile down to a span of time, with only the stacks and strings that are left.
+
+`watch` saves a few seconds out of minutes. Dropping samples and markers is not enough, since the
+tables of stacks, frames and strings would still hold everything. So each of those gets new indexes
+in the order in which the remaining rows use it, and what nothing uses is left out.
+"""
 
 from typing import Any
 
@@ -12,14 +17,14 @@ from profctl.settings.threads import MAIN_THREAD
 _Rows = list[list[Any]]
 
 
-class _Kept(dict[Any, int]):
+class _NewIndexes(dict[Any, int]):
     """A new index for each old one that is asked for."""
 
     def __missing__(self, old: int) -> int:
         self[old] = len(self)
         return self[old]
 
-    def move(self, row: Any, key: Any) -> None:
+    def renumber(self, row: Any, key: Any) -> None:
         if isinstance(row[key], int):
             row[key] = self[row[key]]
 
@@ -48,29 +53,50 @@ def _lives_in(thread: GeckoThread, window: Window) -> bool:
     return (born or 0) <= window.end and (died is None or died >= window.start)
 
 
-def _drop_stale_stack(thread: GeckoThread, start: float, idle: int) -> None:
-    """Firefox repeats the stack from just before a sleep, and only a marker that goes tells so."""
-    strings, links = tables.strings(thread), list(tables.rows(thread, tables.StackRow))
-    frames = list(tables.rows(thread, tables.FrameRow))
+def _stale_stack(thread: GeckoThread, start: float, idle: int) -> int | None:
+    """The stack that it had at `start`, if it was asleep then and the stack does not show that."""
+    strings = tables.strings(thread)
     wakes = (row for row in tables.rows(thread, tables.MarkerRow) if strings[row.name] == "Awake")
     phases = [row.phase for row in wakes if (row.end_time or row.start_time or 0) < start]
+    is_asleep = not phases or phases[-1] == END
     earlier = [row.stack for row in tables.rows(thread, tables.SampleRow) if row.time < start]
-    stale = stack = earlier[-1] if earlier and phases[-1:] in ([], [END]) else None
-    while stack is not None and frames[links[stack].frame].category != idle:
+    if not earlier or not is_asleep:
+        return None
+    links = list(tables.rows(thread, tables.StackRow))
+    frames = list(tables.rows(thread, tables.FrameRow))
+    stack = earlier[-1]
+    while stack is not None:
+        if frames[links[stack].frame].category == idle:
+            return None
         stack = links[stack].prefix
-    if stale is None or stack is not None:
+    return earlier[-1]
+
+
+def _drop_stale_stack(thread: GeckoThread, start: float, idle: int) -> None:
+    """Firefox repeats the stack from just before a sleep.
+
+    Only the end of an `Awake` marker tells so, and cropping removes that. So the repeats become
+    an idle wait that was not seen.
+    """
+    stale = _stale_stack(thread, start, idle)
+    if stale is None:
         return
+    strings = tables.strings(thread)
+    new_frame = sum(map(len, tables.batches(thread, tables.FrameRow)))
+    new_stack = sum(map(len, tables.batches(thread, tables.StackRow)))
     frame = {"location": len(strings), "relevantForJS": False, "innerWindowID": 0}
     thread.set("stringTable", [*strings, UNSEEN_WAIT.name])
     tables.append(thread, "frameTable", [frame | {"category": idle, "subcategory": 0}])
-    tables.append(thread, "stackTable", [{"frame": len(frames)}])
+    tables.append(thread, "stackTable", [{"frame": new_frame}])
+    has_moved = False
 
     def replace(rows: _Rows, schema: dict[str, int]) -> None:
-        nonlocal stale
+        nonlocal has_moved
         for row in rows:
-            if stale is not None and row[schema["time"]] >= start:
-                stale = stale if row[schema["stack"]] == stale else None
-                row[schema["stack"]] = row[schema["stack"]] if stale is None else len(links)
+            if row[schema["time"]] >= start:
+                has_moved = has_moved or row[schema["stack"]] != stale
+                if not has_moved:
+                    row[schema["stack"]] = new_stack
 
     tables.rewrite(thread, "samples", replace)
 
@@ -90,7 +116,7 @@ def _crop_counter(counter: dict[str, Any], window: Window) -> bool:
 
 
 def _crop_thread(thread: GeckoThread, window: Window, indexed: dict[str, list[str]]) -> None:
-    stacks, frames, strings = _Kept(), _Kept(), _Kept()
+    stacks, frames, strings = _NewIndexes(), _NewIndexes(), _NewIndexes()
     links = list(tables.rows(thread, tables.StackRow))
     kept_links: _Rows = []
 
@@ -103,7 +129,7 @@ def _crop_thread(thread: GeckoThread, window: Window, indexed: dict[str, list[st
             for each in reversed(unknown):  # the format wants each caller before its callees
                 stacks[each] = len(kept_links)
                 kept_links.append([stacks.get(links[each].prefix), frames[links[each].frame]])
-            stacks.move(row, schema["stack"])
+            stacks.renumber(row, schema["stack"])
 
     def samples(rows: _Rows, schema: dict[str, int]) -> None:
         rows[:] = [row for row in rows if window.start <= row[schema["time"]] <= window.end]
@@ -118,12 +144,12 @@ def _crop_thread(thread: GeckoThread, window: Window, indexed: dict[str, list[st
             if row[end if row[phase] == END else start] <= window.end
         ]
         for row in rows:
-            strings.move(row, schema["name"])
+            strings.renumber(row, schema["name"])
             if len(row) > data and isinstance(payload := row[data], dict):
                 for key in payload.keys() & indexed.get(payload.get("type", ""), ()):
-                    strings.move(payload, key)
+                    strings.renumber(payload, key)
                 if payload.get("type") == "CompositorScreenshot" and "url" in payload:
-                    strings.move(payload, "url")
+                    strings.renumber(payload, "url")
                 if isinstance(backtrace := payload.get("stack"), dict):
                     keep_stacks(backtrace["samples"]["data"], backtrace["samples"]["schema"])
 
@@ -135,7 +161,7 @@ def _crop_thread(thread: GeckoThread, window: Window, indexed: dict[str, list[st
     for row in table["data"]:
         for key in table["schema"].keys() & {"location", "implementation"}:
             if table["schema"][key] < len(row):
-                strings.move(row, table["schema"][key])
+                strings.renumber(row, table["schema"][key])
     thread.set("frameTable", table)
     old_strings = tables.strings(thread)
     thread.set("stringTable", [old_strings[old] for old in strings])

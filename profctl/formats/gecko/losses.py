@@ -49,12 +49,14 @@ def pauses(process: GeckoProcess, offset: float) -> list[Window]:
 
 def drop_paused_samples(root: GeckoProcess) -> None:
     """A child that connects to its parent during a pause is not paused, however old it is."""
-    heard = [pauses(child, child.offset_ms(root)) for child in root.processes]
-    # To save on a signal, the parent pauses only itself. A child that exits never resumes.
+    pauses_by_child = [pauses(child, child.offset_ms(root)) for child in root.processes]
+    # To save on a signal, the parent pauses only itself. So its last pause, which has no end, was
+    # for the children only if one of them began such a pause after the parent last resumed.
     resumed = max((each.end_time for each in _ranges(root) if each.end_time), default=-inf)
-    is_shared = any(own and own[-1].end == inf and own[-1].start > resumed for own in heard)
-    asked = [pause for pause in pauses(root, 0) if pause.end < inf or is_shared]
-    for child, own in zip(root.processes, heard, strict=True):
+    last_pauses = [own[-1] for own in pauses_by_child if own]
+    is_last_for_all = any(pause.end == inf and pause.start > resumed for pause in last_pauses)
+    asked = [pause for pause in pauses(root, 0) if pause.end < inf or is_last_for_all]
+    for child, own in zip(root.processes, pauses_by_child, strict=True):
         offset = child.offset_ms(root)
         life = Window(offset, (child.number("shutdownTime") or inf) + offset)
         missed = [p for p in asked if p.overlap(life) and not any(map(p.overlap, own))]

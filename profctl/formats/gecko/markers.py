@@ -1,4 +1,9 @@
-"""A thread's markers: halves joined, times on the timeline, and payloads decoded on demand."""
+"""A thread's markers: halves joined, times on the timeline, and payloads decoded on demand.
+
+Firefox writes an interval either as one row, or as a start and an end with the same name. A half
+may be missing, if the recording began or ended between them. A network request is two intervals,
+one until it was sent and one until it ended, which are joined in the same way.
+"""
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
@@ -84,17 +89,15 @@ class MarkerReader:
 
         A lone half reaches to the edge of the thread's samples, or else of the recording.
         """
-        offset, decode, categories = (
-            thread.offset_ms,
-            partial(self._payload, names),
-            self._categories,
-        )
+        offset = thread.offset_ms
+        decode = partial(self._payload, names)
         edges = cache(lambda: self._edges(thread))
         opened: dict[str, list[Marker]] = {}
-        end = offset
+        end = offset  # that of the latest interval
         for row in rows:
-            name, phase, start = names[row.name], row.phase, (row.start_time or 0.0) + offset
-            category = categories.get(row.category, "Other")
+            name, phase = names[row.name], row.phase
+            start = (row.start_time or 0.0) + offset
+            category = self._categories.get(row.category, "Other")
             data = (row.data.copy(),)  # or it would keep the text of its neighbours alive
             marker = Marker(
                 thread, name, start, start, True, category, data, decode, True, find_stack
@@ -113,7 +116,9 @@ class MarkerReader:
                 marker.is_interval = False
             if phase == END and opened.get(name):
                 marker = opened[name].pop()
-                marker.end, marker.is_whole, marker.data = end, True, marker.data + data
+                marker.end = end
+                marker.is_whole = True
+                marker.data += data  # the payloads of both halves
             elif phase == END:
                 marker.start, marker.is_whole = min(edges().start, end), False
             yield marker

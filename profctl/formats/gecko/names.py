@@ -1,4 +1,9 @@
-"""Writes frames' names into a thread's tables, and keeps the addresses that they replace."""
+"""Writes frames' names into a thread's tables, and keeps the addresses that they replace.
+
+In the raw format a frame is one string: an address or a name. So that a better symbol file can
+name it again, profctl keeps each named frame's address, file and line in a field of its own. An
+inlined call needs a new frame and a new stack, after which all stacks are put in order again.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -26,18 +31,12 @@ class NamedFrames(msgspec.Struct):
     @classmethod
     def of(cls, frames: Sequence[Frame], address: Callable[[Frame], str]) -> "NamedFrames":
         files: dict[str, int] = {}
-        rows = [
-            (
-                index,
-                address(f),
-                f.inline_depth,
-                file,
-                f.line if 0 < (f.line or 0) < 1 << 31 else None,
-            )
-            for index, f in enumerate(frames)
-            if f.address is not None and f.function.kind == "native"
-            for file in [None if f.file is None else files.setdefault(f.file, len(files))]
-        ]
+        rows = []
+        for index, frame in enumerate(frames):
+            if frame.address is not None and frame.function.kind == "native":
+                file = None if frame.file is None else files.setdefault(frame.file, len(files))
+                line = frame.line if 0 < (frame.line or 0) < 1 << 31 else None
+                rows.append((index, address(frame), frame.inline_depth, file, line))
         return cls(files=list(files), frames=rows)
 
     @classmethod
@@ -71,7 +70,8 @@ def amend(
     """`stacks` were read from `raw`, and have been renamed."""
     locations = [row.location for row in tables.rows(raw, tables.FrameRow)]
     added = stacks.frames[len(locations) :]
-    locations += range(len(strings), len(strings) + len(added))
+    added_locations = range(len(strings), len(strings) + len(added))
+    locations += added_locations
     strings += (location(frame.function) for frame in added)
     for frame, index in zip(stacks.frames, locations, strict=True):
         if frame.address is not None and frame.function.kind == "native":
@@ -82,17 +82,13 @@ def amend(
     if (named := NamedFrames.of(stacks.frames, address)).frames:
         raw.set(FIELD, named)
     order = stacks.in_order()
-    if isinstance(order, range):
+    if isinstance(order, range):  # no inlined calls were added
         return
-    rows = [
-        {"location": index, "relevantForJS": False, "innerWindowID": 0}
-        | (
-            {"category": categories[f.category], "subcategory": 0}
-            if f.category in categories
-            else {}
-        )
-        for f, index in zip(added, locations[len(locations) - len(added) :], strict=True)
-    ]
+    rows: list[dict[str, Any]] = []
+    for frame, index in zip(added, added_locations, strict=True):
+        rows.append({"location": index, "relevantForJS": False, "innerWindowID": 0})
+        if frame.category in categories:
+            rows[-1] |= {"category": categories[frame.category], "subcategory": 0}
     tables.append(raw, "frameTable", rows)
     try:
         _renumber(raw, stacks, order)

@@ -1,4 +1,11 @@
-"""Most rows of `samples` only repeat a sleeping thread's stack. They are skipped undecoded."""
+"""Reads a thread's samples without decoding the rows that only repeat the one before.
+
+In a profile of all threads, most rows repeat a sleeping thread's stack with no CPU time, and
+decoding them would take most of the time. Firefox writes a row as `[stack,time,...,cpu]`, so a
+repeat shows in the text itself: it begins with the same digits as the row before, and ends in
+`,0]`. numpy finds those in a megabyte of text at once. Of each series of repeats only the last row
+is decoded, and it stands for them all. Text in any other layout is decoded in full.
+"""
 
 from bisect import bisect_right
 from collections.abc import Iterator
@@ -11,10 +18,13 @@ import numpy as np
 from profctl.formats.gecko import tables
 from profctl.formats.gecko.document import GeckoThread
 
-_PIECE, _DECODES_PER_EDGE = 1 << 20, 16
+_PIECE = 1 << 20  # bytes
+_DECODES_PER_EDGE = 16  # about as many rows as a binary search decodes
 _DIGIT_BITS = np.uint64(0x1010_1010_1010_1010)  # a digit has its byte's bit, and a comma has not
-_NO_CPU = int.from_bytes(b",0],[", "little")
-Batch = tuple[list[tables.SampleRow], Any]
+_ENDS_WITHOUT_CPU = int.from_bytes(b",0],[", "little")
+_FIVE_BYTES = np.uint64(0xFF_FFFF_FFFF)
+
+Batch = tuple[list[tables.SampleRow], Any]  # rows, and how many each stands for
 
 
 def without_repeats(thread: GeckoThread, edges: np.ndarray) -> list[Batch]:
@@ -30,38 +40,53 @@ def _pieces(text: memoryview) -> Iterator[bytes]:
     """Whole rows, with a comma after each."""
     start = 1
     while len(piece := bytes(text[start : start + _PIECE])) == _PIECE:
-        if not (size := piece.rfind(b"],[") + 2) > 1:
+        last_gap = piece.rfind(b"],[")
+        if last_gap < 0:
             raise msgspec.DecodeError
+        size = last_gap + len(b"],")
         yield piece[:size]
         start += size
     if b"[" in piece:
         yield piece[:-1] + b","
 
 
-def _thinned(piece: bytes, decoder: msgspec.json.Decoder[Any], edges: np.ndarray) -> Batch:
+def _find_repeats(piece: bytes) -> tuple[np.ndarray, np.ndarray]:
+    """Where each row starts, with the end of the last; and whether each is a repeat."""
     text = np.frombuffer(piece + b"[" * 8, np.uint8)
-    words = np.ndarray(len(text) - 7, "<u8", text, strides=1)  # the eight bytes from each place
     starts = np.flatnonzero(text[: len(piece) + 1] == ord("["))
-    stack = words[starts[:-1] + 1]
-    others = ~stack & _DIGIT_BITS
-    stack &= others ^ (others - np.uint64(1))  # up to the first comma
-    is_new = words[starts[1:] - 4] & np.uint64(0xFF_FFFF_FFFF) != _NO_CPU
-    is_new[1:] |= stack[1:] != stack[:-1]
-    is_kept = is_new | np.append(is_new[1:], True)
+    # The eight bytes from each position, as one number with the first byte lowest.
+    words = np.ndarray(len(text) - 7, "<u8", text, strides=1)
+    first_words = words[starts[:-1] + 1]
+    # `x ^ (x - 1)` has the bits up to the lowest of x, which here is in the first comma.
+    non_digits = ~first_words & _DIGIT_BITS
+    stack_digits = first_words & (non_digits ^ (non_digits - np.uint64(1)))
+    is_repeat = (words[starts[1:] - 4] & _FIVE_BYTES) == _ENDS_WITHOUT_CPU
+    is_repeat[1:] &= stack_digits[1:] == stack_digits[:-1]
+    return starts, is_repeat
+
+
+def _thinned(piece: bytes, decoder: msgspec.json.Decoder[Any], edges: np.ndarray) -> Batch:
+    starts, is_repeat = _find_repeats(piece)
+    is_followed_by_repeat = np.append(is_repeat[1:], False)
+    is_kept = ~(is_repeat & is_followed_by_repeat)
     is_kept[:1] = True
 
     def time(row: int) -> float:
         found: float = decoder.decode(b"[%s]" % piece[starts[row] : starts[row + 1] - 1])[0].time
         return found
 
-    first, last = time(0), time(len(is_kept) - 1)
-    inside = edges[(first <= edges) & (edges < last)]
-    is_kept |= len(inside) * _DECODES_PER_EDGE > len(is_kept)
-    for edge in () if is_kept.all() else inside:
-        after = bisect_right(range(len(is_kept)), edge, key=time)
-        is_kept[after - 1 : after + 1] = True
-    spans = starts[np.flatnonzero(np.diff(is_kept, prepend=False, append=False))].reshape(-1, 2)
-    rows = decoder.decode(b"[%s]" % b"".join([piece[a:b] for a, b in spans.tolist()])[:-1])
+    inside = edges[(time(0) <= edges) & (edges < time(len(is_kept) - 1))]
+    if len(inside) * _DECODES_PER_EDGE > len(is_kept):  # searching would take longer
+        is_kept[:] = True
+    elif not is_kept.all():
+        for edge in inside:
+            after = bisect_right(range(len(is_kept)), edge, key=time)
+            is_kept[after - 1 : after + 1] = True
+
+    # The text of each series of kept rows begins at one change of `is_kept`, and ends at the next.
+    changes = np.flatnonzero(np.diff(is_kept, prepend=False, append=False))
+    kept_text = b"".join([piece[a:b] for a, b in starts[changes].reshape(-1, 2).tolist()])
+    rows = decoder.decode(b"[%s]" % kept_text[:-1])
     taken = np.diff(np.flatnonzero(is_kept), prepend=-1)
     # A row without its last column may end in a zero too.
     if len(rows) != len(taken) or any(rows[i].cpu != 0 for i in np.flatnonzero(taken > 1).tolist()):

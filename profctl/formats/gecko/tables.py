@@ -1,4 +1,9 @@
-"""A thread's tables as typed rows, decoded a piece at a time so that memory stays flat."""
+"""A thread's tables as typed rows, decoded a piece at a time so that memory stays flat.
+
+A table is `{"schema": {"time": 1, ...}, "data": [[...], ...]}`: the schema says which position of
+a row each column has, and that differs between versions. Each class below names the columns that
+profctl wants. For each schema, a decoder is built that puts those positions into those attributes.
+"""
 
 import re
 from collections.abc import Callable, Iterator
@@ -23,13 +28,13 @@ _USUAL_HEAD = re.compile(rb'{"schema":{[^{}]*},"data":(?=\[)')
 _FLAT_ROW = re.compile(rb"\[[^][]*\]")
 
 
-class Row(msgspec.Struct):
+class TableRow(msgspec.Struct):
     """Declares the columns wanted, by their names in the table's schema, in snake case."""
 
     table: ClassVar[str]
 
 
-class SampleRow(Row, rename={"cpu": "threadCPUDelta", "delay": "eventDelay"}):
+class SampleRow(TableRow, rename={"cpu": "threadCPUDelta", "delay": "eventDelay"}):
     table = "samples"
     stack: Index | None = None
     time: Time = 0.0
@@ -37,7 +42,7 @@ class SampleRow(Row, rename={"cpu": "threadCPUDelta", "delay": "eventDelay"}):
     delay: float | None = None
 
 
-class StateRow(Row):
+class StateRow(TableRow):
     """profctl's own table: every moment of a thread that its sampler recorded."""
 
     table = "profctlStates"
@@ -47,20 +52,20 @@ class StateRow(Row):
     count: Index = 0
 
 
-class StackRow(Row):
+class StackRow(TableRow):
     table = "stackTable"
     prefix: Index | None = None
     frame: Index = 0
 
 
-class FrameRow(Row):
+class FrameRow(TableRow):
     table = "frameTable"
     location: Index = 0
     category: Index | None = None
     line: int | None = None
 
 
-class MarkerRow(Row, rename="camel"):
+class MarkerRow(TableRow, rename="camel"):
     table = "markers"
     name: Index = 0
     start_time: Time | None = None
@@ -70,10 +75,10 @@ class MarkerRow(Row, rename="camel"):
     data: msgspec.Raw = msgspec.Raw(b"null")
 
 
-R = TypeVar("R", bound=Row)
+R = TypeVar("R", bound=TableRow)
 
 
-class _Table(msgspec.Struct):
+class _TableText(msgspec.Struct):
     schema: dict[str, Annotated[int, msgspec.Meta(ge=0, lt=_MAX_COLUMNS)]]
     data: msgspec.Raw
 
@@ -92,23 +97,27 @@ def batches(thread: GeckoThread, kind: type[R]) -> Iterator[list[R]]:
 def first_and_last_sample(thread: GeckoThread) -> list[SampleRow]:
     """Without decoding those between; empty if there are none."""
     with opened(thread, SampleRow) as (text, decoder, _):
-        ends = [*_FLAT_ROW.findall(text[1:1024])[:1], *_FLAT_ROW.findall(text[1:][-1024:])[-1:]]
-        found: list[SampleRow] = decoder.decode(b"[%s]" % b",".join(ends))
+        first = _FLAT_ROW.findall(text[1:1024])[:1]
+        last = _FLAT_ROW.findall(text[1:][-1024:])[-1:]
+        found: list[SampleRow] = decoder.decode(b"[%s]" % b",".join(first + last))
         return found
 
 
 @contextmanager
 def opened(
-    thread: GeckoThread, kind: type[Row]
+    thread: GeckoThread, kind: type[TableRow]
 ) -> Iterator[tuple[memoryview, msgspec.json.Decoder[Any], dict[str, int]]]:
     """The text of a table's rows, a decoder for lists of them, and the schema."""
     try:
         text = memoryview(thread.raw(kind.table) or b'{"schema":{},"data":[]}')
         head = _USUAL_HEAD.match(text)
         if head and not has_quote(text[head.end() :]):  # no other key follows: skip a parse
-            table, data = msgspec.json.decode(head[0] + b"0}", type=_Table), text[head.end() : -1]
+            table, data = (
+                msgspec.json.decode(head[0] + b"0}", type=_TableText),
+                text[head.end() : -1],
+            )
         else:
-            table = msgspec.json.decode(text, type=_Table)
+            table = msgspec.json.decode(text, type=_TableText)
             data = memoryview(table.data)
         yield data, _decoder(kind, tuple(table.schema.items())), table.schema
     except (msgspec.DecodeError, RecursionError) as error:
@@ -147,7 +156,7 @@ def rewrite(
 def split(thread: GeckoThread, table: str) -> tuple[dict[str, msgspec.Raw], dict[str, int]]:
     try:
         text = thread.raw(table) or b"{}"
-        schema = msgspec.json.decode(text, type=_Table).schema
+        schema = msgspec.json.decode(text, type=_TableText).schema
         return msgspec.json.decode(text, type=dict[str, msgspec.Raw]), schema
     except msgspec.DecodeError as error:
         raise damaged(f"{table} of {thread} cannot be read ({error})") from None
@@ -165,12 +174,14 @@ def strings(thread: GeckoThread) -> list[str]:
 
 
 @cache
-def _decoder(kind: type[Row], schema: tuple[tuple[str, int], ...]) -> msgspec.json.Decoder[Any]:
+def _decoder(
+    kind: type[TableRow], schema: tuple[tuple[str, int], ...]
+) -> msgspec.json.Decoder[Any]:
     """A decoder for rows whose columns stand in the order that `schema` gives."""
     wanted = {field.encode_name: field for field in msgspec.structs.fields(kind)}
     names = {position: name for name, position in schema}
     order = [names.get(position, "") for position in range(max(names, default=-1) + 1)]
-    order += [name for name in wanted if name not in order]
+    order += [name for name in wanted if name not in order]  # these get their defaults
     while order[-1] not in wanted:
         order.pop()
     columns: list[Any] = [
@@ -184,6 +195,7 @@ def _decoder(kind: type[Row], schema: tuple[tuple[str, int], ...]) -> msgspec.js
 
 
 def _decoded(text: memoryview, decoder: msgspec.json.Decoder[Any]) -> Iterator[Any]:
+    """Cuts a list of rows at a `],[` about every `_PIECE` bytes, and decodes each part."""
     if text[0] != ord("["):
         raise msgspec.DecodeError("its data is not a list")
     start, size = 1, _PIECE

@@ -19,6 +19,7 @@ from profctl.profile.model import Profile, ProfiledProcess
 
 _FORMAT_VERSION = 31  # of a profile that Firefox had no part in
 _SPARE_ADDRESSES = 1 << 48  # above what a process uses, and exact in JavaScript
+_ALIGNMENT = 1 << 16
 _SAMPLERS_MARKERS = ("ThreadRun", "LostSamples", "WaitedFor")
 _PROCESS_TYPES = {"default": 0, "tab": 2, "gmplugin": 4, "gpu": 5, "vr": 6, "rdd": 7, "socket": 8}
 _PROCESS_TYPES |= {"forkserver": 10, "utility": 11}
@@ -30,7 +31,7 @@ def write(profile: Profile) -> Iterator[bytes | memoryview]:
     root = _copy(parent.origin) if isinstance(parent.origin, GeckoProcess) else _new_root(profile)
     if any(map(_has_new_threads, profile.processes)):
         _declare(root, _SAMPLERS_MARKERS)  # the viewer reads these from the parent
-        _cover(root, profile)
+        _set_time_range(root, profile)
     if profile.provenance and "profctl" not in root.meta:
         root.meta["profctl"] = msgspec.to_builtins(profile.provenance)
     for child in children:
@@ -47,8 +48,8 @@ def _has_new_threads(process: ProfiledProcess) -> bool:
 
 def _copy(read: Any) -> GeckoProcess:
     document: GeckoProcess = read
-    copies = deepcopy(document.meta), list(document.libs), dict(document.other)
-    return replace(document, meta=copies[0], libs=copies[1], other=copies[2], processes=[])
+    meta, libs, other = deepcopy(document.meta), list(document.libs), dict(document.other)
+    return replace(document, meta=meta, libs=libs, other=other, processes=[])
 
 
 def _new_root(profile: Profile) -> GeckoProcess:
@@ -104,7 +105,7 @@ def _declare(
     meta["sampleUnits"] = {"threadCPUDelta": "ns"} | units
 
 
-def _cover(root: GeckoProcess, profile: Profile) -> None:
+def _set_time_range(root: GeckoProcess, profile: Profile) -> None:
     """The viewer shows this span only. Without one, it goes by the samples."""
     if profile.started is not None and profile.stopped is not None:
         root.meta["profilingStartTime"] = profile.started
@@ -141,7 +142,8 @@ def _place(library: Library, addresses: range, libs: list[dict[str, Any]]) -> in
     start, size = addresses.start, len(addresses)
     # Another library may have had these addresses, before an exec or after a dlclose.
     if any(known["start"] < start + size and start < known["end"] for known in libs):
-        start = max(_SPARE_ADDRESSES, *(known["end"] for known in libs)) + 0xFFFF & ~0xFFFF
+        free = max(_SPARE_ADDRESSES, *(known["end"] for known in libs))
+        start = free + -free % _ALIGNMENT
     path = next(iter(library.paths), library.name)
     entry = {"start": start, "end": start + size, "offset": 0, "arch": "", "name": library.name}
     entry |= {"path": path, "debugName": library.debug_name, "debugPath": path}

@@ -1,4 +1,8 @@
-"""A processed profile as it was written. A column stays text until it is asked for."""
+"""A processed profile as it was written. A column stays text until it is asked for.
+
+The format has each table as an object of columns. In JSLB, any value may be a reference to a slab
+elsewhere in the file. `Table` hides that difference, and checks each column's size and indexes.
+"""
 
 from contextlib import suppress
 from typing import Any, TypeVar
@@ -112,7 +116,8 @@ class Table:
         """A column, with NaN for null. One that is absent, or not that long, is filled with it."""
         value = self._values[key] if key in self else np.zeros(0)
         source = self._document.source
-        if len(value) > source.most_rows * (1 if isinstance(value, np.ndarray) else 2):
+        most_rows = len(value) if isinstance(value, np.ndarray) else len(value) / len(b"0,")
+        if most_rows > source.most_rows:
             raise source.too_many_rows()
         try:
             found = (
@@ -144,8 +149,10 @@ def checked(column: np.ndarray, count: int, title: str) -> np.ndarray:
 class Document:
     def __init__(self, source: Source, is_whole: bool = False) -> None:
         """Unless it `is_whole`, it may lack the fields that profctl does not read."""
-        self.source, self.slabs, self._threads = source, list[slabs.Slab](), list[_Thread]()
-        self._room = _MOST_REUSE * len(source.data)
+        self.source = source
+        self.slabs: list[slabs.Slab] = []
+        self._threads: list[_Thread] = []
+        self._slab_bytes_left = _MOST_REUSE * len(source.data)
         if source.data.startswith(JSLB_MAGIC):
             self.slabs, root = slabs.read(source)
             reference = {"root": msgspec.Raw(b'{"$s":%d}' % root)}
@@ -189,7 +196,7 @@ class Document:
             return text
         if not 0 <= number < len(self.slabs):
             raise damaged(f"it refers to slab {number}, which is missing")
-        self._room -= self.slabs[number].nbytes
-        if self._room < 0:
+        self._slab_bytes_left -= self.slabs[number].nbytes
+        if self._slab_bytes_left < 0:
             raise damaged(f"it uses its slabs over the limit of {_MOST_REUSE} times")
         return self.slabs[number]

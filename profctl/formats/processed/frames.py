@@ -70,11 +70,13 @@ class StackTables:
         rows = np.sort(np.fromiter(wanted, int, len(wanted)))[1:]
         below = np.asarray(prefix)[rows]
         parents = np.where(below == NO_STACK, NO_STACK, np.searchsorted(rows, below))
-        # Firefox's stacks only repeat their frames' categories; Vernier's tell a wait.
+        # Firefox's stacks only repeat their frames' categories, but Vernier's tell a wait. So the
+        # model gets a frame for each pair of a frame and a stack's category, as one number here.
         kinds = len(self.categories) + 1
-        own = np.asarray(self._columns["own category"])[rows] + 1
         keys = np.asarray(self._columns["frame"])[rows].astype(int) * kinds
-        keys += np.where((own < kinds) & (not self.is_firefoxs), own, 0)
+        if not self.is_firefoxs:
+            own = np.asarray(self._columns["own category"])[rows] + 1
+            keys += np.where(own < kinds, own, 0)
         distinct, frames = np.unique(keys, return_inverse=True)
         stacks = Stacks()
         stacks.parent = array("i", parents.astype("i").tobytes())
@@ -92,12 +94,9 @@ class StackTables:
         """`own_category` is that of its stack, counted from 1."""
         columns = self._columns
         function, file = self._function(columns["func"][row])
-        address, lib, category = (
-            columns["address"][row],
-            columns["lib"][row],
-            columns["category"][row],
-        )
-        frame, category = Frame(function), own_category - 1 if own_category else category
+        address, lib = columns["address"][row], columns["lib"][row]
+        category = own_category - 1 if own_category else columns["category"][row]
+        frame = Frame(function)
         frame.category = self.categories[category] if 0 <= category < len(self.categories) else ""
         if address >= 0 and lib >= 0 and function.kind != "js":
             frame.library, frame.address = self.libraries[lib], address
@@ -114,9 +113,9 @@ class StackTables:
         if columns["isJS"][row] > 0:
             position = (columns[key][row] for key in ("lineNumber", "columnNumber"))
             origin = ":".join([file or "", *(str(each) for each in position if each >= 0)])
-            return Function(
-                TOP_LEVEL if name.startswith("(root scope) ") else name, "js", origin
-            ), None
+            if name.startswith("(root scope) "):
+                name = TOP_LEVEL
+            return Function(name, "js", origin), None
         if name.startswith(("0x", "<unknown at 0x")):
             return Function(name, "address"), None
         if resource >= 0 and columns["resource type"][resource] == _LIBRARY:
@@ -128,7 +127,9 @@ class StackTables:
 def _set_depths(stacks: Stacks) -> None:
     """Later versions say only whether a frame is inlined."""
     is_inlined = [frame.inline_depth for frame in stacks.frames]
-    for parent, frame in zip(stacks.parent, stacks.frame, strict=True) if any(is_inlined) else ():
+    if not any(is_inlined):
+        return
+    for parent, frame in zip(stacks.parent, stacks.frame, strict=True):
         if is_inlined[frame]:
             below = -1 if parent == NO_STACK else stacks.top(parent).inline_depth
             stacks.frames[frame].inline_depth = below + 1
@@ -138,7 +139,8 @@ def _restore_return_addresses(stacks: Stacks, is_firefoxs: bool) -> None:
     """The format has them moved back into the call, and the model as they were recorded."""
     for frame, instruction in list(stacks.sites()):
         assert frame.address is not None
-        in_file, frame.address = frame.address, 2 * frame.address - instruction
+        in_file = frame.address
+        frame.address += in_file - instruction  # 1 for a caller, and else 0
         if frame.function.kind == "address":
             # As in the raw profile, if there was one.
             shown = frame.address if is_firefoxs else in_file

@@ -1,7 +1,13 @@
 """A long JSON list of numbers as an array, without a Python object for each.
 
-A column of samples is mostly repeats, or mostly times such as 0.251234. Both are read as words of
-eight bytes, and whatever is left goes to the JSON decoder.
+A processed profile has columns of millions of numbers, and making an object of each would take
+most of the time of reading it. So the text of each number is taken as one 64-bit word, with its
+first character lowest, and numpy works on all the words at once. Two kinds of column are common:
+
+- Mostly repeats, such as a sleeping thread's stack. Only the words that change are decoded.
+- Times such as 0.251234: one digit, a point and up to six digits. Arithmetic gives their values.
+
+Whatever is neither goes to the JSON decoder.
 """
 
 import msgspec
@@ -10,9 +16,12 @@ import numpy as np
 _PIECE = 1 << 18  # small enough for the processor's cache
 _LEAST_WORTH_IT = 1 << 14
 _DECODER = msgspec.json.Decoder(list[float | bool | None])
+# By a number's length, the bytes of its word that belong to it. None if it is longer than a word.
 _MASKS = np.array([(1 << 8 * length) - 1 for length in range(9)] + [0], np.uint64)
 _ZEROS = np.uint64(int.from_bytes(b"0.000000", "little"))
-_ABOVE_NINE, _HIGH_BITS = np.uint64(0x7676_7676_7676_7F76), np.uint64(0x8080_8080_8080_8080)
+# Adding this sets a byte's high bit if it is above 9, or in the point's place, above 0.
+_ABOVE_NINE = np.uint64(0x7676_7676_7676_7F76)
+_HIGH_BITS = np.uint64(0x8080_8080_8080_8080)
 
 
 def parse(text: memoryview) -> np.ndarray:
@@ -33,23 +42,36 @@ def _parse_piece(piece: bytes) -> np.ndarray:
     text = np.frombuffer(piece + bytes(8), np.uint8)
     ends = np.flatnonzero(text == ord(","))
     starts = np.concatenate(([0], ends[:-1] + 1))
-    masks = _MASKS.take(ends - starts, mode="clip")  # none for a number that is longer than a word
+    masks = _MASKS.take(ends - starts, mode="clip")
     words = np.ndarray(len(text) - 7, "<u8", text, strides=1)[starts] & masks
-    is_new = np.concatenate(([True], words[1:] != words[:-1])) | (words == 0)
+    is_too_long = masks == 0
+
+    is_new = np.concatenate(([True], words[1:] != words[:-1])) | is_too_long
     if np.count_nonzero(is_new) < len(ends) // 4:
         new = np.flatnonzero(is_new)
         return np.repeat(_decoded(piece, starts[new], ends[new]), np.diff(new, append=len(ends)))
-    digits = (words ^ _ZEROS) & masks  # the point becomes a zero
-    others = np.flatnonzero(((digits + _ABOVE_NINE) | digits) & _HIGH_BITS | (masks == 0))
+
+    # In a time, this leaves each digit's value in its byte, and a zero for the point.
+    digits = (words ^ _ZEROS) & masks
+    has_other_character = (((digits + _ABOVE_NINE) | digits) & _HIGH_BITS) != 0
+    others = np.flatnonzero(has_other_character | is_too_long)
     if len(others) > len(ends) // 4:
         return np.array(_DECODER.decode(b"[%s]" % piece[:-1]), float)
-    # The first digit moves to the point's place, and then neighbours join until one is left.
-    digits = (digits & np.uint64(0xFF)) * np.uint64(0xFF) + digits
+    values = _times(digits)
+    values[others] = _decoded(piece, starts[others], ends[others])
+    return values
+
+
+def _times(digits: np.ndarray) -> np.ndarray:
+    """From words whose bytes are a digit, a zero and six more digits, to their values."""
+    # The first digit moves up to the point's place, which leaves a number of eight digits.
+    first = digits & np.uint64(0xFF)
+    digits = digits - first + (first << np.uint64(8))
+    # Neighbours join: eight digits become four numbers below 100, then two below 10,000, then one.
     for bits, mask in ((8, 0x00FF_00FF_00FF_00FF), (16, 0x0000_FFFF_0000_FFFF), (32, 0xFFFF_FFFF)):
         joined = digits * np.uint64(10 ** (bits // 8)) + (digits >> np.uint64(bits))
         digits = joined & np.uint64(mask)
     values: np.ndarray = digits.view(np.int64) / 1e6
-    values[others] = _decoded(piece, starts[others], ends[others])
     return values
 
 

@@ -20,7 +20,12 @@ from profctl.formats.gecko.reader import read as read_raw
 from profctl.formats.gecko.tables import MarkerRow
 from profctl.formats.processed.document import Document, Table
 from profctl.formats.processed.frames import StackTables
-from profctl.formats.processed.samples import SampleReader, SampleTable, is_firefoxs, not_time
+from profctl.formats.processed.samples import (
+    ProcessedSampleReader,
+    SampleTable,
+    is_firefoxs,
+    not_time,
+)
 from profctl.formats.processed.versions import NEWEST, OLDEST
 from profctl.formats.reading import Source
 from profctl.profile.counters import CounterSeries
@@ -44,7 +49,7 @@ def read(source: Source) -> Profile:
     shared = document.root.table("shared")
     common = StackTables(shared, shared, version, libraries, header.categories, is_firefoxs(header))
     sources: list[ProcessedSource] = []
-    samples = SampleReader(header, lambda: (each.table for each in sources))
+    samples = ProcessedSampleReader(header, lambda: (each.table for each in sources))
     markers = MarkerReader(header, header.categories, {})
     processes: dict[str, ProfiledProcess] = {}
     listed: list[ProfiledProcess] = []
@@ -110,7 +115,8 @@ def _process(raw: Table, pid: str, label: str) -> ProfiledProcess:
 def _counters(tables: list[Table], header: GeckoProcess) -> list[CounterSeries]:
     found = []
     for counter in tables:
-        samples = [*counter.tables("sampleGroups", "a counter"), counter][0].table("samples")
+        groups = counter.tables("sampleGroups", "a counter")  # old versions have these
+        samples = (groups[0] if groups else counter).table("samples")
         change = np.nan_to_num(samples.numbers("count"))
         time = np.nan_to_num(samples.numbers("time", len(change)))
         time += np.nancumsum(samples.numbers("timeDeltas", len(change)))  # it has one or the other
@@ -129,11 +135,14 @@ class ProcessedSource:
     raw: Table
     table: SampleTable
     tables: StackTables
-    sample_reader: SampleReader
+    sample_reader: ProcessedSampleReader
     marker_reader: MarkerReader
+    is_loaded: bool = False  # whether its stacks were asked for, and so may have new names
 
     @cached_property
     def extracted(self) -> tuple[Stacks, np.ndarray]:
+        """The stacks that its samples and markers use, and the index of each in the file."""
+        self.is_loaded = True
         stack = self.table.stack
         if stack.max(initial=-1) >= len(self.tables):
             raise damaged("a sample has a stack that is out of range")
@@ -162,9 +171,13 @@ class ProcessedSource:
         if (name < 0).any():
             raise damaged(f"a marker of {thread} has no name")
         phase = table.indexes("phase", len(name), 1 << 31)
-        kinds, places = np.unique(2 * name + ((phase >= INTERVAL) & (phase <= END)), False, True)
-        is_chosen = np.array([is_wanted(names[k >> 1], bool(k & 1)) for k in kinds.tolist()], bool)
-        if not len(chosen := np.flatnonzero(is_chosen[places])):
+        # The filter is asked once for each pair of a name and whether it is an interval.
+        is_interval = (phase >= INTERVAL) & (phase <= END)
+        keys, key_of_row = np.unique(2 * name + is_interval, return_inverse=True)
+        pairs = (divmod(key, 2) for key in keys.tolist())
+        is_chosen = np.array([is_wanted(names[index], odd == 1) for index, odd in pairs], bool)
+        chosen = np.flatnonzero(is_chosen[key_of_row])
+        if not len(chosen):
             return iter(())
         start, end = (
             np.nan_to_num(table.numbers(key, len(name))[chosen]) for key in ("startTime", "endTime")

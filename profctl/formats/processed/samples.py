@@ -76,7 +76,7 @@ def not_time(what: str) -> UnsupportedProfile:
     )
 
 
-class SampleReader:
+class ProcessedSampleReader:
     def __init__(
         self, header: GeckoProcess, everything: Callable[[], Iterable[SampleTable]]
     ) -> None:

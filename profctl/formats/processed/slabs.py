@@ -13,6 +13,7 @@ Slab = memoryview | np.ndarray
 _VERSION = 1
 _TYPES = ("i1", "u1", "<i2", "<u2", "<i4", "<u4", "<f4", "<f8", "<i8", "<u8")
 _JSON = len(_TYPES)
+_ALIGNMENT = 8  # of each slab's start
 _HEADER, _ENTRY = struct.Struct("<8s3I"), struct.Struct("<3I")
 
 
@@ -54,15 +55,18 @@ def read(source: Source) -> tuple[list[Slab], int]:
 
 
 def write(slabs: Sequence[Slab], root: int) -> Iterator[bytes | memoryview]:
-    position, entries = _HEADER.size + len(slabs) * _ENTRY.size, []
-    ends = [position := (position + 7 & -8) + slab.nbytes for slab in slabs]
-    if position >= 1 << 32:
-        raise DamagedProfile("The profile is too large for JSLB.", "Use `profctl open` instead.")
-    for slab, end in zip(slabs, ends, strict=True):
-        kind = _JSON if isinstance(slab, memoryview) else [*map(np.dtype, _TYPES)].index(slab.dtype)
-        entries.append(_ENTRY.pack(kind, end - slab.nbytes, slab.nbytes))
-    yield _HEADER.pack(JSLB_MAGIC, _VERSION, len(slabs), root) + b"".join(entries)
+    entries, paddings = [], []
     position = _HEADER.size + len(slabs) * _ENTRY.size
-    for slab, end in zip(slabs, ends, strict=True):
-        yield bytes(end - slab.nbytes - position) + slab.tobytes()
-        position = end
+    for slab in slabs:
+        paddings.append(-position % _ALIGNMENT)
+        start = position + paddings[-1]
+        position = start + slab.nbytes
+        if position >= 1 << 32:
+            raise DamagedProfile(
+                "The profile is too large for JSLB.", "Use `profctl open` instead."
+            )
+        kind = _JSON if isinstance(slab, memoryview) else [*map(np.dtype, _TYPES)].index(slab.dtype)
+        entries.append(_ENTRY.pack(kind, start, slab.nbytes))
+    yield _HEADER.pack(JSLB_MAGIC, _VERSION, len(slabs), root) + b"".join(entries)
+    for slab, padding in zip(slabs, paddings, strict=True):
+        yield bytes(padding) + slab.tobytes()

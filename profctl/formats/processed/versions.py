@@ -93,11 +93,12 @@ def _function_flags(columns: Columns) -> None:
 
 
 def _apply(
-    table: dict[str, np.ndarray], flags: np.ndarray, bits: dict[str, int], truth: str
+    table: dict[str, np.ndarray], flags: np.ndarray, bits: dict[str, int], flag_only: str
 ) -> None:
-    table[truth] = np.ones(len(flags))
+    """Clears each value whose flag is not set. The column `flag_only` is 1 where its flag is."""
+    table[flag_only] = np.ones(len(flags))
     for key in table.keys() & bits.keys():
-        table[key][flags & bits[key] == 0] = np.nan
+        table[key][(flags & bits[key]) == 0] = np.nan
 
 
 _STEPS: dict[int, Callable[[Columns], None]] = {

@@ -1,4 +1,9 @@
-"""Writes new names into the processed profile that was read, at its own version."""
+"""Writes new names into the processed profile that was read, at its own version.
+
+Everything that profctl does not understand must stay as it was, so only the columns that change
+are decoded. No old row is edited: a named frame is a new row, copied from the old one. An inlined
+call also needs a new stack, after which the stacks are put in order and all their users renumbered.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -24,7 +29,7 @@ def write(profile: Profile) -> Iterator[bytes | memoryview]:
     document, sources = cast("tuple[Document, list[ProcessedSource]]", profile.origin)
     renamed: dict[StackTables, list[ProcessedSource]] = defaultdict(list)
     for source in sources:
-        if "extracted" in vars(source) and source.stacks().is_renamed:
+        if source.is_loaded and source.stacks().is_renamed:
             renamed[source.tables].append(source)
     if not renamed:
         return iter([memoryview(document.source.data)])
@@ -35,7 +40,7 @@ def write(profile: Profile) -> Iterator[bytes | memoryview]:
         for tables, changed in renamed.items():
             holder = shared if tables.common is None else threads[changed[0]]
             users = [threads[each] for each in sources if each.tables is tables]
-            _Amender(tables, holder, shared).amend(changed, users)
+            _NameWriter(tables, holder, shared).amend(changed, users)
     except (LookupError, TypeError) as error:
         raise damaged(f"its tables do not agree with each other ({error})") from None
     root = document.root.fields | {"threads": [each.edited() for each in threads.values()]}
@@ -60,7 +65,9 @@ class _Edit:
         return column
 
     def child(self, key: str) -> "_Edit":
-        return self.children.get(key) or self.children.setdefault(key, _Edit(self.table.table(key)))
+        if key not in self.children:
+            self.children[key] = _Edit(self.table.table(key))
+        return self.children[key]
 
     def add_row(self, like: int | None, **values: object) -> int:
         """Columns that are not given get row `like`'s values, or null."""
@@ -77,7 +84,7 @@ class _Edit:
         return self.table.fields | self.values | children
 
 
-class _Amender:
+class _NameWriter:
     def __init__(self, tables: StackTables, holder: _Edit, shared: _Edit) -> None:
         self._tables, self._holder, self._shared = tables, holder, shared
         self._strings = (holder if "stringArray" in holder.table else shared)["stringArray"]
@@ -94,23 +101,10 @@ class _Amender:
             parents = [n - by if by else NO_STACK for n, by in enumerate(table["prefixOffset"])]
         else:
             parents = [NO_STACK if prefix is None else prefix for prefix in table["prefix"]]
-        frames, origins = list(table["frame"]), list(range(len(parents)))
+        frames = list(table["frame"])
+        origins = list(range(len(parents)))  # for each stack, the old one that it comes from
         for source in changed:
-            stacks, rows = source.extracted[0], source.extracted[1].tolist()
-            for stack in range(len(rows)):
-                if stacks.top(stack).address is None or stacks.top(stack).function.kind != "native":
-                    continue
-                row, child = rows[stack], rows[stack]
-                like = self._tables.frame_row(row)
-                frames[row] = self._frame(like, *_name(stacks.top(stack)))
-                while (stack := stacks.parent[stack]) >= len(
-                    rows
-                ):  # the calls around an inlined one
-                    parents[child], child = len(parents), len(parents)
-                    parents.append(NO_STACK)
-                    frames.append(self._frame(like, *_name(stacks.top(stack))))
-                    origins.append(row)
-                parents[child] = NO_STACK if stack == NO_STACK else rows[stack]
+            self._name_stacks(source, parents, frames, origins)
         order = in_order(parents)
         new = positions(order)
         for key in table.table.fields.keys() & {"category", "subcategory"}:
@@ -125,6 +119,28 @@ class _Amender:
             table.values["prefix"] = prefixes
         for thread in users:
             _renumber(thread, new)
+
+    def _name_stacks(
+        self, source: ProcessedSource, parents: list[int], frames: list[int], origins: list[int]
+    ) -> None:
+        """Changes those three columns of the file's stacks to match one thread's in the model."""
+        stacks, rows = source.extracted[0], source.extracted[1].tolist()
+        for stack, row in enumerate(rows):
+            top = stacks.top(stack)
+            if top.address is None or top.function.kind != "native":
+                continue
+            old_frame = self._tables.frame_row(row)
+            frames[row] = self._frame(old_frame, *_name(top))
+            # The model's stacks beyond those of the file are the calls around an inlined one.
+            child, caller = row, stacks.parent[stack]
+            while caller >= len(rows):
+                added = len(parents)
+                parents[child] = added
+                parents.append(NO_STACK)
+                frames.append(self._frame(old_frame, *_name(stacks.top(caller))))
+                origins.append(row)
+                child, caller = added, stacks.parent[caller]
+            parents[child] = NO_STACK if caller == NO_STACK else rows[caller]
 
     def _new_frame(
         self, like: int, name: str, file: str | None, line: int | None, depth: int

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import cast
 
 from profctl.formats.reading import Source
-from profctl.formats.simpleperf.timeline import FrameMaker, Timeline
+from profctl.formats.simpleperf.timeline import FrameMaker, TraceStates
 from profctl.formats.simpleperf.trace import Event, Site, Trace, parse
 from profctl.profile.libraries import Library, file_name
 from profctl.profile.model import (
@@ -64,16 +64,17 @@ class TraceSource:
     make_frame: FrameMaker
 
     @cached_property
-    def _timeline(self) -> Timeline:
-        return Timeline(self.trace, self.events, self.make_frame)
+    def _states(self) -> TraceStates:
+        return TraceStates(self.trace, self.events, self.make_frame)
 
     def stacks(self) -> Stacks:
-        return self._timeline.stacks
+        return self._states.stacks
 
     def samples(self, thread: Thread, window: Window) -> Samples:
-        rows, offset = self._timeline.rows, thread.offset_ms
+        rows, offset = self._states.rows, thread.offset_ms
         ends = array("d", (end / 1e6 + offset for end in rows.end))
-        cpu = array("d", (ns / 1e6 * (s == State.RUNNING) for ns, s in rows.lengths_and_states()))
+        running = (ns if state == State.RUNNING else 0 for ns, state in rows.lengths_and_states())
+        cpu = array("d", (ns / 1e6 for ns in running))
         measured = cpu if self.trace.has_clock else None
         return Samples(
             rows.start / 1e6 + offset, ends, measured, rows.state, rows.stack, rows.count
@@ -83,11 +84,11 @@ class TraceSource:
         return iter(())
 
     def bounds(self, thread: Thread) -> Window | None:
-        rows, offset = self._timeline.rows, thread.offset_ms
+        rows, offset = self._states.rows, thread.offset_ms
         return Window(rows.start / 1e6 + offset, rows.now / 1e6 + offset) if rows.end else None
 
     def count(self, thread: Thread) -> int:
-        return sum(self._timeline.rows.count)
+        return sum(self._states.rows.count)
 
     def counts(self) -> Counts:
         return Counts()

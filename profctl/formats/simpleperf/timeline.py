@@ -19,21 +19,22 @@ FrameMaker = Callable[[Site, bool], Frame]  # also given whether it is a caller
 _TIMER_SLACK = 4  # intervals: samples come unevenly
 
 
-class Timeline:
+class TraceStates:
     def __init__(self, trace: Trace, events: list[Event], make_frame: FrameMaker) -> None:
         self.stacks, self._trace, self._make_frame = Stacks(), trace, make_frame
         self._frame, self._add = cache(self._new_frame), cache(self.stacks.add)
         self._stack = cache(self._new_stack)
         first = events[0] if events else Event(0, Kind.SWITCH_IN)
-        self.rows = Rows(first.time - first.amount * (first.kind == Kind.SAMPLE))
+        # A sample stands for the running time before it.
+        self.rows = Rows(first.time - first.amount if first.kind == Kind.SAMPLE else first.time)
         self._pauses = deque(each for each in trace.pauses if each[0] >= first.time)
-        self._credit = 0  # running time that earlier samples did not find to claim
+        self._unclaimed = 0  # running time that earlier samples did not find to claim
         self._is_running = first.kind != Kind.SWITCH_IN and trace.has_switches
         self._wait: int | None = None  # its stack
         for event, after in zip_longest(events, events[1:]):
             self._take(event, after)
         if events and events[-1].kind >= Kind.WAIT:  # a thread that exits has no last switch
-            self._reach(trace.end)
+            self._continue_until(trace.end)
 
     def _take(self, event: Event, after: Event | None) -> None:
         rows = self.rows
@@ -41,32 +42,34 @@ class Timeline:
         if event.kind == Kind.SAMPLE:
             stack = self._stack(event.chain)
             if self._is_running:
-                self._reach(event.time)
+                self._continue_until(event.time)
                 unseen = {self.stacks.stackless(model.UNSEEN_RUNNING)}
-                left = rows.claim(stack, event.amount + self._credit, unseen)
-                self._credit = min(left, _TIMER_SLACK * event.amount)
+                left = rows.claim(stack, event.amount + self._unclaimed, unseen)
+                self._unclaimed = min(left, _TIMER_SLACK * event.amount)
             else:  # it keeps its length, even where that pushes it later
-                self._reach(event.time - event.amount)
+                self._continue_until(event.time - event.amount)
                 rows.extend(rows.now + event.amount, State.RUNNING, stack)
             rows.count_sample(stack)
             self._is_running, self._wait = self._trace.has_switches, None
         elif event.kind == Kind.WAIT:
-            self._reach(after.time if after and after.kind == Kind.SWITCH_OUT else event.time)
+            self._continue_until(
+                after.time if after and after.kind == Kind.SWITCH_OUT else event.time
+            )
             self._is_running, self._wait = False, self._stack(event.chain)
         else:
-            self._reach(event.time)
+            self._continue_until(event.time)
             self._is_running = event.kind == Kind.SWITCH_IN
             self._wait = None if self._is_running else self._wait
 
     def _skip_pauses(self, until: int) -> None:
         while self._pauses and self._pauses[0][1] <= until:
             start, end = self._pauses.popleft()
-            self._reach(start)
+            self._continue_until(start)
             self.rows.extend(end, State.UNKNOWN, self.stacks.stackless(model.PAUSED))
             self.rows.close()
             self._is_running, self._wait = False, None
 
-    def _reach(self, until: int) -> None:
+    def _continue_until(self, until: int) -> None:
         """It goes on as it is."""
         self._skip_pauses(until)
         rows, label = self.rows, self.stacks.stackless

@@ -1,4 +1,8 @@
-"""A trace's records, as events for each thread. Times are nanoseconds on the device's clock."""
+"""A trace's records, as events for each thread. Times are nanoseconds on the device's clock.
+
+The file is what `simpleperf report-sample --protobuf` writes: records that each have a length and
+one message. Messages have numbered fields, and the classes below name those that are read.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -17,6 +21,44 @@ _VERSION = 1
 _SAMPLE, _LOST, _FILE, _THREAD, _META, _SWITCH = range(1, 7)
 _CLOCKS, _OFF_CPU = ("cpu-clock", "task-clock"), "sched:sched_switch"
 _SHORTEST_INTERVAL = 1000
+_LOST_COUNT = 2  # a field
+
+
+class _SampleField(IntEnum):
+    TIME = 1
+    TID = 2
+    CALL_CHAIN = 3
+    EVENT_COUNT = 4
+    EVENT_TYPE = 5
+
+
+class _CallField(IntEnum):
+    ADDRESS = 1
+    FILE = 2
+    SYMBOL = 3
+
+
+class _FileField(IntEnum):
+    ID = 1
+    PATH = 2
+    SYMBOLS = 3
+
+
+class _ThreadField(IntEnum):
+    TID = 1
+    PID = 2
+    NAME = 3
+
+
+class _MetaField(IntEnum):
+    EVENT_TYPES = 1
+    APP = 2
+
+
+class _SwitchField(IntEnum):
+    IS_IN = 1
+    TIME = 2
+    TID = 3
 
 
 class Site(NamedTuple):
@@ -98,22 +140,24 @@ def parse(source: Source, is_wanted: Callable[[str, int], bool] | None = None) -
 
 class _Parser:
     def __init__(self, source: Source) -> None:
-        self._source, self._room = source, source.most_rows
+        self._source, self._rows_left = source, source.most_rows
         self._records: dict[int, list[int | bytes]] = defaultdict(list)  # by kind
         for record in _records(source):
             for kind, value in protobuf.fields(record):
                 self._spend(1)
                 self._records[kind].append(value)
-        files = self._all(_FILE)
-        self._files = {each.number(1): (each.text(2), each.texts(3)) for each in files}
+        self._files = {
+            file.number(_FileField.ID): (file.text(_FileField.PATH), file.texts(_FileField.SYMBOLS))
+            for file in self._all(_FILE)
+        }
 
     def _spend(self, rows: int) -> None:
-        self._room -= rows
-        if self._room < 0:
+        self._rows_left -= rows
+        if self._rows_left < 0:
             raise self._source.too_many_rows()
 
     def _message(self, data: int | bytes) -> _Message:
-        message = _Message(data, self._room + 1)
+        message = _Message(data, self._rows_left + 1)
         self._spend(message.size)
         return message
 
@@ -122,58 +166,92 @@ class _Parser:
 
     def _site(self, data: bytes) -> Site:
         entry = _Message(data)
-        path, symbols = self._files.get(entry.number(2), (None, []))
-        index = entry.number(3)  # -1, for none, reads as a huge number
-        return Site(path, entry.number(1), symbols[index] if index < len(symbols) else None)
+        path, symbols = self._files.get(entry.number(_CallField.FILE), (None, []))
+        index = entry.number(_CallField.SYMBOL)  # -1, for none, reads as a huge number
+        return Site(
+            path, entry.number(_CallField.ADDRESS), symbols[index] if index < len(symbols) else None
+        )
 
     def parse(self, is_wanted: Callable[[str, int], bool] | None) -> Trace:
-        trace, types, times = Trace(), list[str](), list[int]()
+        trace = Trace()
+        types: list[str] = []
         for meta in self._all(_META):
-            types, trace.app = meta.texts(1), meta.text(2)
-        trace.lost = sum(each.number(2) for each in self._all(_LOST))
-        trace.threads = {t.number(1): (t.number(2), t.text(3)) for t in self._all(_THREAD)}
-        wanted = is_wanted and {t for t, (p, name) in trace.threads.items() if is_wanted(name, p)}
-        clocks = (index for index, name in enumerate(types) if name.startswith(_CLOCKS))
-        counted = next(clocks, int(types[:1] == [_OFF_CPU]))
-        kinds = {index: Kind.WAIT for index, name in enumerate(types) if name == _OFF_CPU}
-        kinds[counted] = Kind.SAMPLE
-        trace.has_clock = "".join(types[counted:][:1]).startswith(_CLOCKS)
+            types = meta.texts(_MetaField.EVENT_TYPES)
+            trace.app = meta.text(_MetaField.APP)
+        trace.lost = sum(each.number(_LOST_COUNT) for each in self._all(_LOST))
+        for thread in self._all(_THREAD):
+            about = thread.number(_ThreadField.PID), thread.text(_ThreadField.NAME)
+            trace.threads[thread.number(_ThreadField.TID)] = about
+        wanted = None
+        if is_wanted is not None:
+            wanted = {tid for tid, (pid, name) in trace.threads.items() if is_wanted(name, pid)}
+        kinds, trace.has_clock = _kinds_of_events(types)
+        times = [*self._add_samples(trace, kinds, wanted), *self._add_switches(trace, wanted)]
+        trace.has_switches = bool(self._records[_SWITCH])
+        trace.start, trace.end = min(times, default=0), max(times, default=0)
+        _sort_and_weigh(trace)
+        return trace
+
+    def _add_samples(
+        self, trace: Trace, kinds: dict[int, Kind], wanted: set[int] | None
+    ) -> list[int]:
+        """Returns the times of all, wanted or not."""
+        times = []
         site = cache(self._site)
         for data in self._records[_SAMPLE]:
             head = _Message(data, 2)  # its time and thread come first
-            if wanted is not None and head.number(2) not in wanted:
-                times.append(head.number(1))
-            else:
-                sample = self._message(data)
-                times.append(sample.number(1))
-                if (kind := kinds.get(sample.number(5))) is not None:
-                    chain = tuple(map(site, sample.parts(3)))
-                    event = Event(sample.number(1), kind, sample.number(4), chain)
-                    trace.events[sample.number(2)].append(event)
+            if wanted is not None and head.number(_SampleField.TID) not in wanted:
+                times.append(head.number(_SampleField.TIME))
+                continue
+            sample = self._message(data)
+            times.append(sample.number(_SampleField.TIME))
+            kind = kinds.get(sample.number(_SampleField.EVENT_TYPE))
+            if kind is not None:
+                chain = tuple(map(site, sample.parts(_SampleField.CALL_CHAIN)))
+                event = Event(times[-1], kind, sample.number(_SampleField.EVENT_COUNT), chain)
+                trace.events[sample.number(_SampleField.TID)].append(event)
+        return times
+
+    def _add_switches(self, trace: Trace, wanted: set[int] | None) -> list[int]:
+        """Returns the times of all, wanted or not."""
+        times = []
         for switch in self._all(_SWITCH):
-            times.append(switch.number(2))
-            if wanted is None or switch.number(3) in wanted:
-                kind = Kind.SWITCH_IN if switch.number(1) else Kind.SWITCH_OUT
-                trace.events[switch.number(3)].append(Event(switch.number(2), kind))
-        trace.has_switches = bool(self._records[_SWITCH])
-        trace.start, trace.end = min(times, default=0), max(times, default=0)
-        _settle(trace)
-        return trace
+            times.append(switch.number(_SwitchField.TIME))
+            tid = switch.number(_SwitchField.TID)
+            if wanted is None or tid in wanted:
+                kind = Kind.SWITCH_IN if switch.number(_SwitchField.IS_IN) else Kind.SWITCH_OUT
+                trace.events[tid].append(Event(times[-1], kind))
+        return times
 
 
-def _settle(trace: Trace) -> None:
+def _kinds_of_events(types: list[str]) -> tuple[dict[int, Kind], bool]:
+    """What the samples of each type of event are, and whether those that count are a clock's.
+
+    Only one type counts as running time: the first clock, or else the first that is no wait.
+    """
+    kinds = {index: Kind.WAIT for index, name in enumerate(types) if name == _OFF_CPU}
+    clocks = [index for index, name in enumerate(types) if name.startswith(_CLOCKS)]
+    if clocks:
+        kinds[clocks[0]] = Kind.SAMPLE
+    else:
+        kinds[1 if 0 in kinds else 0] = Kind.SAMPLE
+    return kinds, bool(clocks)
+
+
+def _sort_and_weigh(trace: Trace) -> None:
     """Sorts the events. Without a clock, a sample stands for the usual time between two."""
     steps: list[int] = []
     for events in trace.events.values():
-        events.sort(key=lambda event: event[:2])
+        events.sort(key=lambda event: (event.time, event.kind))
         samples = [each for each in events if each.kind == Kind.SAMPLE]
         if trace.has_clock:
             steps += [each.amount for each in samples]
         else:
             steps += [after.time - before.time for before, after in pairwise(samples)]
     trace.interval = max(round(median(steps or [trace.interval])), _SHORTEST_INTERVAL)
-    for events in () if trace.has_clock else trace.events.values():
-        events[:] = [each._replace(amount=trace.interval) for each in events]
+    if not trace.has_clock:
+        for events in trace.events.values():
+            events[:] = [each._replace(amount=trace.interval) for each in events]
     amounts = (each.amount for events in trace.events.values() for each in events)
     if trace.end + sum(amounts) >= 1 << 62:
         raise ValueError("a time is out of range")

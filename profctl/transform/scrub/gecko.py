@@ -77,7 +77,7 @@ def _sources(scrubber: Scrubber, table: dict[str, Any]) -> dict[str, Any]:
     return {"schema": value(table["schema"]), "data": rows}
 
 
-class _FrameFacts(tables.Row, rename={"window": "innerWindowID"}):
+class _FrameFacts(tables.TableRow, rename={"window": "innerWindowID"}):
     table = "frameTable"
     location: tables.Index = 0
     category: tables.Index | None = None
