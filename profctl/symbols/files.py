@@ -14,7 +14,7 @@ from profctl.remarks import Remarks
 from profctl.symbols import elf, elf_names, macho
 from profctl.symbols.cache import SymbolCache
 from profctl.symbols.lookup import Lookup
-from profctl.symbols.places import SYSTEM_DEBUG
+from profctl.symbols.search_paths import SYSTEM_DEBUG
 
 LARGEST_QUICK_DWARF = 64 << 20
 _OTHER_MAGICS = (b"MODULE ", b"Microsoft C/C++", b"MZ", *macho.MAGICS)

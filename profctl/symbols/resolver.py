@@ -14,7 +14,7 @@ from profctl.remarks import Remarks
 from profctl.symbols import demangle, files
 from profctl.symbols.cache import SymbolCache
 from profctl.symbols.lookup import Lookup
-from profctl.symbols.places import Places
+from profctl.symbols.search_paths import Places
 
 if TYPE_CHECKING:
     from profctl.symbols.servers import Downloader, Server

@@ -41,7 +41,7 @@ class Binary:
         build_id, link = self.elf.build_id, self.elf.debug_link
         if not (build_id or link):
             return None
-        from profctl.symbols.places import debug_files
+        from profctl.symbols.search_paths import debug_files
 
         for path in debug_files(self.path, build_id.hex(), link):
             with contextlib.suppress(OSError, Unreadable), open(path, "rb") as file:

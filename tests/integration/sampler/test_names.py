@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from profctl.profile.libraries import Library
-from profctl.symbols.places import VDSO, Places
+from profctl.symbols.search_paths import VDSO, Places
 from support.processes import profctl, running
 from support.sampling import let_run
 from support.symbol_files import inlining_program, run
