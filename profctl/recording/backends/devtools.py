@@ -294,7 +294,7 @@ class DevToolsBackend(FirefoxBackend):
             raise TimedOut(
                 f"Firefox has not gathered its profile after {self.timeout:g} s."
                 + (self.name_stuck_children() or " It or one of its child processes is slow."),
-                "Try again with a longer --timeout. Firefox leaves out a child that stays silent.",
+                "Try again. With --timeout 60, Firefox saves without a child that stays silent.",
             ) from error
         except (binascii.Error, DamagedProfile) as error:
             raise ConsoleError("sent a damaged profile") from error
