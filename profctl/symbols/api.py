@@ -6,9 +6,9 @@ import msgspec
 
 from profctl.profile.libraries import Library
 from profctl.symbols.demangle import demangle
-from profctl.symbols.symbol import PLACEHOLDER, Place, Symbol
+from profctl.symbols.symbol import PLACEHOLDER, SourceLocation, Symbol
 
-Question = Mapping[Library, Sequence[int]]
+Query = Mapping[Library, Sequence[int]]  # the addresses to name
 
 
 class _Inline(msgspec.Struct):
@@ -17,10 +17,10 @@ class _Inline(msgspec.Struct):
     line: int | None = None
 
     @property
-    def place(self) -> Place | None:
+    def location(self) -> SourceLocation | None:
         if self.function is None or PLACEHOLDER.fullmatch(self.function):
             return None
-        return Place(demangle(self.function), self.file, self.line or None)
+        return SourceLocation(demangle(self.function), self.file, self.line or None)
 
 
 class _Frame(_Inline):
@@ -34,34 +34,39 @@ class _Result(msgspec.Struct):
     found_modules: dict[str, bool | None]
 
 
-class _Answer(msgspec.Struct):
+class _Response(msgspec.Struct):
     results: tuple[_Result]
 
 
-def request(question: Question) -> bytes:
+def request(query: Query) -> bytes:
     """One job, with a stack for each library."""
-    modules = [(library.debug_name, library.breakpad_id) for library in question]
-    stacks = [[(number, a) for a in each] for number, each in enumerate(question.values())]
+    modules = [(library.debug_name, library.breakpad_id) for library in query]
+    stacks = [
+        [(module, address) for address in addresses]
+        for module, addresses in enumerate(query.values())
+    ]
     return msgspec.json.encode({"jobs": [{"memoryMap": modules, "stacks": stacks}]})
 
 
-def parse(question: Question, body: bytes) -> dict[Library, dict[int, Symbol]]:
+def parse(query: Query, body: bytes) -> dict[Library, dict[int, Symbol]]:
     """For each library that the server has. Raises ValueError if that is no answer to it."""
     try:
-        (result,) = msgspec.json.decode(body, type=_Answer).results
+        (result,) = msgspec.json.decode(body, type=_Response).results
     except (msgspec.DecodeError, RecursionError) as error:
         raise ValueError(error) from None
     found: dict[Library, dict[int, Symbol]] = {}
-    for (library, addresses), frames in zip(question.items(), result.stacks, strict=True):
+    for (library, addresses), frames in zip(query.items(), result.stacks, strict=True):
         if result.found_modules.get(f"{library.debug_name}/{library.breakpad_id}"):
-            pairs = zip(addresses, frames, strict=True)
-            found[library] = {a: symbol for a, frame in pairs if (symbol := _symbol(a, frame))}
+            found[library] = {}
+            for address, frame in zip(addresses, frames, strict=True):
+                if symbol := _symbol(address, frame):
+                    found[library][address] = symbol
     return found
 
 
 def _symbol(address: int, frame: _Frame) -> Symbol | None:
     offset, size = int(frame.function_offset, 16), int(frame.function_size or "0", 16)
-    if not (place := frame.place) or not 0 <= offset <= address or not 0 <= size < 1 << 32:
+    if not (location := frame.location) or not 0 <= offset <= address or not 0 <= size < 1 << 32:
         return None
-    inlined = tuple(filter(None, (each.place for each in frame.inlines)))
-    return Symbol(place, address - offset, size or None, inlined)
+    inlined = tuple(filter(None, (each.location for each in frame.inlines)))
+    return Symbol(location, address - offset, size or None, inlined)

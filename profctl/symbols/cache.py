@@ -82,14 +82,19 @@ class SymbolCache:
             path.unlink()
 
     def trim(self) -> None:
+        """Keep the most recently used files that fit, and delete abandoned partial ones."""
         files = []
         for path in self.folder.glob("*"):
             with suppress(OSError):  # another run may be trimming too
                 status = path.stat()
-                if not path.name.startswith((".work-", ".profctl-")):
+                is_partial = path.name.startswith((".work-", ".profctl-"))
+                if not is_partial:
                     files.append((status.st_mtime, status.st_size, path))
                 elif status.st_mtime < time.time() - _ABANDONED_AFTER:
-                    shutil.rmtree(path) if path.is_dir() else path.unlink()
+                    if path.is_dir():
+                        shutil.rmtree(path)
+                    else:
+                        path.unlink()
         room = self.limit
         for _, size, path in sorted(files, reverse=True):
             if size <= room:

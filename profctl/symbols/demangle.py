@@ -14,9 +14,8 @@ _LONGEST = 8192  # LLVM's demangler recurses, and a name is another program's da
 # Rust's older scheme is a C++ name that ends in a hash, with its punctuation spelled out.
 _RUST_HASH = re.compile(r"::h[0-9a-f]{16}$")
 _RUST_ESCAPE = re.compile(r"(?:(?<=::)_|^_)?\$(\w{1,2}|u[0-9a-f]{2,5})\$")
-_RUST_PUNCTUATION = dict(
-    zip(["SP", "BP", "RF", "LT", "GT", "LP", "RP", "C"], "@*&<>(),", strict=True)
-)
+_RUST_PUNCTUATION = {"SP": "@", "BP": "*", "RF": "&", "C": ","}
+_RUST_PUNCTUATION |= {"LT": "<", "GT": ">", "LP": "(", "RP": ")"}
 _LINKER_SUFFIX = re.compile(r"(\.llvm\.\w+|\.__uniq\.\d+|\$[0-9a-f]{32}|@@?[A-Z][\w.]*)+$")
 _STUB_SUFFIX = re.compile(r"[@$]plt(got)?$")
 
@@ -25,9 +24,9 @@ def demangle(symbol: str) -> str:
     """The readable form of `symbol`, or `symbol` if it has none."""
     if stub := _STUB_SUFFIX.search(symbol, max(0, len(symbol) - 8)):
         return f"{demangle(symbol[: stub.start()])}@plt"
-    # In a name of Microsoft's, @ is part of the grammar.
-    is_plain = symbol.startswith("?") or not any(map(symbol.__contains__, ".$@"))
-    name = symbol if is_plain else _LINKER_SUFFIX.sub("", symbol[:_LONGEST])
+    is_microsofts = symbol.startswith("?")  # there, @ is part of the grammar
+    may_have_suffix = not is_microsofts and ("." in symbol or "$" in symbol or "@" in symbol)
+    name = _LINKER_SUFFIX.sub("", symbol[:_LONGEST]) if may_have_suffix else symbol
     if AVAILABLE and name.startswith(("_Z", "__Z", "_R", "?")) and len(name) < _LONGEST:
         with suppress(ValueError):
             name = _llvm_demangle(name) or name
@@ -37,6 +36,7 @@ def demangle(symbol: str) -> str:
 
 
 def _unescape(match: re.Match[str]) -> str:
+    """Such as "$LT$", or "$u7b$" for a code point. Encoding it rules out a surrogate."""
     code = match[1]
     with suppress(ValueError):
         return _RUST_PUNCTUATION.get(code) or chr(int(code[1:], 16)).encode().decode()

@@ -1,7 +1,8 @@
 """Reads ELF, from a file or from a process's memory.
 
 pyelftools needs section headers, which are not in memory, and costs more to import than a
-short recording costs to take.
+short recording costs to take. The bytes are another program's, so every size in them is bounded
+before it is used. The constants have the names that `elf.h` gives them.
 """
 
 import struct
@@ -15,12 +16,25 @@ from profctl.symbols.cfi.cursor import Unreadable
 Read = Callable[[int, int], bytes]  # position, size; gives less, or nothing, past the end
 
 MAGIC = b"\x7fELF"
-_LOAD, _NOTE, _EH_FRAME_HEADER = 1, 4, 0x6474E550
-_EXECUTABLE = 1
-_BUILD_ID = 3
+_PT_LOAD, _PT_NOTE, _PT_GNU_EH_FRAME = 1, 4, 0x6474E550
+_PF_X = 1
+_NT_GNU_BUILD_ID = 3
 _PAGE = 4096
-_NO_BITS, _COMPRESSED = 8, 0x800
+_SHT_NOBITS, _SHF_COMPRESSED = 8, 0x800
 _LARGEST_READ = 256 << 20
+_MOST_SEGMENTS = 256
+
+
+class _FileHeader(NamedTuple):
+    machine: int
+    entry: int
+    segments_offset: int
+    sections_offset: int
+    segment_size: int  # of one program header
+    segment_count: int
+    section_size: int  # of one section header
+    section_count: int
+    section_names_index: int
 
 
 class Segment(NamedTuple):
@@ -39,6 +53,14 @@ class Section(NamedTuple):
     offset: int
     size: int
     link: int
+
+
+def align_down(value: int, boundary: int) -> int:
+    return value - value % boundary
+
+
+def align_up(value: int, boundary: int) -> int:
+    return align_down(value + boundary - 1, boundary)
 
 
 def file_checksum(file: BinaryIO) -> int:
@@ -62,19 +84,23 @@ class Elf:
         self.is_64_bit = identity[4] == 2
         self._order = ">" if identity[5] == 2 else "<"
         self._word = word = "Q" if self.is_64_bit else "I"
-        header = self._unpack(f"2xH4x3{word}6x5H", 16)
-        self.machine, self.entry, table, self._sections_at, entry_size, count = header[:6]
-        self._section_size, self._section_count, self._section_names = header[6:]
-        segments = [self._segment(table + entry_size * index) for index in range(min(count, 256))]
-        self._loads = [segment for segment in segments if segment.kind == _LOAD]
+        self._header = header = _FileHeader(*self._unpack(f"2xH4x3{word}6x5H", 16))
+        self.machine, self.entry = header.machine, header.entry
+        segments = [
+            self._segment(header.segments_offset + header.segment_size * index)
+            for index in range(min(header.segment_count, _MOST_SEGMENTS))
+        ]
+        self._loads = [segment for segment in segments if segment.kind == _PT_LOAD]
         if not self._loads:
             raise Unreadable("nothing to load")
-        self.base = self._loads[0].address & -_PAGE
+        self.base = align_down(self._loads[0].address, _PAGE)
         self.size = max(load.address + load.size for load in self._loads) - self.base
         if not 0 < self.size < 1 << 40:
             raise Unreadable("an impossible size")
-        self.frame_index = next((s for s in segments if s.kind == _EH_FRAME_HEADER), None)
-        notes = [self.at(s.address, min(s.file_size, _PAGE)) for s in segments if s.kind == _NOTE]
+        self.frame_index = next((s for s in segments if s.kind == _PT_GNU_EH_FRAME), None)
+        notes = [
+            self.at(s.address, min(s.file_size, _PAGE)) for s in segments if s.kind == _PT_NOTE
+        ]
         self.build_id = next(filter(None, map(self._build_id, notes)), b"")
         # In a file of debug information alone, the segments may hold nothing.
         self.build_id = self.build_id or self._build_id(self.contents(".note.gnu.build-id"))
@@ -100,7 +126,7 @@ class Elf:
         """The linker's address for an executable mapping of this part of the file."""
         for load in self._loads:
             overlaps = load.offset < offset + size and offset < load.offset + load.file_size
-            if overlaps and load.flags & _EXECUTABLE:
+            if overlaps and load.flags & _PF_X:
                 return load.address + offset - load.offset
         raise Unreadable("no code at that offset")
 
@@ -112,21 +138,26 @@ class Elf:
     @cached_property
     def sections(self) -> dict[str, Section]:
         """By name, those that have contents."""
-        if self._section_names >= len(self.headers):
+        if self._header.section_names_index >= len(self.headers):
             return {}
-        names = self.headers[self._section_names]
+        names = self.headers[self._header.section_names_index]
         return {
-            self.string(names, raw[0], 64): section
-            for raw, section in zip(self._raw_headers, self.headers, strict=True)
-            if section.kind != _NO_BITS
+            self.string(names, name_offset, 64): section
+            for (name_offset, *_), section in zip(self._raw_headers, self.headers, strict=True)
+            if section.kind != _SHT_NOBITS
         }
 
     @cached_property
     def _raw_headers(self) -> list[tuple[int, ...]]:
-        places = range(0 if self._loaded else self._section_count)
-        form, start, step = f"II4{self._word}I", self._sections_at, self._section_size
+        """For each section, the offset of its name, and then the fields of `Section`."""
+        if self._loaded:
+            return []
+        header, form = self._header, f"II4{self._word}I"
         try:
-            return [self._unpack(form, start + step * index) for index in places]
+            return [
+                self._unpack(form, header.sections_offset + header.section_size * index)
+                for index in range(header.section_count)
+            ]
         except Unreadable:
             return []
 
@@ -134,10 +165,11 @@ class Elf:
         """Of a section, unpacked. Empty if there is none, or it cannot be read."""
         section = self.sections.get(name)
         data = self.read(section.offset, section.size) if section else b""
-        if not (section and section.flags & _COMPRESSED):
+        if not (section and section.flags & _SHF_COMPRESSED):
             return data
+        header_size = 24 if self.is_64_bit else 12
         try:
-            return zlib.decompressobj().decompress(data[12 + 12 * self.is_64_bit :], _LARGEST_READ)
+            return zlib.decompressobj().decompress(data[header_size:], _LARGEST_READ)
         except zlib.error:  # such as zstd
             return b""
 
@@ -156,9 +188,10 @@ class Elf:
 
         Breakpad itself has it `padded`: it reads a short .text to the end of a block.
         """
-        text = self.sections.get(".text")
-        size = (text.size + 15 & -16 if padded else text.size) if text else 0
-        code = self.read(text.offset, min(size, _PAGE)) if text else b""
+        code = b""
+        if text := self.sections.get(".text"):
+            size = align_up(text.size, 16) if padded else text.size
+            code = self.read(text.offset, min(size, _PAGE))
         folded = 0
         for start in range(0, len(code), 16):
             folded ^= int.from_bytes(code[start : start + 16], "little")
@@ -183,10 +216,10 @@ class Elf:
         position = 0
         while position + 12 <= len(notes):
             name_size, size, kind = struct.unpack_from(f"{self._order}III", notes, position)
-            contents = position + 12 + (name_size + 3 & -4)
-            if kind == _BUILD_ID and notes[position + 12 : contents] == b"GNU\0":
+            contents = position + 12 + align_up(name_size, 4)
+            if kind == _NT_GNU_BUILD_ID and notes[position + 12 : contents] == b"GNU\0":
                 return notes[contents : contents + size]
-            position = contents + (size + 3 & -4)
+            position = contents + align_up(size, 4)
         return b""
 
     def _unpack(self, form: str, position: int) -> tuple[int, ...]:

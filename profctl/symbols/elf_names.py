@@ -2,6 +2,9 @@
 
 `symbolic` reads these too, but only along with all the DWARF, which for libxul takes minutes,
 and it stretches a symbol without a size over any stripped code after it.
+
+An address is tried in three ways, the surest first: inside a function whose symbol has a size,
+inside a stub of the procedure linkage table, and after a symbol that has no size.
 """
 
 import io
@@ -13,10 +16,12 @@ from profctl.symbols import plt
 from profctl.symbols.cfi.table import FrameTable
 from profctl.symbols.demangle import demangle
 from profctl.symbols.elf import Elf, Section
-from profctl.symbols.symbol import Place, Symbol
+from profctl.symbols.symbol import SourceLocation, Symbol
 
-_LABEL, _FUNCTION_TYPES = 0, (2, 10)  # STT_NOTYPE; STT_FUNC and STT_GNU_IFUNC
-_IS_CODE, _ARM = 4, 40
+_STT_NOTYPE, _STT_FUNC, _STT_GNU_IFUNC = 0, 2, 10
+_FUNCTION_TYPES = (_STT_FUNC, _STT_GNU_IFUNC)
+_SHF_EXECINSTR = 4
+_EM_ARM = 40
 _MAX_MINI_DEBUG_BYTES = 256 << 20
 
 
@@ -32,39 +37,43 @@ def lookup(elf: Elf, addresses: Sequence[int]) -> dict[int, Symbol]:
     return found
 
 
-def _tables(elf: Elf) -> Iterator["_Table"]:
-    yield from (_Table(elf, name) for name in (".dynsym", ".symtab") if name in elf.sections)
+def _tables(elf: Elf) -> Iterator["_SymbolTable"]:
+    yield from (_SymbolTable(elf, name) for name in (".dynsym", ".symtab") if name in elf.sections)
     if packed := elf.contents(".gnu_debugdata"):  # Fedora's and Android's MiniDebugInfo
         text = lzma.LZMADecompressor().decompress(packed, _MAX_MINI_DEBUG_BYTES)
-        yield _Table(Elf.from_file(io.BytesIO(text)), ".symtab")
+        yield _SymbolTable(Elf.from_file(io.BytesIO(text)), ".symtab")
 
 
-def _stubs(elf: Elf, addresses: list[int], tables: list["_Table"]) -> dict[int, Symbol]:
+def _stubs(elf: Elf, addresses: list[int], tables: list["_SymbolTable"]) -> dict[int, Symbol]:
     found = {}
     for address, stub in plt.stubs(elf, addresses).items():
         if stub.symbol:
             name = tables[0].name_at(stub.symbol)
         else:  # it leads to whatever an IFUNC of this file chose
             chosen = (table.covering([stub.resolver]).get(stub.resolver) for table in tables)
-            name = next((symbol.place.function for symbol in chosen if symbol), "")
+            name = next((symbol.location.function for symbol in chosen if symbol), "")
         if name:
-            found[address] = Symbol(Place(f"{name}@plt"), stub.start, stub.size)
+            found[address] = Symbol(SourceLocation(f"{name}@plt"), stub.start, stub.size)
     return found
 
 
-class _Table:
+class _SymbolTable:
     def __init__(self, elf: Elf, name: str) -> None:
         self._elf, self._section, self.has_locals = elf, elf.sections[name], name == ".symtab"
         self._names: Section = elf.headers[self._section.link]
 
     def covering(self, addresses: list[int]) -> dict[int, Symbol]:
+        """For the addresses that are inside a function with a size."""
+        if not addresses:
+            return {}
         aliases: dict[int, list[tuple[int, int, int]]] = {}
-        for name, kind, _, start, size in self._entries() if addresses else ():
+        for name, kind, _, start, size in self._entries():
             if size and kind in _FUNCTION_TYPES:
                 index = bisect_left(addresses, start)
                 while index < len(addresses) and addresses[index] < start + size:
                     aliases.setdefault(addresses[index], []).append((name, start, size))
                     index += 1
+        # Many addresses share their aliases, and a name is costly to read and demangle.
         best = {each: self._best(each) for each in set(map(tuple, aliases.values()))}
         return {address: best[tuple(each)] for address, each in aliases.items()}
 
@@ -73,21 +82,23 @@ class _Table:
         if not addresses:
             return {}
         headers, found = self._elf.headers, {}
-        code = {number for number, header in enumerate(headers) if header.flags & _IS_CODE}
+        code = {number for number, header in enumerate(headers) if header.flags & _SHF_EXECINSTR}
         symbols = sorted(
             (start, size, kind, name, number)
             for name, kind, number, start, size in self._entries()
-            if number in code and (kind in _FUNCTION_TYPES or (kind == _LABEL and self._name(name)))
+            if number in code
+            and (kind in _FUNCTION_TYPES or (kind == _STT_NOTYPE and self._name(name)))
         )
-        groups = FrameTable(self._elf).group(addresses)
-        begins = {address: start for start, group in groups.items() for address in group}
+        # The unwind table shows where a stripped function begins, which ends the symbol before it.
+        by_function = FrameTable(self._elf).by_function(addresses)
+        begins = {address: start for start, inside in by_function.items() for address in inside}
         for address in addresses:
             if index := bisect_right(symbols, address, key=lambda symbol: symbol[0]):
                 start, size, _, name, number = symbols[index - 1]
                 end = headers[number].address + headers[number].size - self._elf.base
                 is_inside = address < (start + size if size else end)
                 if is_inside and begins.get(address, start) <= start:
-                    found[address] = Symbol(Place(self._name(name)), start)
+                    found[address] = Symbol(SourceLocation(self._name(name)), start)
         return found
 
     def name_at(self, index: int) -> str:
@@ -102,18 +113,27 @@ class _Table:
 
     def _entries(self) -> Iterator[tuple[int, int, int, int, int]]:
         """Of what the file defines: name offset, type, section, address and size."""
-        elf = self._elf
-        base, mask = elf.base, ~(elf.machine == _ARM)  # the low bit marks Thumb code
+        elf, base = self._elf, self._elf.base
+        mask = ~1 if elf.machine == _EM_ARM else ~0  # there, the low bit marks Thumb code
         if elf.is_64_bit:
             rows = elf.rows(self._section, "IBxHQQ")
         else:
-            rows = ((n, i, s, v, z) for n, v, z, i, s in elf.rows(self._section, "IIIBxH"))
-        return ((n, i & 0xF, s, (value & mask) - base, z) for n, i, s, value, z in rows if s)
+            rows = (
+                (name, info, section, value, size)
+                for name, value, size, info, section in elf.rows(self._section, "IIIBxH")
+            )
+        return (
+            (name, info & 0xF, section, (value & mask) - base, size)
+            for name, info, section, value, size in rows
+            if section  # 0 for a symbol that another file defines
+        )
 
     def _best(self, aliases: Sequence[tuple[int, int, int]]) -> Symbol:
         """The tightest fit, under its plainest name: `poll` rather than `__GI___poll`."""
-        symbols = [Symbol(Place(self._name(name)), start, size) for name, start, size in aliases]
+        symbols = [
+            Symbol(SourceLocation(self._name(name)), start, size) for name, start, size in aliases
+        ]
         return min(
             symbols,
-            key=lambda s: (s.size, s.place.function.startswith("_"), len(s.place.function)),
+            key=lambda s: (s.size, s.location.function.startswith("_"), len(s.location.function)),
         )

@@ -1,4 +1,9 @@
-"""Reads one symbol file, of any kind. A bad file costs only its own names."""
+"""Reads one symbol file, of any kind. A bad file costs only its own names.
+
+A file is used only if it is known to be of the library's own build, since another build's names
+would be wrong without looking wrong. ELF symbol tables are read directly. All other formats, and
+DWARF, are first turned into an index, which the cache keeps if it was slow to make.
+"""
 
 import os
 from bisect import bisect_right
@@ -84,13 +89,13 @@ class SymbolFiles:
 
     def _read_dwarf(self, path: Path, size: int, lookup: Lookup, source: str) -> None:
         name = lookup.library.name
-        if self.is_thorough or self._kept(path, lookup, source).exists():
-            pass
-        elif SYSTEM_DEBUG in path.as_posix():  # nearly every recording would pay for the C library
-            return
-        elif size > LARGEST_QUICK_DWARF:
-            self.remarks.note(f"`profctl symbolicate` adds the lines and inlined calls of {name}.")
-            return
+        if not self.is_thorough and not self._cached_index_path(path, lookup, source).exists():
+            if SYSTEM_DEBUG in path.as_posix():  # every recording would pay for the C library
+                return
+            if size > LARGEST_QUICK_DWARF:
+                advice = f"`profctl symbolicate` adds the lines and inlined calls of {name}."
+                self.remarks.note(advice)
+                return
         symcache = _symcache()
         index = self._index(path, lookup, source, None)
         found = symcache.lookup_in(index, lookup.wanted)
@@ -110,17 +115,17 @@ class SymbolFiles:
             }
         lookup.add(found, source)
 
-    def _kept(self, path: Path, lookup: Lookup, source: str) -> Path:
+    def _cached_index_path(self, path: Path, lookup: Lookup, source: str) -> Path:
         """One build can have several files, of which one may know more than another."""
         origin = source if "://" in source else str(path.stat().st_size)
         return self.cache.index_path(lookup.library, origin)
 
     def _index(self, path: Path, lookup: Lookup, source: str, library: Library | None) -> Any:
-        symcache, kept = _symcache(), self._kept(path, lookup, source)
+        symcache, cached = _symcache(), self._cached_index_path(path, lookup, source)
         if (build := symcache.find_build(path, library)) is None:
             raise Refused(_ANOTHER_BUILD)
         with suppress(Exception):
-            return symcache.open_index(kept)
+            return symcache.open_index(cached)
         is_large = path.stat().st_size >= _LEAST_WORTH_KEEPING
         if is_large:
             self.remarks.progress(f"Indexing symbols: {lookup.library.name}")
@@ -130,7 +135,7 @@ class SymbolFiles:
         is_bounded = "debug" in build.features or build.file_format == "breakpad"
         if is_bounded and (is_large or (library and "://" in source)):
             with suppress(OSError, ProfctlError):  # it only saves time
-                self.cache.store(kept, index.open_stream())
+                self.cache.store(cached, index.open_stream())
         return index
 
 

@@ -12,7 +12,7 @@ from profctl.symbols.cfi.table import FrameTable
 from profctl.symbols.elf import Elf
 from profctl.symbols.symbol import Symbol
 
-_COMPLETE_SHARE = 0.9
+_COMPLETE_SHARE = 0.9  # a file that gives lines to this share has all the debug information
 
 
 @dataclass
@@ -39,8 +39,8 @@ class Lookup:
             if old and _rank(old) >= _rank(new):
                 continue
             if old and old.size and old.start == new.start:  # DWARF has `__GI___poll` for `poll`
-                place = replace(new.place, function=old.place.function)
-                new = replace(new, place=place, size=old.size)
+                location = replace(new.location, function=old.location.function)
+                new = replace(new, location=location, size=old.size)
             self.symbols[address] = new
             if source not in self.sources:
                 self.sources.append(source)
@@ -56,9 +56,11 @@ class Lookup:
         """
         if self.binary and (unnamed := self.unnamed):
             with suppress(OSError, Unreadable), open(self.binary, "rb") as file:
-                return FrameTable(Elf.from_file(file)).group(unnamed)
+                return FrameTable(Elf.from_file(file)).by_function(unnamed)
         return {}
 
 
 def _rank(symbol: Symbol) -> int:
-    return 2 if symbol.has_lines else symbol.size is not None
+    if symbol.has_lines:
+        return 2
+    return 0 if symbol.size is None else 1

@@ -1,4 +1,8 @@
-"""Where the stubs of a procedure linkage table lead. Few linkers give them symbols."""
+"""Where the stubs of a procedure linkage table lead. Few linkers give them symbols.
+
+A stub jumps through a slot of the global offset table. Decoding that jump gives the slot's address,
+and the relocation that fills the slot says which function it is for.
+"""
 
 import re
 import struct
@@ -6,64 +10,87 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from profctl.symbols.elf import Elf, Section
+from profctl.symbols.elf import Elf, Section, align_down
 
-_X86_64, _AARCH64 = 62, 183
-_RELA = 4
-_JUMP_BY_SLOT = re.compile(rb"\xff\x25(....)", re.DOTALL)
-_ADRP_X16, _LOAD_X17, _BTI = 0x9000_0010, 0xF940_0211, 0xD503_245F
+_EM_X86_64, _EM_AARCH64 = 62, 183
+_SHT_RELA = 4
+_SECTIONS = (".plt", ".plt.sec", ".plt.got", ".iplt")
+_JUMP_BY_SLOT = re.compile(rb"\xff\x25(....)", re.DOTALL)  # jmp *distance(%rip)
+# aarch64's instructions, each with the mask that takes out its immediate operand.
+_ADRP_X16, _ADRP_MASK = 0x9000_0010, 0x9F00_001F
+_LDR_X17, _LDR_MASK = 0xF940_0211, 0xFFC0_03FF
+_BTI = 0xD503_245F
+_PAGE = 4096
 
 
 class Stub(NamedTuple):
     start: int
     size: int
-    symbol: int  # an index into .dynsym; or 0, and then
-    resolver: int  # the address of an IFUNC
+    symbol: int  # an index into .dynsym, or 0 if the stub leads to an IFUNC
+    resolver: int  # the address of that IFUNC
 
 
 def stubs(elf: Elf, addresses: Sequence[int]) -> dict[int, Stub]:
     """For those of `addresses` that are in one. All count from the library's base."""
-    decode = {_X86_64: _x86_64, _AARCH64: _aarch64}.get(elf.machine)
-    slots: dict[int, tuple[int, int, int]] = {}
-    for name in (".plt", ".plt.sec", ".plt.got", ".iplt"):
-        if not (decode and (section := elf.sections.get(name))):
+    decode = {_EM_X86_64: _x86_64_stubs, _EM_AARCH64: _aarch64_stubs}.get(elf.machine)
+    found: dict[int, tuple[int, int, int]] = {}  # the stub's start, size and slot
+    for name in _SECTIONS:
+        section = elf.sections.get(name)
+        if decode is None or section is None:
             continue
         first = section.address - elf.base
-        if inside := [each for each in addresses if first <= each < first + section.size]:
-            found = list(decode(elf.contents(name), section))
-            ends = [*(start for start, _ in found[1:]), section.size]
-            for (start, slot), end in zip(found, ends, strict=False):
-                within = (each for each in inside if start <= each - first < end)
-                slots |= dict.fromkeys(within, (first + start, end - start, slot))
-    wanted = {slot for *_, slot in slots.values()}
-    targets = {
-        slot: (info >> 32, addend - elf.base)
-        for section in (elf.headers if wanted else ())
-        if section.kind == _RELA
-        for slot, info, addend in elf.rows(section, "QQq")
-        if slot in wanted
-    }
+        inside = [address for address in addresses if first <= address < first + section.size]
+        if not inside:
+            continue
+        decoded = list(decode(elf.contents(name), section))
+        ends = [*(start for start, _ in decoded[1:]), section.size]
+        for (start, slot), end in zip(decoded, ends, strict=False):
+            for address in inside:
+                if start <= address - first < end:
+                    found[address] = (first + start, end - start, slot)
+    targets = _relocation_targets(elf, {slot for _, _, slot in found.values()}) if found else {}
     return {
         address: Stub(start, size, *targets[slot])
-        for address, (start, size, slot) in slots.items()
+        for address, (start, size, slot) in found.items()
         if slot in targets
     }
 
 
-def _x86_64(code: bytes, section: Section) -> Iterator[tuple[int, int]]:
+def _relocation_targets(elf: Elf, slots: set[int]) -> dict[int, tuple[int, int]]:
+    """For each slot, the last two fields of a `Stub`."""
+    return {
+        slot: (info >> 32, addend - elf.base)
+        for section in elf.headers
+        if section.kind == _SHT_RELA
+        for slot, info, addend in elf.rows(section, "QQq")
+        if slot in slots
+    }
+
+
+def _x86_64_stubs(code: bytes, section: Section) -> Iterator[tuple[int, int]]:
     """Each stub's offset, and the slot that it jumps through. A stub has 8 or 16 bytes."""
-    last = -16
+    previous = None
     for jump in _JUMP_BY_SLOT.finditer(code):
-        start = jump.start() & -16
-        last = jump.start() & -8 if start == last else start
-        yield last, section.address + jump.end() + int.from_bytes(jump[1], "little", signed=True)
+        start = align_down(jump.start(), 16)
+        if start == previous:  # a second jump within 16 bytes, so these stubs have 8
+            start = align_down(jump.start(), 8)
+        distance = int.from_bytes(jump[1], "little", signed=True)
+        yield start, section.address + jump.end() + distance
+        previous = start
 
 
-def _aarch64(code: bytes, section: Section) -> Iterator[tuple[int, int]]:
-    words = struct.unpack(f"<{len(code) // 4}I", code[: len(code) & -4])
-    for index, (page, load) in enumerate(pairwise(words)):
-        if page & 0x9F00_001F == _ADRP_X16 and load & 0xFFC0_03FF == _LOAD_X17:
-            pages = (page >> 5 & 0x7FFFF) << 2 | page >> 29 & 3
-            pages -= (pages & 1 << 20) << 1
-            slot = (section.address + 4 * index & -4096) + (pages << 12) + (load >> 10 & 0xFFF) * 8
-            yield 4 * (index - (words[index - 1] == _BTI)), slot
+def _aarch64_stubs(code: bytes, section: Section) -> Iterator[tuple[int, int]]:
+    """The same. `adrp` gives the slot's page, and the `ldr` after it the place in that page."""
+    count = len(code) // 4
+    instructions = struct.unpack_from(f"<{count}I", code)
+    for index, (adrp, ldr) in enumerate(pairwise(instructions)):
+        if adrp & _ADRP_MASK != _ADRP_X16 or ldr & _LDR_MASK != _LDR_X17:
+            continue
+        high, low = (adrp >> 5) & 0x7FFFF, (adrp >> 29) & 3
+        pages = (high << 2) | low
+        if pages >= 1 << 20:  # a signed number of 21 bits
+            pages -= 1 << 21
+        page = align_down(section.address + 4 * index, _PAGE) + pages * _PAGE
+        slot = page + ((ldr >> 10) & 0xFFF) * 8
+        first = index - 1 if instructions[index - 1] == _BTI else index
+        yield 4 * first, slot

@@ -14,7 +14,7 @@ from profctl.remarks import Remarks
 from profctl.symbols import demangle, files
 from profctl.symbols.cache import SymbolCache
 from profctl.symbols.lookup import Lookup
-from profctl.symbols.search_paths import Places
+from profctl.symbols.search_paths import SearchPaths
 
 if TYPE_CHECKING:
     from profctl.symbols.servers import Downloader, Server
@@ -39,7 +39,7 @@ class Resolver:
         pinned: Path | None = None,
     ) -> None:
         self.remarks, self.is_thorough = remarks, is_thorough or bool(symbol_dirs)
-        self._places = Places(symbol_dirs, roots, pinned)
+        self._search_paths = SearchPaths(symbol_dirs, roots, pinned)
         self._cache = cache or SymbolCache()
         self._files = files.SymbolFiles(remarks, self._cache, is_thorough)
         self._downloader = downloader
@@ -51,37 +51,45 @@ class Resolver:
         lookups = {library: Lookup(library, sorted(each)) for library, each in addresses.items()}
         # Without an id, no file could be checked against a library.
         known = [lookup for lookup in lookups.values() if lookup.library.breakpad_id]
-        refusals = [self._search_here(lookup) for lookup in known]
+        refusals = [self._search_locally(lookup) for lookup in known]
         if self._downloader and not all(lookup.is_done for lookup in known):
             self._search_servers(known, self._downloader)
         for lookup, refused in zip(known, refusals, strict=True):
-            for reason in refused if lookup.unnamed and not lookup.is_done else ():
-                self.remarks.note(reason)
+            if lookup.unnamed and not lookup.is_done:
+                for reason in refused:
+                    self.remarks.note(reason)
             if lookup.symbols and not demangle.AVAILABLE:
                 self.remarks.note("C++ and Rust names stay mangled: pycxxfilt is not installed.")
         return lookups
 
-    def _search_here(self, lookup: Lookup) -> list[str]:
+    def _search_locally(self, lookup: Lookup) -> list[str]:
         """Returns a sentence for each file that was there but of no use."""
         library, seen = lookup.library, set()
         refused: dict[object, str] = {}  # by file, whatever path led to it
-        queue: deque[tuple[Path, int | None]] = deque()
-        queue += ((path, None) for path in self._places.candidates(library))
+        queue: deque[tuple[Path, int | None]] = deque()  # with a debug link's checksum
+        queue += ((path, None) for path in self._search_paths.candidates(library))
         while queue and lookup.wanted:
             path, checksum = queue.popleft()
             if not os.path.isfile(path) or (identity := _identity(path)) in seen:
                 continue
             try:
                 link = self._files.read(path, lookup, str(path), checksum)
-            except files.Refused as fault:
-                _log.debug("%s: %s", path, fault)
-                refused.setdefault(identity, f"No names for {library.name} from {path}: {fault}.")
+            except files.Refused as error:
+                _log.debug("%s: %s", path, error)
+                refused.setdefault(identity, f"No names for {library.name} from {path}: {error}.")
                 continue
             _log.debug("%s: %d addresses are left", path, len(lookup.unnamed))
             seen.add(identity)
             refused.pop(identity, None)  # a debug link's checksum has now vouched for it
             if link:
-                queue += ((each, link[1]) for each in self._places.linked(library, path, link[0]))
+                name, its_checksum = link
+                linked = self._search_paths.linked(library, path, name)
+                queue += ((each, its_checksum) for each in linked)
+        self._search_cache(lookup)
+        return list(refused.values())
+
+    def _search_cache(self, lookup: Lookup) -> None:
+        library = lookup.library
         if lookup.wanted:  # earlier answers say nothing of the addresses that were not asked
             was_complete = lookup.is_complete
             lookup.add(self._cache.answers(library, lookup.wanted), "cache")
@@ -93,7 +101,6 @@ class Resolver:
                 self._cache.mark_used(path)
             except files.Refused:
                 self._cache.forget(path)
-        return list(refused.values())
 
     def _search_servers(self, lookups: list[Lookup], downloader: "Downloader") -> None:
         try:
@@ -128,8 +135,8 @@ class Resolver:
             return
         try:
             self._files.read(path, lookup, server.url)
-        except files.Refused as fault:
-            self.remarks.warn(f"No symbols for {library.name} from {server.url}: {fault}.")
+        except files.Refused as error:
+            self.remarks.warn(f"No symbols for {library.name} from {server.url}: {error}.")
             return
         if server.is_debuginfod:
             with suppress(OSError):

@@ -15,7 +15,7 @@ SYSTEM_DEBUG = "usr/lib/debug"
 VDSO = "linux-vdso.so.1"
 
 
-class Places:
+class SearchPaths:
     def __init__(
         self, symbol_dirs: Sequence[Path], roots: Sequence[Path], pinned: Path | None = None
     ) -> None:
@@ -64,9 +64,12 @@ class Places:
 
 def debug_files(path: str, build_id: str, link: tuple[str, int] | None) -> Iterator[Path]:
     """Those that exist, for a library that is on this machine."""
-    places, library = Places((), ()), Library(file_name(path), code_id=build_id, paths=(path,))
-    linked = places.linked(library, Path(path), link[0]) if link else ()
-    found = (*places.candidates(library), *linked)
+    search_paths, library = (
+        SearchPaths((), ()),
+        Library(file_name(path), code_id=build_id, paths=(path,)),
+    )
+    linked = search_paths.linked(library, Path(path), link[0]) if link else ()
+    found = (*search_paths.candidates(library), *linked)
     return (each for each in found if each != Path(path) and os.path.isfile(each))
 
 

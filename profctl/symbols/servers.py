@@ -59,7 +59,9 @@ def choose_servers(
     usual = os.environ.get("PROFCTL_SYMBOL_SERVERS", MOZILLA_FILES).split()
     servers = [Server(url) for url in symbol_servers or usual if url]
     servers += [Server(url, is_debuginfod=True) for url in debuginfod or () if url]
-    for url in () if debuginfod else os.environ.get("DEBUGINFOD_URLS", "").split():
+    if debuginfod:
+        return servers
+    for url in os.environ.get("DEBUGINFOD_URLS", "").split():
         try:
             if not url.startswith("ima:"):  # how elfutils is to check the next server's files
                 servers.append(Server(url, is_debuginfod=True))
@@ -81,7 +83,7 @@ def check_url(url: str, what: str) -> None:
         )
 
 
-class _Failed(Exception):
+class _DownloadFailed(Exception):
     def __init__(self, reason: str, retry: bool = True, unreachable: bool = False) -> None:
         super().__init__(reason)
         self.retry, self.unreachable = retry, unreachable
@@ -97,19 +99,22 @@ class Downloader:
         self._timeout = timeout
         self._remarks = remarks
 
-    def ask(self, server: Server, question: api.Question) -> dict[Library, dict[int, Symbol]]:
+    def ask(self, server: Server, query: api.Query) -> dict[Library, dict[int, Symbol]]:
         """The names of just these addresses, for the libraries that the server's API knows."""
-        question = {lib: [a for a in each if 0 <= a < 1 << 32] for lib, each in question.items()}
-        if server in self._without_api or not question:
+        query = {  # the API takes addresses of 32 bits
+            library: [address for address in addresses if 0 <= address < 1 << 32]
+            for library, addresses in query.items()
+        }
+        if server in self._without_api or not query:
             return {}
         url = f"{server.api_url.rstrip('/')}/symbolicate/v5"
         self._remarks.progress(f"Asking {server.api_url.partition('//')[2]} for names")
         _log.debug("POST %s", url)
         headers = _HEADERS | {"Content-Type": "application/json"}
-        request = urllib.request.Request(url, api.request(question), headers)
+        request = urllib.request.Request(url, api.request(query), headers)
         try:
             with urllib.request.urlopen(request, timeout=self._timeout or PATIENT_TIMEOUT) as reply:
-                return api.parse(question, _unpacked(reply).read(_LARGEST_ANSWER))
+                return api.parse(query, _unpacked(reply).read(_LARGEST_ANSWER))
         except (http.client.HTTPException, EOFError, zlib.error, OSError, ValueError) as error:
             _log.debug("%s: %s", url, error)
             self._without_api.add(server)
@@ -126,7 +131,7 @@ class Downloader:
 
         timeout = self._timeout or (PATIENT_TIMEOUT if server.is_debuginfod else DEFAULT_TIMEOUT)
         retrying = tenacity.Retrying(
-            retry=tenacity.retry_if_exception(lambda e: isinstance(e, _Failed) and e.retry),
+            retry=tenacity.retry_if_exception(lambda e: isinstance(e, _DownloadFailed) and e.retry),
             stop=tenacity.stop_after_attempt(ATTEMPTS),
             wait=tenacity.wait_exponential(multiplier=0.25, exp_base=4),
             before_sleep=tenacity.before_sleep_log(_log, logging.DEBUG),
@@ -134,8 +139,11 @@ class Downloader:
         )
         try:
             found = retrying(self._download, url, library.name, target, max_bytes, timeout)
-        except _Failed as failure:
-            self._failures[server] += _GIVE_UP_AFTER if failure.unreachable else failure.retry
+        except _DownloadFailed as failure:
+            if failure.unreachable:
+                self._failures[server] += _GIVE_UP_AFTER
+            elif failure.retry:  # any other failure is this file's, and not the server's
+                self._failures[server] += 1
             rest = "; not asking it again" if self._failures[server] >= _GIVE_UP_AFTER else ""
             self._remarks.warn(f"No symbols for {library.name} from {server.url}: {failure}{rest}.")
             return False
@@ -153,40 +161,43 @@ class Downloader:
             error.close()
             if error.code in (404, 410):
                 return False
-            passing = error.code >= 500 or error.code in (408, 429)
-            raise _Failed(f"it answered HTTP {error.code}", retry=passing) from None
+            is_transient = error.code >= 500 or error.code in (408, 429)
+            raise _DownloadFailed(f"it answered HTTP {error.code}", retry=is_transient) from None
         except urllib.error.URLError as error:
-            raise _Failed(f"it cannot be reached ({error.reason})", unreachable=True) from None
+            raise _DownloadFailed(
+                f"it cannot be reached ({error.reason})", unreachable=True
+            ) from None
         except TimeoutError:
-            raise _Failed(f"it sent nothing for {timeout:g} s (--timeout)") from None
+            raise _DownloadFailed(f"it sent nothing for {timeout:g} s (--timeout)") from None
         except (http.client.HTTPException, EOFError, zlib.error, OSError, ValueError) as error:
             if (
                 isinstance(error, OSError)
                 and error.strerror
                 and not isinstance(error, ConnectionError)
             ):
-                raise _Failed(f"the download failed ({error.strerror})") from None
-            raise _Failed("the download was cut short") from None
+                raise _DownloadFailed(f"the download failed ({error.strerror})") from None
+            raise _DownloadFailed("the download was cut short") from None
         return True
 
     def _receive(
         self, response: http.client.HTTPResponse, name: str, target: Path, max_bytes: int
     ) -> None:
         total, body = response.length, _unpacked(response)
-        written, shown, last = 0, 0.0, b""
+        written, shown_at, last_chunk = 0, 0.0, b""
         with open(target, "wb") as file:
             while chunk := body.read1(1 << 20):
-                written, last = written + file.write(chunk), chunk
+                written += file.write(chunk)
+                last_chunk = chunk
                 if max(written, total or 0) > max_bytes:
                     reason = f"the file is above the --cache-limit of {format_bytes(max_bytes)}"
-                    raise _Failed(reason, retry=False)
-                if time.monotonic() > shown + 0.1:
-                    shown = time.monotonic()
+                    raise _DownloadFailed(reason, retry=False)
+                if time.monotonic() > shown_at + 0.1:
+                    shown_at = time.monotonic()
                     share = f" ({1 - (response.length or 0) / total:.0%})" if total else ""
                     self._remarks.progress(f"Downloading {name}: {format_bytes(written)}{share}")
         # Where the server gave no length, a text file's last byte is the only sign of a cut.
         unmeasured_text = total is None and response.url.endswith(".sym")
-        if response.length or (unmeasured_text and not last.endswith(b"\n")):
+        if response.length or (unmeasured_text and not last_chunk.endswith(b"\n")):
             raise EOFError
 
 

@@ -8,7 +8,7 @@ import msgspec
 PLACEHOLDER = re.compile(r"<(unknown|name omitted|\S+ ELF section)( .*)?>|fun_[0-9a-f]+|\?|")
 
 
-class Place(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
+class SourceLocation(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     function: str
     file: str | None = None
     line: int | None = None
@@ -17,11 +17,11 @@ class Place(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
 class Symbol(msgspec.Struct, frozen=True, gc=False):
     """The function around an address. Addresses count from the library's base."""
 
-    place: Place
+    location: SourceLocation = msgspec.field(name="place")  # as the cache stores it
     start: int
     size: int | None = None
-    inlined: tuple[Place, ...] = ()  # innermost first
+    inlined: tuple[SourceLocation, ...] = ()  # innermost first
 
     @property
     def has_lines(self) -> bool:
-        return self.place.file is not None or bool(self.inlined)
+        return self.location.file is not None or bool(self.inlined)

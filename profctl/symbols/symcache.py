@@ -17,11 +17,11 @@ from symbolic.symcache import SymCache
 
 from profctl.profile.libraries import Library
 from profctl.symbols.demangle import demangle
-from profctl.symbols.symbol import PLACEHOLDER, Place, Symbol
+from profctl.symbols.symbol import PLACEHOLDER, SourceLocation, Symbol
 
 _PUBLIC = re.compile(rb"\nPUBLIC (?:m )?([0-9a-f]+) ")
 _UNWIND_RANGE = re.compile(rb"\nSTACK CFI INIT ([0-9a-f]+) ([0-9a-f]+) ")
-_COPY = 1 << 24
+_CHUNK_BYTES = 1 << 24
 _LAST_EXPORT_BYTES = 1 << 16
 
 
@@ -51,11 +51,14 @@ def build_index(path: Path, build: Any, scratch: Path | None) -> Any:
 def lookup_in(index: Any, addresses: Sequence[int]) -> dict[int, Symbol]:
     found = {}
     for address in addresses:
+        # Innermost first: the inlined calls, and then the function that holds them.
         levels = index.lookup(address) if 0 <= address < 1 << 32 else []
-        places = [Place(_name(each.symbol), each.full_path, each.line or None) for each in levels]
-        if places and places[-1].function:
-            inlined = tuple(place for place in places[:-1] if place.function)
-            found[address] = Symbol(places[-1], levels[-1].sym_addr, None, inlined)
+        locations = [
+            SourceLocation(_name(each.symbol), each.full_path, each.line or None) for each in levels
+        ]
+        if locations and locations[-1].function:
+            inlined = tuple(location for location in locations[:-1] if location.function)
+            found[address] = Symbol(locations[-1], levels[-1].sym_addr, None, inlined)
     return found
 
 
@@ -74,9 +77,10 @@ def _bound_exports(source: Path, target: Path) -> None:
         mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as text,
         open(target, "wb") as copy,
     ):
-        end = text.find(b"\nSTACK ") + 1 or len(text)
-        for start in range(0, end, _COPY):
-            copy.write(text[start : min(start + _COPY, end)])
+        first_rule = text.find(b"\nSTACK ")
+        end = len(text) if first_rule < 0 else first_rule + 1
+        for start in range(0, end, _CHUNK_BYTES):
+            copy.write(text[start : min(start + _CHUNK_BYTES, end)])
         if text[:13].lower() == b"module linux ":
             copy.writelines(b"\nPUBLIC %x 0 <unknown>" % address for address in _export_ends(text))
         copy.write(b"\n")
@@ -86,8 +90,10 @@ def _export_ends(text: mmap.mmap) -> Iterator[int]:
     """Each ends where an unwind range next begins or ends, or else at the next symbol."""
     starts = {int(match[1], 16) for match in _PUBLIC.finditer(text)}
     edges = {*starts, max(starts, default=0) + _LAST_EXPORT_BYTES}
-    for match in _UNWIND_RANGE.finditer(text) if starts else ():
-        edges |= {start := int(match[1], 16), start + int(match[2], 16)}
+    if starts:
+        for match in _UNWIND_RANGE.finditer(text):
+            start, size = int(match[1], 16), int(match[2], 16)
+            edges.update((start, start + size))
     ordered = sorted(edges)
     ends = (ordered[bisect_right(ordered, start)] for start in starts)
     return (end for end in ends if end not in starts)

@@ -14,7 +14,7 @@ from profctl.profile.stacks import NO_STACK, Frame, Function, Name, Stacks
 from profctl.remarks import Remarks
 from profctl.symbols.lookup import Lookup
 from profctl.symbols.resolver import Resolver
-from profctl.symbols.symbol import Place, Symbol
+from profctl.symbols.symbol import SourceLocation, Symbol
 from profctl.transform.scrub.native_paths import public_symbol
 
 
@@ -100,14 +100,14 @@ def stored_symbols(profile: Profile, remarks: Remarks) -> dict[Library, dict[int
                 or (address := addresses.pop(id(frame), None)) is None
             ):
                 continue
-            places = [Place(frame.function.name, frame.file, frame.line)]
+            locations = [SourceLocation(frame.function.name, frame.file, frame.line)]
             while stacks.top(stack).inline_depth and (stack := stacks.parent[stack]) != NO_STACK:
                 outer = stacks.top(stack)
-                places.append(Place(outer.function.name, outer.file, outer.line))
+                locations.append(SourceLocation(outer.function.name, outer.file, outer.line))
             assert frame.library
             assert frame.address is not None
             known = found[frame.library]
-            known[address] = symbol = Symbol(places[-1], address, None, tuple(places[:-1]))
+            known[address] = symbol = Symbol(locations[-1], address, None, tuple(locations[:-1]))
             # The viewer has its own idea of which are return addresses.
             for nearby in (frame.address, frame.address - 1):
                 known.setdefault(nearby, replace(symbol, start=nearby))
@@ -129,7 +129,7 @@ def _names(lookup: Lookup, is_scrubbed: bool) -> dict[int, list[Name]]:
         symbols = {address: public_symbol(symbol) for address, symbol in symbols.items()}
     function = cache(lambda name: Function(name, "native", library.name))
     found: dict[int, list[Name]] = {
-        address: [(function(p.function), p.file, p.line) for p in (s.place, *s.inlined[::-1])]
+        address: [(function(p.function), p.file, p.line) for p in (s.location, *s.inlined[::-1])]
         for address, s in symbols.items()
     }
     for start, addresses in lookup.unnamed_functions().items():

@@ -129,7 +129,7 @@ class Library:
 
 def levels(symbol):
     """In the form of `Library.addr2line`."""
-    places = (*symbol.inlined, symbol.place)
+    places = (*symbol.inlined, symbol.location)
     return [(place.function, Path(place.file or "").name, place.line) for place in places]
 
 

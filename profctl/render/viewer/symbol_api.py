@@ -12,7 +12,7 @@ import msgspec
 
 from profctl.profile.libraries import Library
 from profctl.symbols.resolver import Resolver
-from profctl.symbols.symbol import Place, Symbol
+from profctl.symbols.symbol import SourceLocation, Symbol
 from profctl.transform.scrub.native_paths import public_symbol
 
 MAX_SOURCE_BYTES = 16 << 20
@@ -138,18 +138,20 @@ class SymbolApi:
 def _frame(position: int, module: str, address: int, symbol: Symbol | None) -> dict[str, Any]:
     frame: dict[str, Any] = {"frame": position, "module": module, "module_offset": hex(address)}
     if symbol:
-        frame |= _place(symbol.place) | {"function_offset": hex(address - symbol.start)}
+        frame |= _location(symbol.location) | {"function_offset": hex(address - symbol.start)}
         if symbol.size:
             frame["function_size"] = hex(symbol.size)
         if symbol.inlined:
-            frame["inlines"] = [_place(place) for place in symbol.inlined]
+            frame["inlines"] = [_location(location) for location in symbol.inlined]
     return frame
 
 
-def _place(place: Place) -> dict[str, Any]:
-    fields: dict[str, Any] = msgspec.to_builtins(place)
+def _location(location: SourceLocation) -> dict[str, Any]:
+    fields: dict[str, Any] = msgspec.to_builtins(location)
     return fields
 
 
 def _has_file(symbol: Symbol | None, path: str) -> bool:
-    return symbol is not None and any(each.file == path for each in (symbol.place, *symbol.inlined))
+    return symbol is not None and any(
+        each.file == path for each in (symbol.location, *symbol.inlined)
+    )

@@ -1,10 +1,16 @@
-"""aarch64."""
+"""Unwinding on aarch64.
+
+A call leaves its return address in the link register, and not on the stack. The kernel's signal
+trampoline has no usable unwind entry, so it is known by its instructions, and gets a rule that
+reads the registers that the kernel saved.
+"""
 
 import os
 from collections.abc import Callable, Iterator
 
 from profctl.sampler.unwind.architecture import Architecture, Code
 from profctl.symbols.cfi.rules import AT_EXPRESSION, AT_OFFSET, BY_EXPRESSION, Rule
+from profctl.symbols.elf import align_down
 from profctl.system import procfs
 
 _FP, _LR, _SP, _PC = 29, 30, 31, 32
@@ -15,8 +21,10 @@ _SAVED_REGISTERS = 128 + 176 + 8  # past siginfo, the start of ucontext, and the
 
 
 def _saved_by_kernel(register: int) -> bytes:
+    """A DWARF expression for where that register is, in a signal's frame."""
     offset = _SAVED_REGISTERS + 8 * register
-    return bytes([0x70 + _SP, offset & 0x7F | 0x80, offset >> 7])  # DW_OP_breg31
+    as_leb128 = [(offset & 0x7F) | 0x80, offset >> 7]
+    return bytes([0x70 + _SP, *as_leb128])  # DW_OP_breg31: the stack pointer plus this
 
 
 _SIGNAL_RULE = Rule(
@@ -31,17 +39,22 @@ _SIGNAL_RULE = Rule(
 
 
 def _signal_rule(code: Code, address: int) -> Rule | None:
-    return _SIGNAL_RULE if code.read(address + 1 & -4, 8) == _SIGRETURN else None
+    # The walk looks up a caller at one byte before its return address, so undo that.
+    instruction = align_down(address + 1, 4)
+    return _SIGNAL_RULE if code.read(instruction, 8) == _SIGRETURN else None
 
 
 def _follows_call(code: Code, address: int) -> bool:
     instruction = int.from_bytes(code.read(address - 4, 4), "little")
-    return instruction >> 26 == 0b100101 or instruction & 0xFEFFF000 == 0xD63F0000  # bl, blr
+    is_direct_call = instruction >> 26 == 0b100101  # bl
+    is_indirect_call = instruction & 0xFEFFF000 == 0xD63F0000  # blr, and its signed forms
+    return is_direct_call or is_indirect_call
 
 
 def _frame_records(
     code: Code, address: int, rule: Rule, sp: int, word: Callable[[int], int]
 ) -> Iterator[int]:
+    """Any word that points a little way up the stack may be a saved frame pointer."""
     for record in range(sp, sp + (1 << 16), 8):
         if record < word(record) < record + (1 << 20):
             yield record

@@ -1,4 +1,9 @@
-"""Finding the very binary that a process mapped, even if its path now leads elsewhere."""
+"""Finding the very binary that a process mapped, even if its path now leads elsewhere.
+
+An update may have replaced the file, or the process may be in a container. So each way to the file
+is tried, and counts only if it leads to the mapped inode. Failing that, the image is read from the
+process's memory. Each binary gets a number, by which the spool's frames refer to it.
+"""
 
 import contextlib
 import os
@@ -15,7 +20,7 @@ from profctl.system.procfs import Mapping
 
 VDSO = b"[vdso]"
 _MOST_OPEN = 400
-_MOST_NUMBERS = (1 << 16) - 1  # what a frame has room for
+_MOST_BINARIES = (1 << 16) - 1  # what a frame has room for
 
 
 class Binary:
@@ -46,9 +51,9 @@ class Binary:
         for path in debug_files(self.path, build_id.hex(), link):
             with contextlib.suppress(OSError, Unreadable), open(path, "rb") as file:
                 other = Elf.from_file(file)
-                if other.build_id == build_id and (
-                    build_id or (link and file_checksum(file) == link[1])
-                ):
+                if other.build_id != build_id:
+                    continue
+                if build_id or (link and file_checksum(file) == link[1]):
                     return DebugFrameTable(other)
         return None
 
@@ -71,7 +76,8 @@ class Binaries:
         elif not mapping.inode:
             return None
         elif not (elf := _on_disk(task, mapping)):
-            return self._numbered(_loaded_copy(task, mapping), mapping)  # dies with the process
+            # Not shared, since it can be read only while this process lives.
+            return self._numbered(_loaded_copy(task, mapping), mapping)
         self.on_open(task, mapping)
         if binary := self._numbered(elf, mapping):
             if len(self._open) >= _MOST_OPEN:
@@ -80,7 +86,7 @@ class Binaries:
         return binary
 
     def _numbered(self, elf: Elf | None, mapping: Mapping) -> Binary | None:
-        if elf is None or len(self._numbers) >= _MOST_NUMBERS:
+        if elf is None or len(self._numbers) >= _MOST_BINARIES:
             return None
         path = mapping.path.removesuffix(b" (deleted)").decode(errors="replace")
         identity = (path, elf.build_id or str(mapping.inode).encode())
@@ -90,13 +96,13 @@ class Binaries:
 def open_mapped(task: int, mapping: Mapping) -> int | None:
     """A descriptor for the very file that is mapped."""
     here = f"/proc/{task}".encode()
-    places = (
+    candidates = (
         (here + b"/root" + mapping.path, os.O_NOFOLLOW),  # the kernel's paths hold no links
         (mapping.path, os.O_NOFOLLOW),
         (here + b"/exe", 0),
         (here + f"/map_files/{mapping.start:x}-{mapping.end:x}".encode(), 0),
     )
-    for path, flags in places:
+    for path, flags in candidates:
         # The target's user chose this path, so look before opening: it could be a device or a FIFO.
         with contextlib.suppress(OSError):
             handle = os.open(path, os.O_PATH | flags)

@@ -1,10 +1,16 @@
-"""A process's code: which binary an address is in, and how to step out of it."""
+"""A process's code: which binary an address is in, and how to step out of it.
+
+Finding an unwind rule is slow, and the same addresses come up in every sample, so `steps` remembers
+them until the mappings change. A binary's bias is the distance from where the linker put it to
+where it is loaded.
+"""
 
 import contextlib
 import time
 from bisect import bisect_right
 from collections.abc import Callable
 from operator import attrgetter
+from typing import NamedTuple
 
 from profctl.formats.spool.records import ADDRESS_MASK, CUT_SHORT, LIBRARY_SHIFT, Stack
 from profctl.sampler.unwind.architecture import Architecture
@@ -16,8 +22,14 @@ from profctl.system.procfs import Mapping
 
 MOST_STEPS = 50_000
 _START = attrgetter("start")
+# Reading the mappings may take a hundredth of the time, or a tenth if a stack looks wrong.
 _REFRESH_RATIO, _REFRESH_RATIO_IN_DOUBT = 100, 10
 _ENTRY_CODE = 64  # bytes of a program's or the loader's `_start`
+
+
+class LoadedBinary(NamedTuple):
+    binary: Binary
+    bias: int
 
 
 class AddressSpace:
@@ -31,13 +43,13 @@ class AddressSpace:
         """`on_use` hears of each binary that a frame may be in, and where it is loaded."""
         self.task = task
         self.architecture = architecture
-        self.mappings: list[Mapping] = []  # sorted, and apart
+        self.mappings: list[Mapping] = []  # sorted, and without overlaps
         self.steps: dict[int, tuple[int, Rule | None]] = {}  # the results of `step`
         self.generation = 0  # changes when an address may have come to mean something else
         self._refreshed = self._refresh_cost = 0
         self._binaries = binaries
         self._on_use = on_use
-        self._loaded: dict[Mapping, tuple[Binary, int] | None] = {}
+        self._loaded: dict[Mapping, LoadedBinary | None] = {}
         self._rules: dict[object, Rule] = {}
 
     def add(self, new: Mapping) -> None:
@@ -67,18 +79,23 @@ class AddressSpace:
         now, before = time.monotonic_ns(), self.generation
         if now - self._refreshed >= ratio * self._refresh_cost:
             began = time.thread_time_ns()
-            for mapping in (current := procfs.code_mappings(self.task)):
+            current = procfs.code_mappings(self.task)
+            for mapping in current:
                 self.add(mapping)
-            for gone in self._loaded.keys() - current if current else ():
-                del self._loaded[gone]
+            if current:  # none means that they could not be read
+                for gone in self._loaded.keys() - current:
+                    del self._loaded[gone]
             self._refreshed, self._refresh_cost = now, time.thread_time_ns() - began
         return self.generation != before
 
     def is_outdated(self, stack: Stack) -> bool:
         """Whether a binary in `stack` has been unloaded, so that another may have its addresses."""
         numbers = {frame >> LIBRARY_SHIFT for frame in stack}
-        used = (m for m, found in self._loaded.items() if found and found[0].number in numbers)
-        return any(procfs.is_unmapped(self.task, mapping) for mapping in used if mapping.inode)
+        return any(
+            procfs.is_unmapped(self.task, mapping)
+            for mapping, loaded in self._loaded.items()
+            if loaded and loaded.binary.number in numbers and mapping.inode
+        )
 
     def forget_steps(self) -> None:
         self.steps.clear()
@@ -91,7 +108,7 @@ class AddressSpace:
             binary, bias = found
             within = address - bias - binary.elf.base
             if 0 <= within < binary.elf.size:
-                return binary.number << LIBRARY_SHIFT | within
+                return (binary.number << LIBRARY_SHIFT) | within
         return address & ADDRESS_MASK
 
     def step(self, address: int) -> tuple[int, Rule | None]:
@@ -100,11 +117,13 @@ class AddressSpace:
         rule = self.architecture.signal_rule(self, address)
         if rule is None and (found := self._walkable(address)):
             binary, bias = found
-            rule = (entry := binary.entry(address - bias)) and entry.rule(address - bias)
+            entry = binary.entry(address - bias)
+            rule = entry.rule(address - bias) if entry else None
             if rule is None and 0 <= address - bias - binary.elf.entry < _ENTRY_CODE:
+                # `_start` has no caller, and an undefined return address says so.
                 rule = Rule(self.architecture.sp, 0, None, {0: (UNDEFINED, 0, b"")}, 0)
-        if rule:  # few rules differ, and there are very many addresses
-            rule = self._rules.setdefault((rule[:3], *rule.saved.items(), rule[4:]), rule)
+        if rule:  # few rules differ, and there are very many addresses, so equal ones are shared
+            rule = self._rules.setdefault(_hashable(rule), rule)
         if len(self.steps) >= MOST_STEPS:  # over days, JIT code alone would fill the memory
             self.steps.clear()
         result = self.steps[address] = (self.frame(address), rule)
@@ -113,16 +132,16 @@ class AddressSpace:
     def read(self, address: int, size: int) -> bytes:
         """Instructions. Of those with no file, only a signal trampoline is ever of interest."""
         if found := self.locate(address):
-            return found[0].elf.at(address - found[1], size)
+            return found.binary.elf.at(address - found.bias, size)
         return b""
 
     def function(self, address: int) -> tuple[int, int] | None:
         found = self._walkable(address)
-        function = found and found[0].entry(address - found[1])
-        return (function.start + found[1], function.end + found[1]) if found and function else None
+        if found and (entry := found.binary.entry(address - found.bias)):
+            return entry.start + found.bias, entry.end + found.bias
+        return None
 
-    def locate(self, address: int) -> tuple[Binary, int] | None:
-        """The binary at `address`, and how far it is from where the linker put it."""
+    def locate(self, address: int) -> LoadedBinary | None:
         index = bisect_right(self.mappings, address, key=_START) - 1
         if index < 0 or address >= (mapping := self.mappings[index]).end:
             return None
@@ -130,19 +149,25 @@ class AddressSpace:
             self._loaded[mapping] = self._load(mapping)
         return self._loaded[mapping]
 
-    def _load(self, mapping: Mapping) -> tuple[Binary, int] | None:
+    def _load(self, mapping: Mapping) -> LoadedBinary | None:
         with contextlib.suppress(Unreadable):
             if binary := self._binaries.find(self.task, mapping):
                 size = mapping.end - mapping.start
                 bias = mapping.start - binary.elf.code_address(mapping.offset, size)
-                self._on_use(binary, bias + binary.elf.base & ADDRESS_MASK)
-                return binary, bias
+                self._on_use(binary, (bias + binary.elf.base) & ADDRESS_MASK)
+                return LoadedBinary(binary, bias)
         return None
 
-    def _walkable(self, address: int) -> tuple[Binary, int] | None:
+    def _walkable(self, address: int) -> LoadedBinary | None:
+        """None also for another processor's code, such as a 32-bit program's."""
         found = self.locate(address)
         machine = self.architecture and self.architecture.elf_machine
-        return found if found and found[0].elf.machine == machine else None
+        return found if found and found.binary.elf.machine == machine else None
+
+
+def _hashable(rule: Rule) -> tuple[object, ...]:
+    cfa_register, cfa_offset, return_offset, saved, *rest = rule
+    return cfa_register, cfa_offset, return_offset, *rest, *saved.items()
 
 
 def with_current_mappings(space: AddressSpace, unwind: Callable[[], Stack | None]) -> Stack | None:
@@ -152,7 +177,8 @@ def with_current_mappings(space: AddressSpace, unwind: Callable[[], Stack | None
     if not stack:
         return None
     is_outdated = space.is_outdated(stack)
-    is_doubtful = is_outdated or stack[0] == CUT_SHORT or not stack[-1] >> LIBRARY_SHIFT
+    is_leaf_in_binary = stack[-1] >> LIBRARY_SHIFT != 0
+    is_doubtful = is_outdated or stack[0] == CUT_SHORT or not is_leaf_in_binary
     if is_doubtful and space.refresh(_REFRESH_RATIO_IN_DOUBT):
         return unwind()
     return None if is_outdated else stack

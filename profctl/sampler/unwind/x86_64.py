@@ -1,4 +1,8 @@
-"""x86_64."""
+"""Unwinding on x86_64.
+
+Of a waiting thread, the kernel tells only the stack pointer and the program counter. If a function
+on its stack needs the frame pointer, its frame record has to be found from its prologue instead.
+"""
 
 import re
 from collections.abc import Callable, Iterator
@@ -6,6 +10,7 @@ from collections.abc import Callable, Iterator
 from profctl.sampler.unwind.architecture import Architecture, Code
 from profctl.symbols.cfi.rules import AT_OFFSET, Rule
 
+# The registers, in DWARF's order and in perf's.
 _DWARF = ("ax", "dx", "cx", "bx", "si", "di", "bp", "sp", *range(8, 16), "ip")
 _PERF = ("ax", "bx", "cx", "dx", "si", "di", "bp", "sp", "ip", *range(8, 16))
 _FP, _SP, _PC = 6, 7, 16
@@ -17,7 +22,8 @@ _CALL = re.compile(
     re.DOTALL,
 )
 _SUBTRACT_FROM_SP = re.compile(rb"\x48\x83\xec([\x08-\x78])|\x48\x81\xec(...\x00)", re.DOTALL)
-_STACK_PROBE = 4096
+_STACK_PROBE = 4096  # a large frame is reserved a page at a time
+_LONGEST_PROLOGUE = 160
 
 
 def _follows_call(code: Code, address: int) -> bool:
@@ -34,20 +40,22 @@ def _frame_records(
     # The rule tells what the prologue pushed, and its instructions what else it reserved.
     pushed = -min((where for how, where, _ in rule.saved.values() if how == AT_OFFSET), default=0)
     reserved = 0
-    for match in _SUBTRACT_FROM_SP.finditer(code.read(start, min(address - start, 160))):
+    for match in _SUBTRACT_FROM_SP.finditer(
+        code.read(start, min(address - start, _LONGEST_PROLOGUE))
+    ):
         amount = int.from_bytes(match[1] or match[2], "little")
         reserved += amount
         if amount != _STACK_PROBE:
             break
-    record = sp + reserved + max(pushed - 16, 0)
+    record = sp + reserved + max(pushed - 16, 0)  # the record itself is 16 of the pushed bytes
     yield from range(record, record + 40, 8)  # padding and arguments may be pushed too
     # A frame of no fixed size. Old return addresses litter it, so only a call of this very
     # function counts.
     for record in range(sp, sp + (1 << 16), 8):
-        after = word(record + 8)
-        call = code.read(after - 5, 5)
+        return_address = word(record + 8)
+        call = code.read(return_address - 5, 5)
         distance = int.from_bytes(call[1:], "little", signed=True)
-        if call[:1] == b"\xe8" and after + distance == start:
+        if call[:1] == b"\xe8" and return_address + distance == start:
             yield record
 
 

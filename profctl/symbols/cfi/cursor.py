@@ -1,7 +1,9 @@
 """Reading DWARF's numbers from bytes that may be damaged."""
 
-_FIXED = {0: (8, False), 2: (2, False), 3: (4, False), 4: (8, False)}
+# A pointer's encoding (DW_EH_PE) has its form in the low four bits, and what it counts from above.
+_FIXED = {0: (8, False), 2: (2, False), 3: (4, False), 4: (8, False)}  # size, and whether signed
 _FIXED |= {10: (2, True), 11: (4, True), 12: (8, True)}
+_ULEB128, _SLEB128 = 1, 9
 _PC_RELATIVE, _DATA_RELATIVE = 0x10, 0x30
 
 
@@ -37,12 +39,14 @@ class Cursor:
         return int.from_bytes(self.take(size), "little", signed=signed)
 
     def leb(self, signed: bool = False) -> int:
+        """LEB128: seven bits a byte, lowest first. The top bit says that another byte follows."""
         value = 0
         for shift in range(0, 70, 7):
             byte = self.byte()
             value |= (byte & 0x7F) << shift
             if byte < 0x80:
-                return value - (0x80 << shift) if signed and byte & 0x40 else value
+                is_negative = signed and byte & 0x40
+                return value - (0x80 << shift) if is_negative else value
         raise Unreadable("a number does not end")
 
     def block(self) -> bytes:
@@ -54,8 +58,10 @@ class Cursor:
         form, relation = encoding & 0x0F, encoding & 0x70
         if form in _FIXED:
             value = self.fixed(*_FIXED[form])
-        elif form in (1, 9):
-            value = self.leb(signed=form == 9)
+        elif form in (_ULEB128, _SLEB128):
+            value = self.leb(signed=form == _SLEB128)
         else:
             raise Unreadable(f"pointer encoding {encoding:#x}")
-        return value + {_PC_RELATIVE: here, _DATA_RELATIVE: self.address}.get(relation, 0)
+        if relation == _PC_RELATIVE:
+            return value + here
+        return value + self.address if relation == _DATA_RELATIVE else value

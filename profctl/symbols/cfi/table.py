@@ -1,4 +1,9 @@
-"""Finding the unwind table's entry for one address, without parsing the rest."""
+"""Finding the unwind table's entry for one address, without parsing the rest.
+
+libxul has hundreds of thousands of entries, and a recording needs few of them. The linker leaves a
+sorted index in `.eh_frame_hdr`, which is searched as it lies. Only where that is missing is the
+whole table scanned, once, to build one.
+"""
 
 import contextlib
 from array import array
@@ -38,8 +43,8 @@ class FrameTable:
         self._elf, self._read = elf, elf.at
         self._cies: dict[int, Cie] = {}
         self._origin = 0  # what the next two count from
-        self._starts: Sequence[int] = ()
-        self._entries: Sequence[int] = ()
+        self._starts: Sequence[int] = ()  # of the functions, sorted
+        self._entries: Sequence[int] = ()  # where each one's FDE is
         self._find_index()
 
     def entry(self, address: int) -> Fde | None:
@@ -50,7 +55,7 @@ class FrameTable:
                 return found
         return None
 
-    def group(self, addresses: Sequence[int]) -> dict[int, list[int]]:
+    def by_function(self, addresses: Sequence[int]) -> dict[int, list[int]]:
         """Sorted addresses by the start of their function. All count from the library's base."""
         groups: dict[int, list[int]] = defaultdict(list)
         base, entry = self._elf.base, None
@@ -109,12 +114,12 @@ class FrameTable:
         return entry.address - distance if distance else None
 
     def _fde(self, address: int) -> Fde:
-        entry, shared = self._record(address)
-        if shared is None:
+        entry, cie_position = self._record(address)
+        if cie_position is None:
             raise Unreadable("not an FDE")
-        if shared not in self._cies:
-            self._cies[shared] = self._cie(shared)
-        cie = self._cies[shared]
+        if cie_position not in self._cies:
+            self._cies[cie_position] = self._cie(cie_position)
+        cie = self._cies[cie_position]
         start = entry.pointer(cie.pointer_encoding)
         size = entry.pointer(cie.pointer_encoding & 0x0F)
         if cie.has_augmentation:
@@ -122,23 +127,25 @@ class FrameTable:
         return Fde(start, start + size, cie, entry)
 
     def _cie(self, address: int) -> Cie:
-        entry, shared = self._record(address)
-        if shared is not None or (version := entry.byte()) not in (1, 3, 4):
+        entry, cie_position = self._record(address)
+        if cie_position is not None or (version := entry.byte()) not in (1, 3, 4):
             raise Unreadable("not a CIE")
-        letters = bytes(iter(entry.byte, 0))
-        entry.take(2 * (version == 4))  # the sizes of an address and a segment
+        letters = bytes(iter(entry.byte, 0))  # the augmentation: a letter for each extra field
+        if version == 4:
+            entry.take(2)  # the sizes of an address and a segment
         code_factor, data_factor = entry.leb(), entry.leb(signed=True)
         return_register = entry.byte() if version == 1 else entry.leb()
         encoding = 0 if self._elf.is_64_bit else _UNSIGNED_32
         augmented = letters.startswith(b"z")
-        extra = Cursor(entry.block() if augmented else b"")
-        for letter in letters.decode("latin-1") if augmented else "":
-            if letter == "R":
-                encoding = extra.byte()
-            elif letter == "P":
-                extra.pointer(extra.byte())
-            elif letter == "L":
-                extra.byte()
+        if augmented:
+            extra = Cursor(entry.block())
+            for letter in letters.decode("latin-1"):
+                if letter == "R":
+                    encoding = extra.byte()
+                elif letter == "P":  # the personality routine, which only exceptions need
+                    extra.pointer(extra.byte())
+                elif letter == "L":  # the encoding of that routine's data
+                    extra.byte()
         rest = entry.data[entry.position :]
         signal_frame = b"S" in letters
         return Cie(

@@ -5,7 +5,7 @@ import re
 from msgspec.structs import replace
 
 from profctl.profile.libraries import file_name
-from profctl.symbols.symbol import Place, Symbol
+from profctl.symbols.symbol import SourceLocation, Symbol
 
 _IN_REPOSITORY = re.compile(r"(hg|git):[\w.-]+/[\w./-]+:[\w./+-]+:[0-9a-f]*|/rustc/[\w./-]+")
 _PATH_IN_NAME = re.compile(r"[^\s<>(),'`]{0,300}[/\\](?=\w)")
@@ -26,10 +26,10 @@ def public_source_file(path: str) -> str:
 
 def public_symbol(symbol: Symbol) -> Symbol:
     """For naming the frames of a profile that is already scrubbed."""
-    inlined = tuple(map(_public_place, symbol.inlined))
-    return replace(symbol, place=_public_place(symbol.place), inlined=inlined)
+    inlined = tuple(map(_public_location, symbol.inlined))
+    return replace(symbol, location=_public_location(symbol.location), inlined=inlined)
 
 
-def _public_place(place: Place) -> Place:
-    file = place.file and public_source_file(place.file)
-    return Place(public_function_name(place.function), file, place.line)
+def _public_location(location: SourceLocation) -> SourceLocation:
+    file = location.file and public_source_file(location.file)
+    return SourceLocation(public_function_name(location.function), file, location.line)

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from profctl.profile.libraries import Library
-from profctl.symbols.search_paths import VDSO, Places
+from profctl.symbols.search_paths import VDSO, SearchPaths
 from support.processes import profctl, running
 from support.sampling import let_run
 from support.symbol_files import inlining_program, run
@@ -47,7 +47,7 @@ def test_the_vdso_a_stub_and_a_name_with_a_linkers_hash(cli):
 
 
 def test_the_copy_of_the_vdso_is_no_file_that_a_kill_could_leave():
-    copy = next(Places((), ()).candidates(Library(VDSO)))
+    copy = next(SearchPaths((), ()).candidates(Library(VDSO)))
     assert (copy.read_bytes()[:4], copy.stat().st_nlink) == (b"\x7fELF", 0)
 
 

@@ -62,7 +62,7 @@ def test_every_byte_has_the_calls_and_lines_that_addr2line_gives(recipe):
 def test_split_dwarf_gives_the_outer_function():
     program, _ = build("gcc -gsplit-dwarf")
     found = program.resolve(addresses := program.addresses("leaf"))
-    assert [found[each].place.function for each in addresses] == ["leaf"] * len(addresses)
+    assert [found[each].location.function for each in addresses] == ["leaf"] * len(addresses)
 
 
 @pytest.mark.release
@@ -71,7 +71,7 @@ def test_a_stripped_programs_stubs_have_the_names_that_mold_gave_them():
     stubs = re.findall(r"^(\w+) \w (\w+)\$plt$", run("nm", program.path), re.MULTILINE)
     expected = {int(start, 16): f"{name}@plt" for start, name in stubs}
     found = program.resolve(expected, program.copy("app", "--strip-all"))
-    assert {address: symbol.place.function for address, symbol in found.items()} == expected
+    assert {address: symbol.location.function for address, symbol in found.items()} == expected
     assert "usleep@plt" in expected.values()
 
 
@@ -128,5 +128,5 @@ def test_stubs_have_the_names_that_objdump_gives(recipe):
     found = program.resolve(
         expected, program.copy("app", "--strip-all") if ARM64 not in recipe else path
     )
-    assert {address: symbol.place.function for address, symbol in found.items()} == expected
+    assert {address: symbol.location.function for address, symbol in found.items()} == expected
     assert "usleep@plt" in expected.values()

@@ -181,7 +181,7 @@ def test_a_public_without_an_unwind_range_lasts_until_the_next(library, system):
     head = f"MODULE {system} x86_64 {library.breakpad_id} libdemo.so"
     Path("libdemo.so.sym").write_text("\n".join([head, *records, ""]))
     found = library.resolve([0xFFF, 0x10FF, 0x1140], "/gone/libdemo.so", symbol_dirs=[Path()])
-    assert {address: symbol.place.function for address, symbol in found.items()} == {
+    assert {address: symbol.location.function for address, symbol in found.items()} == {
         0x10FF: "public: void __cdecl Task::run(int)",  # as llvm-undname has it
         0x1140: "last",
     }
