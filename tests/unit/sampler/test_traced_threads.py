@@ -38,7 +38,7 @@ def test_cpu_time_comes_from_the_switches_and_the_last_wait_ends_with_the_thread
     assert samples.cpu_ms == pytest.approx(10)
     tops = {(state, found.stacks.top(stack).function.name) for *_, state, stack, _ in samples}
     assert tops == {
-        (State.BLOCKED, "(unseen wait)"),
+        (State.WAITING, "(unseen wait)"),
         (State.RUNNING, "libxul.so+0x40"),
-        (State.BLOCKED, "fsync"),
+        (State.WAITING, "fsync"),
     }
