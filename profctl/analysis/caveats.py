@@ -84,7 +84,7 @@ def of_recording(profile: ProfileView) -> Iterator[Caveat]:
 def losses(profile: ProfileView) -> list[Caveat]:
     """Those which say that time may be missing from the part that is looked at."""
     whole_from = max(profile.extent[1].start, profile.zero + profile.lost_ms)
-    outside = ["buffer_wrapped"] * (profile.window.start > whole_from)
+    outside = ["buffer_wrapped"] if profile.window.start > whole_from else []
     return [each for each in of_recording(profile) if each.kind in {*_LOSSES} - {*outside}]
 
 
@@ -129,9 +129,9 @@ def of_stackless_time(profile: ProfileView, threads: Sequence[ThreadReport]) -> 
                 # Privilege changes nothing in the threads that Firefox samples.
                 sampled = sum(part for source, part in parts if source == "sampler")
                 helps = lacks_sudo and label in _SEEN_WITH_SUDO and sampled > ms / 2
-                found[" Record with --sudo." * helps].append(
-                    (not name, ms, min(1, ms / whole), name)
-                )
+                advice = " Record with --sudo." if helps else ""
+                is_of_all_threads = not name  # which is preferred, and then the most time
+                found[advice].append((is_of_all_threads, ms, min(1, ms / whole), name))
         for advice, candidates in found.items():
             *_, share, name = max(candidates)
             yield Caveat(kind, f"{label.name}: {share:.0%} of {text.format(name)}{advice}")
@@ -144,8 +144,7 @@ def of_symbols(
     share = sum(unnamed_ms.values()) / (counted_ms or 1)
     if share >= _LEAST_SHARE:
         worst = max(unnamed_ms, key=unnamed_ms.__getitem__)
-        yield Caveat(
-            "unresolved_symbols",
-            f"{share:.0%} of the time has no function name, most of it in {worst}."
-            + " `profctl symbolicate` fetches names." * has_ids,
-        )
+        text = f"{share:.0%} of the time has no function name, most of it in {worst}."
+        if has_ids:
+            text += " `profctl symbolicate` fetches names."
+        yield Caveat("unresolved_symbols", text)

@@ -36,22 +36,33 @@ class Condition(ABC):
         pass
 
 
-class Stall(Condition):
-    """An event loop waits for work at the shallowest place where its thread is seen to rest.
+class Stalled(Condition):
+    """Whether the main thread has stopped returning to its event loop.
 
-    The loop's frames hold the current event and its start, so they change with each event. Without
-    the right to read them, all that shows is a thread that hardly sleeps, or sleeps in a new way.
+    /proc gives the stack pointer of a thread that is in a system call, which is called its place
+    here. An event loop waits for work at the shallowest place where its thread is seen to rest.
+    The frames above that place hold the current event and its start, so they change with each
+    event. If the thread is not at that place, and those frames stay the same, it is in one event.
+
+    Without the right to read them, all that shows is a thread that hardly sleeps, or that sleeps
+    in a new way.
+
+    A nested event loop, as under `alert()`, looks just like a stall from here. So this only raises
+    an alarm, and `watch` saves nothing unless Firefox's own record confirms it.
     """
 
     def __init__(self, pid: int, trigger: Trigger) -> None:
         super().__init__(pid, trigger)
-        self._may_read, self._frames = procfs.may_read_memory(pid), b""
+        self._may_read = procfs.may_read_memory(pid)
+        self._frames = b""  # those above the loop's place, as last read
         self._schedstat = procfs.Counters(f"/proc/{pid}/task/{pid}/schedstat")
         self._counts: tuple[int, ...] | None = None
         self._loop = self._place = 0  # the stack pointer at its wait, and at the last one seen
         self._rest = self._longest_rest = 0  # at the last place, and at the loop's
-        self._kind, self._stack = procfs.gecko_process_type(pid), procfs.stack_start(pid)
-        self._has_polled, self._slept = False, 0.0
+        self._kind = procfs.gecko_process_type(pid)
+        self._stack = procfs.stack_start(pid)
+        self._has_polled = False
+        self._slept = 0.0  # nanoseconds, beyond what a busy thread sleeps
         stat = procfs.stat(pid, pid)
         age = (
             time.clock_gettime_ns(time.CLOCK_BOOTTIME)
@@ -71,10 +82,14 @@ class Stall(Condition):
         if is_unchanged:
             return
         self._is_idle = bool(place) and self._loop - place <= _LOOP_DEPTH
-        depth = _loop_depths.get(self._kind)
-        if (loop := self._loop or (depth and self._stack - depth)) and not self._is_idle:
-            frames, self._frames = self._frames, procfs.memory(self._pid, loop, _OUTER_FRAMES)
-            if frames != self._frames or self.since is None:
+        loop = self._loop
+        if not loop and (depth := _loop_depths.get(self._kind)):  # as in others of its type
+            loop = self._stack - depth
+        if loop and not self._is_idle:
+            frames = procfs.memory(self._pid, loop, _OUTER_FRAMES)
+            is_new_event = frames != self._frames or self.since is None
+            self._frames = frames
+            if is_new_event:
                 self.since = (before + now) // 2
         elif self._is_idle or self._has_rested(earlier, now - before):
             self.since, self._is_idle = None, True
@@ -93,7 +108,11 @@ class Stall(Condition):
         return call[-2]
 
     def _learn(self, place: int, now: int) -> None:
-        """The loop itself takes locks further up, and is now and then seen waiting for one."""
+        """Decides whether this place is the loop's wait for work.
+
+        A shallower one usually is. But the loop itself takes locks further up, so the thread must
+        also have rested there for longer than at the old place.
+        """
         if 0 <= self._loop - place <= _LOOP_DEPTH:
             self._longest_rest = max(self._longest_rest, self._rest)
             return
@@ -151,7 +170,9 @@ class Busy(Condition):
         self.since = (self.since or then) if holds else None
 
     def is_building_up(self, now: int) -> bool:
-        (then, earlier), (last, cpu) = [*self._readings][-2:][0], self._readings[-1]
+        if len(self._readings) < 2:
+            return False
+        (then, earlier), (last, cpu) = self._readings[-2], self._readings[-1]
         return cpu - earlier >= self._trigger.level * (last - then) > 0
 
 
@@ -161,4 +182,4 @@ class Large(Condition):
         self.since = (self.since or now) if self.value >= self._trigger.level else None
 
 
-CONDITIONS: dict[str, type[Condition]] = {"stall": Stall, "cpu": Busy, "memory": Large}
+CONDITIONS: dict[str, type[Condition]] = {"stall": Stalled, "cpu": Busy, "memory": Large}

@@ -11,7 +11,7 @@ import numpy as np
 
 from profctl.profile.ancestors import Ancestors
 from profctl.profile.model import Thread
-from profctl.profile.samples import State, edges
+from profctl.profile.samples import State
 from profctl.profile.stacks import Frame, Stacks
 
 # Firefox marks each task of 50 ms or more on a main thread, once the task has ended.
@@ -82,12 +82,15 @@ class MarkedTime:
     """The time that a thread's markers cover. It reads those with one of `names`, in one pass."""
 
     def __init__(self, thread: Thread, names: Collection[str]) -> None:
-        self._spans: dict[str, list[tuple[float, float]]] = {name: [] for name in names}
+        self._starts: dict[str, list[float]] = {name: [] for name in names}
+        self._ends: dict[str, list[float]] = {name: [] for name in names}
         for marker in thread.markers(lambda name, is_interval: is_interval and name in names):
-            self._spans[marker.name].append((marker.start, marker.end))
+            self._starts[marker.name].append(marker.start)
+            self._ends[marker.name].append(marker.end)
 
     def covers(self, names: Collection[str], times: np.ndarray) -> np.ndarray:
         """Whether a marker with one of the names covers each time. It does not cover its end."""
-        bounds = edges(span for name in names for span in self._spans[name])
-        # Starts and ends take turns, so a moment is inside if an odd number come before it.
-        return np.searchsorted(bounds, times, "right") % 2 == 1
+        starts = np.sort(np.concatenate([self._starts[name] for name in names]))
+        ends = np.sort(np.concatenate([self._ends[name] for name in names]))
+        # More markers have begun by then than have ended.
+        return np.searchsorted(starts, times, "right") > np.searchsorted(ends, times, "right")

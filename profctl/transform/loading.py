@@ -26,10 +26,12 @@ def load_named(
         from profctl.symbols.resolver import Resolver
         from profctl.transform.naming import name_frames
 
+        resolver = Resolver(remarks, symbol_dirs)
+
         def name_other(thread: Thread) -> None:
             process = replace(thread.process, threads=[thread])
             name_frames(replace(profile, processes=[process]), resolver)
 
-        name_frames(profile, resolver := Resolver(remarks, symbol_dirs))
+        name_frames(profile, resolver)
         profile.name_frames = name_other
     return profile

@@ -39,17 +39,20 @@ def name_frames(profile: Profile, resolver: Resolver) -> list[LibraryShare]:
     """
     shares: dict[Library, LibraryShare] = {}
     wanted: dict[Library, set[int]] = defaultdict(set)
-    chosen: list[tuple[Stacks, list[tuple[Frame, int]]]] = []
+    to_name: list[tuple[Stacks, list[tuple[Frame, int]]]] = []
     is_cached = cache(resolver.is_cached)
-    for stacks in _readable(profile, resolver.remarks):
-        chosen.append((stacks, sites := []))
+    for stacks in _readable_stacks(profile, resolver.remarks):
+        sites: list[tuple[Frame, int]] = []
+        to_name.append((stacks, sites))
         for frame, address in stacks.sites():
             library = frame.library
             assert library
             if (share := shares.get(library)) is None:
                 share = shares[library] = LibraryShare(library.name, library.breakpad_id)
             is_named = frame.function.kind != "address"
-            share.frames, share.named = share.frames + 1, share.named + is_named
+            share.frames += 1
+            if is_named:
+                share.named += 1
             if not is_named or resolver.is_thorough or (frame.file is None and is_cached(library)):
                 wanted[library].add(address)
                 sites.append((frame, address))
@@ -58,19 +61,22 @@ def name_frames(profile: Profile, resolver: Resolver) -> list[LibraryShare]:
             library = frame.library
             assert library
             share = shares.setdefault(library, LibraryShare(library.name, library.breakpad_id))
-            share.frames, share.named = share.frames + 1, share.named + 1
+            share.frames += 1
+            share.named += 1
     lookups = resolver.resolve(wanted)
     found = {library: _names(lookup, profile.is_scrubbed) for library, lookup in lookups.items()}
-    for stacks, sites in chosen:
+    for stacks, sites in to_name:
         better = []
         for frame, address in sites:
             library = frame.library
             assert library
             if (names := found[library].get(address)) and _is_better(names, frame):
                 better.append((frame, names))
-                if names[0][0].kind != "address":
-                    shares[library].newly_named += frame.function.kind == "address"
+                outermost, _, _ = names[0]
+                if outermost.kind != "address":
                     shares[library].improved += 1
+                    if frame.function.kind == "address":
+                        shares[library].newly_named += 1
         stacks.rename(better)
     for library, lookup in lookups.items():
         shares[library].sources = lookup.sources
@@ -80,7 +86,7 @@ def name_frames(profile: Profile, resolver: Resolver) -> list[LibraryShare]:
 
 def restore_addresses(profile: Profile, remarks: Remarks) -> None:
     """Takes the names from the frames that have lines, which only the viewer itself can place."""
-    for stacks in _readable(profile, remarks):
+    for stacks in _readable_stacks(profile, remarks):
         stacks.rename(
             (frame, [(Function.unnamed(frame.library, frame.address or 0), None, None)])
             for frame, _ in list(stacks.sites())
@@ -91,7 +97,7 @@ def restore_addresses(profile: Profile, remarks: Remarks) -> None:
 def stored_symbols(profile: Profile, remarks: Remarks) -> dict[Library, dict[int, Symbol]]:
     """What the profile's own names say about each address."""
     found: dict[Library, dict[int, Symbol]] = defaultdict(dict)
-    for stacks in _readable(profile, remarks):
+    for stacks in _readable_stacks(profile, remarks):
         addresses = {id(frame): address for frame, address in stacks.sites()}
         for stack in range(len(stacks)):
             frame = stacks.top(stack)
@@ -114,7 +120,7 @@ def stored_symbols(profile: Profile, remarks: Remarks) -> dict[Library, dict[int
     return found
 
 
-def _readable(profile: Profile, remarks: Remarks) -> Iterator[Stacks]:
+def _readable_stacks(profile: Profile, remarks: Remarks) -> Iterator[Stacks]:
     for thread in profile.threads:
         try:
             yield thread.stacks
@@ -139,8 +145,11 @@ def _names(lookup: Lookup, is_scrubbed: bool) -> dict[int, list[Name]]:
 
 
 def _is_better(names: list[Name], frame: Frame) -> bool:
+    """A name is replaced only by one that adds inlined calls, or a file without losing any."""
     if frame.function.kind == "address":
         return True
     if (frame.function, frame.file, frame.line, frame.inline_depth) == (*names[-1], len(names) - 1):
         return False
-    return len(names) > 1 or (names[0][1] is not None and not frame.inline_depth)
+    has_inlined_calls = len(names) > 1
+    _, file, _ = names[0]
+    return has_inlined_calls or (file is not None and not frame.inline_depth)

@@ -43,12 +43,11 @@ def with_names(libs: list[dict[str, Any]], parents: list[dict[str, Any]]) -> lis
     """A sandboxed child cannot read its executable's name, but the parent runs it too."""
     named = {str(lib.get("breakpadId")): lib for lib in parents if lib.get("name")}
     texts = ("name", "path", "debugName", "debugPath")
-    return [
-        lib | {key: known[key] for key in texts if key in known and not lib.get(key)}
-        if not lib.get("name") and (known := named.get(str(lib.get("breakpadId"))))
-        else lib
-        for lib in libs
-    ]
+    found = []
+    for lib in libs:
+        known = {} if lib.get("name") else named.get(str(lib.get("breakpadId")), {})
+        found.append(lib | {key: known[key] for key in texts if key in known and not lib.get(key)})
+    return found
 
 
 class FrameReader:
@@ -74,7 +73,8 @@ class FrameReader:
         stacks, strings = Stacks(), tables.strings(thread)
         parsed: dict[tuple[int, int | None, int | None], Frame] = {}
         for row in tables.rows(thread, tables.FrameRow):
-            if (frame := parsed.get(key := (row.location, row.category, row.line))) is None:
+            key = row.location, row.category, row.line
+            if (frame := parsed.get(key)) is None:
                 if row.location >= len(strings):
                     raise damaged(f"a frame of {thread} has a name that is out of range")
                 frame = parsed[key] = self._frame(strings[row.location])
@@ -106,6 +106,7 @@ class FrameReader:
                 frames[index] = Frame(old.function, found, address, old.category, path, line, depth)
 
     def _frame(self, text: str) -> Frame:
+        """From "0x7f00", "name (in library)", "name (script:1:2)", "script:1:2" or a label."""
         if text.startswith("0x"):
             found, address = self._locate(text)
             function = Function.unnamed(found, address or 0) if found else Function(text, "address")

@@ -123,12 +123,26 @@ class _Rows(NamedTuple):
 
 def _interleaved(rows: tuple[_Rows, ...], steps: Steps) -> Samples:
     """In order of time, and without the rows that hold nothing."""
-    end, length, cpu, state, stack, has_samples = (
-        np.column_stack([np.broadcast_to(part, len(steps)) for part in column]).ravel()
-        for column in zip(*rows, strict=True)
+    # A table with a line for each step and a column for each of `rows`, which is read line by line.
+    shape = (len(steps), len(rows))
+    is_kept = np.empty(shape, bool)
+    for column, each in enumerate(rows):
+        has_time = (each.length > 0) | (each.cpu > 0)
+        is_kept[:, column] = has_time | (each.has_samples & (steps.taken > 0))
+    kept = np.flatnonzero(is_kept)
+
+    def merged(columns: list[ArrayLike], kind: type) -> np.ndarray:
+        table: np.ndarray = np.empty(shape, kind)
+        for column, values in enumerate(columns):
+            table[:, column] = values
+        return table.ravel()[kept]
+
+    end = merged([each.end for each in rows], float)
+    return Samples(
+        steps.start,
+        end=np.maximum.accumulate(np.maximum(end, steps.start)),  # rounding must not go backwards
+        cpu=merged([each.cpu for each in rows], float),
+        state=merged([each.state for each in rows], int),
+        stack=merged([each.stack for each in rows], int),
+        count=merged([np.where(each.has_samples, steps.taken, 0) for each in rows], int),
     )
-    count = np.where(has_samples, np.repeat(steps.taken, len(rows)), 0)
-    kept = np.flatnonzero((length > 0) | (cpu > 0) | (count > 0))
-    # Rounding must not make time go backwards.
-    end = np.maximum.accumulate(np.maximum(end[kept], steps.start))
-    return Samples(steps.start, end, cpu[kept], state[kept], stack[kept], count[kept])

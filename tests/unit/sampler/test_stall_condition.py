@@ -25,7 +25,7 @@ LOCK, LOOP, EVENT = 0x9000, 0x8000, 0x4000  # a deeper frame has a lower address
 )
 def test_a_brief_lock_or_an_early_hang_is_not_the_loop(monkeypatch, seconds_at, is_stalled):
     monkeypatch.setattr(conditions.procfs, "parse_schedstat", lambda _: None)
-    stall, clock = conditions.Stall(os.getpid(), TRIGGER), count(0, TRIGGER.period)
+    stall, clock = conditions.Stalled(os.getpid(), TRIGGER), count(0, TRIGGER.period)
     for event, (place, seconds) in enumerate(seconds_at):
         monkeypatch.setattr(conditions.procfs, "memory", lambda *_, event=event: bytes([event]))
         monkeypatch.setattr(stall, "_waiting_place", lambda now, place=place: place)
