@@ -34,12 +34,9 @@ def explanation(result: Comparison) -> str:
     total = result.total
     if total.low_ms is None or total.high_ms is None or total.detectable_ms is None:
         return "With so few runs, any of these differences may be noise."
-    low, high, least = (
-        _share(ms, total) for ms in (total.low_ms, total.high_ms, total.detectable_ms)
-    )
-    text = (
-        f"The true change is between {low} and {high}; these runs could show {least[1:]} or more."
-    )
+    low, high = _share(total.low_ms, total), _share(total.high_ms, total)
+    least = _share(total.detectable_ms, total).removeprefix("+")
+    text = f"The true change is between {low} and {high}; these runs could show {least} or more."
     if partial := len(result.before.partial) + len(result.after.partial):
         text = (
             f"Time may be missing from {plural(partial, 'run')}, so the true change is not known."
@@ -71,7 +68,7 @@ def tables(result: Comparison, limit: int | None) -> Iterator[tuple[str, list[Li
         shown = rows[:limit]
         found, rest = [line for row in shown for line in _lines(row)], rows[len(shown) :]
         changed = sum(row.verdict in CHANGED for row in rest)
-        name = f"{len(rest):,} more" + f", {changed:,} changed" * bool(changed)
+        name = f"{len(rest):,} more" + (f", {changed:,} changed" if changed else "")
         if rest and rows is result.functions:  # so that the table adds up to the total
             old, new = sum(row.before_ms for row in rest), sum(row.after_ms for row in rest)
             found.append(Line([_ms(old), _ms(new), _ms(new - old, "+"), "", ""], "", name))
@@ -102,7 +99,7 @@ def lines(result: Comparison, layout: Layout, limit: int | None) -> Iterator[str
     for title, rows in tables(result, limit):
         yield ""
         header = [*(spelled(f">{each}") for each in FIGURES), "Verdict", f"*{title}", "*In"]
-        cells = [(*row.figures, *row[1:]) for row in rows]
+        cells = [(*row.figures, row.verdict, row.name, row.origin) for row in rows]
         columns = [i for i in range(len(header)) if any(row[i] for row in cells)]
         yield from layout.table(
             [header[i] for i in columns], [[row[i] for i in columns] for row in cells], gap=1
@@ -119,12 +116,18 @@ def _lines(row: Row) -> Iterator[Line]:
 
 def _figures(row: Change) -> list[str]:
     margin = "" if row.detectable_ms is None else _ms(row.detectable_ms)
-    share = _share(row.change_ms, row, 0) if row.before_ms else "new" * bool(row.after_ms)
+    if row.before_ms:
+        share = _share(row.change_ms, row, 0)
+    elif row.after_ms:
+        share = "new"
+    else:
+        share = ""
     return [_ms(row.before_ms), _ms(row.after_ms), _ms(row.change_ms, "+"), margin, share]
 
 
 def _ms(ms: float, sign: str = "") -> str:
-    return f"{ms:{sign}z,.{0 if abs(ms) >= 9.95 else 1}f}" if ms else "0"
+    digits = 0 if abs(ms) >= 9.95 else 1
+    return f"{ms:{sign}z,.{digits}f}" if ms else "0"
 
 
 def _share(ms: float, row: Change, digits: int = 1) -> str:

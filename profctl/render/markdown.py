@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from profctl.analysis.comparison.results import Comparison
+from profctl.analysis.comparison.verdicts import CHANGED
 from profctl.render import comparison
 from profctl.render.page.document import shown
 
@@ -20,7 +21,7 @@ def comparison_lines(
         yield _row(title, "In", *comparison.FIGURES, "Verdict")
         yield _row("---", "---", *["--:"] * len(comparison.FIGURES), "---")
         for figures, verdict, name, origin in rows:
-            strong = "**" * (verdict in ("slower", "faster"))
+            strong = "**" if verdict in CHANGED else ""
             name = _code(name) if verdict else name
             yield _row(name, _code(origin), *figures, f"{strong}{verdict}{strong}")
     yield from ("", comparison.legend(result))
@@ -31,7 +32,10 @@ def _row(*cells: str) -> str:
 
 
 def _code(text: str, longest: int = 120) -> str:
+    """A code span. Its fence must be longer than any run of backticks in the text."""
     text = shown(text, longest).strip()
+    if not text:
+        return ""
     fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
-    padding = " " * ("`" in text or text.endswith("\\"))
-    return text and f"{fence}{padding}{text}{padding}{fence}"
+    padding = " " if "`" in text or text.endswith("\\") else ""
+    return f"{fence}{padding}{text}{padding}{fence}"

@@ -28,8 +28,11 @@ def notable_requests(report: Report) -> list[Request]:
 
 
 def process_name(label: str, site: str | None) -> str:
-    """`--threads` takes it back."""
-    return site.partition("://")[2] or site if site else label.removesuffix(" Process")
+    """A short name that `--threads` accepts."""
+    if not site:
+        return label.removesuffix(" Process")
+    _, _, host = site.partition("://")
+    return host or site
 
 
 def seconds(ms: float) -> str:
@@ -57,17 +60,20 @@ def stall(found: Stall) -> str:
 
 def stall_details(found: Stall) -> Iterator[str]:
     if found.event or found.page:
-        yield ", ".join(filter(None, (found.event and f"in {found.event}", found.page)))
+        event = f"in {found.event}" if found.event else ""
+        yield ", ".join(filter(None, (event, found.page)))
     link = found.waiting_for
     while link:
-        yield from _link(link)
+        yield from _wait_lines(link)
         link = link.waiting_for
 
 
-def _link(link: WaitingFor) -> Iterator[str]:
+def _wait_lines(link: WaitingFor) -> Iterator[str]:
+    """One link in the chain of threads that a stall waited for."""
     what = _WAITS.get(link.kind, "")
     if link.object and link.kind not in ("lock", "sleep"):
-        what = f"{what}{' on' * (link.kind == 'file')} {link.object}".lstrip()
+        preposition = " on" if link.kind == "file" else ""
+        what = f"{what}{preposition} {link.object}".lstrip()
     if what:
         yield f"waited {duration(link.ms)} for {what}"
     if link.tid is not None:
@@ -84,8 +90,11 @@ def cost(found: Cost) -> str:
 
 def cause(found: Cost) -> str:
     """If one function is behind a tenth of it or more."""
-    shares = ((each.function, each.ms / (found.total_ms or 1)) for each in found.causes)
-    return next((f"{without_arguments(f)} {share:.0%}" for f, share in shares if share >= 0.1), "")
+    for each in found.causes:
+        share = each.ms / (found.total_ms or 1)
+        if share >= 0.1:
+            return f"{without_arguments(each.function)} {share:.0%}"
+    return ""
 
 
 def request(found: Request) -> str:
@@ -101,7 +110,8 @@ def request(found: Request) -> str:
 
 
 def amount(value: float, counter: CounterCourse, signed: bool = False) -> str:
-    sign = "-" if value < 0 else "+" * signed
+    plus = "+" if signed else ""
+    sign = "-" if value < 0 else plus
     if counter.unit == "bytes":
         return sign + format_bytes(round(abs(value)))
     size = duration(abs(value)) if counter.unit == "ms" else f"{abs(value):,.0f} {counter.unit}"
@@ -113,7 +123,7 @@ def growth(counter: CounterCourse) -> str:
 
 
 def peak(counter: CounterCourse) -> str:
-    return amount(counter.peak, counter) + "/s" * (not counter.is_level)
+    return amount(counter.peak, counter) + ("" if counter.is_level else "/s")
 
 
 def counter_name(counter: CounterCourse) -> str:

@@ -64,7 +64,7 @@ def command(
     from profctl.render.terminal import budgets as budget_table
     from profctl.render.terminal import function_detail
     from profctl.render.terminal import report as screen
-    from profctl.render.terminal.findings import Asked
+    from profctl.render.terminal.findings import Invocation
     from profctl.workflows.budgets import BudgetResults
 
     if function is not None and (tree or inverted):
@@ -90,7 +90,7 @@ def command(
     else:
         given = {"--threads": threads and [threads], "--between": between}
         given["--during"] = during and [during]
-        asked = Asked(str(file), {flag: words for flag, words in given.items() if words})
+        asked = Invocation(str(file), {flag: words for flag, words in given.items() if words})
         output.print_lines(screen.lines(report, output.layout(), rows, asked, limit is None))
     if checks and not json:
         output.print_lines(["", *budget_table.lines(checks, output.layout())])

@@ -34,7 +34,10 @@ def page(result: Comparison, tree: MergedTree, warnings: Sequence[str]) -> bytes
         "figures": comparison.FIGURES,
         "legend": comparison.legend(result),
         "tables": [
-            (title, [(*row[:2], shown(row.name), shown(row.origin)) for row in rows])
+            (
+                title,
+                [(row.figures, row.verdict, shown(row.name), shown(row.origin)) for row in rows],
+            )
             for title, rows in comparison.tables(result, _ROWS)
         ],
         "tree": _packed(result, tree),

@@ -1,4 +1,8 @@
-"""One HTML file from a template, its styles and scripts, and the data that they show."""
+"""One HTML file from a template, its styles and scripts, and the data that they show.
+
+The page shows other programs' text, so that text travels only as JSON, and the page's content
+security policy allows just its own styles and scripts, by their hashes, and no network.
+"""
 
 import json
 from base64 import b64encode
@@ -15,10 +19,8 @@ LONGEST_TEXT = 200
 
 def document(title: str, body: str, assets: Sequence[str], data: object) -> bytes:
     """`body` and `assets` name files in assets/. The scripts run in order, and can read `DATA`."""
-    styles, scripts = (
-        "\n".join(_read(name) for name in (first, *assets) if name.endswith(kind))
-        for first, kind in (("base.css", ".css"), ("base.js", ".js"))
-    )
+    styles = "\n".join(_read(name) for name in ("base.css", *assets) if name.endswith(".css"))
+    scripts = "\n".join(_read(name) for name in ("base.js", *assets) if name.endswith(".js"))
     policy = (
         f"default-src 'none'; style-src {_hash(styles)}; script-src {_hash(scripts)}; "
         "img-src data:; base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"

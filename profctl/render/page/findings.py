@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from profctl.analysis.findings import CounterCourse, InThread
+from profctl.analysis.findings import CounterCourse, InThread, Request
 from profctl.analysis.results import Report
 from profctl.render import words
 from profctl.render.page.document import shown
@@ -40,8 +40,7 @@ def of(report: Report, first_rows: int) -> dict[str, Any]:
             words.at_least(each.duration_ms, each.finished),
             each.url,
             f"at {words.seconds(each.start_ms)}" + f": {words.request(each)}".rstrip(": "),
-            phases=[(name, each.phases_ms.get(key, 0)) for key, name in words.PHASES.items()]
-            * bool(each.phases_ms),
+            phases=_phases(each),
         )
         for each in words.notable_requests(report)
     ]
@@ -59,7 +58,7 @@ def of(report: Report, first_rows: int) -> dict[str, Any]:
         _row(duration(each.self_ms), words.function(each.name, each.origin))
         for each in report.functions
     ]
-    parts = (
+    sections = (
         ("Stalls", words.stalls(report), stalls),
         ("In many small pieces", "", costs),
         ("Slow requests", f"of {report.request_count:,}", requests),
@@ -68,9 +67,16 @@ def of(report: Report, first_rows: int) -> dict[str, Any]:
     )
     return {
         "caveats": [shown(caveat.text, _LONGEST_CAVEAT) for caveat in report.caveats],
-        "parts": [{"title": t, "note": note, "rows": rows} for t, note, rows in parts if rows],
+        "parts": [{"title": t, "note": note, "rows": rows} for t, note, rows in sections if rows],
         "first_rows": first_rows,
     }
+
+
+def _phases(request: Request) -> list[tuple[str, float]]:
+    """All of them in order, or none if they were not recorded."""
+    if not request.phases_ms:
+        return []
+    return [(name, request.phases_ms.get(key, 0)) for key, name in words.PHASES.items()]
 
 
 def _where(found: InThread | CounterCourse) -> str:

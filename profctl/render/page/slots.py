@@ -1,4 +1,10 @@
-"""The page's time is in slots. A range is a run of them, so its sums are exact."""
+"""Sums a thread's samples into the page's time slots.
+
+The page cannot hold every sample, yet its flame graph must be right for any range that the user
+selects. So time is cut into some hundreds of slots, and a selection always snaps to their edges.
+For each slot, the page gets the time of each stack in each state. Each stall's start and end are
+edges too.
+"""
 
 from collections.abc import Iterable
 from itertools import count
@@ -11,7 +17,7 @@ from profctl.profile.samples import Samples, State
 MOST_SLOTS = 500
 
 
-class Cells(NamedTuple):
+class SlotTimes(NamedTuple):
     """Columns: the milliseconds that one stack had in one state and slot."""
 
     stack: np.ndarray
@@ -20,22 +26,25 @@ class Cells(NamedTuple):
     ms: np.ndarray
 
     def keys(self, slots: int) -> np.ndarray:
+        """One number for each row, which sorts by stack, then state, then slot."""
         keys: np.ndarray = (self.stack * len(State) + self.state) * slots + self.slot
         return keys
 
-    def summed(self, slots: int) -> "Cells":
+    def summed(self, slots: int) -> "SlotTimes":
         """With one row for each key, in order."""
         keys, which = np.unique(self.keys(slots), return_inverse=True)
         stack, state = np.divmod(keys // slots, len(State))
-        return Cells(stack, state, keys % slots, np.bincount(which, self.ms))
+        return SlotTimes(stack, state, keys % slots, np.bincount(which, self.ms))
 
     def packed(self, slots: int) -> dict[str, list[int]]:
-        """The step from each key to the next, and microseconds."""
-        cells = self.summed(slots)
+        """For JSON: the step from each key to the next, which is short, and microseconds."""
+        times = self.summed(slots)
         # Rounding the running sum keeps the errors from adding up.
-        so_far = np.rint(np.cumsum(cells.ms) * 1000).astype(int)
-        steps, us = (np.diff(each, prepend=0).tolist() for each in (cells.keys(slots), so_far))
-        return {"steps": steps, "us": us}
+        so_far = np.rint(np.cumsum(times.ms) * 1000).astype(int)
+        return {
+            "steps": np.diff(times.keys(slots), prepend=0).tolist(),
+            "us": np.diff(so_far, prepend=0).tolist(),
+        }
 
 
 def slot_edges(start: float, end: float, moments: Iterable[float]) -> np.ndarray:
@@ -47,13 +56,13 @@ def slot_edges(start: float, end: float, moments: Iterable[float]) -> np.ndarray
     return np.concatenate(([start], inner[(start < inner) & (inner < end)], [end]))
 
 
-def cells_of(samples: Samples, edges: np.ndarray) -> Cells:
+def slot_times(samples: Samples, edges: np.ndarray) -> SlotTimes:
     """Samples are cut at the edges. The first slot also has the moment before the first sample."""
     ends, inner = np.asarray(samples.end, float), edges[1:-1]
     last = ends[-1] if len(ends) else samples.start
     cuts = np.union1d(ends, inner[(samples.start < inner) & (inner < last)])
     rows, ms = np.searchsorted(ends, cuts), np.diff(cuts, prepend=samples.start)
     stack, state = (np.asarray(each, int)[rows] for each in (samples.stack, samples.state))
-    counts = (state < len(State)) & (ms > 0)  # the other state is that of time to leave out
+    is_counted = (state < len(State)) & (ms > 0)  # the other state is that of time to leave out
     columns = stack, state, np.searchsorted(inner, cuts), ms
-    return Cells(*(each[counts] for each in columns)).summed(len(edges) - 1)
+    return SlotTimes(*(each[is_counted] for each in columns)).summed(len(edges) - 1)

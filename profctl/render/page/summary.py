@@ -1,6 +1,7 @@
 """The page of `export --format html`: findings, a timeline of the threads, and a flame graph."""
 
 from profctl.analysis import report as analysis
+from profctl.analysis.findings import Stall
 from profctl.profile.samples import ACTIVE, State
 from profctl.profile.view import ProfileView
 from profctl.render.page import findings
@@ -41,11 +42,16 @@ def page(profile: ProfileView, title: str) -> bytes:
             {
                 "start_ms": each.start_ms,
                 "duration_ms": each.duration_ms,
-                "has_waits": sum(each.states_ms.get(s.name.lower(), 0) for s in ACTIVE)
-                < 0.9 * each.duration_ms,
+                "has_waits": _has_waits(each),
             }
             for each in stalls
         ],
     }
     data["threads"] = lanes(profile, edges, stalls, MOST_DATA_BYTES - len(encode(data)))
     return document(title, "summary.html", _ASSETS, data)
+
+
+def _has_waits(stall: Stall) -> bool:
+    """Whether the flame graph needs waits switched on, to explain it."""
+    active_ms = sum(stall.states_ms.get(state.name.lower(), 0) for state in ACTIVE)
+    return active_ms < 0.9 * stall.duration_ms

@@ -13,13 +13,13 @@ from profctl.text import plural, printable
 BRIEF_ROWS = 3
 
 
-def sections(report: Report, layout: Layout, asked: "Asked", is_brief: bool) -> list[list[str]]:
+def sections(
+    report: Report, layout: Layout, invocation: "Invocation", is_brief: bool
+) -> list[list[str]]:
     """Only those that have something to say."""
     costs, requests = words.notable_costs(report), words.notable_requests(report)
-    stalls, counters = (
-        report.stalls,
-        [c for c in report.counters if c.growth or len(set(c.course)) > 1],
-    )
+    stalls = report.stalls
+    counters = [each for each in report.counters if each.growth or len(set(each.course)) > 1]
     if is_brief:
         stalls, costs = stalls[:BRIEF_ROWS], costs[:BRIEF_ROWS]
         still_open = [each for each in requests if not each.finished][:1]
@@ -27,22 +27,24 @@ def sections(report: Report, layout: Layout, asked: "Asked", is_brief: bool) -> 
         requests.sort(key=lambda each: -each.duration_ms)
         levels = [each for each in counters if each.is_level][:BRIEF_ROWS]
         counters = levels[:1] + [each for each in levels[1:] if each.growth > levels[0].growth / 4]
-    parts = _Parts(report, layout, asked)
+    section = _Sections(report, layout, invocation)
     found = (
-        *(parts.stalls(stalls), parts.costs(costs)),
-        *(parts.requests(requests), parts.counters(counters)),
+        list(section.stalls(stalls)),
+        list(section.costs(costs)),
+        list(section.requests(requests)),
+        list(section.counters(counters)),
     )
-    return [lines for lines in map(list, found) if len(lines) > 1]
+    return [lines for lines in found if len(lines) > 1]  # more than a heading
 
 
-class Asked(NamedTuple):
+class Invocation(NamedTuple):
     """The file, and the flags that chose a part of it."""
 
     file: str
     flags: dict[str, Sequence[str]]
 
     def more(self, layout: Layout, command: str, flags: dict[str, Sequence[str]]) -> str:
-        """With the file's name, unless only that makes it too long."""
+        """A command that goes deeper. With the file's name, unless only that makes it too long."""
         words = [word for flag, values in (self.flags | flags).items() for word in (flag, *values)]
         whole, short = (
             printable(f"More: {shlex.join(('profctl', command, name, *words))}")
@@ -51,9 +53,9 @@ class Asked(NamedTuple):
         return short if len(short) <= layout.width < len(whole) else whole
 
 
-class _Parts:
-    def __init__(self, report: Report, layout: Layout, asked: Asked) -> None:
-        self._report, self._layout, self._asked = report, layout, asked
+class _Sections:
+    def __init__(self, report: Report, layout: Layout, invocation: Invocation) -> None:
+        self._report, self._layout, self._invocation = report, layout, invocation
 
     def stalls(self, stalls: list[Stall]) -> Iterator[str]:
         rows = [
@@ -66,27 +68,23 @@ class _Parts:
             for each in stalls
         ]
         header = (">Time", ">At", f"*{words.stalls(self._report)}", "*Where")
-        table = self._layout.table(header, rows)
-        yield (heading := next(table))
-        margin = heading.index("At") + 4
-        for stall, line in zip(stalls, table, strict=True):
-            yield line
-            for detail in words.stall_details(stall):
-                yield " " * margin + self._layout.cut(
-                    printable(detail), self._layout.width - margin
-                )
-        for first in stalls[:1]:
+        details = [words.stall_details(each) for each in stalls]
+        yield from self._layout.table_with_details(header, rows, details, below_column=2)
+        if stalls:
+            first = stalls[0]
             span = (f"{max(0, first.start_ms + ms) / 1000:.3f}s" for ms in (0, first.duration_ms))
             flags = {"--threads": [f"tid:{first.tid}"], "--between": [*span], "--tree": []}
-            flags |= {"--waits": []} if first.waiting_for else {}
-            yield Asked(self._asked.file, {}).more(self._layout, "report", {**flags})
+            if first.waiting_for:
+                flags["--waits"] = []
+            yield Invocation(self._invocation.file, {}).more(self._layout, "report", {**flags})
 
     def costs(self, costs: list[Cost]) -> Iterator[str]:
         rows = [(duration(c.total_ms), words.cost(c), words.cause(c), _where(c)) for c in costs]
         yield from self._layout.table((">Time", "In many pieces", "*Caused by", "*Where"), rows)
-        for first in costs[:1]:
+        if costs:
+            first = costs[0]
             flags = {"--threads": [f"tid:{first.tid}"], "--during": first.markers[:1]}
-            yield self._asked.more(self._layout, "report", {**flags, "--tree": []})
+            yield self._invocation.more(self._layout, "report", {**flags, "--tree": []})
 
     def requests(self, requests: list[Request]) -> Iterator[str]:
         rows = [
@@ -101,7 +99,7 @@ class _Parts:
         title = f"*Slowest of {plural(self._report.request_count, 'request')}"
         yield from self._layout.table((">Time", ">At", title, "Mostly"), rows)
         if requests:
-            yield self._asked.more(self._layout, "markers", {"--name": ["Load"], "--list": []})
+            yield self._invocation.more(self._layout, "markers", {"--name": ["Load"], "--list": []})
 
     def counters(self, counters: list[CounterCourse]) -> Iterator[str]:
         rows = [
@@ -118,13 +116,16 @@ class _Parts:
         yield from self._layout.table(
             (">Growth", ">Peak", ">At", "*Counter", ">PID", "Course"), rows
         )
-        for first in counters[:1]:
-            flags = {"--threads": [f"pid:{first.pid}"], "--limit": ["10"]}
-            yield self._asked.more(self._layout, "report", {**flags})
+        if counters:
+            flags = {"--threads": [f"pid:{counters[0].pid}"], "--limit": ["10"]}
+            yield self._invocation.more(self._layout, "report", {**flags})
 
     def _course(self, counter: CounterCourse) -> str:
-        floor = min(0, *counter.course) if not counter.is_level else min(counter.course)
-        course = [value - floor + 1e-9 * counter.is_level for value in counter.course]
+        if counter.is_level:  # its lowest point is still something, so it must not be blank
+            floor, lift = min(counter.course), 1e-9
+        else:
+            floor, lift = min(0, *counter.course), 0
+        course = [value - floor + lift for value in counter.course]
         return self._layout.sparkline(course if self._layout.width >= 100 else course[1::2])
 
 

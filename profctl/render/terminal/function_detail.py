@@ -26,17 +26,17 @@ def lines(function: FunctionDetail, layout: Layout) -> Iterator[str]:
         ]
         return layout.table((">Time", ">", f"*{title}", "*In"), rows)
 
-    short = short_origin if function.kind == "js" else source_name
+    shorten = short_origin if function.kind == "js" else source_name
     rows = [
         (
             *(duration(each.total_ms), share(each.total_ms, function.total_ms)),
             duration(each.self_ms),
-            f"{short(each.file or '')}:{each.line}" if each.line else "(no line)",
+            f"{shorten(each.file or '')}:{each.line}" if each.line else "(no line)",
         )
         for each in function.lines
     ]
     has_lines = any(each.line for each in function.lines)
-    by_line = layout.table((">Total", ">", ">Self", "*Line"), rows * has_lines)
+    by_line = layout.table((">Total", ">", ">Self", "*Line"), rows if has_lines else [])
     tables = (calls("Called by", function.callers), calls("Calls", function.callees), by_line)
     yield from paragraphs(tables)
     if has_lines and function.kind == "js":

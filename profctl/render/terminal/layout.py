@@ -1,7 +1,12 @@
-"""Fitting other programs' text into a terminal's columns."""
+"""Fitting other programs' text into a terminal's columns.
+
+Widths are counted in cells, since some characters take two. A table first gives each column the
+width of its longest text, and then takes one cell at a time from the widest until the table fits.
+"""
 
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import zip_longest
 
 from rich.cells import cell_len, chop_cells, set_cell_size
@@ -9,10 +14,28 @@ from rich.cells import cell_len, chop_cells, set_cell_size
 from profctl.text import printable
 
 _LONGEST = 2000
+_GAP = 2
 
 
 class Heading(str):
     """A line to show in bold."""
+
+
+@dataclass
+class _Column:
+    title: str
+    aligns_right: bool
+    may_be_cut: bool
+    width: int = 0
+
+    @classmethod
+    def parse(cls, spec: str) -> "_Column":
+        """From an item of a table's header."""
+        return cls(spec.lstrip(">*"), spec.startswith(">"), spec.startswith("*"))
+
+    def padded(self, text: str) -> str:
+        padding = " " * (self.width - cell_len(text))
+        return padding + text if self.aligns_right else text + padding
 
 
 class Layout:
@@ -39,29 +62,71 @@ class Layout:
         return _wrapped(printable(text), self.width - margin)
 
     def table(
-        self, header: Sequence[str], rows: Sequence[Sequence[str]], gap: int = 2
+        self, header: Sequence[str], rows: Sequence[Sequence[str]], gap: int = _GAP
     ) -> Iterator[str]:
         """A title that starts with ">" aligns right, and one with "*" is cut when cramped.
 
         Without any "*", cells wrap and no text is lost. Without titles, there is no heading.
         """
-        cut = [index for index, title in enumerate(header) if title.startswith("*")]
-        room, longest = (self.width, _LONGEST) if cut else (self.columns, None)
-        titles = [title.lstrip(">*") for title in header]
-        cells = [titles, *([printable(cell[:longest]) for cell in row] for row in rows)]
-        widths = [min(room, max(map(cell_len, column))) for column in zip(*cells, strict=True)]
-        for _ in range(sum(widths) + gap * (len(widths) - 1) - room):
-            # The first column that is cut holds the name, and keeps twice the others' room.
-            widest = max(cut or range(len(widths)), key=lambda i: widths[i] / (1 + (i in cut[:1])))
-            widths[widest] = max(4 if cut else 2, widths[widest] - 1)
-        for row in cells if any(titles) else cells[1:]:
+        columns, cells = self._fitted(header, rows, gap)
+        return self._table_lines(columns, cells, gap)
+
+    def table_with_details(
+        self,
+        header: Sequence[str],
+        rows: Sequence[Sequence[str]],
+        details: Iterable[Iterable[str]],
+        below_column: int,
+    ) -> Iterator[str]:
+        """A table that cuts, with each row's `details` on lines of their own below that column."""
+        columns, cells = self._fitted(header, rows, _GAP)
+        margin = sum(column.width + _GAP for column in columns[:below_column])
+        lines = self._table_lines(columns, cells, _GAP)
+        yield next(lines)
+        for line, texts in zip(lines, details, strict=True):
+            yield line
+            for text in texts:
+                yield " " * margin + self.cut(printable(text), self.width - margin)
+
+    def _fitted(
+        self, header: Sequence[str], rows: Sequence[Sequence[str]], gap: int
+    ) -> tuple[list[_Column], list[list[str]]]:
+        """The columns with their widths, and the rows as they may be printed."""
+        columns = [_Column.parse(spec) for spec in header]
+        cuttable = [column for column in columns if column.may_be_cut]
+        room, longest = (self.width, _LONGEST) if cuttable else (self.columns, None)
+        cells = [[printable(cell[:longest]) for cell in row] for row in rows]
+        for column, *texts in zip(columns, *cells, strict=True):
+            column.width = min(room, max(map(cell_len, (column.title, *texts))))
+
+        def spare_width(column: _Column) -> float:
+            """The first column that is cut holds the name, and keeps twice the others' room."""
+            return column.width / 2 if cuttable and column is cuttable[0] else column.width
+
+        excess = sum(column.width for column in columns) + gap * (len(columns) - 1) - room
+        for _ in range(excess):
+            widest = max(cuttable or columns, key=spare_width)
+            widest.width = max(4 if cuttable else 2, widest.width - 1)
+        return columns, cells
+
+    def _table_lines(
+        self, columns: list[_Column], cells: list[list[str]], gap: int
+    ) -> Iterator[str]:
+        cuts = any(column.may_be_cut for column in columns)
+
+        def row_lines(row: list[str]) -> Iterator[str]:
             pieces = [
-                [self.cut(cell, width)] if cut else list(_wrapped(cell, width))
-                for cell, width in zip(row, widths, strict=True)
+                [self.cut(cell, column.width)] if cuts else list(_wrapped(cell, column.width))
+                for cell, column in zip(row, columns, strict=True)
             ]
             for texts in zip_longest(*pieces, fillvalue=""):
-                line = (" " * gap).join(map(_padded, texts, widths, header)).rstrip()
-                yield Heading(line) if row is titles else line
+                yield (" " * gap).join(map(_Column.padded, columns, texts)).rstrip()
+
+        titles = [column.title for column in columns]
+        if any(titles):
+            yield from map(Heading, row_lines(titles))
+        for row in cells:
+            yield from row_lines(row)
 
 
 def _wrapped(text: str, width: int) -> Iterator[str]:
@@ -73,19 +138,18 @@ def _wrapped(text: str, width: int) -> Iterator[str]:
         yield from [line] if cell_len(line) <= width else chop_cells(line, width)
 
 
-def _padded(text: str, width: int, title: str) -> str:
-    padding = " " * (width - cell_len(text))
-    return padding + text if title.startswith(">") else text + padding
-
-
 def duration(ms: float) -> str:
     if ms >= 9999.5:
         return f"{ms / 1000:,.1f} s"
-    return f"{ms:,.0f} ms" if ms >= 9.95 or not ms else f"{ms:.{1 if ms >= 0.1 else 2}f} ms"
+    if ms >= 9.95 or ms == 0:
+        return f"{ms:,.0f} ms"
+    return f"{ms:.1f} ms" if ms >= 0.1 else f"{ms:.2f} ms"
 
 
 def share(part: float, whole: float) -> str:
-    return "-" if not part else f"{part / whole:.0%}" if part >= whole / 200 else "<1%"
+    if not part:
+        return "-"
+    return f"{part / whole:.0%}" if part >= whole / 200 else "<1%"
 
 
 def paragraphs(tables: Iterable[Iterable[str]]) -> Iterator[str]:

@@ -6,7 +6,6 @@ from profctl.analysis.markers.search import FoundMarker, MarkerTotal
 from profctl.profile.function_names import without_arguments
 from profctl.render import words
 from profctl.render.terminal.layout import Layout, duration
-from profctl.text import printable
 
 _FRAMES_SHOWN = 5
 _LONGEST_DETAIL = 2000
@@ -38,14 +37,9 @@ def single(found: list[FoundMarker], layout: Layout) -> Iterator[str]:
         )
         for each in found
     ]
-    table = layout.table((">Time", ">At", "*Marker", "*Thread"), rows)
-    yield (heading := next(table))
-    margin = heading.index("At") + 4
-    for marker, line in zip(found, table, strict=True):
-        yield line
-        for detail in _details(marker):
-            text = printable(detail[:_LONGEST_DETAIL])
-            yield " " * margin + layout.cut(text, layout.width - margin)
+    header = (">Time", ">At", "*Marker", "*Thread")
+    details = ([text[:_LONGEST_DETAIL] for text in _details(each)] for each in found)
+    return layout.table_with_details(header, rows, details, below_column=2)
 
 
 def _details(marker: FoundMarker) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """A report as lines of text."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -9,12 +10,13 @@ from profctl.profile.marker_text import join_title
 from profctl.profile.samples import STALL_MS
 from profctl.render.terminal import activity, findings
 from profctl.render.terminal.layout import Layout, duration, paragraphs, share
-from profctl.render.words import process_name
+from profctl.render.words import at_least, process_name, seconds
 from profctl.settings.threads import MAIN_THREAD
 from profctl.text import plural, printable
 
 _KINDS = {"js": "JS", "native": "native", "label": "label", "address": "native"}
 _MOST_INDENT = 24
+_ABOVE_ROOTS = -1  # the parent of a tree's outermost functions
 _STATES = {
     "running": "Run",
     "runnable": "Ready",
@@ -29,7 +31,11 @@ _ROOM_FOR_FINDINGS = 8  # lines
 
 
 def lines(
-    report: Report, layout: Layout, limit: int | None, asked: findings.Asked, is_brief: bool
+    report: Report,
+    layout: Layout,
+    limit: int | None,
+    invocation: findings.Invocation,
+    is_brief: bool,
 ) -> Iterator[str]:
     """To stay on one screen, a brief report gives up some parts to make room for findings."""
     yield from head(report, layout)
@@ -38,10 +44,11 @@ def lines(
         tables = [_threads(report, shown, layout), *(_tree(thread, layout) for thread in trees)]
         yield from paragraphs(tables)
         return
-    found = findings.sections(report, layout, asked, is_brief)
+    found = findings.sections(report, layout, invocation, is_brief)
     is_cramped = is_brief and sum(map(len, found)) > _ROOM_FOR_FINDINGS
     if is_cramped:
-        shown = _threads_to_show(report.threads, limit := findings.BRIEF_ROWS)
+        limit = findings.BRIEF_ROWS
+        shown = _threads_to_show(report.threads, limit)
     first = (
         *found,
         _threads(report, shown, layout),
@@ -51,14 +58,15 @@ def lines(
     yield from paragraphs(first)
     if is_cramped:
         yield from paragraphs([_blocked(report, shown, layout, limit)])
-        yield asked.more(layout, "report", {"--limit": ["10"]})
+        yield invocation.more(layout, "report", {"--limit": ["10"]})
         return
+    idle_limit = None if limit is None else min(limit, _MOST_IDLE_ROWS)
     rest = (
         _functions("Hottest by total time", report.functions_by_total, report, layout),
         _unnamed(report, layout),
         _blocked(report, shown, layout, limit),
-        _waiting(shown, layout, limit and min(limit, _MOST_IDLE_ROWS)),
-        _idle(shown, layout, limit and min(limit, _MOST_IDLE_ROWS)),
+        _waiting(shown, layout, idle_limit),
+        _idle(shown, layout, idle_limit),
         _markers(report, layout),
     )
     yield from paragraphs(rest)
@@ -95,7 +103,7 @@ def _threads_to_show(threads: list[ThreadReport], limit: int | None) -> list[Thr
 
 def _has_time(thread: ThreadReport, state: str) -> bool:
     """Whether its share would be shown as 1% or more."""
-    return thread.states_ms[state] >= thread.span_ms / 200 > 0
+    return thread.span_ms > 0 and thread.states_ms[state] >= thread.span_ms / 200
 
 
 def _threads(report: Report, shown: list[ThreadReport], layout: Layout) -> Iterator[str]:
@@ -105,10 +113,15 @@ def _threads(report: Report, shown: list[ThreadReport], layout: Layout) -> Itera
         if state not in _RARE_STATES or any(_has_time(thread, state) for thread in shown)
     }
     is_crowded = layout.width < 90 and any(state in states for state in _RARE_STATES)
-    joined = 1 if layout.width >= 100 else 4 if is_crowded else 2
+    if layout.width >= 100:
+        slots_per_bar = 1
+    elif is_crowded:
+        slots_per_bar = 4
+    else:
+        slots_per_bar = 2
     rows = [
         (
-            thread.name + "*" * (thread.source == "sampler"),
+            f"{thread.name}*" if thread.source == "sampler" else thread.name,
             process_name(thread.process, thread.site),
             str(thread.tid),
             "?" if thread.cpu_ms is None else duration(thread.cpu_ms),
@@ -116,14 +129,16 @@ def _threads(report: Report, shown: list[ThreadReport], layout: Layout) -> Itera
                 share(thread.states_ms[state], thread.span_ms).rjust(len(title))
                 for state, title in states.items()
             ),
-            layout.sparkline([*map(sum, zip(*[iter(thread.timeline_ms)] * joined, strict=True))]),
+            layout.sparkline(_sums_of(slots_per_bar, thread.timeline_ms)),
         )
         for thread in shown
     ]
     header = ("*Thread", "*Process", ">TID", ">CPU", " ".join(states.values()), "When")
     yield from layout.table(header, rows)
-    sampled = any(thread.source == "sampler" for thread in shown)
-    yield "Ready: waits for a CPU. Idle: for work." + " *: seen by profctl's sampler." * sampled
+    legend = "Ready: waits for a CPU. Idle: for work."
+    if any(thread.source == "sampler" for thread in shown):
+        legend += " *: seen by profctl's sampler."
+    yield legend
     if "waiting" in states:
         yield "Wait: blocked or idle; the recording does not tell which."
     if hidden := len(report.threads) - len(shown):
@@ -132,18 +147,19 @@ def _threads(report: Report, shown: list[ThreadReport], layout: Layout) -> Itera
         yield f"And {hidden:,} more{used}; see --threads and --limit"
 
 
+def _sums_of(count: int, values: Sequence[float]) -> list[float]:
+    """Of each `count` neighbours."""
+    return [sum(values[start : start + count]) for start in range(0, len(values), count)]
+
+
 def _name(function: HotFunction | TreeNode | UnnamedTime) -> str:
     return short_name(function.name, function.kind)
 
 
 def _kind(function: HotFunction) -> str:
-    return (
-        "no stack"
-        if function.stackless
-        else "inlined"
-        if function.inlined
-        else _KINDS[function.kind]
-    )
+    if function.stackless:
+        return "no stack"
+    return "inlined" if function.inlined else _KINDS[function.kind]
 
 
 def _origin(function: HotFunction | TreeNode | UnnamedTime) -> str:
@@ -158,11 +174,15 @@ def _functions(
 ) -> Iterator[str]:
     rows = [
         (
-            *(duration(f.self_ms), share(f.self_ms, report.counted_ms)),
-            *(duration(f.total_ms), share(f.total_ms, report.counted_ms)),
-            *(_name(f), _kind(f), _origin(f)),
+            duration(function.self_ms),
+            share(function.self_ms, report.counted_ms),
+            duration(function.total_ms),
+            share(function.total_ms, report.counted_ms),
+            _name(function),
+            _kind(function),
+            _origin(function),
         )
-        for f in functions
+        for function in functions
     ]
     return layout.table((">Self", ">", ">Total", ">", f"*{title}", "Kind", "*In"), rows)
 
@@ -186,20 +206,26 @@ def _blocked(
     """A main thread comes first, shown or not, as that is a freeze."""
     mains = [thread for thread in report.threads if thread.name == MAIN_THREAD]
     threads = mains + [thread for thread in shown if thread.name != MAIN_THREAD]
-    entries = [(thread, wait) for thread in threads for wait in _joined(thread, "blocked")]
-    entries.sort(key=lambda e: (e[0].name != MAIN_THREAD or e[1].ms < STALL_MS, -e[1].ms))
+    entries = [(thread, wait) for thread in threads for wait in _merged_waits(thread, "blocked")]
+
+    def rank(entry: tuple[ThreadReport, Wait]) -> tuple[bool, float]:
+        thread, wait = entry
+        is_freeze = thread.name == MAIN_THREAD and wait.ms >= STALL_MS
+        return not is_freeze, -wait.ms
+
+    entries.sort(key=rank)
     return _waits("Blocked in", entries[:limit], threads, layout)
 
 
 def _waiting(threads: list[ThreadReport], layout: Layout, limit: int | None) -> Iterator[str]:
-    entries = [(thread, wait) for thread in threads for wait in _joined(thread, "waiting")]
+    entries = [(thread, wait) for thread in threads for wait in _merged_waits(thread, "waiting")]
     entries.sort(key=lambda entry: -entry[1].ms)
     return _waits("Waiting in", entries[:limit], threads, layout)
 
 
 def _idle(threads: list[ThreadReport], layout: Layout, limit: int | None) -> Iterator[str]:
     """The sampler's threads come first: those were asked for by name."""
-    entries = [(thread, wait) for thread in threads for wait in _joined(thread, "idle")]
+    entries = [(thread, wait) for thread in threads for wait in _merged_waits(thread, "idle")]
     entries.sort(key=lambda entry: (entry[0].source != "sampler", -entry[1].ms))
     return _waits("Idle in", entries[:limit], threads, layout)
 
@@ -224,7 +250,7 @@ def _waits(
     )
 
 
-def _joined(thread: ThreadReport, state: str) -> list[Wait]:
+def _merged_waits(thread: ThreadReport, state: str) -> list[Wait]:
     """Waits that would look alike on the screen become one."""
     found: dict[object, Wait] = {}
     for wait in thread.waits:
@@ -250,8 +276,8 @@ def _cause(wait: Wait) -> str:
 def _markers(report: Report, layout: Layout) -> Iterator[str]:
     rows = [
         (
-            ("" if marker.whole else ">") + duration(marker.duration_ms),
-            f"{marker.start_ms / 1000:z.2f} s",
+            at_least(marker.duration_ms, marker.whole),
+            seconds(marker.start_ms),
             join_title(marker.name, marker.detail),
             f"{marker.count:,}",
             _thread_label(marker.thread, marker.tid, report.threads),
@@ -264,16 +290,17 @@ def _markers(report: Report, layout: Layout) -> Iterator[str]:
 def _tree(thread: ThreadReport, layout: Layout) -> Iterator[str]:
     """Indents only where the tree forks, so that a deep stack fits. A chain reads downwards."""
     nodes = thread.tree or []
-    parents, children, path = [], [0] * (len(nodes) + 1), [-1]
+    # The nodes come depth first, so a node's parent is the last one seen at the depth above it.
+    parents, path = [], [_ABOVE_ROOTS]
     for index, node in enumerate(nodes):
-        path[node.depth + 1 :] = [index]
         parents.append(path[node.depth])
-        children[parents[-1]] += 1
+        path[node.depth + 1 :] = [index]
+    child_counts = Counter(parents)
     whole = thread.counted_ms
-    rows, indents = [], [0] * (len(nodes) + 1)
+    rows, indents = [], {_ABOVE_ROOTS: 0}
     for index, (node, parent) in enumerate(zip(nodes, parents, strict=True)):
-        forks = children[parent] > 1 or parent < 0
-        indents[index] = indents[parent] + forks
+        forks = child_counts[parent] > 1 or parent == _ABOVE_ROOTS
+        indents[index] = indents[parent] + 1 if forks else indents[parent]
         margin = " " * min(2 * indents[index] - 2, _MOST_INDENT) + ("- " if forks else "  ")
         own = duration(node.self_ms) if node.self_ms else ""
         part = share(node.total_ms, whole)

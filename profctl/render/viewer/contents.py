@@ -74,8 +74,8 @@ def _cpu_ms(thread: Thread) -> float:
 
 
 def _encoded(number: int) -> str:
-    """Five bits a digit, and a sixth in all digits but the last."""
+    """As the viewer's URLs write numbers: five bits a digit, and a sixth if more follow."""
     text = _DIGITS[number & 31]
     while number := number >> 5:
-        text = _DIGITS[32 | number & 31] + text
+        text = _DIGITS[32 | (number & 31)] + text
     return text

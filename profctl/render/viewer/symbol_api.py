@@ -53,13 +53,13 @@ class SymbolApi:
         self._is_scrubbed = is_scrubbed  # an upload from the viewer holds what it was told
         self._libraries = {lib.breakpad_id: lib for lib in libraries}
         self._resolver = resolver
-        self._turn = threading.Lock()  # two requests must not download one file twice
+        self._lock = threading.Lock()  # two requests must not download one file twice
 
     def answer(self, body: bytes) -> bytes:
         """Raises msgspec.DecodeError for a malformed request."""
         request = msgspec.json.decode(body, type=_Request)
         jobs = [request] if request.jobs is None else request.jobs
-        with self._turn:
+        with self._lock:
             wanted: dict[Library, set[int]] = defaultdict(set)
             for job in jobs:
                 libraries = self._modules(job)
@@ -74,7 +74,7 @@ class SymbolApi:
         request = msgspec.json.decode(body, type=_SourceRequest)
         address, path = int(request.module_offset, 16), request.file
         library = self._libraries.get(request.debug_id.upper())
-        with self._turn:
+        with self._lock:
             is_own = library is not None and self._is_in_file(library, address, path)
         if not is_own:
             return msgspec.json.encode({"error": f"{path} is not among this profile's files."})
@@ -97,24 +97,23 @@ class SymbolApi:
 
     def _symbols(self, wanted: dict[Library, set[int]]) -> dict[Library, dict[int, Symbol]]:
         """The profile's own lines are as good as any, but a bare name may be bettered."""
-        found = {
-            library: {a: known[a] for a in addresses if a in known}
-            for library, addresses in wanted.items()
-            for known in [self._stored.get(library, {})]
-        }
-        rest = {
-            library: [
-                a for a in addresses if a not in found[library] or not found[library][a].has_lines
-            ]
-            for library, addresses in wanted.items()
-        }
+        found: dict[Library, dict[int, Symbol]] = {}
+        rest: dict[Library, list[int]] = {}
+        for library, addresses in wanted.items():
+            stored = self._stored.get(library, {})
+            found[library] = {address: stored[address] for address in addresses & stored.keys()}
+            with_lines = {address for address, each in found[library].items() if each.has_lines}
+            rest[library] = list(addresses - with_lines)
         for library, lookup in self._resolver.resolve(rest).items():
             for address, symbol in lookup.symbols.items():
                 found[library][address] = public_symbol(symbol) if self._is_scrubbed else symbol
         return found
 
     def _modules(self, job: _Job) -> dict[int, Library | None]:
-        return {n: self._libraries.get(id_.upper()) for n, (_, id_) in enumerate(job.memory_map)}
+        return {
+            module: self._libraries.get(breakpad_id.upper())
+            for module, (_, breakpad_id) in enumerate(job.memory_map)
+        }
 
     def _result(self, job: _Job, known: dict[Library, dict[int, Symbol]]) -> dict[str, Any]:
         asked = {module for stack in job.stacks for module, _ in stack}
