@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from profctl.analysis.comparison.results import Comparison, Row, Side
+from profctl.analysis.comparison.results import ComparedFigure, Comparison, SideSummary
 from profctl.analysis.comparison.verdicts import CHANGED, Change
 from profctl.profile.function_names import short_name
 from profctl.render.terminal.layout import Heading, Layout, duration
@@ -51,7 +51,7 @@ def explanation(result: Comparison) -> str:
     return text
 
 
-def about(side: Side) -> str:
+def about(side: SideSummary) -> str:
     left_out = f" ({len(side.left_out)} left out)" if side.left_out else ""
     return f"{side.path}, {plural(len(side.runs), 'run')}{left_out} of {side.build}"
 
@@ -108,7 +108,7 @@ def lines(result: Comparison, layout: Layout, limit: int | None) -> Iterator[str
     yield from layout.wrap(spelled(legend(result)), 0)
 
 
-def _lines(row: Row) -> Iterator[Line]:
+def _lines(row: ComparedFigure) -> Iterator[Line]:
     yield Line(_figures(row), row.verdict, short_name(row.name, row.kind), row.origin)
     if row.at_equal_pace:
         yield Line(["", "", *_figures(row.at_equal_pace)[2:]], "", _PACED)

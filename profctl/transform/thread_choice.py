@@ -10,6 +10,11 @@ from profctl.settings.threads import ThreadFilter
 from profctl.text import did_you_mean, holds, split_list
 
 _TID = re.compile(r"(?:.*\s)?tid[: ]\s*(\d{1,20})", re.IGNORECASE)
+_ANY_ID = re.compile(r"(?:.*id[: ] ?)?\d+")
+
+
+class NoThreadWithId(BadInput):
+    """`--threads` gave a pid or a tid that the profile does not have."""
 
 
 def choose_threads(threads: Sequence[Thread], text: str, remarks: Remarks) -> set[Thread]:
@@ -21,7 +26,8 @@ def choose_threads(threads: Sequence[Thread], text: str, remarks: Remarks) -> se
         names = {name for t in threads for name in (t.name, *t.process.names)}
         fix = did_you_mean(pattern, names, "`profctl report FILE --limit 0` lists them all.")
         if len(unmatched) == len(found):
-            raise BadInput(cause, fix)
+            kind = NoThreadWithId if _ANY_ID.fullmatch(pattern) else BadInput
+            raise kind(cause, fix)
         remarks.warn(f"{cause} {fix}")
     return {thread for some in found.values() for thread in some}
 

@@ -1,4 +1,9 @@
-"""Two ways to see past a machine whose speed changes from one run to the next."""
+"""Two ways to see past a machine whose speed changes from one run to the next.
+
+If the sides took turns, each run is compared with its neighbour, which ran on nearly the same
+machine. And since a slow machine slows every function alike, a run's pace can be read from its hot
+functions, and divided out.
+"""
 
 from collections.abc import Sequence
 
@@ -13,18 +18,21 @@ def are_paired(before: Sequence[float], after: Sequence[float]) -> bool:
     """Whether, by these starting times, the runs came in pairs with one of each side."""
     if len(before) != len(after) or len(before) < LEAST_PAIRS:
         return False
-    pairs = np.sort([before, after])
-    return bool((pairs.max(axis=0)[:-1] < pairs.min(axis=0)[1:]).all())
+    pairs = np.sort([before, after])  # a column has each side's nth run
+    earlier, later = pairs.min(axis=0), pairs.max(axis=0)
+    return bool((later[:-1] < earlier[1:]).all())
 
 
 def are_apart(before: Sequence[float], after: Sequence[float]) -> bool:
+    """Whether all runs of one side began before any of the other."""
     return max(before) < min(after) or max(after) < min(before)
 
 
 def pace(functions: np.ndarray, total_ms: float) -> np.ndarray | None:
     """How long the hot functions took in each run, with 1 for the usual. A row is a run.
 
-    It is a median, so a function that really changed does not move it. None if one would.
+    It is a median, so a function that really changed does not move it. None if one function has
+    half of the weight, and so would.
     """
     means = functions.mean(axis=0)
     is_hot = (means >= _LEAST_SHARE * total_ms) & (functions > 0).all(axis=0)
@@ -32,6 +40,7 @@ def pace(functions: np.ndarray, total_ms: float) -> np.ndarray | None:
     if 2 * weights.max(initial=0) >= weights.sum():
         return None
     ratios = functions[:, is_hot] / means[is_hot]
+    # The weighted median of each run's ratios.
     order = np.argsort(ratios, axis=1)
     middle = (np.cumsum(weights[order], axis=1) < weights.sum() / 2).sum(axis=1)
     runs = np.arange(len(ratios))

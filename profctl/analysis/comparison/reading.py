@@ -16,6 +16,7 @@ from profctl.profile.view import ProfileView
 from profctl.remarks import Remarks
 from profctl.system.folders import LEFT_OUT
 from profctl.text import plural, progress_bar
+from profctl.transform.thread_choice import NoThreadWithId
 
 Loader = Callable[[Path, Remarks], ProfileView]
 
@@ -60,11 +61,11 @@ def read_sides(before: Path, after: Path, wall: bool, load: Loader, remarks: Rem
                 reader.add(side, file)
             except DamagedProfile as error:
                 if file == runs.path:
-                    raise _naming(file, error) from None
+                    raise _with_file_name(file, error) from None
                 runs.left_out.append(file)
-                remarks.warn(f"Left out: {_naming(file, error).cause}")
+                remarks.warn(f"Left out: {_with_file_name(file, error).cause}")
             except BadInput as error:
-                raise _naming(file, error) from None
+                raise _with_file_name(file, error) from None
             gc.collect()  # a profile's parts refer to each other
         if not runs.files:
             raise BadInput(f"The folder {runs.path} holds no profile that can be read.", _MAKE_SOME)
@@ -76,7 +77,7 @@ def read_sides(before: Path, after: Path, wall: bool, load: Loader, remarks: Rem
 class _Reader:
     def __init__(self, sides: Sides, load: Loader, remarks: Remarks) -> None:
         self.sides, self._load, self._remarks = sides, load, remarks
-        self._said: dict[str, dict[Path, str]] = defaultdict(dict)  # by kind, then by run
+        self._warnings: dict[str, dict[Path, str]] = defaultdict(dict)  # by kind, then by run
         self._notes: dict[str, str] = {}
         self._seen: dict[tuple[int, float, int], Path] = {}
 
@@ -93,21 +94,21 @@ class _Reader:
         for text in own.notes:  # each run has the same, but for the ids in it
             self._remarks.note(self._notes.setdefault(re.sub(r"\d", "", text), text))
         for caveat in (*run.caveats, *(Caveat(text, text) for text in own.warnings)):
-            self._said[caveat.kind].setdefault(file, caveat.text)
+            self._warnings[caveat.kind].setdefault(file, caveat.text)
         if not run.ms[TOTAL]:
-            self._said["empty"][file] = "None of the chosen threads ran."
+            self._warnings["empty"][file] = "None of the chosen threads ran."
 
     def warnings(self) -> Iterator[str]:
         """One of each kind, however many runs have it."""
-        for texts in self._said.values():
+        for texts in self._warnings.values():
             files = list(texts)
-            others = f" (and {plural(len(files) - 1, 'other run')})" * (len(files) > 1)
+            others = f" (and {plural(len(files) - 1, 'other run')})" if len(files) > 1 else ""
             yield f"{files[0]}{others}: {texts[files[0]]}"
 
 
-def _naming(file: Path, error: BadInput) -> BadInput:
+def _with_file_name(file: Path, error: BadInput) -> BadInput:
     cause = error.cause if str(file) in error.cause else f"{file}: {error.cause}"
-    if cause.startswith(f"{file}: --threads") and re.search(r"'(?:.*id[: ] ?)?\d+'", error.cause):
+    if isinstance(error, NoThreadWithId):
         fix = "Ids differ from one launch to the next, so choose by name, process label or site."
         return BadInput(cause, fix)
     return BadInput(cause, error.fix)

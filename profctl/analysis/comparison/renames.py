@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
-from profctl.analysis.comparison.keys import Key
+from profctl.analysis.comparison.keys import FigureKey
 
 _LEAST_OVERLAP = 0.5
 _MOST_PARTS = 16  # of a path
@@ -20,7 +20,7 @@ class ScriptNames:
         self._lengths: dict[str, int] = defaultdict(lambda: 1)  # by the file's name
         self._endings: tuple[set[str], set[str]] = set(), set()  # of each side's paths
 
-    def add_run(self, side: int, keys: Iterable[Key]) -> None:
+    def add_run(self, side: int, keys: Iterable[FigureKey]) -> None:
         namesakes = defaultdict(list)
         for path in {key.origin for key in keys if key.kind == "js"}:
             parts = path.split("/")
@@ -30,14 +30,14 @@ class ScriptNames:
             while len({tuple(parts[-self._lengths[name] :]) for parts in paths}) < len(paths):
                 self._lengths[name] += 1
 
-    def shortened(self, key: tuple[str, str, str]) -> Key:
+    def shortened(self, key: tuple[str, str, str]) -> FigureKey:
         name, kind, origin = key
         if kind == "js":
             parts = origin.split("/")
             endings = _endings(parts[-self._lengths[parts[-1]] :])
             shared = (each for each in endings if all(each in side for side in self._endings))
             origin = next(shared, endings[0])
-        return Key(name, kind, origin)
+        return FigureKey(name, kind, origin)
 
 
 def _endings(parts: list[str]) -> list[str]:
@@ -45,18 +45,19 @@ def _endings(parts: list[str]) -> list[str]:
     return ["/".join(parts[at:]) for at in range(max(0, len(parts) - _MOST_PARTS), len(parts))]
 
 
-def renamed_origins(before: Iterable[Key], after: Iterable[Key]) -> dict[str, str]:
+def renamed_origins(before: Iterable[FigureKey], after: Iterable[FigureKey]) -> dict[str, str]:
     """Pairs an origin that only one side has with the one that holds the most of the same names."""
     old, new = _names(before), _names(after)
     holders: dict[tuple[str, str], list[str]] = defaultdict(list)
     for origin in new.keys() - old.keys():
         for name in new[origin]:
             holders[name].append(origin)
-    pairs = [
-        (shared / min(len(old[origin]), len(new[other])), shared, origin, other)
-        for origin in old.keys() - new.keys()
-        for other, shared in Counter(o for name in old[origin] for o in holders[name]).items()
-    ]
+    pairs = []
+    for origin in old.keys() - new.keys():
+        shared_names = Counter(other for name in old[origin] for other in holders[name])
+        for other, shared in shared_names.items():
+            overlap = shared / min(len(old[origin]), len(new[other]))
+            pairs.append((overlap, shared, origin, other))
     found: dict[str, str] = {}
     taken = set()
     for overlap, _, origin, other in sorted(pairs, reverse=True):
@@ -66,7 +67,7 @@ def renamed_origins(before: Iterable[Key], after: Iterable[Key]) -> dict[str, st
     return found
 
 
-def _names(keys: Iterable[Key]) -> dict[str, set[tuple[str, str]]]:
+def _names(keys: Iterable[FigureKey]) -> dict[str, set[tuple[str, str]]]:
     names: dict[str, set[tuple[str, str]]] = defaultdict(set)
     for name, kind, origin in keys:
         # Every request, and every script's anonymous code, has the same name.

@@ -14,7 +14,7 @@ class _Named:
 
 
 @dataclass
-class Row(Change, _Named):
+class ComparedFigure(Change, _Named):
     at_equal_pace: Change | None = None  # where that gave the verdict: see `drift.pace`
 
     @property
@@ -23,7 +23,7 @@ class Row(Change, _Named):
 
 
 @dataclass
-class Side:
+class SideSummary:
     path: str
     build: str
     machine: str
@@ -39,11 +39,11 @@ class Comparison:
     time: Literal["cpu", "wall"]
     threshold: str
     paired: bool  # whether each run was compared with its neighbour
-    before: Side
-    after: Side
-    total: Row
-    functions: list[Row]  # by self time, which adds up to the total
-    callers: list[Row]  # by total time
-    threads: list[Row]
-    markers: list[Row]
-    delays: list[Row]
+    before: SideSummary
+    after: SideSummary
+    total: ComparedFigure
+    functions: list[ComparedFigure]  # by self time, which adds up to the total
+    callers: list[ComparedFigure]  # by total time
+    threads: list[ComparedFigure]
+    markers: list[ComparedFigure]
+    delays: list[ComparedFigure]

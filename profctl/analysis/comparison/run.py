@@ -10,7 +10,7 @@ import numpy as np
 from profctl.analysis import caveats
 from profctl.analysis.comparison import keys
 from profctl.analysis.comparison.cut_short import cut_short
-from profctl.analysis.comparison.keys import Key
+from profctl.analysis.comparison.keys import FigureKey
 from profctl.analysis.comparison.setups import Setup
 from profctl.analysis.markers.longest import is_of_interest, is_work
 from profctl.analysis.markers.time_inside import time_inside
@@ -23,17 +23,17 @@ from profctl.profile.view import ProfileView
 from profctl.settings.threads import known_threads
 
 Section = Literal["total", "functions", "callers", "threads", "markers", "delays"]
-Figure = tuple[Section, Key]
+Figure = tuple[Section, FigureKey]
 
-TOTAL: Figure = ("total", Key("total", "total"))
+TOTAL: Figure = ("total", FigureKey("total", "total"))
 ELAPSED, BLOCKED, STALLED, LONGEST_STALL = (
-    Key(name, "delay") for name in ("Elapsed time", "Blocked time", "Stalls", "Longest stall")
+    FigureKey(name, "delay") for name in ("Elapsed time", "Blocked time", "Stalls", "Longest stall")
 )
 _LEAST_LIBRARY_SHARE = 0.02
 
 
 @dataclass
-class Run:
+class RunFigures:
     setup: Setup
     epoch_ms: float  # when it began
     interval_ms: float
@@ -43,18 +43,21 @@ class Run:
     stacks: list[tuple[Stacks, np.ndarray]] = field(default_factory=list)  # with the time at each
 
     def unnamed_shares(self) -> dict[str, float]:
-        """Of the self time in each library that matters."""
-        times: dict[str, list[float]] = defaultdict(lambda: [0, 0])
+        """For each library that matters, the share of its self time that has no name."""
+        named: dict[str, float] = defaultdict(float)
+        unnamed: dict[str, float] = defaultdict(float)
         for (section, key), ms in self.ms.items():
             if section == "functions" and key.kind in ("native", "address") and key.origin:
-                times[key.origin][key.kind == "address"] += ms
+                times = unnamed if key.kind == "address" else named
+                times[key.origin] += ms
         least = _LEAST_LIBRARY_SHARE * self.ms[TOTAL]
-        return {name: ms[1] / sum(ms) for name, ms in times.items() if sum(ms) > least}
+        totals = {library: named[library] + unnamed[library] for library in {*named, *unnamed}}
+        return {library: unnamed[library] / ms for library, ms in totals.items() if ms > least}
 
 
-def measure(profile: ProfileView, wall: bool) -> Run:
+def measure(profile: ProfileView, wall: bool) -> RunFigures:
     """CPU time; or with `wall`, all the time in which a thread had work."""
-    run = Run(
+    run = RunFigures(
         Setup.of(profile),
         profile.epoch_ms + profile.zero,
         profile.interval_ms,
@@ -88,14 +91,14 @@ def measure(profile: ProfileView, wall: bool) -> Run:
     return run
 
 
-def _add_samples(run: Run, thread: Thread, samples: Samples, wall: bool) -> None:
+def _add_samples(run: RunFigures, thread: Thread, samples: Samples, wall: bool) -> None:
     if not len(samples):
         return
     length, state = samples.lengths, np.asarray(samples.state)
     if wall:
-        weight = length * np.isin(state, (*ACTIVE, State.BLOCKED))
+        weight = np.where(np.isin(state, (*ACTIVE, State.BLOCKED)), length, 0)
     elif samples.cpu is None:
-        weight = length * (state == State.RUNNING)
+        weight = np.where(state == State.RUNNING, length, 0)
         text = "CPU time was not recorded, so the time in which a thread ran stands in for it."
         run.caveats.append(Caveat("estimated_cpu", text))
     else:
@@ -113,4 +116,4 @@ def _add_samples(run: Run, thread: Thread, samples: Samples, wall: bool) -> None
     sections: dict[Section, np.ndarray] = {"functions": sums.own[0], "callers": sums.total[0]}
     for section, times in sections.items():
         for index in np.flatnonzero(times).tolist():
-            run.ms[section, Key(*sums.functions[index])] += times[index]
+            run.ms[section, FigureKey(*sums.functions[index])] += times[index]

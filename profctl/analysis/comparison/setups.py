@@ -24,7 +24,8 @@ class Setup(NamedTuple):
 
     @classmethod
     def of(cls, profile: ProfileView) -> "Setup":
-        asked = (profile.provenance and profile.provenance.settings) or profile.configuration
+        recorded_settings = profile.provenance.settings if profile.provenance else None
+        asked = recorded_settings or profile.configuration
         features, threads = (_listed(asked, key) for key in ("features", "threads"))
         engines = {thread.engine for thread in (*profile.threads, *profile.unchosen)}
         # Beside Firefox, the sampler has threads only in some runs.
@@ -42,7 +43,9 @@ class Setup(NamedTuple):
 
 def _listed(settings: object, key: str) -> str:
     items = settings.get(key) if isinstance(settings, dict) else None
-    return ",".join(sorted(map(str, items))) or "none" if isinstance(items, list) else ""
+    if not isinstance(items, list):
+        return ""
+    return ",".join(sorted(map(str, items))) or "none"
 
 
 def _build(profile: ProfileView) -> str:
@@ -67,7 +70,9 @@ def differences(before: Sequence[Setup], after: Sequence[Setup]) -> Iterator[str
     for side, setups in (("before", before), ("after", after)):
         if len(builds := known(setups, "build")) > 1:
             yield f"The runs {side} are of several builds: {'; '.join(builds)}."
-    for field in Setup._fields[1:]:
+    for field in Setup._fields:
+        if field == "build":  # the sides are meant to differ in that
+            continue
         old, new = known(before, field), known(after, field)
         if old and new and len({*old, *new}) > 1:
             yield (

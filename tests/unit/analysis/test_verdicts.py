@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from profctl.analysis.comparison import drift, permutation, rows
-from profctl.analysis.comparison.keys import Key
+from profctl.analysis.comparison.keys import FigureKey
 from profctl.analysis.comparison.run import TOTAL
 from profctl.analysis.comparison.verdicts import CHANGED, Threshold, judge
 
@@ -13,8 +13,8 @@ AFTER = np.array([[103, 97, 108, 99, 101, 108, 98, 105.0]]).T
 
 
 @pytest.fixture(autouse=True)
-def fewer_deals(monkeypatch):
-    monkeypatch.setattr(permutation, "_MOST_DEALS", 500)
+def fewer_permutations(monkeypatch):
+    monkeypatch.setattr(permutation, "_MOST_PERMUTATIONS", 500)
 
 
 def test_one_figure_gets_no_narrower_an_interval_than_students():
@@ -68,7 +68,7 @@ def judged(factors, machine, seed):
     chance = np.random.default_rng(seed)
     times = chance.normal(100, 2, (2, 10, 5)) * chance.normal(1, machine, (2, 10, 1))
     times[1] *= factors
-    figures = [TOTAL, *(("functions", Key(name, "js")) for name in "abcde")]
+    figures = [TOTAL, *(("functions", FigureKey(name, "js")) for name in "abcde")]
     before, after = np.concatenate((times.sum(axis=2, keepdims=True), times), axis=2)
     found = rows.judged(figures, before, after, {}, Threshold(0.05), False, 1)
     return {r.name: r.verdict for some in found.values() for r in some if r.verdict in CHANGED}
