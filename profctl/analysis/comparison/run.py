@@ -39,6 +39,7 @@ class RunFigures:
     interval_ms: float
     caveats: list[Caveat]
     is_partial: bool  # some of its time may be missing
+    is_scrubbed: bool
     ms: dict[Figure, float] = field(default_factory=lambda: defaultdict(float))
     stacks: list[tuple[Stacks, np.ndarray]] = field(default_factory=list)  # with the time at each
 
@@ -63,6 +64,7 @@ def measure(profile: ProfileView, wall: bool) -> RunFigures:
         profile.interval_ms,
         list(caveats.of_recording(profile)),
         bool(caveats.losses(profile)),
+        profile.is_scrubbed,
     )
     profilers = known_threads().profiler
     threads = [t for t in profile.threads if t.name not in profilers] or profile.threads

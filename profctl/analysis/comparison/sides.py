@@ -22,7 +22,7 @@ from profctl.analysis.comparison.verdicts import CHANGED, Threshold, too_few_run
 from profctl.remarks import Remarks
 
 _MOST_NAMED = 5
-_PSEUDONYM = re.compile(r"(function|marker|text)\d+")  # such as `scrub` gives
+_PSEUDONYM = re.compile(r"\b(function|marker|text|thread|path|site|extension)\d+\b")
 
 
 @dataclass
@@ -53,10 +53,12 @@ class Sides:
         self.runs, self.wall, self.tree = (SideRuns(before), SideRuns(after)), wall, MergedTree()
         self._ids: dict[Figure, int] = {TOTAL: 0}
         self._interval_ms, self._scripts = 0.0, ScriptNames()
+        self._is_scrubbed = False  # any run is
 
     def add(self, side: int, file: Path, run: RunFigures) -> None:
         runs = self.runs[side]
         self._interval_ms = max(self._interval_ms, run.interval_ms)
+        self._is_scrubbed |= run.is_scrubbed
         runs.files.append(file)
         if run.is_partial:
             runs.partial.append(file)
@@ -78,7 +80,12 @@ class Sides:
             remarks.warn(text)
         if not permutation.are_enough(*counts):
             remarks.warn(too_few_runs(*counts))
-        if any(_PSEUDONYM.fullmatch(key.name) for _, key in self._ids):
+        if self._is_scrubbed:
+            remarks.note(
+                "These runs are scrubbed. A pseudonym stands for something else in each file, so "
+                "a row that has one gets no verdict."
+            )
+        elif any(_PSEUDONYM.fullmatch(key.name) for _, key in self._ids):  # 0.2.0 left no mark
             remarks.warn(
                 "These runs look scrubbed. A pseudonym may stand for something else in each file, "
                 "so trust no row that has one."
@@ -91,6 +98,8 @@ class Sides:
         found = rows.judged(figures, *in_order, spread, threshold, paired, self._interval_ms)
         for row in chain.from_iterable(found.values()):
             _allow_for_missing_time(row, old, new)
+            if self._is_scrubbed and _PSEUDONYM.search(f"{row.name} {row.origin}"):
+                row.verdict, row.at_equal_pace = "inconclusive", None
         found["callers"] = callers.unexplained(
             found["callers"], found["functions"], self.tree, counts
         )

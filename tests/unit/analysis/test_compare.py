@@ -317,6 +317,16 @@ def test_pseudonyms_are_not_to_be_trusted_across_runs(compare):
     assert "look scrubbed" in compare(before, after).err
 
 
+def test_in_scrubbed_runs_a_pseudonym_gets_no_verdict(compare):
+    before = runs("a", {"main;function1": 200, "main;paint": 100}, scrubbedByProfctl=True)
+    after = runs("b", {"main;function1": 300, "main;paint": 150}, scrubbedByProfctl=True)
+    result = compare(before, after, "--json", expect=1)
+    assert summary(result["functions"]) == {
+        "function1": ("inconclusive", 100),
+        "paint": ("slower", 50),
+    }
+
+
 def test_a_script_that_is_seldom_sampled_is_not_taken_for_renamed(compare):
     def side(name):
         rare = [script("init", f"https://a.test/{name}.js")]
