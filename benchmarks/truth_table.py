@@ -40,7 +40,7 @@ def beside_firefox(interval, milliseconds):
 
 
 def in_firefox(*arguments, **options):
-    return truth.js_loop(*arguments, **options), {}
+    return truth.of_js_loop(truth.record_js_loop(*arguments, **options), "truth.json"), {}
 
 
 def rows(ms):

@@ -1,15 +1,11 @@
 import json
-import os
-import shutil
-import signal
 from functools import cache
 from types import SimpleNamespace
 
 import pytest
 
 from profctl.cli import app
-from support.firefox import launch
-from support.processes import PROGRAMS, until
+from support import recordings
 from support.symbol_files import Library
 
 
@@ -34,19 +30,13 @@ def library(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def firefox_made(tmp_path_factory):
-    """For a version, a profile that Firefox started and saved with no help from profctl."""
+def recording(tmp_path_factory):
+    """By its scenario's name: the checked-in recording, or else one that is made now."""
 
     @cache
-    def record(version):
-        page = (PROGRAMS / "ranked_page.html").as_uri()
-        settings = {"": "1", "_FEATURES": "js,stackwalk,cpu", "_FILTERS": "GeckoMain,Timer"}
-        env = {f"MOZ_PROFILER_STARTUP{key}": value for key, value in settings.items()}
-        with launch(version, page=page, env=env) as firefox:
-            until(lambda: "work done" in firefox.log, "the page's work")
-            os.kill(firefox.pid, signal.SIGUSR2)
-            until(lambda: "SamplerThread" not in firefox.thread_names(), "the profile")
-            [saved] = (firefox.home / "Downloads").glob("profile_*.json")
-            return shutil.copyfile(saved, tmp_path_factory.mktemp("made") / f"{version}.json")
+    def get(name):
+        if name in recordings.names():
+            return recordings.stored(name)
+        return recordings.fresh(name, tmp_path_factory.mktemp(name))
 
-    return record
+    return get

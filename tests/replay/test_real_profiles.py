@@ -1,16 +1,17 @@
-import gzip
+"""A profile that Firefox started and saved with no help from profctl."""
+
 import json
 import re
 from collections import Counter
-from pathlib import Path
 
 import pytest
 
 from profctl.formats import files
 from profctl.remarks import Remarks
+from support import trimming
 from support.check import problems
 from support.processes import profctl, profctl_json
-from support.profiles import all_markers, as_document, profiler_cli
+from support.profiles import all_markers, as_document, by_name
 from support.truth import SHARE_TOLERANCE
 
 RANKED = ["heaviest", "middling", "lightest"]
@@ -18,6 +19,11 @@ WAITS = re.compile("wait|poll|futex|syscall|mutex_lock|msg$|read$|write$|open(64
 each_version = pytest.mark.parametrize(
     "version", [pytest.param(153, marks=pytest.mark.release), 157]
 )
+
+
+@pytest.fixture
+def firefox_made(recording):
+    return lambda version: recording(f"ranked-{version}").path
 
 
 def page_thread(report):
@@ -42,7 +48,7 @@ def test_the_report_finds_the_pages_functions(firefox_made, version):
     report = profctl_json("report", firefox_made(version), "--limit", 0)
     assert [f["name"] for f in page_thread(report)["functions"] if f["name"] in RANKED] == RANKED
     kinds = {caveat["kind"] for caveat in report["caveats"]}
-    assert "unresolved_symbols" in kinds
+    assert report["unnamed"]  # the release builds of Firefox are stripped
     assert not kinds & {"buffer_wrapped", "missing_processes"}
     timer = next(t for t in report["threads"] if t["name"] == "Timer")
     assert timer["waiting_ms"] > timer["running_ms"]
@@ -54,37 +60,15 @@ def test_the_report_finds_the_pages_functions(firefox_made, version):
     assert max(map(len, screen.splitlines())) <= 80
 
 
-def test_the_ranking_is_profiler_clis(firefox_made):
-    profctl("symbolicate", firefox_made(157), "-o", "named.json.gz")
-    running = page_thread(profctl_json("report", "named.json.gz", "--limit", 0))
-    everything = page_thread(profctl_json("report", "named.json.gz", "--limit", 0, "--waits"))
-
-    def ask(path, *flags):
-        with profiler_cli(path) as query:
-            [listed] = [t for t in query("thread", "list")["threads"] if t["tid"] == running["tid"]]
-            words = ("thread", "functions", "--thread", listed["threadHandle"], "--limit", 0)
-            return listed, query(*words, *flags)
-
-    listed, their_all = ask("named.json.gz", "--include-idle")
-    # Firefox may repeat a thread's last running stack all through its sleep.
-    document = json.loads(gzip.decompress(Path("named.json.gz").read_bytes()))
-    for samples in (t["samples"] for process in document["processes"] for t in process["threads"]):
-        cpu = samples["schema"]["threadCPUDelta"]
-        samples["data"] = [row for row in samples["data"] if row[cpu : cpu + 1] != [0]]
-    Path("with_cpu.json").write_text(json.dumps(document))
-    _, their_running = ask("with_cpu.json")
-
-    def by_name(functions, key):
-        """The viewer lists a function twice if only some of its frames have a source index.
-        Code without a name is spelled and grouped differently, so it is added up."""
-        counts = Counter()
-        for f in functions:
-            is_unnamed = any(mark in f["name"] for mark in ("0x", "(root scope)", "(top level)"))
-            counts["" if is_unnamed else f["name"]] += f[key]
-        return +counts
+def test_the_ranking_is_profiler_clis(recording):
+    recorded = recording("ranked-157")
+    answers = recorded.truth["profiler-cli"]
+    report = ("report", recorded.folder / "named.json.gz", "--no-symbols", "--limit", 0)
+    running = page_thread(profctl_json(*report))
+    everything = page_thread(profctl_json(*report, "--waits"))
 
     ours = by_name(everything["functions"], "self_samples")
-    theirs = by_name(their_all["functions"], "selfSamples")
+    theirs = Counter(answers["self"])
     assert len(theirs) > 10
     assert ours.total() == theirs.total()
     # A JS function also gets the samples in its compiled code, which the viewer leaves unnamed.
@@ -92,13 +76,12 @@ def test_the_ranking_is_profiler_clis(firefox_made):
     assert set(theirs - ours) <= {""}
     assert set(ours - theirs) <= scripts | {""}
     totals = by_name(everything["functions"], "total_samples")
-    their_totals = by_name(their_all["functions"], "totalSamples")
-    assert [totals[name] for name in RANKED] == [their_totals[name] for name in RANKED]
-    assert running["cpu_ms"] == pytest.approx(listed["cpuMs"], rel=0.02)
+    assert [totals[name] for name in RANKED] == [answers["total"][name] for name in RANKED]
+    assert running["cpu_ms"] == pytest.approx(answers["cpuMs"], rel=0.02)
 
     # Their "running" still has the waits that Firefox does not label as idle.
     ours = by_name(running["functions"], "self_samples")
-    theirs = by_name(their_running["functions"], "selfSamples")
+    theirs = Counter(answers["self while running"])
     missing = {name: n for name, n in (theirs - ours).items() if name and not WAITS.search(name)}
     assert sum(missing.values()) <= 0.01 * theirs.total(), missing
     assert [name for name, _ in ours.most_common() if name in RANKED] == RANKED
@@ -129,7 +112,7 @@ def test_exports_hold_what_the_report_counted(firefox_made):
     [end] = [e for e in events if e["ph"] == "e" and e["id"] == begin["id"]]
     calls = [e["ts"] for e in frames if e.get("name") == RANKED[0]]
     # A sample stands for the time since the one before, and gets its time before its stack.
-    processes = json.loads(path.read_text())["processes"]
+    processes = trimming.read(path)["processes"]
     [raw] = [t for p in processes for t in p["threads"] if t["tid"] == page["tid"]]
     rows = raw["markers"]["data"]
     [began] = [row[1] for row in rows if row[5:] and row[5].get("name") == "all rounds"]

@@ -1,12 +1,13 @@
 """Secrets planted in a real Firefox, with every feature on, are all absent after scrubbing."""
 
+import gzip
 import re
 from functools import cache
 from pathlib import Path
 
 import pytest
 
-from support import secrets
+from support import recordings, secrets
 from support.processes import profctl, profctl_json
 from support.profiles import (
     CATEGORIES,
@@ -21,9 +22,11 @@ from support.profiles import (
 )
 from support.saved import SavedProfile
 
-OTHERS = [(128, False), (140, False), (153, True), (157, True)]
+STORED = "stored"  # it has one marker of each kind
+# These are recorded now, and whole: the version, and whether with the feature `tracing`.
+OTHERS = [(128, False), (140, False), (153, True), (157, False), (157, True)]
 each_build = pytest.mark.parametrize(
-    "build", [(157, False), *(pytest.param(each, marks=pytest.mark.release) for each in OTHERS)]
+    "build", [STORED, *(pytest.param(each, marks=pytest.mark.release) for each in OTHERS)]
 )
 # Those that every version records, so that a page which plants nothing cannot pass.
 SURE = "host mail commandline mark measure id class event user function extension extensionid"
@@ -35,7 +38,10 @@ def recorded(tmp_path_factory):
     @cache
     def record(build):
         path = tmp_path_factory.mktemp("private") / "profile.json"
-        secrets.record(build[0], path, tracing=build[1])
+        if build == STORED:
+            path.write_bytes(gzip.decompress(recordings.stored("private-157").path.read_bytes()))
+        else:
+            secrets.record(build[0], path, tracing=build[1])
         return path
 
     return record
@@ -126,9 +132,8 @@ def test_a_processed_profile_too_and_the_viewer_reads_both(recorded, build):
     assert bool(totals[0]) == (build != (153, True))  # its `tracing` leaves no samples
 
 
-@pytest.mark.release
 def test_a_kept_site_stays_readable_without_its_queries(recorded):
-    profctl("scrub", recorded((157, False)), "-o", "ours.json", "--keep", secrets.HOST)
+    profctl("scrub", recorded(STORED), "-o", "ours.json", "--keep", secrets.HOST)
 
     left = secrets_in("ours.json")
     assert left >= {"host", "page", "function", "mark", "measure"}

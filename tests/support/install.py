@@ -1,12 +1,13 @@
 """Fetches the programs that Debian lacks, from conda-forge and npm, into the tools folder."""
 
+import argparse
 import asyncio
 import os
 import subprocess
 import sys
 
 from support import guest
-from support.tools import CONDA_FIREFOXES, NODE, PYTHONS, TOOLS
+from support.tools import CONDA_FIREFOXES, NEWEST_FIREFOX, NODE, PYTHONS, TOOLS
 
 
 def conda(folder, *specs, alone=False, platform=None):
@@ -48,24 +49,32 @@ def npm(spec):
         )
 
 
-def main(extras):
-    for major, version in CONDA_FIREFOXES.items():
-        conda(f"firefox-{major}", f"firefox=={version}", alone=True)
-    conda("powershell", "powershell")
+def firefox(major):
+    conda(f"firefox-{major}", f"firefox=={CONDA_FIREFOXES[major]}", alone=True)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--firefox", type=int, choices=CONDA_FIREFOXES, default=NEWEST_FIREFOX)
+    parser.add_argument("--release", action="store_true")
+    wanted = parser.parse_args()
+    for major in CONDA_FIREFOXES if wanted.release else (NEWEST_FIREFOX, wanted.firefox):
+        firefox(major)
     conda("samply", "samply=0.13")
     conda("nodejs", "nodejs=22")
     npm("@firefox-devtools/profiler-cli@0.10")
-    npm("playwright-core@1")
-    guest.install(guest.HOST)
-    if "--release" in extras:
-        guest.install("arm64")
+    if wanted.release:
+        conda("powershell", "powershell")
+        npm("playwright-core@1")
         npm("speedscope@1")
+        guest.install(guest.HOST)
+        guest.install("arm64")
         conda("python-windows", "python=3.11", platform="win-64")
         for version in PYTHONS:  # the build with the usual ABI, not the free-threaded one
             conda(f"python-{version}", f"python={version}", "python_abi[build='^.*_cp\\d+$']")
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    main()
     sys.stdout.flush()
     os._exit(0)  # rattler's threads can crash an interpreter that is shutting down

@@ -10,6 +10,7 @@ import pytest
 
 from support import kernel, tools
 
+pytest.register_assert_rewrite("support.troubles")
 # A script's background job ignores Ctrl-C, and the programs that tests start would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 

@@ -7,6 +7,7 @@ import re
 import signal
 import subprocess
 import tempfile
+from collections import Counter
 from pathlib import Path
 
 from profctl.formats import files
@@ -163,6 +164,17 @@ def profiler_cli(source, symbol_server=NO_SYMBOL_SERVER):
                 env=os.environ | {"PROFILER_CLI_SESSION_DIR": folder},
                 capture_output=True,
             )
+
+
+def by_name(functions, key):
+    """The viewer lists a function twice if only some of its frames have a source index.
+    Code without a name is spelled and grouped differently, so it is added up."""
+    counts = Counter()
+    for function in functions:
+        name = function["name"]
+        is_unnamed = any(mark in name for mark in ("0x", "(root scope)", "(top level)"))
+        counts["" if is_unnamed else name] += function[key]
+    return +counts
 
 
 def processed_copy(source, name="processed.json"):

@@ -13,6 +13,7 @@ CONDA_FIREFOXES = {
     140: "140.9.0esr",
     157: "157.0",
 }
+NEWEST_FIREFOX = max(CONDA_FIREFOXES)
 PYTHONS = ("3.11", "3.15")  # the oldest and the newest that are supported
 
 

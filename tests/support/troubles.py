@@ -3,13 +3,17 @@
 import http.server
 import json
 import threading
-from types import SimpleNamespace
 
+import pytest
+
+import profctl as api
 from profctl.firefox.devtools_console import Console
 from support.firefox import launch
 from support.processes import PROGRAMS, profctl, until
 
 SLOW_SERVER_MS, BUSY_PARENT_MS = 600, 400
+REFLOWS = 1500
+EDGES_MS = 10  # the event around the timed call, and a sample at each end
 
 # On a busy machine, Firefox's own start has longer stalls than the planted ones.
 _AWAIT_START = """async () => {
@@ -82,4 +86,21 @@ def record(version, path, *flags):
         finally:
             server.closing.set()
             server.shutdown()
-    return SimpleNamespace(path=path, url=url, **truth)
+    return truth | {"url": url}
+
+
+def assert_the_times_are_the_pages_own(recorded):
+    truth = recorded.truth
+    found = api.load(recorded.path, threads="127.0.0.1")
+    stalls = {stall.function: stall for stall in reversed(found.stalls)}
+    assert stalls["rebuildIndex"].duration_ms == pytest.approx(truth["hang"], abs=EDGES_MS)
+    assert stalls["askParent"].waiting_for.ms == pytest.approx(truth["sync"], rel=0.05)
+    [slow] = [each for each in found.requests if each.url.endswith("/slow")]
+    # Firefox notes the time after it sends a request, so the server may begin while it is queued.
+    at_server = slow.phases_ms["queued"] + slow.phases_ms["ttfb"]
+    assert SLOW_SERVER_MS <= at_server <= slow.duration_ms <= truth["slow"]
+    assert max(slow.phases_ms, key=slow.phases_ms.get) == "ttfb"
+    hang = api.load(recorded.path, during="hang", waits=True).function("rebuildIndex")
+    assert hang.total_ms == pytest.approx(truth["hang"], abs=EDGES_MS)
+    assert hang.callers[0].name == "timed"
+    assert [cost.count for cost in found.costs if cost.kind == "reflow"] == [REFLOWS]

@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 from support.firefox import launch
 from support.processes import PROGRAMS, page_process, profctl, profctl_json, running, until
-from support.sampling import build
+from support.sampling import build, let_run
 
 TOTAL_TOLERANCE, SHARE_TOLERANCE = 0.05, 0.03
 HOG = [sys.executable, "-c", "print('ready', flush=True)\nwhile True: pass"]
@@ -171,11 +171,11 @@ def beside_firefox(interval, milliseconds):
     return json.loads(clocks[0]), report_on_everything()
 
 
-def report_on_everything():
-    return profctl_json("report", "truth.json", "--waits", "--tree", "--limit", 0)
+def report_on_everything(path="truth.json"):
+    return profctl_json("report", path, "--waits", "--tree", "--limit", 0)
 
 
-def js_loop(version, hogs_per_core=0, frozen_for=0):
+def record_js_loop(version, hogs_per_core=0, frozen_for=0):
     """A page's loop of two seconds. Its process may be frozen meanwhile, which leaves a gap."""
     page = Path(shutil.copy(PROGRAMS / "timed_page.html", ".")).absolute()
     page.with_name("go").unlink(missing_ok=True)
@@ -187,6 +187,7 @@ def js_loop(version, hogs_per_core=0, frozen_for=0):
             page.with_name("go").touch()
             until(lambda: "loop begins" in firefox.log, "the loop")
             if frozen_for:
+                let_run(tab.pid, 100)  # past the calls with which the loop begins
                 began = time.monotonic()
                 tab.send_signal(signal.SIGSTOP)
                 time.sleep(frozen_for / 1000)  # the length of the gap, not a wait for anything
@@ -194,9 +195,14 @@ def js_loop(version, hogs_per_core=0, frozen_for=0):
                 frozen = (time.monotonic() - began) * 1000
             took = until(lambda: re.search(r"loop took (\S+)\n", firefox.log), "the loop's end")
         profctl("stop", firefox.pid, "-o", "truth.json", "--force")
-    report = profctl_json("report", "truth.json", "--threads", f"pid:{tab.pid}", "--limit", 0)
+    return {"page": tab.pid, "took": float(took[1]), "frozen": frozen}
+
+
+def of_js_loop(clocks, path):
+    report = profctl_json("report", path, "--threads", f"pid:{clocks['page']}", "--limit", 0)
     (loop,) = [each for each in report["functions_by_total"] if each["name"] == "timedLoop"]
-    truth, unknown = float(took[1]) - frozen, report["threads"][0]["states_ms"]["unknown"]
+    frozen, unknown = clocks["frozen"], report["threads"][0]["states_ms"]["unknown"]
+    truth = clocks["took"] - frozen
     checks = [Check.near("timedLoop", truth, loop["total_ms"], TOTAL_TOLERANCE * truth)]
     if frozen:
         checks.append(Check.near("unknown", frozen, unknown, TOTAL_TOLERANCE * frozen))

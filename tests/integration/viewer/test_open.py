@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 import psutil
 import pytest
 
+from support import recordings, trimming
 from support.firefox import launch
 from support.processes import PROFCTL, PROGRAMS, profctl, running, until
 from support.profiles import profiler_cli, written
@@ -73,6 +74,7 @@ def test_the_symbol_api_uses_servers_and_knows_only_the_profiles_libraries(libra
     assert ["function" in frame for frame in unnamed] == [False] * 3
 
 
+@pytest.mark.xdist_group("browser")
 def test_a_real_browser_fetches_from_the_viewers_origin_and_from_no_other(document):
     pages = {}
     with serving(pages) as viewer, serving(pages) as stranger:
@@ -85,19 +87,23 @@ def test_a_real_browser_fetches_from_the_viewers_origin_and_from_no_other(docume
         assert f"{stranger.url} got TypeError\n" in log
 
 
-def test_mozillas_importer_resolves_through_it_what_was_left(firefox_made):
-    """libc is half named first, as on a machine without its debug files."""
-    document = json.loads(firefox_made(157).read_text())
+def test_mozillas_importer_resolves_through_it_what_was_left(library):
+    """The library is half named first, as on a machine without its debug files."""
+    document = trimming.read(recordings.stored("ranked-157").path)
     main = document["threads"][0]
-    main["stringTable"][main["stringTable"].index("XREMain::XRE_main")] = "early (in libc.so.6)"
+    strings = main["stringTable"]
+    outermost = [index for index, text in enumerate(strings) if text.startswith("0x")][:2]
+    strings[outermost[0]] = "early (in libdemo.so)"
+    strings[outermost[1]] = library.frame("hidden_helper")
+    document["libs"] = [library.entry(library.path)]
     written(document)
     with (
         opened() as (urls, _),
         profiler_cli(urls["profile_url"], urls["symbol_server_url"]) as query,
     ):
         found = query("thread", "functions", "--thread", "t-0", "--include-idle", "--limit", 0)
-    in_libc = {f["name"] for f in found["functions"] if f.get("library") == "libc.so.6"}
-    assert {"early", "__libc_start_main"} <= in_libc
+    in_library = {f["name"] for f in found["functions"] if f.get("library") == "libdemo.so"}
+    assert {"early", "hidden_helper"} <= in_library
 
 
 def test_open_on_a_saving_command_starts_the_browser(document, monkeypatch):

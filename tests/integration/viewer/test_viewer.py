@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from support import processed
+from support import processed, recordings
+from support.kernel import need_perf
 from support.processes import PROGRAMS, profctl, profctl_json
 from support.profiles import processed_copy, profiler_cli, written
 from support.sampling import build
@@ -22,6 +23,7 @@ HOT_LINE = next(
 
 @pytest.fixture
 def recorded():
+    need_perf()
     program = build("inlined_work", ("-g",))
     profctl("run", "--threads", "inlined", "-o", "profile.json", "--", program)
     return profctl_json("report", "profile.json", "--waits", "--limit", 0)
@@ -37,25 +39,40 @@ def totals(functions, key):
     return {each["name"]: each[key] for each in functions}
 
 
-def test_the_saved_file_has_the_reports_shares_and_a_category_for_each_state(recorded):
-    with profiler_cli("profile.json") as query:
-        theirs = totals(their_functions(query), "totalSamples")
-        [marker] = query("thread", "markers", "--list", "--limit", 1)["flatMarkers"]
-    ours = totals(recorded["functions"] + recorded["functions_by_total"], "total_ms")
-    ours |= totals([n for n in tree("profile.json") if n["name"].endswith("_nap")], "total_ms")
-    assert {"count_up", "long_nap", "short_nap"} <= ours.keys()
+@pytest.mark.parametrize(
+    ("scenario", "steps"),
+    [
+        ("timed-perf-lock", {"smaller_part", "take_lock"}),
+        ("timed-perf-waits", {"await_work", "sleep_15_ms"}),
+    ],
+)
+def test_the_saved_file_has_the_reports_shares_and_a_category_for_each_state(scenario, steps):
+    path = recordings.stored(scenario).replay()
+    asked = ("--threads", "timed", "--tree", "--waits", "--limit", 0)
+
+    def timed(path):
+        threads = profctl_json("report", path, *asked)["threads"]
+        return next(each for each in threads if each["name"] == "timed")
+
+    thread = timed(path)
+    with profiler_cli(path) as query:
+        [listed] = [each for each in query("thread", "list")["threads"] if each["name"] == "timed"]
+        chosen = ("--thread", listed["threadHandle"])
+        functions = query("thread", "functions", *chosen, "--include-idle", "--limit", 0)
+        markers = query("thread", "markers", *chosen, "--list", "--limit", 1)["flatMarkers"]
+    theirs = totals(functions["functions"], "totalSamples")
+    ours = totals(thread["functions"], "total_ms")
+    ours |= totals([node for node in thread["tree"] if node["name"] in steps], "total_ms")
+    assert steps <= ours.keys()
     for name, ms in ours.items():
-        share = theirs.get(name, 0) / theirs["(root)"]
-        assert share == pytest.approx(ms / recorded["counted_ms"], abs=0.02), name
-    assert marker["label"].endswith("s of CPU")
+        if "0x" not in name:  # which is spelled in two ways
+            share = theirs.get(name, 0) / theirs["(root)"]
+            assert share == pytest.approx(ms / thread["counted_ms"], abs=0.02), name
+    assert markers[0]["label"].endswith("s of CPU")
 
-    copy = profctl_json("report", processed_copy("profile.json"))["threads"][0]
-    for state, ms in recorded["threads"][0]["states_ms"].items():
+    copy = timed(processed_copy(path))
+    for state, ms in thread["states_ms"].items():
         assert copy["states_ms"][state] == pytest.approx(ms, abs=0.02 * copy["span_ms"]), state
-
-
-def tree(path):
-    return profctl_json("report", path, "--tree", "--waits", "--limit", 0)["threads"][0]["tree"]
 
 
 def test_the_viewer_gets_inlined_calls_and_source_but_no_other_file(recorded):
@@ -90,16 +107,16 @@ def test_open_serves_a_version_that_is_too_new_to_read():
         assert json.loads(request(urls["profile_url"])[1]) == made
 
 
-def test_every_library_of_a_child_process_is_saved_with_a_name(firefox_made):
-    profctl("symbolicate", firefox_made(157), "-o", "named.json", "--offline")
+def test_every_library_of_a_child_process_is_saved_with_a_name(recording):
+    profctl("symbolicate", recording("ranked-157").path, "-o", "named.json", "--offline")
     processes = json.loads(Path("named.json").read_text())["processes"]
     assert all(names := [lib["name"] for process in processes for lib in process["libs"]]) and names
 
 
-def test_a_raw_profile_and_its_processed_copy_give_one_report(firefox_made):
+def test_a_raw_profile_and_its_processed_copy_give_one_report(recording):
     raw, copy = (
         profctl_json("report", path, "--waits", "--limit", 0)
-        for path in (firefox_made(157), processed_copy(firefox_made(157)))
+        for path in (recording("ranked-157").path, processed_copy(recording("ranked-157").path))
     )
 
     def figures(report):
