@@ -77,7 +77,8 @@ def gecko_library(pid: int) -> str | None:
     if program.stem.lower() in ("crashreporter", "crashhelper", "pingsender", "updater"):
         return None
     # A child on macOS is in a bundle of its own: MacOS/plugin-container.app/Contents/MacOS.
-    beside = [folder / name for folder in program.parents[:4:3] for name in ("XUL", "xul.dll")]
+    folders = [program.parent, *program.parents[3:4]]
+    beside = [folder / name for folder in folders for name in ("XUL", "xul.dll")]
     return next((str(library) for library in beside if library.is_file()), None)
 
 

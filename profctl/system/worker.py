@@ -79,7 +79,8 @@ class Worker:
 
     def _await_ready(self, child: "subprocess.Popen[bytes]", timeout: float, forks: bool) -> int:
         assert child.stdout
-        stdout, lines = child.stdout, list[bytes]()
+        stdout = child.stdout
+        lines: list[bytes] = []
         # A thread, because Windows cannot wait for a pipe with a limit.
         reader = threading.Thread(target=lambda: lines.append(stdout.readline()), daemon=True)
         reader.start()

@@ -140,6 +140,8 @@ class SeriesRecorder:
     ) -> tuple[Saved, str]:
         """Also says why the run is no good, if it is not."""
         launched.wait(self.options.duration, interrupted)
+        for text in launched.remarks.notes:  # on how it was launched; the later ones are routine
+            self.remarks.note(text)
         was_interrupted, has_ended = interrupted(), not launched.is_running()
         saved = launched.finish(replace(self.saving, output=path, servers=None), was_interrupted)
         if was_interrupted:

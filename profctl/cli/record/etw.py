@@ -10,9 +10,6 @@ import typer
 
 from profctl.cli import options, output
 from profctl.cli.record import interruption
-from profctl.errors import BadInput
-from profctl.system.files import atomic_write, check_output, make_output_folder
-from profctl.system.privilege import give_to_caller
 from profctl.system.waiting import DEFAULT_TIMEOUT
 
 app = typer.Typer(
@@ -54,23 +51,9 @@ def manifest(
       profctl etw manifest
       profctl etw manifest -o tracing --keywords Generic,UserMarkers
     """
-    from profctl.settings.probes import probe_table
     from profctl.workflows.etw import manifests
 
-    texts = {
-        "mof": manifests.mof(probe_table()),
-        "wprp": manifests.wprp(manifests.keyword_mask(keywords)),
-    }
-    if folder.exists() and not folder.is_dir():
-        raise BadInput(f"{folder} is not a folder.", "Give the folder for both files.")
-    make_output_folder(folder)
-    paths = {kind: folder / f"firefox.{kind}" for kind in texts}
-    for path in paths.values():
-        check_output(path, force)
-    for kind, path in paths.items():
-        with atomic_write(path, force) as file:
-            file.write(texts[kind].replace("\n", "\r\n").encode())
-        give_to_caller(path)
+    paths = manifests.write(folder, keywords, force)
     output.print_result(
         as_json,
         paths,

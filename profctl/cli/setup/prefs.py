@@ -1,7 +1,6 @@
 """profctl setup"""
 
 import json
-import os
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -10,7 +9,6 @@ import typer
 
 from profctl.cli import options, output
 from profctl.errors import BadInput, ProfctlError
-from profctl.text import did_you_mean
 
 _EXPOSURE = (
     "devtools.debugger.remote-enabled lets a command line make Firefox open a debugger server.",
@@ -44,8 +42,9 @@ def command(
     from profctl.firefox import pref_setup
     from profctl.firefox.prefs import DEVTOOLS_PREFS, unset_devtools_prefs
     from profctl.system.owner import owner_of
+    from profctl.workflows.firefox_profile import find_profile
 
-    folder = _profile_folder(which)
+    folder = find_profile(which, output.ShownRemarks())
     in_use = pref_setup.is_in_use(folder)
     unset = unset_devtools_prefs(folder, owner_of(folder), running=in_use)
     steps: dict[str, str | None] = {name: json.dumps(DEVTOOLS_PREFS[name]) for name in unset}
@@ -96,32 +95,3 @@ def _confirm(folder: Path, yes: bool) -> None:
         raise BadInput("There is no one to ask, so nothing was changed.", "Add --yes.")
     if answer.strip().lower() not in ("y", "yes"):
         raise ProfctlError("Nothing was changed.", "Signals still work without these prefs.")
-
-
-def _profile_folder(which: str | None) -> Path:
-    from profctl.firefox.gecko import as_gecko, running_geckos
-    from profctl.firefox.profiles import is_profile_folder, known_profiles
-    from profctl.recording.targets import find_target
-
-    profiles = known_profiles()
-    named = [each.folder for each in profiles if each.name == which]
-    if which and (named or os.path.isdir(os.path.expanduser(which))):
-        folder = named[0] if named and not os.path.isdir(which) else Path(os.path.expanduser(which))
-        if not is_profile_folder(folder):
-            raise BadInput(
-                f"{folder} is not a Firefox profile.", "about:profiles shows the folders."
-            )
-        return folder.absolute()
-    if (which and which.isascii() and which.isdigit()) or (not which and running_geckos()):
-        gecko = as_gecko(find_target(int(which) if which else None, output.ShownRemarks()))
-        if gecko and (used := gecko.profile_folder()):
-            return used
-        raise BadInput("That process has no Firefox profile open.", "See `profctl ps`.")
-    defaults = [each.folder for each in profiles if each.is_default or len(profiles) == 1]
-    if not which and len(defaults) == 1:
-        return defaults[0]
-    names = [each.name for each in profiles]
-    choices = f"Give a folder, or one of: {', '.join(names)}." if names else "Give its folder."
-    if which:
-        raise BadInput(f"There is no profile '{which}'.", did_you_mean(which, names, choices))
-    raise BadInput("It is not clear which Firefox profile is meant.", choices)

@@ -52,7 +52,8 @@ def list_presets(as_json: options.Json = False) -> None:
 def show(name: Name, as_json: options.Json = False) -> None:
     """Show a preset's settings."""
     preset = config.find_preset(name, config.config_files())
-    layer, problems = preset.layer(), list[BadInput]()
+    layer = preset.layer()
+    problems: list[BadInput] = []
     values = layer.parse(problems, config.PRESET_KEYS)
     saved_presets.check_feature_names(layer, values, problems)
     if problems:

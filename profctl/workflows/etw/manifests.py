@@ -2,10 +2,13 @@
 
 import re
 from collections.abc import Sequence
+from pathlib import Path
 from xml.etree import ElementTree
 
 from profctl.errors import BadInput
-from profctl.settings.probes import CLASSIC, TRACELOGGING, Probe, providers
+from profctl.settings.probes import CLASSIC, TRACELOGGING, Probe, probe_table, providers
+from profctl.system.files import atomic_write, check_output, make_output_folder
+from profctl.system.privilege import give_to_caller
 from profctl.text import did_you_mean, split_list
 
 # Firefox makes a marker for an observer topic only while its own profiler is on.
@@ -118,3 +121,22 @@ def wprp(mask: int) -> str:
             add(events, "EventProviderId", Value=kind)
     ElementTree.indent(root)
     return f'<?xml version="1.0" encoding="utf-8"?>\n{ElementTree.tostring(root, "unicode")}\n'
+
+
+def write(folder: Path, keywords: str | None, force: bool) -> dict[str, Path]:
+    """Writes both files, and gives their paths by their endings."""
+    texts = {
+        "mof": mof(probe_table()),
+        "wprp": wprp(keyword_mask(keywords)),
+    }
+    if folder.exists() and not folder.is_dir():
+        raise BadInput(f"{folder} is not a folder.", "Give the folder for both files.")
+    make_output_folder(folder)
+    paths = {kind: folder / f"firefox.{kind}" for kind in texts}
+    for path in paths.values():
+        check_output(path, force)
+    for kind, path in paths.items():
+        with atomic_write(path, force) as file:
+            file.write(texts[kind].replace("\n", "\r\n").encode())
+        give_to_caller(path)
+    return paths
