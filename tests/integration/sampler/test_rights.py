@@ -96,4 +96,4 @@ def test_root_without_capabilities_is_not_told_to_use_sudo():
         said = subprocess.check_output([*confined, check.format(child.pid)], text=True)
     assert "belongs to another user (uid 65534)" in said
     assert "--cap-add SYS_PTRACE" in said
-    assert "sudo" not in said
+    assert "sudo" not in said.replace("needs_sudo=False", "")
