@@ -16,8 +16,8 @@ from profctl.errors import BadInput
 from profctl.profile import marker_text
 from profctl.profile.ancestors import Ancestors
 from profctl.profile.function_names import short_name, short_origin
-from profctl.profile.model import Thread
-from profctl.profile.samples import ALL_TIME, STALL_MS, Samples, State
+from profctl.profile.model import UNSEEN_THREADS, Thread
+from profctl.profile.samples import ACTIVE, ALL_TIME, STALL_MS, Samples, State
 from profctl.profile.stacks import STACKLESS, Function
 from profctl.profile.view import ProfileView
 from profctl.remarks import Remarks
@@ -44,6 +44,7 @@ class BudgetCheck:
 class _Time(NamedTuple):
     ms: float | None
     doubt: str | None = None  # why the true time may be above the limit
+    has_unseen_cpu: bool = False  # whether it includes the threads that polling missed
 
 
 def check(profile: ProfileView, budget: Budget) -> list[BudgetCheck]:
@@ -60,9 +61,17 @@ def check(profile: ProfileView, budget: Budget) -> list[BudgetCheck]:
         found.append(row := BudgetCheck(name, kind, "kept", limit, ms, None, source))
         if (ms or 0) > limit:
             row.status = "broken"
-        elif doubt := time.doubt or loss:
+        elif doubt := time.doubt or loss or _missed_by_polling(profile, kind, time, limit):
             row.status, row.reason = "unsure", doubt
     return found
+
+
+def _missed_by_polling(profile: ProfileView, kind: str, time: _Time, limit: float) -> str | None:
+    """Nothing says which thread or function that CPU time was of, so it may be the budget's."""
+    missed = caveats.unseen_cpu_ms(profile)
+    if kind in ("marker", STALL) or time.has_unseen_cpu or (time.ms or 0) + missed <= limit:
+        return None
+    return f"Polling missed {missed:,.0f} ms of CPU time, which may be its time too."
 
 
 def _is_called(function: Function, text: str) -> bool:
@@ -82,6 +91,9 @@ def _function(profile: ProfileView, budget: Budget) -> _Time | None:
     for thread in profile.threads:
         samples, stacks = profile.samples(thread), thread.stacks
         functions = {frame.function for frame in stacks.frames}
+        has_no_stacks = thread.engine is not None and not np.any(samples.count)
+        if has_no_stacks:  # while it ran, so it may have been in any function
+            hidden += samples.lengths[np.isin(samples.state, ACTIVE)].sum()
         if not (called := {each for each in functions if _is_called(each, budget.name)}):
             continue
         is_known = True
@@ -97,8 +109,10 @@ def _function(profile: ProfileView, budget: Budget) -> _Time | None:
         ms += lengths[is_in & is_counted].sum()
         is_blind = _is_stackless(thread, samples) & ~is_in
         may_count = is_counted | (np.asarray(samples.state) == State.UNKNOWN)
+        if has_no_stacks:
+            may_count &= ~np.isin(samples.state, ACTIVE)
         hidden += lengths[is_blind & may_count & _is_beside(is_in, ~is_blind)].sum()
-    doubt = f"{hidden:,.0f} ms beside its samples have no stack, and may be its time too."
+    doubt = f"{hidden:,.0f} ms have no stack, and may be its time too."
     return _Time(ms, doubt if ms + hidden > budget.limit_ms else None) if is_known else None
 
 
@@ -139,7 +153,8 @@ def _thread(profile: ProfileView, budget: Budget) -> _Time | None:
     samples = [profile.samples(thread) for thread in threads]
     if any(each.cpu is None and len(each) for each in samples) or not any(map(len, samples)):
         return _Time(None, _NO_CPU)
-    return _Time(sum(each.cpu_ms for each in samples))
+    has_unseen_cpu = any(thread.name == UNSEEN_THREADS for thread in threads)
+    return _Time(sum(each.cpu_ms for each in samples), None, has_unseen_cpu)
 
 
 def _stall(profile: ProfileView, budget: Budget) -> _Time | None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from profctl.analysis.results import ThreadReport
 from profctl.profile import stacks
-from profctl.profile.model import Caveat
+from profctl.profile.model import UNSEEN_THREADS, Caveat
 from profctl.profile.provenance import Provenance
 from profctl.profile.view import ProfileView
 from profctl.settings.threads import MAIN_THREAD
@@ -26,8 +26,7 @@ _STACKLESS = {
     stacks.UNSEEN_RUNNING: (
         "unsampled_cpu",
         ("running",),
-        "the CPU time{} has no stack: it fell between samples, or none were taken. "
-        "A shorter --interval may help.",
+        "the CPU time{} has no stack: it fell between samples, or none were taken.",
     ),
     stacks.UNSEEN_RUNNABLE: (
         "unsampled_runnable",
@@ -38,7 +37,7 @@ _STACKLESS = {
     stacks.UNSEEN_WAIT: (
         "unseen_waits",
         ("running", "runnable", "blocked", "idle", "waiting"),
-        "the time{} is waits that have no stack, so blocked or idle is a guess.",
+        "the time{} is waits that have no stack.",
     ),
     stacks.NO_SAMPLES: (
         "gaps",
@@ -72,6 +71,13 @@ def of_recording(profile: ProfileView) -> Iterator[Caveat]:
         yield Caveat("process_ended", text)
     if noted.lost_samples:
         yield Caveat("lost_samples", f"The sampler lost {plural(noted.lost_samples, 'sample')}.")
+    if noted.unseen_cpu_ms:
+        where = f"They are counted as {UNSEEN_THREADS}" if _has_unseen_track(profile) else ""
+        yield Caveat(
+            "unseen_cpu",
+            f"Threads and processes that lived between two polls used {noted.unseen_cpu_ms:,.0f} "
+            f"ms of CPU time. {where or 'They are missing'}; --sudo records each of them.",
+        )
     for text in noted.not_honoured:
         yield Caveat("not_honoured", f"Not honoured: {text}")
     # The last pause has no end: Firefox pauses to save.
@@ -79,6 +85,22 @@ def of_recording(profile: ProfileView) -> Iterator[Caveat]:
     if paused >= max(100, window.duration / 100):
         yield Caveat("paused", f"The recording was paused for {paused / 1000:.1f} s of this time.")
     yield from profile.caveats
+
+
+def unseen_cpu_ms(profile: ProfileView) -> float:
+    """What polling missed, in the whole recording."""
+    return profile.provenance.unseen_cpu_ms if profile.provenance else 0.0
+
+
+def lacks_unseen_cpu(profile: ProfileView, cpu_ms: float) -> bool:
+    """Whether `cpu_ms`, the chosen threads' total, may be much too low."""
+    is_sampler_alone = all(thread.engine for thread in profile.threads)
+    is_much = unseen_cpu_ms(profile) > _LEAST_SHARE * float(cpu_ms)
+    return is_sampler_alone and is_much and not _has_unseen_track(profile)
+
+
+def _has_unseen_track(profile: ProfileView) -> bool:
+    return any(thread.name == UNSEEN_THREADS for thread in profile.threads)
 
 
 def losses(profile: ProfileView) -> list[Caveat]:
@@ -130,6 +152,8 @@ def of_stackless_time(profile: ProfileView, threads: Sequence[ThreadReport]) -> 
                 sampled = sum(part for source, part in parts if source == "sampler")
                 helps = lacks_sudo and label in _SEEN_WITH_SUDO and sampled > ms / 2
                 advice = " Record with --sudo." if helps else ""
+                if label == stacks.UNSEEN_RUNNING and any(thread.samples for thread in group):
+                    advice = f" A shorter --interval may help.{advice}"
                 is_of_all_threads = not name  # which is preferred, and then the most time
                 found[advice].append((is_of_all_threads, ms, min(1, ms / whole), name))
         for advice, candidates in found.items():

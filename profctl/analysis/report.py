@@ -13,8 +13,9 @@ from profctl.analysis.time.activity import Activities
 from profctl.analysis.time.call_tree import call_tree
 from profctl.analysis.time.sums import by_function
 from profctl.analysis.time.tally import MS, Tally
+from profctl.profile.kernel_record import Counts
 from profctl.profile.marker_text import is_request
-from profctl.profile.model import Counts, Marker, Profile, Thread
+from profctl.profile.model import Marker, Profile, Thread
 from profctl.profile.samples import ALL_TIME, Samples, State
 from profctl.profile.view import ProfileView
 from profctl.settings.threads import known_threads

@@ -42,6 +42,7 @@ class Wait:
     ms: float
     object: str | None  # a file, a pipe, a socket, a lock or a timer
     woken_by: str | None
+    kind: str  # of what it waited for: a `WaitKind`
 
 
 @dataclass
@@ -73,7 +74,8 @@ class ActivitySummary:
     busy_stretches: int
     longest_busy_ms: float
     longest_busy_start_ms: float
-    disk_ms: float
+    disk_ms: float  # a lower bound, unless the next is 0
+    unexplained_wait_ms: float  # in waits whose call was not seen, which may be for the disk too
     files: list[FileTime]
     preceded_by: list[Trigger]
     waited_for_by: list[Waiter]

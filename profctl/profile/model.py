@@ -8,12 +8,15 @@ from typing import Any, NamedTuple, Protocol
 import msgspec
 
 from profctl.profile.counters import CounterSeries
+from profctl.profile.kernel_record import Counts, KernelRecord
 from profctl.profile.libraries import Library
 from profctl.profile.provenance import Provenance
 from profctl.profile.samples import Samples, Window
 from profctl.profile.stacks import NO_STACK, Stacks
 from profctl.settings.threads import MAIN_THREAD
 
+PAST_ALL_IDS = 1 << 22  # no process or thread of Linux has an id this large
+UNSEEN_THREADS = "(short-lived)"  # the track for threads and processes that polling missed
 WAITED_FOR = "Waited for"  # the marker for another thread's wait that this one ended
 
 # Given a marker's name and whether it is an interval. Skipping one is much quicker than reading it.
@@ -62,19 +65,6 @@ class Marker(msgspec.Struct, gc=False):
         return found if 0 <= found < len(self.thread.stacks) else NO_STACK
 
 
-class Counts(msgspec.Struct, rename="camel", omit_defaults=True):
-    """What the kernel counted for a thread during the whole recording; None if it did not."""
-
-    wakes: int | None = None
-    bytes_read: int | None = None
-    bytes_written: int | None = None
-
-    def add(self, *amounts: int | None) -> None:
-        for name, amount in zip(self.__struct_fields__, amounts, strict=True):
-            if amount is not None:
-                setattr(self, name, (getattr(self, name) or 0) + amount)
-
-
 class ThreadSource(Protocol):
     """A reader's way to load one thread's data when it is asked for."""
 
@@ -100,6 +90,8 @@ class ProfiledProcess:
     label: str  # such as "Parent Process" or "Isolated Web Content"
     kind: str = "default"  # Gecko's type of process
     threads: list["Thread"] = field(default_factory=list)
+    # Threads that the sampler followed only because Firefox may have recorded them.
+    unmatched: list["Thread"] = field(default_factory=list)
     libraries: dict[Library, range] = field(default_factory=dict)  # with their addresses
     pauses: list[Window] = field(default_factory=list)  # sorted, and apart
     os_ids: list[int] = field(default_factory=list)  # in each PID namespace, the outermost first
@@ -128,6 +120,8 @@ class Thread:
     engine: str | None = None  # of profctl's sampler, if that recorded it
     os_ids: list[int] = field(default_factory=list)
     added_markers: list[Marker] = field(default_factory=list)
+    added_kernel_record: KernelRecord | None = None  # for one of Firefox's, until it is saved
+    interval_ms: float | None = None  # of the sampler, until it is saved
 
     def __str__(self) -> str:
         return f"{self.name} (tid {self.tid})"

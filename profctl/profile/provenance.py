@@ -15,6 +15,7 @@ class Provenance(msgspec.Struct, rename="camel"):
     not_honoured: list[str] = []
     missing_processes: list[int] = []
     lost_samples: int = 0
+    unseen_cpu_ms: float = 0.0  # of threads and processes that lived between two polls
     sampler_wrapped: bool = False
     sampler_privileged: bool = False
     incomplete: list[str] = []  # a sentence for each part that is missing or cut short

@@ -40,6 +40,9 @@ class Window(NamedTuple):
     def duration(self) -> float:
         return self.end - self.start
 
+    def touches(self, start: float, end: float) -> bool:
+        return self.start <= end and start <= self.end
+
     def overlap(self, other: "Window") -> float:
         return max(0.0, min(self.end, other.end) - max(self.start, other.start))
 

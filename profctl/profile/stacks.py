@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 import msgspec
 
 from profctl.errors import BadInput
+from profctl.profile.causes import NO_CAUSE, Cause
 from profctl.profile.libraries import Library
 
 NO_STACK = -1
@@ -59,18 +60,6 @@ class Frame(msgspec.Struct, gc=False):
 Name = tuple[Function, str | None, int | None]  # with a file and a line
 
 
-class Cause(NamedTuple):
-    """What a wait was for, and who ended it. Each is empty where it is not known."""
-
-    object: str = ""  # a path, or such as "timer", "lock 0x7f00" or "pipe:[1234]"
-    woken_by: str = ""
-
-    @property
-    def is_disk(self) -> bool:
-        is_file = self.object.startswith("/") and ", " not in self.object
-        return is_file and not self.object.startswith(("/dev/", "/proc/"))
-
-
 class Stacks:
     """A stack is an index into two columns: its top frame, and the stack below that."""
 
@@ -81,6 +70,7 @@ class Stacks:
         self.is_renamed = False
         self._is_ordered = True  # whether each stack comes after the one below it
         self._stackless: dict[Function, int] = {}
+        self._with_cause: dict[tuple[int, Cause], int] = {}
 
     def __len__(self) -> int:
         return len(self.parent)
@@ -97,6 +87,18 @@ class Stacks:
             self.frames.append(Frame(label, category="Other"))
             self._stackless[label] = self.add(parent, len(self.frames) - 1)
         return self._stackless[label]
+
+    def with_cause(self, stack: int, cause: Cause) -> int:
+        """A copy of `stack` for the waits there that had this cause."""
+        if cause == NO_CAUSE:
+            return stack
+        if (stack, cause) not in self._with_cause:
+            copy = self._with_cause[stack, cause] = self.add(self.parent[stack], self.frame[stack])
+            self.causes[copy] = cause
+        return self._with_cause[stack, cause]
+
+    def cause(self, stack: int) -> Cause:
+        return self.causes.get(stack, NO_CAUSE)
 
     def top(self, stack: int) -> Frame:
         return self.frames[self.frame[stack]]

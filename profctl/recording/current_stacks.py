@@ -66,7 +66,6 @@ def _last_stack(thread: Thread) -> CurrentStack:
     stacks = thread.stacks
     for *_, state, stack, _ in reversed(list(thread.samples(ALL_TIME))):
         if stacks.top(stack).function not in (ROOT, *STACKLESS):
-            cause = stacks.causes.get(stack) if state in ASLEEP else None
             functions = [each for each in stacks.upward(stack) if each != ROOT]
-            return CurrentStack(functions, cause.object if cause else "")
+            return CurrentStack(functions, stacks.cause(stack).name if state in ASLEEP else "")
     return CurrentStack([], "")

@@ -45,7 +45,9 @@ from profctl.recording.lookup import opened
 from profctl.recording.start import new_recording, start_sampler
 from profctl.recording.state import StoredRecording, exclusive
 from profctl.remarks import Remarks
+from profctl.sampler.control import will_poll
 from profctl.settings.layers import Layer
+from profctl.settings.resolve import chosen_sampler
 from profctl.system import caller
 from profctl.system.launcher import Descendant, Launcher
 from profctl.system.process import OsProcess
@@ -152,10 +154,12 @@ class Launch:
         program, options, remarks = self.program, self._options, self.remarks
         self.firefox = None
         self._earlier_pids = set(psutil.pids())
+        # A polling engine knows an orphan for the program's only by who has adopted it.
+        polls = will_poll(chosen_sampler(self._flags))
         launcher = Launcher(
             detached=program.is_firefox,
             has_ancestor=has_ancestor(self._flags),
-            has_reaper=options.tracks_orphans and sys.platform == "linux",
+            has_reaper=sys.platform == "linux" and (options.tracks_orphans or polls),
             **_redirections(program, options, remarks),
         )
         with contextlib.closing(launcher):

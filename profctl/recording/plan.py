@@ -140,9 +140,10 @@ def _choose_engine(plan: Plan) -> None:
         return
     plan.engine = chosen.engine
     again = plan.facts.sudo_command
+    said = []  # one note: which engine, why, what it lacks, and how to get that
     if chosen is not wanted[0]:
         fix = "" if again and wanted[0].needs_sudo else wanted[0].fix
-        plan.notes.append(f"The sampler uses {chosen.engine}. {wanted[0].cause} {fix}".strip())
+        said += [f"The sampler uses {chosen.engine}.", wanted[0].cause, fix]
     takes_stacks = "nostacksampling" not in settings.features
     if plan.needs_sampler:
         machine = plan.facts.build.platform.architecture
@@ -152,7 +153,9 @@ def _choose_engine(plan: Plan) -> None:
             plan.not_honoured.append(chosen.caveat)
         is_partial = chosen.lacks or (chosen.engine == "procfs" and chosen is not wanted[0])
         if is_partial and takes_stacks:
-            plan.notes.append(f"{chosen.lacks} {again and f'For all stacks: {again}'}".strip())
+            said += [chosen.lacks, f"For all stacks: {again}" if again else ""]
+    if any(said):
+        plan.notes.append(" ".join(filter(None, said)))
 
 
 def unregistered_wanted(settings: Settings) -> list[str]:

@@ -159,9 +159,13 @@ def _begin(
     states.devtools.saves_on_quit = plan.firefox == "devtools" and not all_day
     try:
         firefox = recording.backend(plan.firefox, remarks, timeout) if plan.firefox else None
+        # The sampler is first, so that the kernel's record covers all of Firefox's samples.
+        if plan.facts.sampler == SamplerBackend.name:
+            start_sampler(recording, plan, remarks, timeout)
         if firefox:
             firefox.start(plan.settings)
-        start_sampler(recording, plan, remarks, timeout)
+        if plan.facts.sampler != SamplerBackend.name:  # on a device, Firefox's start launches it
+            start_sampler(recording, plan, remarks, timeout)
         configuration = firefox.confirm().configuration if firefox else None
         if plan.configuration and configuration:
             plan.not_honoured += differences(plan.configuration, configuration)

@@ -10,7 +10,7 @@ from profctl.system import procfs
 
 _OUTER_FRAMES = 2048  # bytes of stack above the event loop's wait
 _LOOP_DEPTH = 256  # bytes: a loop has several ways to wait, and an event's waits are deeper
-_FOR_EVENTS = ("futex", "poll", "epoll", "")  # `select` has no kind
+_FOR_EVENTS = ("futex", "poll", "epoll", "select or signal", "")
 _LEAST_BUSY, _MOST_SLEEP = 0.85, 25_000_000
 _TRUE_REST = 1_000_000_000  # the loop does not wait this long for a lock
 LAUNCH = 2_000_000_000
@@ -99,9 +99,9 @@ class Stalled(Condition):
     def _waiting_place(self, now: int) -> int:
         """0 unless it is in a call that may wait for events."""
         call = procfs.system_call(self._pid, self._pid) if self._may_read else []
-        if not call or call[0] < 0 or calls.kind_of(call) not in _FOR_EVENTS:
+        if not call or call[0] < 0 or calls.family_of(call) not in _FOR_EVENTS:
             return 0
-        if now < self._launched_at and calls.kind_of(call) == "futex" and not self._loop:
+        if now < self._launched_at and calls.family_of(call) == "futex" and not self._loop:
             # A new process may have much to do before it first waits for work.
             depth = _loop_depths.get(self._kind)
             return call[-2] if depth and abs(self._stack - depth - call[-2]) <= _LOOP_DEPTH else 0

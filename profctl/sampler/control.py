@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from profctl.errors import ProfctlError
 from profctl.sampler import channel
-from profctl.system.launcher import Launcher
+from profctl.system.launcher import Descendant, Launcher
 from profctl.system.privilege import holds_root, privileged
 from profctl.system.waiting import wait_for
 from profctl.system.worker import Worker, python_command
@@ -72,6 +72,15 @@ def needs_ancestor() -> bool:
     return access.needs_ancestor()
 
 
+def will_poll(choice: str) -> bool:
+    """Whether that choice of sampler gives a polling engine, for a program that is launched."""
+    if sys.platform != "linux" or choice in ("perf", "off"):
+        return False
+    from profctl.sampler import access
+
+    return choice != "auto" or access.obstacle("perf", os.getpid()) is not None
+
+
 def limits(settings: "Settings", engine: str, machine: str) -> list[str]:
     """A sentence for each setting that `engine` cannot honour on this architecture."""
     found = []
@@ -116,6 +125,7 @@ def start(
 
     if is_running(folder):
         raise ProfctlError(f"A sampler already records to {folder}.", "Run `profctl stop` first.")
+    child = launcher.child if launcher else None
     job = Job(
         pid=pid,
         engine=engine,
@@ -127,6 +137,7 @@ def start(
         beside_firefox=beside_firefox,
         launching=launching,
         mains_only=mains_only,
+        reaper=child.reaper_pid if isinstance(child, Descendant) else None,
         duration=None if seconds is None else round(seconds * 1e9),
     )
     worker(folder).start("profctl.sampler.daemon", job, timeout, sudo=sudo, launcher=launcher)

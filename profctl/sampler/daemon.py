@@ -17,10 +17,11 @@ import msgspec
 from profctl.errors import ProfctlError
 from profctl.formats.spool.records import Job
 from profctl.sampler import channel, engine
+from profctl.sampler.alarms import Alarms
 from profctl.sampler.endings import Endings
-from profctl.sampler.pins import Pins
+from profctl.sampler.kernel import Kernel
+from profctl.sampler.libraries import OpenLibraries
 from profctl.sampler.recorder import Recorder
-from profctl.sampler.sentry import Sentry
 from profctl.sampler.tracks import Tracks
 from profctl.sampler.triggers import Orders
 from profctl.system.worker_process import JOB, report_ready, serve
@@ -37,101 +38,107 @@ class Daemon:
         self._signals, wakeup = os.pipe2(os.O_NONBLOCK)
         signal.set_wakeup_fd(wakeup, warn_on_full_buffer=False)
         signal.signal(signal.SIGTERM, lambda *_: setattr(self, "_stopping", True))
+        signal.signal(signal.SIGCHLD, lambda *_: None)  # it only has to wake the loop
         self._listener = channel.listen(folder)
-        self._recorder = Recorder(folder, Tracks(job))
-        self._pins = Pins(folder, self._recorder.tracks)
-        self._endings = Endings(self._recorder.tracks)
-        self._sentry: Sentry | None = None
+        self._tracks = Tracks(job, Kernel())
+        self._recorder = Recorder(folder, self._tracks)
+        self._libraries = OpenLibraries(folder, self._tracks)
+        self._endings = Endings(self._tracks)
+        self._alarms: Alarms | None = None
         self._engine = engine.create(self._recorder)
-        if not self._recorder.tracks.threads:
+        if not self._tracks.threads:
             raise ProfctlError(f"Process {job.pid} has ended.", "`profctl ps` lists what runs.")
-        self._write_everything()
+        self._write_chunk(thoroughly=True)
 
     def run(self) -> None:
-        recorder, requests = self._recorder, self._listener.fileno()
-        sources = [requests, self._signals, self._endings.waker, *self._engine.wakers]
-        duration = recorder.tracks.job.duration
-        due, engine_due = time.monotonic_ns() + (duration or _CHUNK), 0
-        while not self._stopping and not recorder.tracks.target_is_gone:
-            engine_due = engine_due or time.monotonic_ns() + self._engine.rest()
-            rest = (
-                min(engine_due, due, self._sentry.due if self._sentry else due)
-                - time.monotonic_ns()
-            )
-            ready = select.select(sources, (), (), max(rest, 0) / 1e9)[0]
-            if self._endings.waker in ready:
-                self._endings.collect()
-                if recorder.tracks.job.mains_only:  # else a polling engine is late to notice
-                    self._engine.settle()
-            if self._signals in ready:
-                os.read(self._signals, 4096)
-            if requests in ready:
-                self._answer()
-            if self._sentry:
-                self._sentry.look()
-                if not ready and time.monotonic_ns() < min(engine_due, due):
-                    continue
-            now, engine_due = self._engine.advance(), 0
-            if now >= due:
-                if self._engine.let_go():  # or reaping could take a held thread's stop
-                    _reap_orphans()
-                recorder.flush(now)
-                self._pins.hold_firefoxs()
-                due = now + _CHUNK
-                self._stopping |= bool(duration) or not (self._folder / JOB).exists()
-        if recorder.tracks.target_is_gone:
+        tracks, job = self._tracks, self._tracks.job
+        chunk_due = time.monotonic_ns() + (job.duration or _CHUNK)
+        while not self._stopping and not tracks.target_is_gone:
+            self._wait(min(time.monotonic_ns() + self._engine.rest(), chunk_due))
+            self._engine.advance()
+            if time.monotonic_ns() >= chunk_due:
+                self._write_chunk(thoroughly=False)
+                chunk_due = time.monotonic_ns() + _CHUNK
+                self._stopping |= bool(job.duration) or not (self._folder / JOB).exists()
+        if tracks.target_is_gone:
             self._endings.await_target()
-        self._write_everything(last=True)
-        if self._sentry:
-            self._sentry.close()
-        self._pins.keep(is_final=not self._stopping and not recorder.tracks.job.launching)
+        self._write_chunk(thoroughly=True, last=True)
+        if self._alarms:
+            self._alarms.close()
+        self._libraries.keep(is_final=not self._stopping and not job.launching)
         _log.debug("Ending, because %s", "it was told to" if self._stopping else "its target has")
 
+    def _wait(self, until: int) -> None:
+        """Or until something happens. Requests and `watch`'s checks are served meanwhile."""
+        requests, endings = self._listener.fileno(), self._endings.descriptor
+        sources = [requests, self._signals, endings, *self._engine.descriptors]
+        while True:
+            wake_at = min(until, self._alarms.due) if self._alarms else until
+            ready = select.select(sources, (), (), max(wake_at - time.monotonic_ns(), 0) / 1e9)[0]
+            if endings in ready:
+                self._endings.collect()
+                if self._tracks.job.mains_only:  # else a polling engine is late to notice
+                    self._write_chunk(thoroughly=True)
+            if self._signals in ready:
+                os.read(self._signals, 4096)
+                _reap_orphans()
+            if requests in ready:
+                self._answer()
+            if self._alarms:
+                self._alarms.check_all()
+            if ready or time.monotonic_ns() >= until:
+                return
+
     def _answer(self) -> None:
-        self._engine.let_go()
         with contextlib.suppress(OSError), self._listener.accept()[0] as line:
             line.settimeout(1)
             request, _, orders = line.recv(1 << 16).partition(b" ")
             _log.debug("Asked to %s", request.decode(errors="replace"))
             self._stopping |= request == b"stop"
             if request in (b"pause", b"resume"):
-                self._engine.set_paused(request == b"pause")
-                self._recorder.set_paused(request == b"pause", self._settled())
+                self._set_paused(request == b"pause")
             elif request in (b"sample-mains", b"spare-mains"):
-                for process in self._recorder.tracks.processes.values():
-                    self._recorder.tracks.sample_main(process, request == b"sample-mains")
-            elif request == b"watch" and not self._sentry:
+                for process in self._tracks.processes.values():
+                    self._tracks.sample_main(process, request == b"sample-mains")
+            elif request == b"watch" and not self._alarms:
                 self._watch(line.dup(), msgspec.json.decode(orders, type=Orders))
-            self._write_everything()
+            self._write_chunk(thoroughly=True)
             if request == b"flush":  # sampling goes on while a large library is copied
                 answer = channel.NOT_WRITTEN if self._recorder.is_behind else channel.DONE
                 threading.Thread(target=self._keep_and_answer, args=[line.dup(), answer]).start()
             else:
                 line.send(channel.DONE, socket.MSG_NOSIGNAL)
 
+    def _set_paused(self, paused: bool) -> None:
+        if paused != self._tracks.paused:
+            self._engine.set_paused(paused)
+            now = self._write_chunk(thoroughly=True)
+            self._tracks.paused = paused
+            self._engine.restate(now)
+
     def _watch(self, line: socket.socket, orders: Orders) -> None:
-        self._sentry = Sentry(self._recorder.tracks, line, orders.triggers)
-        self._endings.on_ended, self._recorder.writer.keep = self._sentry.ended, orders.keep
-        self._sentry.look()
+        self._alarms = Alarms(self._tracks, line, orders.triggers)
+        self._endings.on_ended, self._recorder.writer.keep = self._alarms.ended, orders.keep
+        self._alarms.check_all()
 
     def _keep_and_answer(self, line: socket.socket, answer: bytes) -> None:
         with contextlib.suppress(OSError), line:
-            self._pins.keep(is_final=False)
+            self._libraries.keep(is_final=False)
             line.send(answer, socket.MSG_NOSIGNAL)
 
-    def _write_everything(self, last: bool = False) -> None:
-        self._recorder.flush(self._settled(), last)
-        self._pins.hold_firefoxs()
-
-    def _settled(self) -> int:
-        self._engine.settle()
-        now = self._engine.advance()
-        self._engine.let_go()
+    def _write_chunk(self, thoroughly: bool, last: bool = False) -> int:
+        """Returns the time at which it ends."""
+        recorder, now = self._recorder, self._engine.end_chunk(thoroughly)
+        recorder.flush(now, last)
+        if recorder.writer.needs_new_file and (recorder.is_behind or not last):
+            self._engine.restate(now)
+            recorder.begin_file(now, last)
+        self._libraries.hold_firefoxs()
         return now
 
 
 def _reap_orphans() -> None:
-    """A sampler that is its target's ancestor adopts them."""
+    """A sampler that is its target's ancestor adopts them, and must collect them as init would."""
     with contextlib.suppress(ChildProcessError):
         while os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG):
             pass

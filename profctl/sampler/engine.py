@@ -8,21 +8,24 @@ from profctl.sampler.recorder import Recorder
 class Engine(Protocol):
     """Recording begins as it is made."""
 
-    wakers: list[int]  # descriptors that become readable when there is work
+    descriptors: list[int]  # they become readable when there is work
 
-    def advance(self) -> int:
-        """Tell the tracks what has happened. Returns the time up to which they are complete."""
+    def advance(self) -> None:
+        """Tell the tracks what has happened."""
 
     def rest(self) -> int:
         """How many nanoseconds the next `advance` can wait."""
 
+    def end_chunk(self, thoroughly: bool) -> int:
+        """Complete every thread's facts, and return the time up to which they are complete.
+
+        `thoroughly` also does what is only done now and then, as the spool is about to be read.
+        """
+
+    def restate(self, now: int) -> None:
+        """Note each thread's state again, for a reader that has nothing from before `now`."""
+
     def set_paused(self, paused: bool) -> None: ...
-
-    def settle(self) -> None:
-        """Catch up on what is only done now and then, because the spool is about to be read."""
-
-    def let_go(self) -> bool:
-        """Hold no thread, as what comes next may wait for a disk. False if one is still held."""
 
 
 def create(recorder: Recorder) -> Engine:
@@ -30,6 +33,6 @@ def create(recorder: Recorder) -> Engine:
         from profctl.sampler.perf.engine import PerfEngine
 
         return PerfEngine(recorder)
-    from profctl.sampler.polling import PollingEngine
+    from profctl.sampler.poll.engine import PollingEngine
 
     return PollingEngine(recorder)

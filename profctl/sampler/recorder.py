@@ -7,28 +7,22 @@ from pathlib import Path
 import msgspec
 
 from profctl.formats.spool.files import Writer
-from profctl.formats.spool.records import (
-    STILL_RUNNING,
-    Activity,
-    Chunk,
-    Header,
-    Loss,
-    Stack,
-    ThreadActivity,
-)
-from profctl.formats.spool.runs import coalesce
-from profctl.sampler.cpu_clock import correct_runs
-from profctl.sampler.tracks import TrackedThread, Tracks
+from profctl.formats.spool.records import Activity, Chunk, Header, Loss
+from profctl.sampler.tracks import Tracks, Unwritten
+from profctl.timeline.kernel.facts import Facts
+from profctl.timeline.kernel.merging import merged
 
 _ONE_LOSS = 10_000_000  # losses closer than this make one mark
-_RUNS_PER_CHUNK = 1000  # of one thread
-_RUNS_IN_RESERVE = 32  # of a thread that may yet be renamed to match
+_RUNS_PER_CHUNK = 1500  # of one thread
+RUNS_IN_RESERVE = 32  # of a thread that may yet be renamed to match
 
 
 class Recorder:
     def __init__(self, folder: Path, tracks: Tracks) -> None:
         self.tracks = tracks
-        self.started = self._written_until = time.monotonic_ns()
+        self.started = self._written_until = tracks.kernel.now()
+        self.samples_kernel = False  # whether perf's timers also fire in the kernel
+        self.unseen_cpu = 0  # see `poll/unseen.py`
         self._losses: list[Loss] = []
         self._warnings: list[str] = []
         self.writer = Writer(folder, Header(tracks.job, self.started, os.uname().machine))
@@ -48,24 +42,13 @@ class Recorder:
         self._losses.append(Loss(start, end, samples))
 
     def warn(self, text: str) -> None:
+        """Of something that the recording lacks."""
         if text not in self._warnings:
             self._warnings.append(text)
 
-    def set_paused(self, paused: bool, now: int) -> None:
-        if paused != self.tracks.paused:
-            self.flush(now)
-            self.tracks.paused = paused
-            for thread in self.tracks.threads.values():
-                self.tracks.note_state(thread, now)
-
     def flush(self, now: int, last: bool = False) -> None:
         """Write all that happened until `now`. A full disk loses that, and nothing earlier."""
-        tracks = self.tracks
-        for thread in tracks.threads.values():
-            if thread.running_since is not None and thread.running_since < now:
-                tracks.stop_running(thread, now, STILL_RUNNING)
-                thread.running_since = now
-        samples = sum(len(thread.samples) for thread in tracks.active)
+        samples = sum(len(thread.facts.samples) for thread in self.tracks.unwritten.with_facts)
         chunk = self._chunk(now)
         chunk.last = last
         try:
@@ -76,18 +59,14 @@ class Recorder:
             samples += sum(loss.samples for loss in chunk.losses)
             start = min([chunk.start, *(loss.start for loss in chunk.losses)])
             self._losses = [Loss(start, now, samples)]
-        if self.writer.needs_new_file and (self._losses or not last):
-            self._begin_file(now, last)
 
-    def _begin_file(self, now: int, last: bool) -> None:
-        tracks = self.tracks
-        for thread in tracks.threads.values():
-            if thread.recorded:
-                tracks.changed.add(thread)
-                tracks.note_state(thread, now)
-        tracks.new_names = sorted(tracks.names)
+    def begin_file(self, now: int, last: bool) -> None:
+        """The older files may be dropped, so the new one describes everything again."""
+        tracks, unwritten = self.tracks, self.tracks.unwritten
+        unwritten.changed.update(thread for thread in tracks.threads.values() if thread.recorded)
+        unwritten.names = sorted(tracks.names)
         processes = tracks.processes.values()
-        tracks.new_libraries = [each for p in processes for each in p.libraries.values()]
+        unwritten.libraries = [each for p in processes for each in p.libraries.values()]
         state = self._chunk(now)
         state.last = last
         try:
@@ -96,71 +75,45 @@ class Recorder:
             self._losses = state.losses
 
     def _chunk(self, now: int) -> Chunk:
-        tracks = self.tracks
-        processes = {thread.process for thread in tracks.changed}
-        if tracks.job.pid in tracks.processes and (processes or tracks.new_names):
+        tracks, unwritten = self.tracks, self.tracks.unwritten
+        tracks.unwritten = Unwritten()
+        processes = {thread.process for thread in unwritten.changed}
+        if tracks.job.pid in tracks.processes and (processes or unwritten.names):
             processes.add(tracks.processes[tracks.job.pid])
+        activity = _take_facts(unwritten)
         chunk = Chunk(
             start=self._written_until,
             end=max(now, self._written_until),
             epoch_offset=_epoch_offset(),
-            activity=msgspec.Raw(msgspec.msgpack.encode(_take_activity(tracks, now))),
+            activity=msgspec.Raw(msgspec.msgpack.encode(Activity() if tracks.paused else activity)),
             processes=[process.info for process in processes],
-            threads=[thread.info for thread in tracks.changed],
-            libraries=tracks.new_libraries,
-            names=tracks.new_names,
+            threads=[thread.info for thread in unwritten.changed],
+            libraries=unwritten.libraries,
+            names=unwritten.names,
             losses=self._losses,
             warnings=self._warnings,
             paused=tracks.paused,
-            samples_kernel=tracks.samples_kernel,
+            samples_kernel=self.samples_kernel,
+            unseen_cpu=self.unseen_cpu,
         )
-        self._written_until = chunk.end
-        self._losses, tracks.new_libraries, tracks.new_names = [], [], []
-        tracks.changed.clear()
-        tracks.active.clear()
+        self._written_until, self._losses = chunk.end, []
         return chunk
 
 
-def _take_activity(tracks: Tracks, now: int) -> Activity:
-    numbers: dict[Stack, int] = {}
-
-    def numbered(stacks: list[tuple[int, Stack]]) -> list[tuple[int, int]]:
-        return [(time, numbers.setdefault(stack, len(numbers))) for time, stack in stacks]
-
+def _take_facts(unwritten: Unwritten) -> Activity:
     found = []
-    for thread in tracks.active:
+    for thread in unwritten.with_facts:
+        facts = thread.facts
+        thread.facts = Facts(facts.thread)
         if thread.recorded:
-            thread.read_counts()
-            if tracks.job.engine == "perf":
-                correct_runs(thread, now, tracks.paused)
-            runs, queued = coalesce(thread.runs, _RUNS_PER_CHUNK), _take_queued(thread)
-            samples, waits = numbered(thread.samples), numbered(thread.waits)
-            found.append(activity := ThreadActivity(thread.info.key, runs, samples, waits, queued))
-            activity.objects, activity.wakers = thread.objects, thread.wakers
-            activity.waited_for = thread.waited_for
-            _add_counts(activity, thread, tracks)
-            thread.runs = []
-        else:
-            thread.runs = coalesce(thread.runs, _RUNS_IN_RESERVE)
-        thread.samples, thread.waits = [], []
-        thread.objects, thread.wakers, thread.waited_for = [], [], []
-    return Activity(list(numbers), found)
-
-
-def _add_counts(activity: ThreadActivity, thread: TrackedThread, tracks: Tracks) -> None:
-    now = (thread.wakes, *(thread.counts or thread.reported[1:]))
-    wakes, read, written = map(int.__sub__, now, thread.reported)
-    thread.reported = now
-    if not tracks.paused:
-        activity.wakes = wakes if tracks.job.engine == "perf" else None
-        activity.transferred = (read, written) if thread.counts else None
-
-
-def _take_queued(thread: TrackedThread) -> int:
-    """How long the thread has waited for a CPU since the last chunk."""
-    waited = max(0, thread.queued_lately - thread.queued) + thread.held
-    thread.queued, thread.held = thread.queued_lately, 0
-    return waited
+            reading_times = [reading.time for reading in facts.readings]
+            facts.runs = merged(facts.runs, _RUNS_PER_CHUNK, reading_times)
+            found.append(facts)
+        else:  # enough to give it its CPU time so far, if it is renamed to match
+            thread.facts.runs = merged(facts.runs, RUNS_IN_RESERVE)
+            thread.facts.readings = facts.readings[:1] + facts.readings[1:][-1:]
+            thread.facts.wake_count = facts.wake_count
+    return Activity(list(unwritten.stacks), found)
 
 
 def _epoch_offset() -> int:

@@ -67,6 +67,12 @@ def resolve(flags: Layer, build: Build, remarks: Remarks, gecko: bool = True) ->
     return Resolved(settings, backend, origins, features & typed, threads_typed)
 
 
+def chosen_sampler(flags: Layer) -> str:
+    """What `resolve` will give, for use before the build is known. It reports no problems."""
+    choices = [parsed["sampler"] for _, parsed in _parsed_layers(flags, []) if "sampler" in parsed]
+    return str(choices[-1]) if choices else "auto"
+
+
 def _parsed_layers(flags: Layer, problems: list[BadInput]) -> list[tuple[Layer, dict[str, Any]]]:
     """The weakest first."""
     files = []

@@ -31,6 +31,11 @@ def known_threads() -> KnownThreads:
     )
 
 
+def records_all(features: Iterable[str]) -> bool:
+    """Whether Firefox records every registered thread, whatever its filter."""
+    return not {"samplingallthreads", "markersallthreads", "cpuallthreads"}.isdisjoint(features)
+
+
 class ThreadFilter:
     """Each pattern is `*`, `pid:N`, or a substring of the name in any case."""
 

@@ -30,20 +30,25 @@ else:
 TICK_NS = 10_000_000  # /proc counts in hundredths of a second, whatever the kernel's own rate
 _MAPPING = rb"(?m)^(\w+)-(\w+) ..%s. (\w+) (\S+) (\d+) *(.*)$"
 _LISTENING = "00010000"
+_PF_EXITING = 4
 
 
 class Stat(NamedTuple):
     name: str
     state: str
     parent: int
-    group: int
+    flags: int
     cpu: int  # nanoseconds, in steps of a clock tick
-    system: int  # the part of it in the kernel
+    children_cpu: int  # the same, of the child processes that it has collected, and theirs
     started: int  # clock ticks since boot
 
     @property
     def is_dead(self) -> bool:
         return self.state in "ZX"
+
+    @property
+    def is_exiting(self) -> bool:
+        return self.is_dead or bool(self.flags & _PF_EXITING)
 
 
 class Mapping(NamedTuple):
@@ -53,14 +58,6 @@ class Mapping(NamedTuple):
     device: int
     inode: int
     path: bytes
-
-
-class Io(NamedTuple):
-    read: int  # bytes, by read and its kin; not by recv
-    written: int
-    reads: int
-    writes: int
-    stored: int  # of the written bytes, those that are bound for a disk
 
 
 def read(path: str, short: bool = False) -> bytes:
@@ -80,17 +77,20 @@ def read(path: str, short: bool = False) -> bytes:
 
 
 class Counters:
-    """A short file that is read very often, and so is kept open."""
+    """A short file that is read very often, and so is kept open if there is a descriptor left."""
 
     def __init__(self, path: str) -> None:
+        self._path = path
         try:
             self._file = os.open(path, os.O_RDONLY)
         except OSError:
             self._file = -1
 
     def read(self) -> bytes:
+        if self._file < 0:
+            return read(self._path)
         try:
-            return os.pread(self._file, 128, 0)
+            return os.pread(self._file, 4096, 0)
         except OSError:
             return b""
 
@@ -128,8 +128,10 @@ def parse_stat(data: bytes) -> Stat | None:
     if len(fields) < 20:
         return None
     name, state = before.partition(b"(")[2].decode(errors="replace"), fields[0].decode()
-    user, system = int(fields[11]) * TICK_NS, int(fields[12]) * TICK_NS
-    return Stat(name, state, int(fields[1]), int(fields[2]), user + system, system, int(fields[19]))
+    parent, flags, started = (int(fields[index]) for index in (1, 6, 19))
+    cpu = (int(fields[11]) + int(fields[12])) * TICK_NS
+    children_cpu = (int(fields[13]) + int(fields[14])) * TICK_NS
+    return Stat(name, state, parent, flags, cpu, children_cpu, started)
 
 
 def stat(pid: int, tid: int) -> Stat | None:
@@ -202,11 +204,6 @@ def numbers(status: bytes, field: str) -> list[int]:
 def status(task: int | str, field: str) -> list[int]:
     """The numbers in one line of a thread's or process's status."""
     return numbers(status_text(task), field)
-
-
-def io(pid: int, tid: int) -> Io | None:
-    words = read(f"/proc/{pid}/task/{tid}/io", short=True).split()
-    return Io(*(int(words[index]) for index in (1, 3, 5, 7, 11))) if words else None
 
 
 def namespace_ids(pid: int, tid: int) -> list[int] | None:
@@ -359,19 +356,6 @@ def descriptor_name(task: int, number: int) -> str:
 
 def working_folder(task: int) -> str:
     return link(f"/proc/{task}/cwd")
-
-
-def is_blocking(pid: int, descriptor: int) -> bool:
-    words = read(f"/proc/{pid}/fdinfo/{descriptor}", short=True).split()
-    return bool(words) and not int(words[3], 8) & os.O_NONBLOCK
-
-
-def packet_sockets(pid: int) -> set[str]:
-    """The Unix and netlink sockets that carry whole messages, as `descriptor_name` calls them."""
-    unix, netlink = (read(f"/proc/{pid}/net/{kind}").split(b"\n") for kind in ("unix", "netlink"))
-    inodes = [row[6] for row in map(bytes.split, unix) if len(row) > 6 and row[4] != b"0001"]
-    inodes += [row[-1] for row in map(bytes.split, netlink) if row]
-    return {f"socket:[{inode.decode(errors='replace')}]" for inode in inodes}
 
 
 def parse_listening_sockets(text: str) -> dict[str, str]:

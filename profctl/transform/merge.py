@@ -1,17 +1,21 @@
-"""Adds the sampler's threads to Firefox's profile, on Firefox's timeline."""
+"""Adds what the sampler recorded to Firefox's profile, on Firefox's timeline.
+
+A thread that only the sampler has gets a track of its own. Where both have a thread, Firefox's
+track is kept for its stacks and markers, and it gets the kernel's record from the sampler's.
+"""
 
 from collections import Counter, defaultdict
 from dataclasses import replace
 
-from profctl.profile.model import Profile, ProfiledProcess, Thread
+from profctl.formats.spool.source import SpoolSource
+from profctl.profile.model import PAST_ALL_IDS, Profile, ProfiledProcess, Thread
 from profctl.profile.samples import Window
 
-_PAST_ALL_IDS = 1 << 22
 _SLACK_MS = 2
 
 
 def merge(firefox: Profile | None, sampled: Profile) -> Profile:
-    """Where both have a thread, Firefox's version is kept. Both profiles are changed."""
+    """Both profiles are changed."""
     parent = sampled.processes[0]
     profile = firefox or replace(sampled, processes=[replace(parent, threads=[], pauses=[])])
     root, shift = profile.processes[0], _shift(profile, sampled)
@@ -32,9 +36,17 @@ def merge(firefox: Profile | None, sampled: Profile) -> Profile:
     pauses = [Window(start + shift, end + shift) for start, end in parent.pauses]
     _add_pauses(root, pauses)
     for process in sampled.processes:
-        for thread in process.threads:
+        added = []
+        for thread in (*process.threads, *process.unmatched):
             _move(thread, shift)
-        added = [t for t in process.threads if not _is_among(t, known[own_id(t.os_ids)])]
+            twin = _same_thread(thread, known[own_id(thread.os_ids)])
+            if twin and isinstance(thread.source, SpoolSource):
+                twin.added_kernel_record = thread.source.kernel_record(
+                    thread, twin.source.bounds(twin)
+                )
+                twin.os_ids = thread.os_ids
+            elif not twin and thread not in process.unmatched:
+                added.append(thread)
         if not added:
             continue
         pid = own_id(process.os_ids)
@@ -66,19 +78,20 @@ def _move(thread: Thread, shift: float) -> None:
     thread.died = None if thread.died is None else thread.died + shift
 
 
-def _is_among(thread: Thread, namesakes: list[Thread]) -> bool:
-    """Not if another thread only had the same id, at another time."""
+def _same_thread(thread: Thread, namesakes: list[Thread]) -> Thread | None:
+    """Not one that only had the same id, at another time."""
 
     def precedes(first: Thread, second: Thread) -> bool:
         return bool(first.died and second.born and first.died < second.born - _SLACK_MS)
 
-    return any(not precedes(thread, other) and not precedes(other, thread) for other in namesakes)
+    same = (t for t in namesakes if not precedes(thread, t) and not precedes(t, thread))
+    return next(same, None)
 
 
 def _unique(number: int, uses: Counter[int]) -> int:
     """The viewer cannot show two threads with one id, so a reused one gets an impossible one."""
     uses[number] += 1
-    return number + (uses[number] - 1) * _PAST_ALL_IDS
+    return number + (uses[number] - 1) * PAST_ALL_IDS
 
 
 def _add_pauses(process: ProfiledProcess, pauses: list[Window]) -> None:

@@ -2,10 +2,8 @@
 
 from profctl.profile.model import Profile, Thread
 from profctl.settings.settings import Settings
-from profctl.settings.threads import MAIN_THREAD
+from profctl.settings.threads import MAIN_THREAD, records_all
 from profctl.system.gecko_children import TERMINATED_KINDS
-
-_ALL_REGISTERED = {"samplingallthreads", "markersallthreads", "cpuallthreads"}
 
 
 def keep_matching(profile: Profile, settings: Settings, keep_first_main: bool) -> None:
@@ -29,7 +27,7 @@ def keep_matching(profile: Profile, settings: Settings, keep_first_main: bool) -
             return True
         if thread.engine:  # which chose by the kernel's cut names
             return "unregisteredthreads" in settings.features or not thread.is_main
-        return not _ALL_REGISTERED.isdisjoint(settings.features)
+        return records_all(settings.features)
 
     nothing_matches = not any(map(matches, profile.threads))
     parent = profile.processes[0]

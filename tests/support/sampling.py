@@ -163,7 +163,7 @@ class Sample(NamedTuple):
 
     @property
     def idle(self):
-        return self.category in ("Idle", "Blocked")
+        return self.category in ("Idle", "Blocked", "Waiting")
 
 
 class Track:

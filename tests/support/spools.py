@@ -4,7 +4,6 @@ import msgspec
 
 from profctl.formats.spool import files as spool
 from profctl.formats.spool.records import (
-    BLOCKED,
     Activity,
     Chunk,
     Header,
@@ -12,7 +11,10 @@ from profctl.formats.spool.records import (
     ProcessInfo,
     ThreadInfo,
 )
+from profctl.profile.causes import WaitKind
+from profctl.timeline.kernel.facts import Ending, Facts, Run, Wait
 
+SLEPT, PREEMPTED, STILL_RUNNING = Ending
 MS = 1_000_000
 START, EPOCH = 5000 * MS, 1_700_000_000_000 * MS
 WORK, WAIT = (0x5000, 0x6000), (0x5000, 0x7000)
@@ -32,8 +34,14 @@ def glean(key=2, tid=101, process=1, start=0, end=None):
     return ThreadInfo(key, process, [tid], "glean", at(start), end and at(end), True, True)
 
 
-def run(start, end, ending=BLOCKED):
-    return (at(start), at(end), at(end) - at(start), ending, 1)
+def run(start, end, ending=SLEPT):
+    return Run(at(start), at(end), at(end) - at(start), ending)
+
+
+def facts(key, runs, samples=(), waits=()):
+    """`samples` and `waits` have a time and a stack. The waits are for a condition."""
+    seen = [Wait(time, WaitKind.CONDITION, "", 0x7000, stack) for time, stack in waits]
+    return Facts(key, samples=list(samples), runs=list(runs), waits=seen)
 
 
 def write(

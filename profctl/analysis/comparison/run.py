@@ -86,6 +86,7 @@ def measure(profile: ProfileView, wall: bool) -> RunFigures:
             run.ms["markers", key] += covered_ms(some)
         if thread.is_main:
             found.add(thread, samples if profile.is_whole else thread.samples(ALL_TIME), events)
+    run.is_partial |= caveats.lacks_unseen_cpu(profile, run.ms[TOTAL])
     during = (profile.during or {}).values()
     parts = [span for edges in during for span in zip(edges[::2], edges[1::2], strict=True)]
     run.ms["delays", ELAPSED] = sum(s.overlap(profile.window) for s in joined(parts or [ALL_TIME]))

@@ -6,13 +6,15 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cache
 from itertools import islice
+from math import inf
 
 from profctl.analysis.findings import WaitingFor
 from profctl.analysis.markers.index import MarkerIndex
 from profctl.analysis.stalls import blame
-from profctl.profile.model import WAITED_FOR, Marker, Thread
+from profctl.profile.causes import Cause, WaitKind
+from profctl.profile.model import Marker, Thread
 from profctl.profile.samples import ALL_TIME, Samples, State, Window, edges
-from profctl.profile.stacks import UNSEEN_WAIT, Cause
+from profctl.profile.stacks import UNSEEN_WAIT
 from profctl.profile.view import ProfileView
 from profctl.profile.waits import system_call
 from profctl.settings.threads import MAIN_THREAD
@@ -27,7 +29,16 @@ _ANSWERS = {
     r"P(WebGL|WebGPU|CanvasManager)::": "CanvasRenderer",
     r"PBackground\w*::": "IPDL Background",
 }
-_KINDS = {"lock": "lock", "sleep": "sleep", "io": "file"}
+# What the JSON calls a wait, by its cause; and without one, by the call at the top of its stack.
+_KINDS_OF_CAUSES = {
+    WaitKind.FILE_LOCK: "lock",
+    WaitKind.MUTEX: "lock",
+    WaitKind.MUTEX_OR_CONDITION: "lock",
+    WaitKind.CONDITION: "lock",
+    WaitKind.JOIN: "lock",
+    WaitKind.SLEEP: "sleep",
+}
+_KINDS_OF_CALLS = {"lock": "lock", "sleep": "sleep", "io": "file"}
 
 
 class Blockers:
@@ -78,13 +89,16 @@ class Blockers:
         )
 
     def _reason(self, thread: Thread, stack: int, span: Window) -> tuple[WaitingFor, Thread | None]:
-        cause = thread.stacks.causes.get(stack) or Cause()
-        if cause.is_disk and cause.object:
-            return WaitingFor("file", cause.object, 0), None
+        cause = thread.stacks.cause(stack)
+        if cause.kind == WaitKind.FILE:
+            return WaitingFor("file", cause.name, 0), None
         waker = self._waker(thread, span, cause)
-        kind = _KINDS.get(system_call(thread.stacks, stack) or "", "other")
-        kind = "lock" if waker or cause.object.startswith("lock") else kind
-        return WaitingFor(kind, cause.object or None, 0, cause.woken_by or None), waker
+        if cause.kind == WaitKind.UNSEEN:
+            kind = _KINDS_OF_CALLS.get(system_call(thread.stacks, stack) or "", "other")
+        else:
+            kind = _KINDS_OF_CAUSES.get(cause.kind, "other")
+        name = cause.waker.name if cause.waker else None
+        return WaitingFor("lock" if waker else kind, cause.name or None, 0, name), waker
 
     def _unanswered(self, thread: Thread, stack: int, span: Window) -> Marker | None:
         """The label is also there while a thread answers. Only the sender has the marker."""
@@ -106,7 +120,7 @@ class Blockers:
     ) -> WaitingFor | None:
         """The file that held the thread up the most. Firefox's stacks do not tell files apart."""
         markers = self._markers(thread, "FileIO")
-        if thread.stacks.causes.get(stack, Cause()).is_disk or not any(
+        if thread.stacks.cause(stack).kind == WaitKind.FILE or not any(
             each.payload.get("filename") for each in markers.covering(span)
         ):
             return None
@@ -141,14 +155,16 @@ class Blockers:
         return next(named, None)
 
     def _waker(self, thread: Thread, span: Window, cause: Cause) -> Thread | None:
-        """Only the sampler's threads tell whose waits they ended."""
-        others = [each for each in self._threads if each.pid == thread.pid and each is not thread]
-        for other in others:
-            waits = self._markers(other, WAITED_FOR).covering(span) if other.engine else ()
-            if any(marker.payload.get("tid") == thread.tid for marker in waits):
-                return other
-        named = [each for each in others if each.name == cause.woken_by]
-        return named[0] if len(named) == 1 else None
+        """If it was recorded. A file from 0.2.0 has only its name."""
+        if cause.waker is None:
+            return None
+        others = [each for each in self._threads if each is not thread]
+        if cause.waker.tid:
+            found = [each for each in others if each.os_ids[:1] == [cause.waker.tid]]
+        else:
+            found = [t for t in others if t.pid == thread.pid and t.name == cause.waker.name]
+        found = [each for each in found if span.touches(each.born or -inf, each.died or inf)]
+        return found[0] if len(found) == 1 else None
 
     def _read_samples(self, thread: Thread) -> Samples:
         if thread in self._profile.unchosen:
@@ -187,7 +203,7 @@ def _messages(thread: Thread, stack: int) -> Iterator[str]:
 def _kind_of_wait(thread: Thread, stack: int) -> tuple[object, ...]:
     """One wait may be reached through several stacks."""
     stacks = thread.stacks
-    return system_call(stacks, stack), stacks.causes.get(stack), *_messages(thread, stack)
+    return system_call(stacks, stack), stacks.cause(stack), *_messages(thread, stack)
 
 
 def _is_reply(marker: Marker, message: str, to_pid: int) -> bool:

@@ -5,15 +5,15 @@ from collections import Counter, defaultdict
 from functools import cache
 
 from profctl.analysis.results import ActivitySummary, FileTime, Trigger, Waiter
+from profctl.profile.causes import WaitKind
 from profctl.profile.model import WAITED_FOR, Marker, ProfiledProcess, Thread
-from profctl.profile.samples import ACTIVE, ALL_TIME, ASLEEP, LEFT_OUT, Samples, State, Window
-from profctl.profile.stacks import Cause
+from profctl.profile.samples import ACTIVE, ALL_TIME, ASLEEP, Samples, State, Window
 from profctl.profile.view import ProfileView
 
 _GLEAN_CATEGORY = "Telemetry"
 _JUST_BEFORE_MS = 5
-_NO_WORK = (State.IDLE, State.WAITING, State.UNKNOWN, LEFT_OUT)
-_RESTS = ("timer", "pipe:", "socket:", "/dev/")  # a thread that waits on these is not at work
+# A wait that may be blocked or idle is taken as part of the work around it, if it is this short.
+_SHORT_WAIT_MS = 10
 
 
 class Activities:
@@ -25,32 +25,28 @@ class Activities:
 
     def of(self, thread: Thread, samples: Samples) -> ActivitySummary:
         profile, limit = self._profile, self._limit
-        stretches: list[list[float]] = []
+        stretches = _busy_stretches(thread, samples)
+        longest = max(stretches, key=lambda each: each.duration, default=None)
         files: dict[str, float] = defaultdict(float)
-        wakes, was_waiting, is_busy = 0, False, False
+        wakes, was_asleep, unseen_ms = 0, False, 0.0
         for start, end, _, state, stack, _ in samples:
-            if end == start:
-                continue
-            cause = (state != LEFT_OUT and thread.stacks.causes.get(stack)) or Cause()
-            wakes, was_waiting = wakes + (was_waiting and state in ACTIVE), state in ASLEEP
-            if cause.is_disk:
-                files[cause.object] += end - start
-            if state in ACTIVE and not is_busy:
-                stretches.append([start, end])
-            is_resting = state in _NO_WORK or cause.object.startswith(_RESTS)
-            is_busy = state in ACTIVE or (is_busy and not is_resting)
-            if state in ACTIVE:
-                stretches[-1][1] = end
-        start, end = max(stretches, key=lambda span: span[1] - span[0], default=[profile.zero] * 2)
+            if end > start:
+                wakes += was_asleep and state in ACTIVE
+                was_asleep = state in ASLEEP
+            if state in ASLEEP and (cause := thread.stacks.cause(stack)).kind == WaitKind.FILE:
+                files[cause.name] += end - start
+            elif state in ASLEEP and cause.kind == WaitKind.UNSEEN:
+                unseen_ms += end - start
         counted = thread.source.counts().wakes
         return ActivitySummary(
             wakes=counted if counted is None or profile.is_whole else wakes,
             busy_stretches=len(stretches),
-            longest_busy_ms=round(end - start, 3),
-            longest_busy_start_ms=round(start - profile.zero, 3),
+            longest_busy_ms=round(longest.duration, 3) if longest else 0.0,
+            longest_busy_start_ms=round(longest.start - profile.zero, 3) if longest else 0.0,
             disk_ms=round(sum(files.values()), 3),
+            unexplained_wait_ms=round(unseen_ms, 3),
             files=[FileTime(path, round(ms, 3)) for path, ms in Counter(files).most_common(limit)],
-            preceded_by=self._triggers(thread, [start for start, _ in stretches]),
+            preceded_by=self._triggers(thread, [each.start for each in stretches]),
             waited_for_by=self._waiters(thread),
         )
 
@@ -74,8 +70,7 @@ class Activities:
             span = Window(marker.start, marker.end)
             if not isinstance(tid, int) or not (other := self._by_tid(thread.process).get(tid)):
                 continue
-            # The sampler cannot tell a main thread's wait for a reply from a wait for work.
-            if (other.is_main and other.engine is not None) or self._was_blocked(other, span):
+            if self._was_blocked(other, span):
                 waits[name, tid].append(span.overlap(self._profile.window))
         found = [Waiter(*who, round(sum(ms), 3), len(ms)) for who, ms in waits.items()]
         return sorted(found, key=lambda waiter: -waiter.ms)[: self._limit]
@@ -84,6 +79,23 @@ class Activities:
         blocked = self._blocked(thread)
         index = bisect_right(blocked, (span.start + span.end) / 2, key=lambda each: each.start)
         return bool(index) and blocked[index - 1].overlap(span) > span.duration / 2
+
+
+def _busy_stretches(thread: Thread, samples: Samples) -> list[Window]:
+    """Each goes from a wake-up until the thread is done, through the waits that its work needs."""
+    found: list[Window] = []
+    is_busy = False
+    for start, end, _, state, stack, _ in samples:
+        if end == start:
+            continue
+        if state in ACTIVE:
+            found.append(Window(found.pop().start if is_busy else start, end))
+            is_busy = True
+        elif state == State.BLOCKED:  # a thread that polls for work sleeps in between
+            is_busy &= thread.stacks.cause(stack).kind != WaitKind.SLEEP
+        else:
+            is_busy &= state == State.WAITING and end - start < _SHORT_WAIT_MS
+    return found
 
 
 def _glean_markers(process: ProfiledProcess) -> list[Marker]:

@@ -7,8 +7,9 @@ from itertools import dropwhile, islice
 
 from profctl.analysis.results import Wait
 from profctl.analysis.time.tally import Tally
+from profctl.profile.causes import NO_CAUSE, Cause, Waker
 from profctl.profile.samples import ASLEEP, State
-from profctl.profile.stacks import Cause, Function
+from profctl.profile.stacks import Function
 from profctl.profile.waits import KERNEL_IMAGE, in_system_library
 
 # Locks, channels and event loops: every wait passes through them, whatever it is for.
@@ -30,10 +31,12 @@ def summarize(tally: Tally, limit: int | None) -> list[Wait]:
         places: dict[tuple[str, str], Counter[Cause]] = defaultdict(Counter)
         for stack, ms in tally.by_stack(state).items():
             where = _describe(islice(tally.stacks.upward(stack), _FRAMES_READ))
-            places[where].update({tally.stacks.causes.get(stack) or Cause(): ms})
+            cause = tally.stacks.cause(stack)
+            waker = cause.waker and Waker(cause.waker.name)  # threads of one name are one row
+            places[where].update({cause._replace(waker=waker): ms})
         for (call, caller), causes in sorted(places.items(), key=lambda p: -p[1].total())[:limit]:
-            for cause, _ in causes.most_common()[limit or len(causes) :]:
-                causes.update({Cause(): causes.pop(cause)})
+            for minor, _ in causes.most_common()[limit or len(causes) :]:
+                causes.update({NO_CAUSE: causes.pop(minor)})
             found += [
                 Wait(
                     call,
@@ -41,10 +44,11 @@ def summarize(tally: Tally, limit: int | None) -> list[Wait]:
                     state.name.lower(),
                     state == State.IDLE,
                     round(ms, 3),
-                    on or None,
-                    waker or None,
+                    cause.name or None,
+                    cause.waker.name if cause.waker else None,
+                    cause.kind.value,
                 )
-                for (on, waker), ms in causes.items()
+                for cause, ms in causes.items()
             ]
     return sorted(found, key=lambda wait: -wait.ms)
 

@@ -1,16 +1,18 @@
 """One thread of the model as Gecko's tables."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import cache
 from itertools import islice
 from typing import Any
 
 import msgspec
 
-from profctl.formats.gecko import names, tables
+from profctl.formats.gecko import kernel_record, names, tables
 from profctl.formats.gecko.document import NANOSECONDS_PER_CPU_UNIT, GeckoProcess, GeckoThread
 from profctl.formats.gecko.markers import INSTANT, INTERVAL, indexed_fields
-from profctl.formats.gecko.reader import STATES_VERSION, GeckoSource
+from profctl.formats.gecko.padding import padded_counts
+from profctl.formats.gecko.reader import GeckoSource
 from profctl.profile.categories import IN_KERNEL, STATE_CATEGORIES
 from profctl.profile.libraries import Library
 from profctl.profile.model import Marker, Thread
@@ -27,7 +29,11 @@ _BATCH = 256
 class ThreadEncoder:
     """For the threads of one process, whose clock is `offset` behind the timeline."""
 
-    def __init__(self, document: GeckoProcess, offset: float, starts: dict[Library, int]) -> None:
+    def __init__(
+        self, document: GeckoProcess, offset: float, starts: dict[Library, int], new_threads: int
+    ) -> None:
+        """`new_threads` counts the sampler's, in all processes."""
+        self._interval, self._new_threads = document.number("interval") or 1.0, new_threads
         self._offset, self._starts = offset, starts
         self._categories = {name: index for index, name in enumerate(document.categories)}
         self._indexed = indexed_fields(document)
@@ -41,8 +47,11 @@ class ThreadEncoder:
         return self._whole(thread)
 
     def _amended(self, thread: Thread, source: GeckoSource) -> GeckoThread:
-        """As it was read, but for new names and markers."""
+        """As it was read, but for new names and markers, and the kernel's record."""
         raw, stacks = GeckoThread(dict(source.raw.fields)), source.loaded
+        if record := thread.added_kernel_record:
+            start = self._time(record.start)
+            raw.set(kernel_record.FIELD, msgspec.structs.replace(record, start=start))
         if not (stacks and stacks.is_renamed) and not thread.added_markers:
             return raw
         strings = tables.strings(raw)
@@ -82,12 +91,14 @@ class ThreadEncoder:
             links.append((new[stacks.parent[stack]], frame_in(category, stacks.frame[stack])))
             return len(links) - 1
 
-        for *_, state, stack, count in samples:
+        interval = thread.interval_ms or self._interval
+        padded = replace(samples, count=padded_counts(samples, stacks, interval, self._new_threads))
+        for *_, state, stack, count in padded:
             if count:
                 shown_as(state, stack)
         shown = (
             (shown_as(state, stack), self._time(time), 0, cpu)
-            for state, stack, time, cpu in _spread(samples, self._cpu_unit)
+            for state, stack, time, cpu in _spread(padded, self._cpu_unit)
         )
         encoded: dict[str, object] = {}
         encoded["samples"] = _table(("stack", "time", "eventDelay", "threadCPUDelta"), shown)
@@ -103,9 +114,13 @@ class ThreadEncoder:
         strings = list(map(self._location, frames))
         encoded["markers"] = _table(_MARKER_COLUMNS, self._marker_rows(thread.markers(), strings))
         notes: dict[str, object] = {"engine": thread.engine, "cpuMs": round(samples.cpu_ms, 6)}
-        notes |= {"pid": process.os_ids[0], "tid": thread.os_ids[0], "version": STATES_VERSION}
+        notes |= {"pid": process.os_ids[0], "tid": thread.os_ids[0]}
+        notes["version"] = kernel_record.STATES_VERSION
         notes["counts"] = thread.source.counts()
-        notes["causes"] = [(new[stack], *cause) for stack, cause in stacks.causes.items()]
+        notes["causes"] = [
+            kernel_record.cause_row(new[stack] or 0, cause)
+            for stack, cause in stacks.causes.items()
+        ]
         notes["startTime"] = self._time(samples.start)
         notes["endTime"] = self._time(samples.end[-1] if len(samples) else samples.start)
         fields = {"name": thread.name, "processType": process.kind, "processName": process.label}

@@ -120,5 +120,7 @@ def _renumber(raw: GeckoThread, stacks: Stacks, order: Sequence[int]) -> None:
         ("markers", in_markers),
     ):
         tables.rewrite(raw, table, change)
-    if isinstance(notes := raw.get("profctl"), dict) and stacks.causes:
-        raw.set("profctl", notes | {"causes": [(new[s], *c) for s, c in stacks.causes.items()]})
+    notes = raw.get("profctl")
+    if isinstance(notes, dict) and isinstance(notes.get("causes"), list):
+        causes = [[new[stack], *rest] for stack, *rest in notes["causes"]]
+        raw.set("profctl", notes | {"causes": causes})

@@ -1,16 +1,14 @@
 """From a raw Gecko document to the model."""
 
-from array import array
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import accumulate
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 import msgspec
 
 from profctl.formats.damage import damaged
-from profctl.formats.gecko import counters, files, losses, tables
+from profctl.formats.gecko import counters, files, kernel_record, losses, tables
 from profctl.formats.gecko.document import (
     MONOTONIC_START,
     SCRUBBED,
@@ -21,9 +19,9 @@ from profctl.formats.gecko.document import (
 from profctl.formats.gecko.frames import FrameReader, with_names
 from profctl.formats.gecko.markers import MarkerReader, indexed_fields, schemas
 from profctl.formats.reading import Source
+from profctl.profile.kernel_record import Counts, KernelRecord
 from profctl.profile.model import (
     Caveat,
-    Counts,
     Marker,
     MarkerFilter,
     Profile,
@@ -31,16 +29,12 @@ from profctl.profile.model import (
     Thread,
 )
 from profctl.profile.provenance import Provenance
-from profctl.profile.samples import Samples, State, Window
-from profctl.profile.stacks import Cause, Stacks
-from profctl.profile.waits import tell_waits_apart
+from profctl.profile.samples import ALL_TIME, Samples, Window
+from profctl.profile.stacks import Stacks
 
 if TYPE_CHECKING:
     from profctl.formats.gecko.samples import SampleReader
 
-T = TypeVar("T")
-
-STATES_VERSION = 1  # of the table `profctlStates`
 PROCESS_LABELS = {
     "default": "Parent Process",
     "tab": "Content",
@@ -152,6 +146,9 @@ class _ProfileReader:
             thread.died = None if died is None else died + offset
             if "profctl" in raw.fields:
                 thread.engine = str(source.notes.get("engine", ""))
+                thread.os_ids = [int(number(source.notes.get("tid")) or raw.tid)]
+            else:
+                thread.os_ids = kernel_record.read_os_ids(raw)
             process.threads.append(thread)
         return process
 
@@ -173,39 +170,39 @@ class GeckoSource:
 
     @property
     def _has_states(self) -> bool:
-        return self.notes.get("version") == STATES_VERSION and "profctlStates" in self.raw.fields
+        is_known = self.notes.get("version") in (1, kernel_record.STATES_VERSION)
+        return is_known and "profctlStates" in self.raw.fields
 
-    def _noted(self, key: str, shape: type[T]) -> T | None:
-        try:
-            return msgspec.convert(self.notes.get(key), shape)
-        except msgspec.ValidationError:
-            return None
+    def kernel_record(self, thread: Thread) -> KernelRecord | None:
+        """Of one of Firefox's own threads, with its start on the profile's timeline."""
+        if thread.added_kernel_record:
+            return thread.added_kernel_record
+        if record := kernel_record.read_record(self.raw):
+            record.start += thread.offset_ms
+        return record
 
     def counts(self) -> Counts:
-        return self._noted("counts", Counts) or Counts()
+        if not self.notes:
+            return kernel_record.read_counts(self.raw)
+        try:
+            return msgspec.convert(self.notes.get("counts"), Counts)
+        except msgspec.ValidationError:
+            return Counts()
 
     def stacks(self) -> Stacks:
         self.loaded = self.frame_reader.stacks(self.raw)
-        causes = self._noted("causes", list[tuple[int, str, str]]) or ()
-        self.loaded.causes = {stack: Cause(*cause) for stack, *cause in causes}
+        self.loaded.causes = kernel_record.read_causes(self.notes)
         return self.loaded
 
     def samples(self, thread: Thread, window: Window) -> Samples:
         if not self._has_states:
-            return self.profile_reader.samples.read(self.raw, self.document, thread, window)
-        lengths, states, stacks, counts = array("q"), array("b"), array("i"), array("i")
-        for rows in tables.batches(self.raw, tables.StateRow):
-            lengths.extend([row.nanoseconds for row in rows])
-            states.extend([row.state for row in rows])
-            stacks.extend([row.stack for row in rows])
-            counts.extend([row.count for row in rows])
-        if max(stacks, default=-1) >= len(thread.stacks):
-            raise damaged(f"a sample of {thread} has a stack that is out of range")
+            reader, record = self.profile_reader.samples, self.kernel_record(thread)
+            return reader.read(self.raw, self.document, thread, window, record)
         start = (number(self.notes.get("startTime")) or 0.0) + thread.offset_ms
-        ends = array("d", [start + since / 1e6 for since in accumulate(lengths)])
-        is_running = (state == State.RUNNING for state in states)
-        cpu = array("d", [ns / 1e6 for ns in map(int.__mul__, lengths, is_running)])
-        return tell_waits_apart(Samples(start, ends, cpu, states, stacks, counts), thread.stacks)
+        samples = kernel_record.read_states(self.raw, self.notes.get("version"), start)
+        if max(samples.stack, default=-1) >= len(thread.stacks):
+            raise damaged(f"a sample of {thread} has a stack that is out of range")
+        return samples
 
     def markers(self, thread: Thread, wanted: MarkerFilter) -> Iterator[Marker]:
         return self.marker_reader.markers(self.raw, thread, wanted)
@@ -219,4 +216,6 @@ class GeckoSource:
         return Window(min(times) + offset, max(times) + offset) if times else None
 
     def count(self, thread: Thread) -> int:
+        if self._has_states:
+            return sum(self.samples(thread, ALL_TIME).count)
         return sum(map(len, tables.batches(self.raw, tables.SampleRow)))

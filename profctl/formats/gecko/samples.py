@@ -9,6 +9,7 @@ from profctl.formats.event_delay import long_events
 from profctl.formats.gecko.document import GeckoProcess, GeckoThread
 from profctl.formats.gecko.repeats import Batch, without_repeats
 from profctl.formats.sample_units import cpu_in_ms
+from profctl.profile.kernel_record import KernelRecord
 from profctl.profile.model import Thread
 from profctl.profile.samples import Samples, Window
 from profctl.profile.stacks import NO_STACK
@@ -16,6 +17,7 @@ from profctl.settings.threads import MAIN_THREAD
 from profctl.timeline.inferred import on_cpu, recorders
 from profctl.timeline.inferred.recorders import RecorderKind
 from profctl.timeline.inferred.steps import RawSamples
+from profctl.timeline.kernel.firefox import with_kernel_record
 
 _SHORTEST_INTERVAL_MS = 0.001
 
@@ -27,7 +29,12 @@ class SampleReader:
         self._kind = recorders.kind_of_raw_file(root.meta)
 
     def read(
-        self, raw: GeckoThread, process: GeckoProcess, thread: Thread, window: Window
+        self,
+        raw: GeckoThread,
+        process: GeckoProcess,
+        thread: Thread,
+        window: Window,
+        record: KernelRecord | None,
     ) -> Samples:
         edges = np.append(thread.process.pauses, window) - thread.offset_ms
         batches = without_repeats(raw, edges)
@@ -43,6 +50,9 @@ class SampleReader:
         if thread.name == MAIN_THREAD and thread.engine is None:
             delay = np.array([row.delay for rows, _ in batches for row in rows], float)
             samples.long_events = long_events(found.time, delay)
+        if record:
+            step = max(interval, samples.spacing or 0)
+            return with_kernel_record(samples, record, thread.stacks, step)
         return samples
 
     def _interval(self, process: GeckoProcess, thread: Thread) -> float:

@@ -37,8 +37,9 @@ def write(profile: Profile) -> Iterator[bytes | memoryview]:
     for child in children:
         is_read = isinstance(child.origin, GeckoProcess)
         root.processes.append(_copy(child.origin) if is_read else _new_child(root, child))
+    new_threads = sum(not isinstance(thread.source, GeckoSource) for thread in profile.threads)
     for document, process in zip(root.walk(), profile.processes, strict=True):
-        _fill(document, process, root)
+        _fill(document, process, root, new_threads)
     return files.pieces(root)
 
 
@@ -113,7 +114,9 @@ def _set_time_range(root: GeckoProcess, profile: Profile) -> None:
         root.meta["profilingEndTime"] = profile.stopped
 
 
-def _fill(document: GeckoProcess, process: ProfiledProcess, root: GeckoProcess) -> None:
+def _fill(
+    document: GeckoProcess, process: ProfiledProcess, root: GeckoProcess, new_threads: int
+) -> None:
     offset, starts = document.offset_ms(root), {}
     document.libs = with_names(document.libs, root.libs)
     if _has_new_threads(process):
@@ -129,7 +132,7 @@ def _fill(document: GeckoProcess, process: ProfiledProcess, root: GeckoProcess) 
             {"startTime": start - offset, "endTime": end - offset, "reason": losses.PAUSE_REASON}
             for start, end in added
         ]
-    encoder = ThreadEncoder(document, offset, starts)
+    encoder = ThreadEncoder(document, offset, starts, new_threads)
     document.threads = [encoder.encode(thread) for thread in process.threads]
 
 

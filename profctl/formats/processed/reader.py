@@ -29,7 +29,8 @@ from profctl.formats.processed.samples import (
 from profctl.formats.processed.versions import NEWEST, OLDEST
 from profctl.formats.reading import Source
 from profctl.profile.counters import CounterSeries
-from profctl.profile.model import Counts, Marker, MarkerFilter, Profile, ProfiledProcess, Thread
+from profctl.profile.kernel_record import Counts
+from profctl.profile.model import Marker, MarkerFilter, Profile, ProfiledProcess, Thread
 from profctl.profile.samples import Samples, Window
 from profctl.profile.stacks import NO_STACK, Stacks
 from profctl.settings.threads import MAIN_THREAD

@@ -9,10 +9,10 @@ from typing import cast
 from profctl.formats.reading import Source
 from profctl.formats.simpleperf.timeline import FrameMaker, TraceStates
 from profctl.formats.simpleperf.trace import Event, Site, Trace, parse
+from profctl.profile.kernel_record import Counts
 from profctl.profile.libraries import Library, file_name
 from profctl.profile.model import (
     Caveat,
-    Counts,
     Marker,
     MarkerFilter,
     Profile,

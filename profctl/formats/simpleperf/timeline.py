@@ -9,11 +9,11 @@ from functools import cache, reduce
 from itertools import zip_longest
 
 from profctl.formats.simpleperf.trace import Event, Kind, Site, Trace
-from profctl.formats.spool.rows import Rows
 from profctl.profile import stacks as model
 from profctl.profile.samples import State
 from profctl.profile.stacks import Frame, Stacks
 from profctl.profile.waits import KERNEL_IMAGE, in_system_library
+from profctl.timeline.rows import Rows
 
 FrameMaker = Callable[[Site, bool], Frame]  # also given whether it is a caller
 _TIMER_SLACK = 4  # intervals: samples come unevenly

@@ -1,7 +1,8 @@
 """The spool: numbered, append-only files, each of which can be read without the others.
 
 A file is MAGIC and a version byte, then blocks: a 32-bit length, and zlib-compressed
-MessagePack. The first block is a Header and the rest are Chunks.
+MessagePack. The first block is a Header and the rest are Chunks. Version 1 differs only in the
+threads' activity, which `version_1.py` converts.
 """
 
 import contextlib
@@ -19,7 +20,7 @@ from profctl.errors import ProfctlError
 from profctl.formats.spool.records import Chunk, Header
 
 MAGIC = b"profctl spool\n"
-VERSION = 1
+VERSION = 2
 PINNED = "libraries"  # copies of those that their paths may no longer lead to
 _FILES = 8  # the ring drops an eighth at a time
 _LARGEST_BLOCK = 64 << 20
@@ -125,6 +126,7 @@ class Reader:
 
     def __init__(self, folder: Path) -> None:
         self._files: list[tuple[int, int]] = []  # descriptor, size
+        self.version = VERSION
         self.wrapped = False
         self.damaged = False  # a block that is all there could not be read
         for path in sorted(folder.glob("spool-*"), reverse=True):
@@ -167,19 +169,21 @@ class Reader:
                 break
         for file, _ in self._files:
             opening = _read_at(file, len(MAGIC) + 1, 0)
-            if opening[:-1] == MAGIC and opening[-1] != VERSION:
+            if opening[:-1] == MAGIC and opening[-1] not in (1, VERSION):
                 raise ProfctlError(
                     f"The spool in {folder} has version {opening[-1]}; this profctl reads "
-                    f"version {VERSION}.",
+                    f"up to version {VERSION}.",
                     "Stop the recording with the profctl that started it.",
                 )
         raise ProfctlError(f"The sampler left no readable spool in {folder}.", "Record again.")
 
     def _blocks(self, file: int, size: int) -> Iterator[bytes]:
         position = len(MAGIC) + 1
-        if _read_at(file, position, 0) != MAGIC + bytes([VERSION]):
+        opening = _read_at(file, position, 0)
+        if opening[:-1] != MAGIC or opening[-1] not in (1, VERSION):
             self.damaged |= size >= position
             return
+        self.version = opening[-1]
         while position + 4 <= size:
             length = int.from_bytes(_read_at(file, 4, position), "little")
             position += 4 + length

@@ -1,8 +1,12 @@
-"""What the spool holds. Times are CLOCK_MONOTONIC and durations are nanoseconds."""
+"""What the spool holds, beside each thread's facts, which `timeline/kernel/facts.py` defines.
+
+Times are CLOCK_MONOTONIC, and durations are nanoseconds.
+"""
 
 import msgspec
 
-from profctl.settings.threads import MAIN_THREAD, ThreadFilter
+from profctl.settings.threads import MAIN_THREAD, ThreadFilter, records_all
+from profctl.timeline.kernel.facts import Facts
 
 # A frame is `library << LIBRARY_SHIFT | address within it`; library 0 means a bare address.
 LIBRARY_SHIFT = 48
@@ -10,13 +14,6 @@ ADDRESS_MASK = (1 << LIBRARY_SHIFT) - 1
 CUT_SHORT = 0  # the first frame of a stack that did not reach its root
 
 Stack = tuple[int, ...]  # root first
-NOWHERE: Stack = ()  # a sample which says only that the CPU time before it has no stack
-LONGEST_CLAIM = 10  # intervals that one of ptrace's samples may stand for
-
-# How a run ended.
-BLOCKED, PREEMPTED, STILL_RUNNING = range(3)
-# Start, end, CPU time, ending, and how many runs it stands for. With none, it only gives a state.
-Run = tuple[int, int, int, int, int]
 
 
 class Job(msgspec.Struct):
@@ -30,14 +27,23 @@ class Job(msgspec.Struct):
     beside_firefox: bool = False
     launching: bool = False
     mains_only: bool = False  # Firefox records all that is wanted; this stands by, at little cost
+    reaper: int | None = None  # the process that adopts the orphans of a launched program
     duration: int | None = None  # for a single chunk, after which it ends by itself
 
     @property
     def thread_filter(self) -> ThreadFilter:
         if self.mains_only:
             return ThreadFilter([MAIN_THREAD])
-        everything = "unregisteredthreads" in self.features
-        return ThreadFilter([*self.threads, "*"] if everything else self.threads)
+        return ThreadFilter([*self.threads, "*"] if self.wants_all else self.threads)
+
+    @property
+    def wants_all(self) -> bool:
+        return "*" in self.threads or "unregisteredthreads" in self.features
+
+    @property
+    def follows_all_threads(self) -> bool:
+        """With these features, Firefox also records threads that the filter does not match."""
+        return self.beside_firefox and not self.mains_only and records_all(self.features)
 
     @property
     def takes_stacks(self) -> bool:
@@ -71,6 +77,7 @@ class ThreadInfo(msgspec.Struct):
     matched: bool = False
     sampled: bool = False  # whether stacks were taken
     sampled_since: int = 0
+    creator: int = 0  # the id of the thread that started it, if that is known
 
 
 class LibraryInfo(msgspec.Struct):
@@ -89,22 +96,9 @@ class Loss(msgspec.Struct):
     samples: int
 
 
-class ThreadActivity(msgspec.Struct, array_like=True):
-    thread: int
-    runs: list[Run]
-    samples: list[tuple[int, int]]  # time, index into `stacks`
-    waits: list[tuple[int, int]]  # the same, for where it was seen waiting
-    queued: int = 0  # its time on the run queue during this chunk, by the kernel's count
-    objects: list[tuple[int, str]] = []  # a time during a wait, and what the wait was for
-    wakers: list[tuple[int, str]] = []  # the same, and who ended it
-    waited_for: list[tuple[int, int, int, str]] = []  # a wait that it ended: span, tid, name
-    wakes: int | None = None
-    transferred: tuple[int, int] | None = None  # bytes read and written
-
-
 class Activity(msgspec.Struct):
-    stacks: list[Stack] = []
-    threads: list[ThreadActivity] = []
+    stacks: list[Stack] = []  # the facts refer to these by index
+    threads: list[Facts] = []
 
 
 class Chunk(msgspec.Struct, omit_defaults=True):
@@ -122,4 +116,6 @@ class Chunk(msgspec.Struct, omit_defaults=True):
     warnings: list[str] = []
     paused: bool = False
     samples_kernel: bool = False  # whether perf's timers also fire in the kernel
+    # CPU time so far that the kernel counted for the target, but polling found in no thread.
+    unseen_cpu: int = 0
     last: bool = False

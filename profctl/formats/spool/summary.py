@@ -6,13 +6,17 @@ from typing import NamedTuple
 
 import msgspec
 
+from profctl.formats.spool import version_1
 from profctl.formats.spool.files import Reader
 from profctl.formats.spool.records import Chunk, LibraryInfo, Loss, ProcessInfo, ThreadInfo
+from profctl.timeline.kernel.facts import Wake
 
 
-class _PackedThread(msgspec.Struct, array_like=True):
+class _FirstFacts(msgspec.Struct, array_like=True):
+    """The fields of `Facts` that concern other threads too."""
+
     thread: int
-    runs: msgspec.Raw
+    wakes: list[Wake]
     samples: msgspec.Raw
 
 
@@ -24,9 +28,9 @@ class _PackedActivity(msgspec.Struct):
 class Part(NamedTuple):
     """What one thread did during one chunk."""
 
-    activity: msgspec.Raw  # a ThreadActivity
+    end: int
+    facts: msgspec.Raw
     stacks: list[msgspec.Raw]
-    skips_kernel: bool  # whether CPU time without a sample was spent in the kernel
 
 
 class Blank(NamedTuple):
@@ -35,6 +39,15 @@ class Blank(NamedTuple):
     start: int
     end: int
     is_pause: bool
+
+
+class UnseenCpu(NamedTuple):
+    """How the count of CPU time that polling found in no thread stood at a chunk's end."""
+
+    start: int
+    end: int
+    so_far: int
+    is_paused: bool
 
 
 class Summary:
@@ -50,8 +63,13 @@ class Summary:
         self.warnings: dict[str, None] = {}
         self.blanks: list[Blank] = []
         self.parts: dict[int, list[Part]] = defaultdict(list)  # by thread
+        self.wakes: dict[int, list[Wake]] = defaultdict(list)  # by the thread that was woken
+        self.unseen_cpu: list[UnseenCpu] = []
+        # The spans in which CPU time without a sample was not simply spent in the kernel.
+        self.unreliable_timers: list[tuple[int, int]] = []
         self.losses_of: dict[int, list[Loss]] = defaultdict(list)
         self._sampled: list[int] = []  # the threads that had samples most recently
+        self._converter = version_1.Converter(self.job)
         threads: dict[int, ThreadInfo] = {}
         for index, chunk in enumerate(spool.chunks()):
             if not index:
@@ -69,6 +87,11 @@ class Summary:
                 goes_on = self.blanks and self.blanks[-1][1:] == (chunk.start, True)
                 start = self.blanks.pop().start if goes_on else chunk.start
                 self.blanks.append(Blank(start, chunk.end, True))
+            if chunk.losses or chunk.samples_kernel or self.job.engine != "perf":
+                self.unreliable_timers.append((chunk.start, chunk.end))
+            self.unseen_cpu.append(
+                UnseenCpu(chunk.start, chunk.end, chunk.unseen_cpu, chunk.paused)
+            )
             self._add_activity(spool, chunk, threads)
         known = [info for info in threads.values() if info.process in self.processes]
         for info in filter(self._is_helper, known):
@@ -76,19 +99,28 @@ class Summary:
             info.name = process.name
             info.matched = self.job.thread_filter.matches_os_name(info.name, process.ids[0])
         with_match = {info.process for info in known if info.matched}
-        self.threads = sorted(
-            (t for t in known if t.matched or (t.process in with_match and self.is_main(t))),
-            key=lambda info: (info.process, not self.is_main(info), info.key),
-        )
+        known.sort(key=lambda info: (info.process, not self.is_main(info), info.key))
+        self.threads: list[ThreadInfo] = []  # those that get a track
+        self.unmatched: list[ThreadInfo] = []  # Firefox may have tracks for them all the same
+        for info in known:
+            if info.matched or (info.process in with_match and self.is_main(info)):
+                self.threads.append(info)
+            elif self.job.follows_all_threads:
+                self.unmatched.append(info)
 
     def _add_activity(self, spool: Reader, chunk: Chunk, threads: dict[int, ThreadInfo]) -> None:
-        activity = spool.decode(chunk.activity, _PackedActivity) or _PackedActivity()
-        skips_kernel = self.job.engine == "perf" and not (chunk.samples_kernel or chunk.losses)
+        data: bytes | msgspec.Raw = chunk.activity
+        if spool.version == 1:
+            old = spool.decode(data, version_1.OldActivity) or version_1.OldActivity()
+            data = msgspec.msgpack.encode(self._converter.convert(old, chunk, threads))
+        activity = spool.decode(data, _PackedActivity) or _PackedActivity()
         sampled = []
         for packed in activity.threads:
-            if found := spool.decode(packed, _PackedThread):
-                self.parts[found.thread].append(Part(packed, activity.stacks, skips_kernel))
-                sampled += [found.thread] * (len(found.samples) > 1)
+            if facts := spool.decode(packed, _FirstFacts):
+                self.parts[facts.thread].append(Part(chunk.end, packed, activity.stacks))
+                self.wakes[facts.thread] += facts.wakes
+                if len(facts.samples) > 1:  # an empty list takes one byte
+                    sampled.append(facts.thread)
         self._sampled = sampled or self._sampled
         if chunk.losses:  # the kernel does not say whose samples it lost
             for key in self._sampled or [key for key in threads if threads[key].matched][:1]:

@@ -69,6 +69,7 @@ class SamplerBackend(Backend):
         note_endings(parts.profile, sampled, notes, not self.states.sampler.launching)
         parts.seen_names |= sampled.thread_names
         notes.lost_samples, notes.sampler_wrapped = own.lost_samples, own.sampler_wrapped
+        notes.unseen_cpu_ms = own.unseen_cpu_ms
         if self.name == SamplerBackend.name:  # and not a device's
             notes.sampler_privileged = self.states.sampler.sudo or os.geteuid() == 0
         notes.incomplete += [each for each in own.incomplete if each not in notes.not_honoured]

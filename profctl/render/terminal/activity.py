@@ -27,8 +27,12 @@ def _facts(thread: ThreadReport) -> Iterator[str]:
     if thread.bytes_read or thread.bytes_written:
         read, written = (format_bytes(n or 0) for n in (thread.bytes_read, thread.bytes_written))
         yield f"read {read} and wrote {written}{'' if thread.bytes_exact else ', or more'}"
+    has_more = done.unexplained_wait_ms > max(1, done.disk_ms / 10)
     for file in done.files[:_MOST_DETAILS]:
-        yield f"{duration(file.ms)} on the disk: {'/'.join(file.path.split('/')[-3:])}"
+        amount = f"at least {duration(file.ms)}" if has_more else duration(file.ms)
+        yield f"{amount} on the disk: {'/'.join(file.path.split('/')[-3:])}"
+    if has_more and (done.files or thread.bytes_read or thread.bytes_written):
+        yield f"{duration(done.unexplained_wait_ms)} of unseen waits may be for the disk"
     for trigger in done.preceded_by[:_MOST_DETAILS]:
         yield f"{plural(trigger.count, 'time')} after {trigger.name} {trigger.metric}".rstrip()
     for waiter in done.waited_for_by[:_MOST_DETAILS]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from profctl.analysis.results import HotFunction, Report, ThreadReport, TreeNode, UnnamedTime, Wait
+from profctl.profile.causes import FUTEXES, INTERRUPT, WaitKind
 from profctl.profile.function_names import short_name, short_origin, source_name, without_arguments
 from profctl.profile.marker_text import join_title
 from profctl.profile.samples import STALL_MS
@@ -263,14 +264,12 @@ def _merged_waits(thread: ThreadReport, state: str) -> list[Wait]:
 
 def _cause(wait: Wait) -> str:
     """A file's name with its call, a lock's waker, or else what the wait was on."""
-    on = wait.object or wait.call
-    if (
-        wait.woken_by
-        and not wait.woken_by.startswith("(")
-        and on.startswith(("lock 0x", "syscall"))
-    ):
+    if wait.kind == WaitKind.FILE and wait.object:
+        return f"{wait.call} {wait.object.rpartition('/')[2]}"
+    is_futex = wait.kind in FUTEXES or wait.kind == WaitKind.UNSEEN
+    if is_futex and wait.woken_by and wait.woken_by != INTERRUPT.name:
         return wait.woken_by
-    return f"{wait.call} {on.rpartition('/')[2]}" if on.startswith("/") else on
+    return wait.object or wait.call
 
 
 def _markers(report: Report, layout: Layout) -> Iterator[str]:

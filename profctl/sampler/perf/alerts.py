@@ -1,24 +1,28 @@
-"""Wakes the sampler when a recorded thread is switched, so that it sees even a short wait.
+"""Wakes the sampler when a sampled thread is switched, so that it sees even a short wait.
 
-With privilege, each switch also brings the thread's stack, and each wake-up names its waker.
+With privilege, each switch also brings the thread's stack, and each wake-up names its waker. All
+this slows the thread a little, so it is muted while a thread switches very often, and while the
+sampler has used up its share of a core.
 """
 
 import contextlib
 import fcntl
 import os
-import time
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from profctl.sampler.perf import events
 from profctl.sampler.perf.rings import Rings, attach
-from profctl.sampler.tracks import TrackedThread, Tracks
-from profctl.sampler.waits import Budget
-from profctl.settings.threads import ThreadFilter, known_threads
+from profctl.sampler.perf.switches import CpuState
+from profctl.sampler.recorder import Recorder
+from profctl.sampler.tracks import TrackedThread
+from profctl.sampler.waits import CpuBudget
 
 _SWITCHES = events.attributes(events.DUMMY, events.EXCLUDE_KERNEL | events.SWITCHES)
 _COPY = 32 << 10
 _MOST_TRACED = 64  # threads: each wake-up on the machine is held against each one's filter
-# A thread that sleeps more often than this goes unwatched for a while: its waits are too short.
+# Each sleep adds a cycle to a thread's debt of time. While that reaches into the future, it is
+# muted. A quiet thread saves up one burst.
 _SHORTEST_CYCLE, _BURST, _LONGEST_MUTE = 200_000, 20_000_000, 100_000_000
 _FREE_PREEMPTIONS = 4  # since its last wait
 _PREEMPTION = 2_000_000  # the cycle that each further one counts as
@@ -41,41 +45,42 @@ class _Events:
 class _Alert:
     switches: _Events = field(default_factory=_Events)
     wakings: _Events = field(default_factory=_Events)
-    due: int = 0
-    wakes: int = 0
+    muted_until: int = 0
+    wakes: int = 0  # the thread's count, at the last update
     preemptions: int = 0
 
 
 class Alerts:
-    def __init__(self, tracks: Tracks, rings: Rings, waking: int) -> None:
+    def __init__(self, recorder: Recorder, rings: Rings, waking: int) -> None:
         """`waking` is the id of the tracepoint `sched_waking`, or 0."""
-        self._tracks = tracks
+        self._tracks = tracks = recorder.tracks
+        self._kernel, self._has_privilege = tracks.kernel, recorder.samples_kernel
         self._alerts: dict[TrackedThread, _Alert] = {}
-        self._muted: set[TrackedThread] = set()
+        self._muted: set[CpuState] = set()
         # A thread that is muted for its preemptions may begin a wait at any time.
         self.unmute_in = _NEVER
-        # It covers the looks too, and on a slow machine the wake-ups cost as much as they do.
-        self._budget, self._own_cpu = Budget(1 / 2), time.thread_time_ns()
-        # Firefox's version of these threads is kept, so their waits are not worth a wake-up.
-        self._skipped = ThreadFilter(known_threads().default if tracks.job.beside_firefox else ())
+        # It covers reading the waits too. On a slow machine, the wake-ups cost as much as that.
+        self._budget, self._own_cpu = CpuBudget(1 / 2, self._kernel), self._kernel.own_cpu_time()
         self._rings, self._waking, self._switch = rings, waking, _SWITCHES
-        if tracks.samples_kernel and tracks.architecture:
+        if self._has_privilege and tracks.architecture:
             self._switch = events.attributes(
                 events.CONTEXT_SWITCHES,
                 0,
                 period=1,
                 sample=events.SAMPLE_REGISTERS_AND_STACK,
                 registers=tracks.architecture.perf_mask,
-                stack_size=_COPY * tracks.walks,
+                stack_size=_COPY if tracks.walks else 0,
             )
 
-    def add(self, thread: TrackedThread) -> None:
-        if thread not in self._alerts and not self._skipped.matches(thread.info.name, 0):
-            alert = self._alerts[thread] = _Alert(wakes=thread.wakes)
-            with contextlib.suppress(OSError):  # its longer waits are still seen
+    def add(self, thread: TrackedThread, wakes: int = 0) -> None:
+        if thread in self._alerts:
+            return
+        alert = self._alerts[thread] = _Alert(wakes=wakes)
+        with contextlib.suppress(OSError):  # its longer waits are still seen
+            if self._tracks.needs_every_wait(thread):
                 alert.switches = _Events(attach(self._switch, thread.tid, self._rings.alerts, True))
-                if self._waking and len(self._alerts) <= _MOST_TRACED:
-                    self._trace_wakes(thread.tid, alert)
+            if self._waking and (len(self._alerts) <= _MOST_TRACED or thread.tid == thread.pid):
+                self._trace_wakes(thread.tid, alert)
 
     def _trace_wakes(self, tid: int, alert: _Alert) -> None:
         """It fires in the waker, which may be any task. The filter keeps this thread's own."""
@@ -87,37 +92,46 @@ class Alerts:
             )
             fcntl.ioctl(descriptor, events.ENABLE, 0)
 
-    def preempted(self, thread: TrackedThread, now: int) -> None:
+    def preempted(self, state: CpuState, now: int) -> None:
         """On a shared core, a thread's return wakes the sampler, which may preempt it again."""
-        if not self._tracks.samples_kernel and (alert := self._alerts.get(thread)):
+        if not self._has_privilege and (alert := self._alerts.get(state.thread)):
             alert.preemptions += 1
             if alert.preemptions > _FREE_PREEMPTIONS:
-                alert.due = max(alert.due, now - _BURST) + _PREEMPTION
-                self._muted.add(thread)  # `update` decides
+                alert.muted_until = max(alert.muted_until, now - _BURST) + _PREEMPTION
+                self._muted.add(state)  # `update` decides
 
-    def update(self, was_alerted: bool) -> None:
-        """Follow the threads that have waited, and go quiet while that costs too much."""
-        now, before, self._own_cpu = time.monotonic_ns(), self._own_cpu, time.thread_time_ns()
+    def update(self, sleepers: Iterable[CpuState], was_alerted: bool) -> None:
+        """Follow the threads that have slept, and mute those that cost too much."""
+        now, before = self._kernel.now(), self._own_cpu
+        self._own_cpu = self._kernel.own_cpu_time()
         if was_alerted:
             self._budget.charge(self._own_cpu - before)
         self.unmute_in = _NEVER
-        for thread in [*self._tracks.new_waits, *self._muted]:
-            if thread.info.sampled:
-                self.add(thread)
-            if alert := self._alerts.get(thread):
-                cycles, alert.wakes = thread.wakes - alert.wakes, thread.wakes
-                alert.preemptions *= not cycles
-                alert.due = max(alert.due, now - _BURST) + cycles * _SHORTEST_CYCLE
-                alert.due = min(alert.due, now + _LONGEST_MUTE)
-                if alert.preemptions > _FREE_PREEMPTIONS and alert.due > now:
-                    self.unmute_in = min(self.unmute_in, alert.due - now)
-                # A waking's record is small and wakes nobody, so the budget does not cover it.
-                alert.wakings.mute(alert.due > now or self._tracks.paused)
-                alert.switches.mute(alert.wakings.is_muted or self._budget.is_spent)
-                (self._muted.add if alert.switches.is_muted else self._muted.discard)(thread)
+        for state in [*sleepers, *self._muted]:
+            if self._tracks.needs_every_wait(state.thread):
+                self.add(state.thread, state.wakes)
+            alert = self._alerts.get(state.thread)
+            if alert:
+                self._mute_if_costly(state, alert, now)
+            if alert and alert.switches.is_muted:
+                self._muted.add(state)
+            else:
+                self._muted.discard(state)
+
+    def _mute_if_costly(self, state: CpuState, alert: _Alert, now: int) -> None:
+        cycles, alert.wakes = max(0, state.wakes - alert.wakes), state.wakes
+        if cycles:
+            alert.preemptions = 0
+        muted_until = max(alert.muted_until, now - _BURST) + cycles * _SHORTEST_CYCLE
+        alert.muted_until = min(muted_until, now + _LONGEST_MUTE)
+        if alert.preemptions > _FREE_PREEMPTIONS and alert.muted_until > now:
+            self.unmute_in = min(self.unmute_in, alert.muted_until - now)
+        # A waking's record is small and wakes nobody, so the budget does not cover it.
+        alert.wakings.mute(alert.muted_until > now or self._tracks.paused)
+        alert.switches.mute(alert.wakings.is_muted or self._budget.is_spent)
 
     def remove(self, thread: TrackedThread) -> None:
-        self._muted.discard(thread)
         alert = self._alerts.pop(thread, _Alert())
         for descriptor in (*alert.switches.descriptors, *alert.wakings.descriptors):
             os.close(descriptor)
+        self._muted = {state for state in self._muted if state.thread is not thread}

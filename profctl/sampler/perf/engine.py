@@ -1,143 +1,199 @@
-"""Reads the rings, and plays their records back in order of time."""
+"""The perf engine: reads the kernel's rings, and plays their records back in order of time.
+
+Each CPU has its own rings, so a thread's records arrive out of order. They wait in a backlog, and
+only those from before the moment when the rings were read are played.
+"""
 
 import copy
 import select
-import time
 from bisect import bisect_right
 from operator import itemgetter
 
-from profctl.formats.spool.records import BLOCKED, CUT_SHORT, PREEMPTED, STILL_RUNNING, Stack
-from profctl.sampler import calls
+from profctl.formats.spool.records import CUT_SHORT, Stack
 from profctl.sampler.perf import events, parsing
 from profctl.sampler.perf.alerts import Alerts
 from profctl.sampler.perf.family import Family
 from profctl.sampler.perf.parsing import SAMPLE, SWITCH, Event, Parser
 from profctl.sampler.perf.rings import Rings
+from profctl.sampler.perf.sleepers import Sleepers
+from profctl.sampler.perf.switches import CpuState, Switches
 from profctl.sampler.perf.timers import Timers
 from profctl.sampler.perf.wakers import Wakers, find_tracepoint
 from profctl.sampler.recorder import Recorder
-from profctl.sampler.tracks import TrackedThread
-from profctl.sampler.waits import WaitWatcher
-from profctl.system import procfs
+from profctl.sampler.tracks import Observer, TrackedThread
+from profctl.settings.threads import known_threads
+from profctl.timeline.kernel.facts import Ending
 
 _TIME = itemgetter(0)
-_REST, _REST_AMID_WAITS, _STANDING_BY = 100_000_000, 20_000_000, 500_000_000
+_REST, _REST_AMID_WAITS, _STANDING_BY = 50_000_000, 20_000_000, 500_000_000
+_REST_WHEN_QUIET = 100_000_000
 _READ_EVERY = 4_000_000  # while there is much to unwind
 _LARGEST_BACKLOG = 24 << 20
 
 
-class PerfEngine:
+class PerfEngine(Observer):
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
         self._tracks = tracks = recorder.tracks
+        self._kernel = tracks.kernel
         self._arrivals = select.epoll()
-        self.wakers = [self._arrivals.fileno()]
-        tracks.samples_kernel = bool(
+        self.descriptors = [self._arrivals.fileno()]
+        recorder.samples_kernel = self._has_privilege = bool(
             tracks.job.takes_stacks and tracks.architecture and events.may_sample_kernel()
         )
-        self._rings = Rings(tracks.job.takes_stacks, tracks.samples_kernel)
+        self._rings = Rings(tracks.job.takes_stacks, self._has_privilege)
         for ring in self._rings.all():
             self._arrivals.register(ring.descriptor, select.EPOLLIN)
-        self._lives, self._switches = Parser(tasks=True), Parser()
+        self._lives_parser, self._switches_parser = Parser(tasks=True), Parser()
+        waking, self._switches_parser.woken_at = (
+            find_tracepoint() if self._has_privilege else (0, 0)
+        )
+        self._switches = Switches(tracks)
         self._timers = Timers(recorder, self._rings.samples)
-        self._family = Family(recorder, self._rings)
-        self._waits = WaitWatcher(recorder)
-        waking, self._switches.woken_at = find_tracepoint() if tracks.samples_kernel else (0, 0)
-        self._alerts, self._wakers = Alerts(tracks, self._rings, waking), Wakers(tracks)
-        self._at_switch = copy.copy(self._timers.parser)
-        self._switch_samples: dict[TrackedThread, Event] = {}  # of those that are off their CPU
+        self._family = Family(recorder, self._rings, self._switches)
+        self._wakers = Wakers(tracks, self._switches)
+        self._sleepers = Sleepers(recorder, self._switches, self._wakers)
+        self._alerts = Alerts(recorder, self._rings, waking)
+        self._at_switch_parser = copy.copy(self._timers.parser)
+        self._switch_samples: dict[CpuState, Event] = {}  # of those that are leaving their CPU
         self._backlog: list[Event] = []
         self._backlog_size = 0
         self._lost = 0
         self._reported_early = 0  # of those; the kernel's record of them may still come
         self._blind_since: int | None = None
-        self._last_wait = 0
-        tracks.on_recorded, tracks.on_dropped = self._record, self._drop
-        tracks.on_sampled = self._restart_timer
+        self._last_switch = self._last_wait = self._played_until = 0
+        tracks.observers.append(self)
         self._family.attach()
         self._timers.is_attaching = False
-        self._recheck = time.monotonic_ns() + 2 * _REST
+        self._note_sleepers()
+        self._recheck = self._kernel.now() + 200_000_000
 
-    def advance(self) -> int:
+    def advance(self) -> None:
         listed = []
-        if self._recheck and time.monotonic_ns() > self._recheck:
+        if self._recheck and self._kernel.now() > self._recheck:
             # A thread that was half made during the attach inherited nothing, and was not listed.
-            listed, self._recheck = self._family.listing(), 0
-        now = time.monotonic_ns()
-        was_alerted = self._read(now)
+            listed, self._recheck = self._family.listing([self._tracks.job.pid]), 0
+        self._played_until = now = self._kernel.now()
+        was_alerted = self._read_rings(now)
         if self._backlog:
             self._backlog.sort(key=_TIME)
             count = bisect_right(self._backlog, now, key=_TIME)
             due, self._backlog = self._backlog[:count], self._backlog[count:]
             self._play(due)
             self._backlog_size = sum(len(e[4]) for e in self._backlog if e[1] == SAMPLE and e[3])
-        if listed:
-            self._family.adopt(listed)
-        if self._blind_since is not None:
-            self._family.catch_up(self._blind_since)
-            self._blind_since = None
-        if any(thread.info.sampled for thread in self._tracks.new_waits):
+            self._last_switch = now
+        if listed or self._blind_since is not None or self._family.retry_in:
+            self._ask_proc(listed)
+        if any(self._tracks.needs_every_wait(state.thread) for state in self._sleepers.unread):
             self._last_wait = now
-        if self._waits.allowed or self._tracks.samples_kernel:
-            self._alerts.update(was_alerted)
-        self._waits.look()
-        return now
+        if self._sleepers.may_read or self._has_privilege:
+            self._alerts.update(self._sleepers.unread, was_alerted)
+        self._sleepers.read_waits(thoroughly=False)
+        self._sleepers.read_counters(of_all=False)
 
     def rest(self) -> int:
+        now = self._kernel.now()
         if self._backlog:
             return 0
-        if time.monotonic_ns() - self._last_wait < _REST:
-            return min(_REST_AMID_WAITS, self._alerts.unmute_in)
-        return _STANDING_BY if self._tracks.job.mains_only else _REST
+        if now - self._last_wait < _REST_WHEN_QUIET:
+            rest = min(_REST_AMID_WAITS, self._alerts.unmute_in)
+        elif self._tracks.job.mains_only:
+            rest = _STANDING_BY
+        else:
+            rest = _REST if now - self._last_switch < _REST_WHEN_QUIET else _REST_WHEN_QUIET
+        return min(rest, self._family.retry_in or rest)
+
+    def end_chunk(self, thoroughly: bool) -> int:
+        if thoroughly:
+            self.advance()
+            self._sleepers.read_waits(thoroughly=True)
+            self._report_unreported_losses()
+        self._sleepers.read_counters(of_all=True)
+        self.advance()  # after the readings, so that the chunk has every run that they count
+        self._switches.cut_runs(self._played_until)
+        # The threads of Firefox's own profiler switch more often than all the others together.
+        if self._tracks.job.beside_firefox:
+            threads, names = self._tracks.threads.values(), known_threads().profiler
+            ignored = {t.tid for t in threads if not t.recorded and t.info.name in names}
+            self._switches_parser.ignored = ignored
+        return self._played_until
+
+    def restate(self, now: int) -> None:
+        for state in self._switches.states.values():
+            if state.thread.recorded:
+                self._switches.restate(state, now)
+                self._sleepers.read_counters_of(state)
+        self._note_sleepers()
 
     def set_paused(self, paused: bool) -> None:
         self._timers.set_paused(paused)
 
-    def settle(self) -> None:
-        before = self.advance()
-        self._waits.look(everywhere=True)
+    def recording_changed(self, thread: TrackedThread) -> None:
+        self._timers.remove(thread)
+        self._alerts.remove(thread)
+        if thread.recorded:
+            self._family.follow_switches(thread)
+        else:
+            self._family.forget_switches(thread)
+        if thread.info.sampled:
+            self._timers.add(thread)
+        is_followed = thread.info.sampled if self._tracks.job.mains_only else thread.recorded
+        if is_followed and self._has_privilege:
+            self._alerts.add(thread)
+        if state := self._switches.states.get(thread.tid):
+            self._sleepers.remove(state)
+            self._sleepers.add(state)
+
+    def thread_ended(self, thread: TrackedThread) -> None:
+        self._timers.remove(thread)
+        self._alerts.remove(thread)
+        self._switches_parser.ignored.discard(thread.tid)
+        state = self._switches.remove(thread)
+        self._switch_samples.pop(state, None)
+        self._sleepers.remove(state)
+        self._wakers.ended(state)
+
+    def _note_sleepers(self) -> None:
+        for state in self._switches.states.values():
+            self._sleepers.add(state)
+
+    def _ask_proc(self, listed: list[tuple[int, int]]) -> None:
+        """For what the kernel's records do not tell."""
+        self._family.adopt(listed)
+        if self._blind_since is not None:
+            self._family.catch_up(self._blind_since)
+            self._blind_since = None
+        self._family.retry_detached(self._played_until)
+        while self._family.reattached:
+            thread = self._family.reattached.pop()
+            self._family.forget_switches(thread)
+            self.recording_changed(thread)
+            thread.info.sampled_since = self._kernel.now()
+            if thread.recorded:
+                self._tracks.unwritten.changed.add(thread)
+        for state in self._switches.has_run:
+            self._sleepers.add(state)
+
+    def _report_unreported_losses(self) -> None:
+        """The kernel reports lost samples only with the next one that it has room for."""
         unreported = self._timers.lost() - self._lost
         if unreported > 0:
-            since = max(ring.last_time for ring in self._rings.samples)
-            self._recorder.lose(min(since, before), before, unreported)
+            since, until = max(ring.last_time for ring in self._rings.samples), self._played_until
+            self._recorder.lose(min(since, until), until, unreported)
             self._lost += unreported
             self._reported_early += unreported
 
-    def let_go(self) -> bool:
-        return True
-
-    def _record(self, thread: TrackedThread) -> None:
-        self._family.follow_switches(thread)
-        self._start_timer(thread)
-
-    def _drop(self, thread: TrackedThread) -> None:
-        self._family.forget_switches(thread)
-        self._stop_timer(thread)
-
-    def _start_timer(self, thread: TrackedThread) -> None:
-        if thread.info.sampled:
-            self._timers.add(thread)
-            if self._tracks.samples_kernel:
-                self._alerts.add(thread)
-
-    def _stop_timer(self, thread: TrackedThread) -> None:
-        self._timers.remove(thread)
-        self._alerts.remove(thread)
-        self._switch_samples.pop(thread, None)
-
-    def _restart_timer(self, thread: TrackedThread) -> None:
-        self._stop_timer(thread)
-        self._start_timer(thread)
-
-    def _read(self, now: int) -> bool:
-        """Returns whether a recorded thread was switched."""
+    def _read_rings(self, now: int) -> bool:
+        """Returns whether a sampled thread was switched."""
         backlog, alerts = self._backlog, 0
         for ring in self._rings.alerts:  # first, so that no switch is read without its alert
-            has_samples = self._tracks.samples_kernel
-            alerts += ring.read(self._at_switch, backlog) if has_samples else ring.skip()
+            if self._has_privilege:
+                alerts += ring.read(self._at_switch_parser, backlog)
+            else:
+                alerts += ring.skip()
         for parser, rings in (
-            (self._lives, self._rings.lives),
-            (self._switches, self._rings.switches),
+            (self._lives_parser, self._rings.lives),
+            (self._switches_parser, self._rings.switches),
         ):
             for ring in rings:
                 if ring.read(parser, backlog) > ring.size - 512:
@@ -149,42 +205,45 @@ class PerfEngine:
         return alerts > 0
 
     def _play(self, due: list[Event]) -> None:
-        tracks, threads = self._tracks, self._tracks.threads
-        next_read = time.monotonic_ns() + _READ_EVERY
+        states = self._switches.states
+        next_read = self._kernel.now() + _READ_EVERY
         for event in due:
-            kind, thread = event[1], threads.get(event[2])
+            kind, state = event[1], states.get(event[2])
             if kind == SWITCH:
-                if thread is None:
-                    continue
-                if not event[3] & parsing.SWITCHED_OUT:
-                    if thread.is_waiting:
-                        thread.wakes += 1
-                        if thread.recorded and not tracks.job.mains_only:
-                            self._wakers.woke(thread, event[0])
-                    thread.running_since, thread.is_waiting = event[0], False
-                elif thread.running_since is not None:
-                    ending = PREEMPTED if event[3] & parsing.WAS_PREEMPTED else BLOCKED
-                    tracks.stop_running(thread, event[0], ending)
-                    if ending == PREEMPTED:
-                        self._alerts.preempted(thread, event[0])
-                    if (sample := self._switch_samples.pop(thread, None)) and ending == BLOCKED:
-                        self._wait_sample(sample, thread, event[0])
-                elif not event[3] & parsing.WAS_PREEMPTED and not thread.is_waiting:
-                    tracks.found_in_state(thread, True, event[0])
+                if state:
+                    self._switch(state, event[0], event[3])
             elif kind != SAMPLE:
-                self._change(event, thread)
-            elif thread and event[6] is self._at_switch:
-                self._switch_samples[thread] = event
-            elif thread and thread.info.sampled:
-                self._sample(event, thread)
-                if (now := time.monotonic_ns()) > next_read:
-                    self._read(now)
+                self._change(event)
+            elif state and event[6] is self._at_switch_parser:
+                self._switch_samples[state] = event
+            elif state and state.thread.info.sampled:
+                self._sample(event, state.thread)
+                if (now := self._kernel.now()) > next_read:
+                    self._read_rings(now)
                     next_read = now + _READ_EVERY
+
+    def _switch(self, state: CpuState, time: int, flags: int) -> None:
+        is_recorded = state.thread.recorded
+        if not flags & parsing.SWITCHED_OUT:
+            if state.is_asleep and is_recorded and not self._tracks.job.mains_only:
+                self._wakers.woke(state, time)
+            self._switches.switched_in(state, time)
+        elif flags & parsing.WAS_PREEMPTED:
+            if state.running_since is not None:
+                self._switches.switched_out(state, time, Ending.PREEMPTED)
+                self._alerts.preempted(state, time)
+                self._switch_samples.pop(state, None)
+        elif not state.is_asleep:
+            self._switches.switched_out(state, time, Ending.SLEPT)
+            if is_recorded:
+                self._sleepers.add(state)
+                if sample := self._switch_samples.pop(state, None):
+                    self._wait_sample(sample, state, time)
 
     def _stack(self, event: Event, thread: TrackedThread) -> Stack:
         space, walker, (registers, copy) = thread.process.space, thread.walker, event[3:5]
         if not (registers and (arch := space.architecture)):
-            return (space.frame(copy),)
+            return (space.frame(copy),)  # such a sample has only an address
         if walker is None:
             return (space.frame(registers[arch.perf_layout[arch.pc]]),)
         stack = walker.walk(space, arch.perf_layout, registers, copy)
@@ -192,48 +251,44 @@ class PerfEngine:
         return stack
 
     def _sample(self, event: Event, thread: TrackedThread) -> None:
-        when, _, _, _, copy, asked, _ = event
+        time, _, _, _, copy, asked, _ = event
         stack, walker, depth = self._stack(event, thread), thread.walker, 0
         if walker and stack[0] != CUT_SHORT:
             depth = walker.top - walker.base
         elif walker and walker.ran_out and len(copy) == asked:
             depth = 2 * asked
         # Until `execve` returns, the registers are still those of the program before.
-        if not any(m.start <= stack[-1] < m.end for m in thread.process.before_exec):
-            thread.process.before_exec = []
-            self._tracks.add_sample(thread, when, stack)
+        old_code = self._family.before_exec.get(thread.process, ())
+        if not any(mapping.start <= stack[-1] < mapping.end for mapping in old_code):
+            self._family.before_exec.pop(thread.process, None)
+            index = self._tracks.unwritten.stack_index(stack)
+            self._tracks.facts_of(thread).samples.append((time, index))
         self._timers.sampled(thread, depth)
 
-    def _wait_sample(self, event: Event, thread: TrackedThread, when: int) -> None:
-        if self._tracks.paused:
+    def _wait_sample(self, event: Event, state: CpuState, time: int) -> None:
+        arch = self._tracks.architecture
+        if self._tracks.paused or not (arch and event[3] and state.thread.info.sampled):
             return
-        stack, walker = self._stack(event, thread), thread.walker
-        if walker and walker.ran_out and self._waits.allowed:
-            return  # a look can copy more
-        thread.wait_stack = stack
-        thread.waits.append((when + 1, stack))
-        # A sample has the call's arguments but not its number, which a look there has found.
-        if walker and (known := thread.calls.get(stack)) and (arch := self._tracks.architecture):
-            wanted = (*arch.call_arguments, arch.sp, arch.pc)
-            call = [known[0], *(event[3][arch.perf_layout[number]] for number in wanted)]
-            waited_on = calls.waited_on(thread, call, event[4])
-            if waited_on == known[1] or calls.is_self_contained(call, event[4]):
-                thread.wait_object = waited_on
-                thread.objects.append((when + 1, waited_on))
+        stack, walker = self._stack(event, state.thread), state.thread.walker
+        if walker and walker.ran_out and self._sleepers.may_read:
+            return  # reading it from /proc can copy more
+        wanted = (*arch.call_arguments, arch.sp, arch.pc)
+        registers = [event[3][arch.perf_layout[number]] for number in wanted]
+        self._sleepers.sampled_at_switch(state, time, stack, registers, event[4])
 
-    def _change(self, event: Event, thread: TrackedThread | None) -> None:
+    def _change(self, event: Event) -> None:
         match event:
-            case when, parsing.FORK, tid, pid, creator:
-                self._family.born(when, pid, tid, creator)
-            case when, parsing.EXIT, *_ if thread:
-                self._tracks.end_thread(thread, when)
-            case when, parsing.NAME, tid, pid, name, by_exec:
-                self._family.named(when, pid, tid, name, by_exec)
+            case time, parsing.FORK, tid, pid, creator:
+                self._family.born(time, pid, tid, creator)
+            case time, parsing.EXIT, tid, pid, _:
+                self._family.exited(time, pid, tid)
+            case time, parsing.NAME, tid, pid, name, by_exec:
+                self._family.named(time, pid, tid, name, by_exec)
             case _, parsing.MAPPING, _, pid, mapping if pid in self._tracks.processes:
                 self._tracks.processes[pid].space.add(mapping)
-            case _, parsing.WAKING, tid, woken, flags:
-                self._wakers.traced(tid, woken, flags)
-            case _, parsing.LOST, *_, parser if parser is self._at_switch:
+            case time, parsing.WAKING, tid, woken, flags:
+                self._wakers.traced(time, tid, woken, flags)
+            case _, parsing.LOST, *_, parser if parser is self._at_switch_parser:
                 pass  # those waits are unseen
             case since, parsing.LOST, _, count, until, parser if parser is self._timers.parser:
                 known = min(count, self._reported_early)
@@ -251,9 +306,8 @@ class PerfEngine:
         )
         if self._blind_since is None:
             self._blind_since = since
-        for thread in self._tracks.threads.values():
-            if thread.running_since is not None:  # its switch out may be among the lost
-                # If it is gone, its exit may be among those that another ring lost earlier.
-                stat = procfs.stat(thread.process.pid, thread.tid)
-                end = since if stat and not stat.is_dead else self._blind_since
-                self._tracks.stop_running(thread, end, STILL_RUNNING)
+        # A running thread's switch out may be among the lost, so its run is known only until then.
+        for state in self._switches.states.values():
+            if state.running_since is not None:
+                end = max(self._blind_since, state.running_since)
+                self._switches.switched_out(state, end, Ending.STILL_RUNNING)

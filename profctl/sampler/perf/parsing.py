@@ -12,7 +12,7 @@ Event = tuple[Any, ...]
 SWITCH = 14  # the record's flags
 SAMPLE = 9  # the registers or None, the stack or the address, the size asked for, the parser
 FORK = 7  # pid, the creator's tid
-EXIT = 4
+EXIT = 4  # pid, its parent's tid
 NAME = 3  # pid, name, whether by exec
 MAPPING = 10  # pid, Mapping
 LOST = 2  # count, the time by which it was over, the parser
@@ -39,6 +39,7 @@ class Parser:
     def __init__(self, registers: int = 0, sp: int = 0, tasks: bool = False) -> None:
         self.woken_at = 0  # if its samples are `sched_waking`'s: where they have the tid
         self.tops: dict[int, int] = {}  # where a thread's stack ends, if that is known
+        self.ignored: set[int] = set()  # the threads whose switches are not wanted
         self._count, self._sp = registers, 1 + sp
         self._state = struct.Struct(f"={registers + 2}Q")  # ABI, registers, stack size
         self._tasks = tasks  # the kernel sends births and exits to whoever asks for mappings too
@@ -53,7 +54,8 @@ class Parser:
                 break
             stamp += _AHEAD
             if kind == SWITCH:
-                found.append((stamp, SWITCH, tid, flags))
+                if tid not in self.ignored:
+                    found.append((stamp, SWITCH, tid, flags))
                 time = stamp
             elif kind == SAMPLE and self._count:
                 if size >= whole_sample:  # else the thread has no user side left

@@ -115,7 +115,9 @@ def sample_ring_size(cpus: int) -> int:
 def attach(attributes: bytes, tid: int, rings: list[Ring], is_optional: bool = False) -> list[int]:
     """An event on `tid` for each CPU, writing to that CPU's ring. All or none."""
     limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
-    limit -= _SPARE_FILES + limit // 4 * is_optional
+    if is_optional:  # a quarter is left for the events that are not
+        limit -= limit // 4
+    limit -= _SPARE_FILES
     opened: list[int] = []
     try:
         for ring in rings:

@@ -39,18 +39,19 @@ class Timers:
         self._interval = tracks.job.interval
         arch, self._walks = tracks.architecture, tracks.walks
         # A sample's own address may be the kernel's, so the user's then comes from the registers.
-        self._mask = arch.perf_mask if arch and (tracks.walks or tracks.samples_kernel) else 0
+        self._mask = arch.perf_mask if arch and (tracks.walks or recorder.samples_kernel) else 0
         self.parser = Parser()
         if self._mask and arch:
             self.parser = Parser(self._mask.bit_count(), arch.perf_layout[arch.sp])
         self._timers: dict[TrackedThread, _Timer] = {}
-        self._paused, self.is_attaching = False, True
+        self._paused = False
+        self.is_attaching = True
         self._lost_by_closed = 0
         ring_size = rings[0].size if rings else 0
         self._largest = min(_LARGEST_COPY, ring_size // 4)
         self._first = min(self._largest, max(_SMALLEST_COPY, ring_size // 16))
         # Where it is allowed, time in a system call is sampled too, at the call's user stack.
-        self._flags = 0 if tracks.samples_kernel else events.EXCLUDE_KERNEL
+        self._flags = 0 if recorder.samples_kernel else events.EXCLUDE_KERNEL
         reads = events.attributes(events.DUMMY, events.EXCLUDE_KERNEL, read=events.READ_LOST)
         self._read = events.READ_LOST if events.can_open(reads) else 0
 
@@ -109,7 +110,7 @@ class Timers:
             sample=events.SAMPLE_REGISTERS_AND_STACK if self._mask else events.SAMPLE_IP,
             read=self._read,
             registers=self._mask,
-            stack_size=timer.copy_size * self._walks,
+            stack_size=timer.copy_size if self._walks else 0,
         )
         try:
             return attach(attributes, thread.tid, self._rings)
@@ -118,7 +119,8 @@ class Timers:
         except OSError as error:
             if error.errno == errno.EMFILE and self.is_attaching:
                 raise events.out_of_files() from None
-            if not procfs.is_exiting(thread.tid):
+            # One that is refused has privileges, and `Family` tells of that.
+            if error.errno not in (errno.EACCES, errno.EPERM) and not procfs.is_exiting(thread.tid):
                 self._recorder.warn(f"Some threads could not be sampled: {error.strerror}.")
         return []
 

@@ -1,21 +1,30 @@
-"""Who ended a wait: the kernel says so with privilege, and without it can sometimes be known."""
+"""Who ended a wait: the kernel says so with privilege, and without it can sometimes be known.
+
+Without privilege, a wait on a futex that is private to a process can only be ended by one of that
+process's threads, by its timeout or by a signal. If just one other thread had a CPU as it ended,
+and it was neither of the last two, then that thread is the waker.
+"""
 
 import contextlib
 import ctypes
 import os
 import re
 import sys
+from collections import deque
+from typing import NamedTuple
 
-from profctl.sampler.tracks import TrackedThread, Tracks
+from profctl.profile.causes import INTERRUPT, Waker
+from profctl.sampler.perf.switches import CpuState, Switches
+from profctl.sampler.tracks import Tracks
 from profctl.settings.threads import known_threads
 from profctl.system import procfs
+from profctl.timeline.kernel.facts import Wake
 
-INTERRUPT = "(interrupt)"  # a timer, a disk or the network
 _FSOPEN, _FSCONFIG, _FSMOUNT, _CREATE = 430, 431, 432, 6
 _IN_INTERRUPT = 0x08 | 0x10 | 0x40  # a tracepoint's flags
 _FIRST_NAMESPACE = "pid:[4026531836]"
 _SLACK = 1_000_000  # from a wake-up until its thread is on a run queue, and more
-_NOTICEABLE = 1_000_000
+_PROFILERS_SIGNAL = 5_000_000  # Firefox's profiler interrupts a wait only this soon after it began
 
 
 def find_tracepoint() -> tuple[int, int]:
@@ -37,55 +46,77 @@ def find_tracepoint() -> tuple[int, int]:
     return (int(found[1]), int(found[2])) if found else (0, 0)
 
 
+class LocalWait(NamedTuple):
+    """A futex wait that, until its deadline, only a thread of the same process can end."""
+
+    seen: int
+    deadline: int
+    queued: int  # the thread's counter, during the wait
+    address: int
+    value: int
+
+
 class Wakers:
-    def __init__(self, tracks: Tracks) -> None:
-        self._tracks = tracks
+    def __init__(self, tracks: Tracks, switches: Switches) -> None:
+        self._tracks, self._kernel, self._states = tracks, tracks.kernel, switches.states
         self._profiler = set(known_threads().profiler if tracks.job.beside_firefox else ())
+        self._traced: dict[CpuState, tuple[int, Waker]] = {}  # the last wake-up that was sent
+        self.local_waits: dict[CpuState, LocalWait] = {}
+        self._lately_ended: deque[CpuState] = deque(maxlen=8)
 
-    def traced(self, waker_tid: int, woken_tid: int, flags: int) -> None:
-        threads = self._tracks.threads
-        if (thread := threads.get(woken_tid)) and thread.recorded:
-            if flags & _IN_INTERRUPT or not waker_tid:
-                thread.waker = INTERRUPT
-            else:
-                stat = None if waker_tid in threads else procfs.stat(waker_tid, waker_tid)
-                thread.waker = threads.get(waker_tid) or (stat.name if stat else f"tid {waker_tid}")
-
-    def woke(self, thread: TrackedThread, now: int) -> None:
-        """It has a CPU again, after a wait."""
-        since, waker, thread.waker = thread.last_ran, thread.waker, None
-        if thread.local_wait and thread.local_wait[0] <= now:
-            (seen, deadline, queued, call), thread.local_wait = thread.local_wait, None
-            if waker is None and since <= seen and now < deadline:
-                waker = self._only_candidate(thread, now, queued, call)
-        if waker is None or self._tracks.paused:
+    def traced(self, time: int, waker_tid: int, woken_tid: int, flags: int) -> None:
+        state = self._states.get(woken_tid)
+        if not (state and state.thread.recorded):
             return
-        thread.wakers.append((since + 1, waker if isinstance(waker, str) else waker.info.name))
-        if isinstance(waker, TrackedThread) and waker.info.matched and now - since >= _NOTICEABLE:
-            waker.waited_for.append((since, now, thread.info.ids[-1], thread.info.name))
-            self._tracks.active.add(waker)
+        if flags & _IN_INTERRUPT or not waker_tid:
+            waker = INTERRUPT
+        elif known := self._tracks.threads.get(waker_tid):
+            waker = known.as_waker
+        else:
+            stat = self._kernel.stat(waker_tid, waker_tid)
+            waker = Waker(stat.name if stat else f"tid {waker_tid}", 0, waker_tid)
+        self._traced[state] = time, waker
 
-    def _only_candidate(
-        self, thread: TrackedThread, now: int, queued: int, call: list[int]
-    ) -> TrackedThread | None:
-        """For a wait that only its own process can end: the one other thread that had a CPU."""
-        process = thread.process
-        counts = procfs.schedstat(process.pid, thread.tid)
-        # Firefox's profiler interrupts a wait only as it begins, so it is ruled out after that.
-        if counts is None or (self._profiler and now - thread.last_ran < 5 * _NOTICEABLE):
+    def woke(self, state: CpuState, now: int) -> None:
+        """It has a CPU again, after a sleep."""
+        sent, waker = self._traced.pop(state, (None, None))
+        if sent is not None and sent < state.left_cpu - _SLACK:  # it was for an earlier sleep
+            sent, waker = None, None
+        wait = self.local_waits.get(state)
+        if wait and wait.seen <= now:
+            del self.local_waits[state]
+            if waker is None and state.left_cpu <= wait.seen and now < wait.deadline:
+                waker = self._only_candidate(state, now, wait)
+        if waker:
+            wake = Wake(now, waker, state.left_cpu, state.awake_since, sent)
+            self._tracks.facts_of(state.thread).wakes.append(wake)
+
+    def ended(self, state: CpuState) -> None:
+        self._traced.pop(state, None)
+        self.local_waits.pop(state, None)
+        self._lately_ended.append(state)
+
+    def _only_candidate(self, state: CpuState, now: int, wait: LocalWait) -> Waker | None:
+        thread = state.thread
+        if self._profiler and now - state.left_cpu < _PROFILERS_SIGNAL:
             return None
-        earliest = now - (counts[1] - queued) - _SLACK
+        if (reading := self._kernel.reading(thread.pid, thread.tid)) is None:
+            return None
+        earliest = now - (reading.queued - wait.queued) - _SLACK
+        siblings = [self._states[tid] for tid in thread.process.threads if tid in self._states]
+        siblings += [each for each in self._lately_ended if each.thread.process is thread.process]
         candidates = [
             other
-            for other in (*process.threads.values(), *process.lately_ended)
-            if other.running_since is not None or other.last_ran >= earliest
-            if other is not thread and other.info.name not in self._profiler
+            for other in siblings
+            if other.running_since is not None or other.left_cpu >= earliest
+            if other is not state and other.thread.info.name not in self._profiler
         ]
         if len(candidates) != 1:
             return None
         # A signal ends such a wait too. A waker changes the futex's word, or is done and sleeps.
-        other, word = candidates[0], procfs.memory(thread.tid, call[1], 4)
-        stat = procfs.stat(process.pid, other.tid) if other.running_since is not None else None
-        has_slept = other.is_waiting or other.info.end or (stat and stat.state != "R")
-        is_changed = int.from_bytes(word, sys.byteorder) != call[3] & 0xFFFF_FFFF
-        return other if has_slept or is_changed else None
+        other = candidates[0]
+        word = int.from_bytes(self._kernel.memory(thread.tid, wait.address, 4), sys.byteorder)
+        if word != wait.value or other.is_asleep or other.thread.info.end:
+            return other.thread.as_waker
+        stat = self._kernel.stat(thread.pid, other.thread.tid)
+        return other.thread.as_waker if stat and stat.state != "R" else None

@@ -11,11 +11,14 @@ from typing import Any
 
 import msgspec
 
-from profctl.formats.gecko import tables
+from profctl.formats import old_causes
+from profctl.formats.gecko import kernel_record, tables
 from profctl.formats.gecko.document import GeckoProcess, GeckoThread
 from profctl.formats.gecko.markers import indexed_fields
 from profctl.formats.gecko.names import FIELD as NAMED_FRAMES
 from profctl.formats.gecko.names import NamedFrames
+from profctl.profile.causes import Cause, WaitKind
+from profctl.profile.kernel_record import KernelRecord
 from profctl.transform.scrub import origins
 from profctl.transform.scrub.fields import FieldRule, NewStringTable
 from profctl.transform.scrub.origins import FrameOrigins, Origin
@@ -128,6 +131,7 @@ class _ThreadScrubber:
         rules["frameTable"] = self._table_rule("frameTable", frames)
         rules["markers"] = self._table_rule("markers", partial(self._markers, strings))
         rules[NAMED_FRAMES] = lambda _: self._named_frames()
+        rules[kernel_record.FIELD] = lambda _: self._kernel_record()
         rules["stringTable"] = lambda _: strings.new  # it fills as the other rules run
         return GeckoThread(fields.apply(dict(self._thread.fields), rules))
 
@@ -168,12 +172,25 @@ class _ThreadScrubber:
         fields = self._scrubber.fields
         return fields.apply(notes, fields.rules(*_SAMPLER_NUMBERS) | {"causes": self._wait_causes})
 
-    def _wait_causes(self, rows: _Rows) -> list[tuple[int, str, str]]:
+    def _wait_causes(self, rows: _Rows) -> _Rows:
+        """Version 1 has only the first three columns."""
         texts = self._scrubber.texts
-        return [
-            (int(stack), texts.wait_cause(cause), texts.thread(waker))
-            for stack, cause, waker in rows
-        ]
+        found = []
+        for stack, name, waker, *typed in rows:
+            kind = WaitKind(typed[0]) if typed else old_causes.from_texts(name).kind
+            found.append([int(stack), texts.wait_cause(kind, name), texts.thread(waker)])
+            if typed:
+                found[-1] += [kind, *map(int, typed[1:])]
+        return found
+
+    def _kernel_record(self) -> KernelRecord | None:
+        record, texts = kernel_record.read_record(self._thread), self._scrubber.texts
+        if record:
+            record.engine = texts.constant(record.engine)
+            for index, (kind, name, waker) in enumerate(record.causes):
+                waker = waker and waker._replace(name=texts.thread(waker.name))
+                record.causes[index] = Cause(kind, texts.wait_cause(kind, name), waker)
+        return record
 
     def _named_frames(self) -> NamedFrames:
         named = NamedFrames.read(self._thread)

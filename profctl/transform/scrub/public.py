@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from functools import cache
 
+from profctl.profile.model import UNSEEN_THREADS
 from profctl.profile.stacks import CUT_SHORT, ROOT, STACKLESS
 from profctl.resources import feature_data
 
@@ -38,6 +39,7 @@ def public() -> PublicTexts:
             words.update(names)
     for probe in feature_data("probes")["probes"].values():
         words.update(probe[key] for key in ("marker", "topic") if key in probe)
+    words.add(UNSEEN_THREADS)
     words.update(function.name for function in (ROOT, CUT_SHORT, *STACKLESS))
     return PublicTexts(
         words=frozenset(_NUMBER.sub("0", word) for word in words),

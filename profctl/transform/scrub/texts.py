@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from functools import cache
 
+from profctl.profile.causes import BRIEF_WAIT, WaitKind
 from profctl.profile.libraries import file_name
 from profctl.transform.scrub.native_paths import public_function_name, public_source_file
 from profctl.transform.scrub.pseudonyms import Pseudonyms
@@ -97,16 +98,21 @@ class TextScrubber:
             return prefix + (rest if is_listed else self.untrusted(rest))
         return self.untrusted(name, "marker")
 
-    def wait_cause(self, text: str) -> str:
-        """What one of the sampler's threads waited for, as the file stores it: a list in text."""
-        return ", ".join(map(self._waited_object, text.split(", ")))
+    def wait_cause(self, kind: WaitKind, name: str) -> str:
+        """What a thread waited for. Its kind says which part of the name may be private."""
+        if kind == WaitKind.BRIEF:
+            return BRIEF_WAIT
+        if kind == WaitKind.JOIN:
+            return "thread " + self.thread(name.removeprefix("thread "))
+        if kind == WaitKind.FILE_LOCK:
+            return "lock " + self.untrusted(name.removeprefix("lock "))
+        if kind == WaitKind.FILE:
+            return self.untrusted(name)
+        return ", ".join(map(self._descriptor, name.split(", ")))  # a poll has several
 
-    def _waited_object(self, text: str) -> str:
+    def _descriptor(self, text: str) -> str:
         if _KERNEL_OBJECT.fullmatch(text):
             return text
-        if text.startswith("thread "):
-            return "thread " + self.thread(text.removeprefix("thread "))
-        for prefix in ("lock ", "pipe:"):
-            if text.startswith(prefix):
-                return prefix + self.untrusted(text.removeprefix(prefix))
+        if text.startswith("pipe:"):
+            return "pipe:" + self.untrusted(text.removeprefix("pipe:"))
         return self.untrusted(text)

@@ -1,17 +1,16 @@
 import tracemalloc
 
 from profctl.formats import files
-from profctl.formats.spool.records import STILL_RUNNING, ThreadActivity
 from profctl.remarks import Remarks
 from profctl.transform.merge import merge
 from support.sampling import merged, track
-from support.spools import WORK, at, chunk, run, write
+from support.spools import STILL_RUNNING, WORK, at, chunk, facts, run, write
 
 
 def busy_chunks(count):
     for start in range(0, count * 500, 500):
         samples = [(at(start + n), 0) for n in range(500)]
-        activity = ThreadActivity(2, [run(start, start + 500, STILL_RUNNING)], samples, [])
+        activity = facts(2, [run(start, start + 500, STILL_RUNNING)], samples, [])
         yield chunk(start, start + 500, activity, stacks=[WORK])
 
 

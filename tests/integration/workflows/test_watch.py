@@ -36,7 +36,8 @@ def test_each_stall_is_captured_with_its_function_and_only_its_window(loop, engi
             tell(loop, f"{name} 600")
             took = (time.monotonic_ns() - began) / 1e6
             found = watch.next()
-            assert found["stall"]["function"] == name
+            has_stacks = engine == "perf" or name == "block"  # polling sees only where it waits
+            assert found["stall"]["function"] == (name if has_stacks else None)
             assert found["stall"]["duration_ms"] == pytest.approx(took, abs=2 * LOOK_MS)
             ((start, _, data),) = track(found["path"], "event_loop").markers("Trigger")
             assert data["name"] == "stall:300ms"

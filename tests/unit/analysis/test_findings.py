@@ -9,11 +9,11 @@ import pytest
 from profctl.formats import files
 from profctl.formats.reading import Source
 from profctl.formats.spool import reader
-from profctl.formats.spool.records import STILL_RUNNING, ThreadActivity, ThreadInfo
+from profctl.formats.spool.records import ThreadInfo
 from profctl.remarks import Remarks
 from support import spools
 from support.profiles import CATEGORIES, process, script, steady, thread, with_stack
-from support.spools import at
+from support.spools import STILL_RUNNING, at, facts
 
 WAIT, WRITE = "pthread_cond_wait (in libc.so.6)", "write (in libc.so.6)"
 MESSAGE = "PContent::Msg_Ask"
@@ -136,7 +136,7 @@ def test_a_stall_of_many_small_parts_still_has_a_function(cli):
 def test_a_long_spin_is_blamed_on_the_stacks_of_its_last_moments(cli, tmp_path):
     main = ThreadInfo(2, 1, [100], "GeckoMain", at(0), None, True, True, at(59_500))
     samples = [(at(ms + 1), 0) for ms in range(59_500, 60_000)]
-    spin = ThreadActivity(2, [spools.run(0, 60_000, STILL_RUNNING)], samples, [])
+    spin = facts(2, [spools.run(0, 60_000, STILL_RUNNING)], samples, [])
     spools.write(tmp_path, [spools.chunk(0, 60_000, spin)], threads=[main])
     files.save(reader.read(Source(tmp_path, Remarks())), Path("spin.json"), True)
     named = json.loads(Path("spin.json").read_text().replace("0x6000", "spin (in a.so)"))

@@ -9,11 +9,11 @@ from profctl.analysis.caveats import of_stackless_time
 from profctl.analysis.report import build
 from profctl.formats import files
 from profctl.formats.damage import DamagedProfile
-from profctl.formats.spool.records import BLOCKED, NOWHERE, STILL_RUNNING, ThreadActivity
 from profctl.profile.provenance import Provenance
 from profctl.remarks import Remarks
+from profctl.timeline.kernel.facts import Run
 from support.profiles import loaded, process, steady, thread
-from support.spools import MS, WORK, at, chunk, run, write
+from support.spools import MS, SLEPT, at, chunk, facts, run, write
 
 POLL = "poll (in libc.so.6)"
 
@@ -148,13 +148,13 @@ def sampled(folder, activity, end, **job):
 @pytest.mark.parametrize("interval", [0.1, 5])
 def test_the_samplers_own_interval_is_what_its_samples_weigh(tmp_path, interval):
     samples = [(at(n * interval), 0) for n in range(1, round(100 / interval) + 1)]
-    activity = ThreadActivity(2, [run(0, 100)], samples, [])
+    activity = facts(2, [run(0, 100)], samples, [])
     found = sampled(tmp_path, activity, 100, interval=round(interval * MS))
     assert [(f.name, f.self_ms) for f in found.functions] == [("0x6000", 100)]
 
 
 def test_cpu_time_in_which_no_timer_fired_was_in_the_kernel(tmp_path):
-    activity = ThreadActivity(2, [run(0, 400)], [(at(n), 0) for n in range(1, 101)], [])
+    activity = facts(2, [run(0, 400)], [(at(n), 0) for n in range(1, 101)], [])
     found = sampled(tmp_path, activity, 400)
     assert {f.name: f.self_ms for f in found.functions} == {
         "(kernel)": 299,
@@ -171,7 +171,7 @@ def test_cpu_time_in_which_no_timer_fired_was_in_the_kernel(tmp_path):
 def test_sudo_is_advised_only_where_it_would_add_privilege(
     tmp_path, backend, privileged, is_advised
 ):
-    write(tmp_path, [chunk(0, 400, ThreadActivity(2, [run(0, 400)], [(at(1), 0)], []))])
+    write(tmp_path, [chunk(0, 400, facts(2, [run(0, 400)], [(at(1), 0)], []))])
     profile = files.load(tmp_path, Remarks(), "spool")
     profile.provenance = Provenance(backends=[backend], sampler_privileged=privileged)
     (caveat,) = build(profile, None).caveats
@@ -188,7 +188,7 @@ def test_sudo_is_advised_for_the_samplers_threads_and_not_for_firefoxs(
     profile = loaded(process(thread(samples=stale)))
     profile.provenance = Provenance(backends=["signal", "sampler"])
     runs = [run(0, 1), run(1 + gleans_ms, 2 + gleans_ms)]
-    glean = sampled(tmp_path, ThreadActivity(2, runs, [], [(at(40), 1)]), 320)
+    glean = sampled(tmp_path, facts(2, runs, [], [(at(40), 1)]), 320)
     found = of_stackless_time(profile, [*build(profile, None).threads, *glean.threads])
     texts = [caveat.text for caveat in found if caveat.kind == "unseen_waits"]
     assert ["--sudo" in text for text in texts] == advised
@@ -196,38 +196,17 @@ def test_sudo_is_advised_for_the_samplers_threads_and_not_for_firefoxs(
 
 
 def test_a_wait_that_was_not_seen_does_not_get_the_next_ones_stack(tmp_path):
-    activity = ThreadActivity(2, [run(0, 1), run(16, 17)], [], [(at(40), 1)])
+    activity = facts(2, [run(0, 1), run(16, 17)], [], [(at(40), 1)])
     (found,) = sampled(tmp_path, activity, 200).threads
     assert [(wait.caller, wait.ms) for wait in found.waits] == [("", 183), ("(unseen wait)", 15)]
 
 
-@pytest.mark.parametrize(
-    ("runs", "looks", "waits"),
-    [
-        ([run(0, 1), run(1, 2)], {1.1: "/file", 2.1: "timer"}, [("", "timer", 20)]),
-        (
-            [run(0, 1), run(16, 16.5)],
-            {16.6: "timer"},
-            [("(unseen wait)", None, 15), ("", "timer", 5.5)],
-        ),
-        (
-            [(at(0), at(1), 0, STILL_RUNNING, 1), (at(1), at(2), 4 * MS, BLOCKED, 1)],
-            {2.1: "timer"},
-            [("", "timer", 17), ("(unseen wait)", None, 1)],
-        ),
-    ],
-    ids=["before", "after", "cpu-learned-late"],
-)
-def test_a_polled_wait_gets_its_own_look_and_no_neighbours(tmp_path, runs, looks, waits):
-    activity = ThreadActivity(2, runs, [], [(at(time), 1) for time in looks])
-    activity.objects = [(at(time), name) for time, name in looks.items()]
-    (found,) = sampled(tmp_path, activity, 22, engine="ptrace").threads
-    assert [(wait.caller, wait.object, wait.ms) for wait in found.waits] == waits
-
-
 def test_a_look_from_before_a_gap_does_not_go_to_the_wait_after_it(tmp_path):
-    before = ThreadActivity(2, [run(0, 1)], [], [(at(1.1), 1), (at(5), 1)])
-    write(tmp_path, [chunk(0, 10, before), chunk(20, 32)], engine="ptrace")
+    before = facts(2, [run(0, 1)], [], [(at(1.1), 1), (at(5), 1)])
+    write(
+        tmp_path,
+        [chunk(0, 10, before), chunk(20, 32, facts(2, [Run(at(20), at(20), 0, SLEPT, 0)]))],
+    )
     (found,) = build(files.load(tmp_path, Remarks(), "spool"), None).threads
     assert [(wait.caller, wait.ms) for wait in found.waits] == [("(unseen wait)", 12), ("", 9)]
 
@@ -256,11 +235,3 @@ def test_stacks_that_are_short_to_write_and_long_to_walk_are_refused(cli):
     main["samples"]["data"] = [[stack, stack + 1, 0, 1e6] for stack in range(6000)]
     assert "limit of 500" in cli("export", process(main), "--format", "collapsed", expect=2)
     assert cli("report", process(main), "--json")["functions"][0]["total_ms"] == 6000
-
-
-def test_cpu_time_before_a_wait_that_ptrace_found_ending_is_not_the_next_stacks(tmp_path):
-    runs = [run(0, 3, STILL_RUNNING), run(3, 5)]
-    activity = ThreadActivity(2, runs, [(at(3), 0), (at(5), 1)], [])
-    write(tmp_path, [chunk(0, 5, activity, stacks=(NOWHERE, WORK))], engine="ptrace")
-    found = build(files.load(tmp_path, Remarks(), "spool"), None)
-    assert {f.name: f.self_cpu_ms for f in found.functions} == {"(running)": 3, "0x6000": 2}

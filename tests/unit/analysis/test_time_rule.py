@@ -11,13 +11,14 @@ from hypothesis import strategies as st
 
 from profctl.analysis.report import build
 from profctl.formats import files
-from profctl.formats.spool.records import BLOCKED, PREEMPTED, STILL_RUNNING, ThreadActivity
 from profctl.profile.samples import ALL_TIME, State, Window
 from profctl.remarks import Remarks
+from profctl.timeline.kernel.facts import Reading, Run
 from profctl.transform.merge import merge
 from profctl.transform.narrowing import narrow
 from support import spools
 from support.profiles import process, thread
+from support.spools import PREEMPTED, SLEPT, STILL_RUNNING
 
 SEEDED = settings(derandomize=True, database=None, deadline=None, max_examples=60)
 STACKS = [
@@ -37,7 +38,7 @@ FIREFOX_STEPS = st.lists(
 # A gap, a run's length, its share of CPU, how it ended, and whether it and its wait were seen.
 SPOOL_STEPS = st.lists(
     st.tuples(
-        *(LENGTHS, LENGTHS, SHARES, st.sampled_from([BLOCKED, PREEMPTED, STILL_RUNNING])),
+        *(LENGTHS, LENGTHS, SHARES, st.sampled_from([SLEPT, PREEMPTED, STILL_RUNNING])),
         *(st.booleans(), st.booleans()),
     ),
     max_size=12,
@@ -121,10 +122,17 @@ def test_in_a_spool_and_in_the_profile_that_is_saved_of_it(steps, engine, cut):
     chunks, now, cpu = [], 0, 0
     for gap, length, share, ending, is_sampled, is_looked_at in steps:
         start, end = now + gap, now + gap + length
-        run = (spools.at(start), spools.at(end), round(length * share * spools.MS), ending, 1)
+        run = Run(spools.at(start), spools.at(end), round(length * share * spools.MS), ending, 2)
         samples = [(spools.at(start + length / 2), 0)] * is_sampled
         looks = [(spools.at(now + gap / 2), 1)] * is_looked_at
-        activity = ThreadActivity(2, [run], samples, looks, round(gap * spools.MS / 4))
+        activity = spools.facts(2, [run], samples, looks)
+        activity.readings = [
+            Reading(spools.at(time), round(used * spools.MS), round((time - used) * spools.MS / 4))
+            for time, used in ((now, cpu), (end, cpu + length * share))
+        ]
+        if engine != "perf":
+            activity.runs, activity.samples = [], []
+            activity.readings[-1].is_asleep = ending == SLEPT
         chunks.append(spools.chunk(now, end, activity))
         now, cpu = end, cpu + length * share
     with tempfile.TemporaryDirectory() as folder:

@@ -5,20 +5,32 @@ import random
 import pytest
 
 from profctl.errors import ProfctlError
+from profctl.formats.gecko import padding
 from profctl.formats.gecko.document import GeckoProcess, GeckoThread
-from profctl.formats.spool import density, timeline
 from profctl.formats.spool import files as spool
+from profctl.formats.spool import source
 from profctl.formats.spool.records import (
     LIBRARY_SHIFT,
-    PREEMPTED,
-    STILL_RUNNING,
     LibraryInfo,
     ProcessInfo,
-    ThreadActivity,
 )
-from profctl.formats.spool.runs import coalesce
+from profctl.timeline.kernel import merging
 from support.sampling import merged, track, tracks
-from support.spools import EPOCH, MS, PARENT, START, WAIT, at, chunk, glean, run, write
+from support.spools import (
+    EPOCH,
+    MS,
+    PARENT,
+    PREEMPTED,
+    START,
+    STILL_RUNNING,
+    WAIT,
+    at,
+    chunk,
+    facts,
+    glean,
+    run,
+    write,
+)
 
 MONOTONIC = "startTimeAsClockMonotonicNanosecondsSinceBoot"
 
@@ -38,7 +50,7 @@ def firefox(version=34, threads=((100, 0, None),), libs=(), **meta):
     return GeckoProcess({"categories": categories, **meta}, list(libs), listed)
 
 
-BURST = ThreadActivity(2, [run(10, 12.5)], [(at(11), 0), (at(12), 0)], [(at(20), 1)])
+BURST = facts(2, [run(10, 12.5)], [(at(11), 0), (at(12), 0)], [(at(20), 1)])
 
 
 def test_samples_of_a_burst_and_of_the_wait_after_it(tmp_path):
@@ -126,14 +138,14 @@ def test_libraries_are_shared_with_firefox_and_never_overlap(tmp_path):
 
 def test_a_run_across_chunks_is_one_interval(tmp_path):
     parts = [run(1, 5, STILL_RUNNING)], [run(5, 6, PREEMPTED), run(7, 8)]
-    chunks = [chunk(5 * n, 5 * n + 5, ThreadActivity(2, p, [], [])) for n, p in enumerate(parts)]
+    chunks = [chunk(5 * n, 5 * n + 5, facts(2, p, [], [])) for n, p in enumerate(parts)]
     found = track(merged(write(tmp_path, chunks)), "glean")
     assert [marker[:2] for marker in found.markers("Running")] == [(at(1), at(6)), (at(7), at(8))]
 
 
 def test_too_many_runs_are_merged_and_keep_their_cpu(tmp_path, monkeypatch):
-    monkeypatch.setattr(timeline, "MOST_MARKERS", 10)
-    many = ThreadActivity(2, [run(n, n + 0.25) for n in range(95)], [], [])
+    monkeypatch.setattr(source, "MOST_MARKERS", 10)
+    many = facts(2, [run(n, n + 0.25) for n in range(95)], [], [])
     markers = track(merged(write(tmp_path, [chunk(0, 99, many)])), "glean").markers("Running")
     assert len(markers) == 10
     assert sum(data.get("runs", 1) for *_, data in markers) == 95
@@ -141,8 +153,14 @@ def test_too_many_runs_are_merged_and_keep_their_cpu(tmp_path, monkeypatch):
 
 
 def test_merging_closes_the_shortest_gaps():
-    joined = coalesce([run(0, 1), run(2, 3), run(50, 51), run(51.5, 52)], 2)
-    assert [each[:2] for each in joined] == [(at(0), at(3)), (at(50), at(52))]
+    joined = merging.merged([run(0, 1), run(2, 3), run(50, 51), run(51.5, 52)], 2)
+    assert [(each.start, each.end) for each in joined] == [(at(0), at(3)), (at(50), at(52))]
+
+
+def test_merging_keeps_the_runs_on_both_sides_of_a_reading_apart():
+    runs = [run(0, 1), run(2, 3), run(50, 51), run(51.5, 52), run(53, 54)]
+    joined = merging.merged(runs, 3, [at(51.2)])
+    assert [each.start for each in joined] == [at(0), at(51.5), at(53)]
 
 
 def test_a_day_of_sleep_takes_few_samples(tmp_path):
@@ -153,7 +171,7 @@ def test_a_day_of_sleep_takes_few_samples(tmp_path):
 
 
 def test_a_spool_cut_or_damaged_anywhere_gives_what_came_before(tmp_path):
-    chunks = [chunk(0, 30, BURST), chunk(30, 40, ThreadActivity(2, [run(35, 36)], [], []))]
+    chunks = [chunk(0, 30, BURST), chunk(30, 40, facts(2, [run(35, 36)], [], []))]
     (path,) = write(tmp_path, chunks).iterdir()
     whole, seeded = path.read_bytes(), random.Random(4)
     outcomes = set()
@@ -175,18 +193,17 @@ def test_a_spool_of_another_version_is_named(tmp_path):
         merged(tmp_path)
 
 
-@pytest.mark.parametrize("engine", ["perf", "ptrace"])
 @pytest.mark.parametrize(("threads", "period"), [(1, 10), (1, 200), (30, 200)])
 def test_the_viewers_shares_are_true_and_idle_threads_stay_small(
-    tmp_path, engine, threads, period, monkeypatch
+    tmp_path, threads, period, monkeypatch
 ):
     """Each burst lasts 0.2 ms, and yet has a sample."""
-    monkeypatch.setattr(density, "_MOST_AT_REST", 4000)
+    monkeypatch.setattr(padding, "_MOST_AT_REST", 4000)
     starts = range(0, 4000, period)
     runs = [run(start, start + 0.2) for start in starts]
     taken, looks = ([(at(start + ms), n) for start in starts] for n, ms in ((0, 0.1), (1, 5)))
-    activity = (ThreadActivity(2 + n, runs, taken, looks) for n in range(threads))
+    activity = (facts(2 + n, runs, taken, looks) for n in range(threads))
     infos = [glean(2 + n, 101 + n) for n in range(threads)]
-    found = tracks(merged(write(tmp_path, [chunk(0, 4000, *activity)], infos, engine=engine)))
+    found = tracks(merged(write(tmp_path, [chunk(0, 4000, *activity)], infos)))
     assert len(found[0].running) / len(found[0].samples) == pytest.approx(0.2 / period, abs=0.011)
     assert sum(len(each.samples) for each in found) <= 4200

@@ -11,12 +11,12 @@ from profctl.system import procfs
 
 
 def stat_line(tid, name, user=3, system=4, started=500):
-    return f"{tid} ({name}) S 1 2 {'0 ' * 8}{user} {system} {'0 ' * 6}{started} 0 0\n"
+    return f"{tid} ({name}) S 1 9 2 0 0 64 0 0 0 0 {user} {system} 5 6 0 0 0 0 {started} 0 0\n"
 
 
 @pytest.mark.parametrize("name", ["plain", "a) R 1 (b", "two\nlines", ""])
 def test_a_name_may_hold_anything(name):
-    expected = (name, "S", 1, 2, 70_000_000, 40_000_000, 500)
+    expected = (name, "S", 1, 64, 70_000_000, 110_000_000, 500)
     assert procfs.parse_stat(stat_line(7, name).encode()) == expected
 
 

@@ -21,6 +21,7 @@ from profctl.formats.spool.files import Writer
 from profctl.settings.threads import ThreadFilter
 from profctl.system import procfs
 from profctl.system.worker_process import JOB, report_ready, serve
+from profctl.timeline.kernel.facts import Facts, Reading
 
 SCAN_SECONDS = 0.2
 PAUSED = "paused"
@@ -36,15 +37,16 @@ class WatcherJob(msgspec.Struct):
 
 
 @dataclass(frozen=True)
-class Reading:
+class DeviceThread:
     pid: int
     tid: int
     name: str
     born: int  # since boot
     cpu: int
+    queued: int
 
 
-def scan(device: Device, pids: list[int]) -> tuple[int, int, list[Reading]]:
+def scan(device: Device, pids: list[int]) -> tuple[int, int, list[DeviceThread]]:
     """The device's wall clock, its uptime, and the threads that it lets the shell see."""
     parts = [
         f"echo {_NEXT_PROCESS}; cat /proc/{pid}/task/*/stat; grep -H . /proc/{pid}/task/*/schedstat"
@@ -64,7 +66,7 @@ def scan(device: Device, pids: list[int]) -> tuple[int, int, list[Reading]]:
     return int(match[1]), round(float(match[2]) * 1e9), readings
 
 
-def _readings(pid: int, listing: bytes) -> Iterator[Reading]:
+def _readings(pid: int, listing: bytes) -> Iterator[DeviceThread]:
     """`listing` has each thread's stat, then each thread's schedstat after its path."""
     stats, exact, record = {}, {}, b""
     for line in listing.splitlines(keepends=True):
@@ -75,8 +77,8 @@ def _readings(pid: int, listing: bytes) -> Iterator[Reading]:
         elif stat := procfs.parse_stat(record):
             stats[int(record.split()[0])], record = stat, b""
     for tid, stat in stats.items():
-        cpu = (exact.get(tid) or (0,))[0] or stat.cpu
-        yield Reading(pid, tid, stat.name, stat.started * procfs.TICK_NS, cpu)
+        cpu, queued, _ = exact.get(tid) or (stat.cpu, 0, 0)
+        yield DeviceThread(pid, tid, stat.name, stat.started * procfs.TICK_NS, cpu, queued)
 
 
 class DevicePoller:
@@ -86,7 +88,7 @@ class DevicePoller:
         self._keys = count(1)
         self._writer: Writer | None = None
         self._threads: dict[tuple[int, int], records.ThreadInfo] = {}
-        self._cpu: dict[tuple[int, int], int] = {}
+        self._known: set[tuple[int, int]] = set()  # by id and birth, as `_threads` is
         self._started = self._until = 0
         self._was_paused = False
         self._warnings: list[str] = []
@@ -117,19 +119,19 @@ class DevicePoller:
         # A scan that straddles a pause counts as paused.
         skipped, self._was_paused = paused or self._was_paused, paused
         earlier, self._threads = self._threads, {}
-        cpu_before, self._cpu = self._cpu, {(each.tid, each.born): each.cpu for each in readings}
+        known, self._known = self._known, {(each.tid, each.born) for each in readings}
         activity = records.Activity()
         for reading in filter(self._is_wanted, readings):
             identity, born = (reading.tid, reading.born), now - uptime + reading.born
             info = earlier.pop(identity, None) or self._new_thread(reading, born)
             info.name = self._filter.full_name(reading.name)
             self._threads[identity] = info
-            is_new = identity not in cpu_before and born >= self._started
-            used = reading.cpu - cpu_before.get(identity, 0 if is_new else reading.cpu)
-            start = min(now, max(since, info.start, now - used))
-            if not skipped:
-                run = (start, now, used, records.BLOCKED, int(used > 0))
-                activity.threads.append(records.ThreadActivity(info.key, [run], [], []))
+            facts = Facts(info.key)
+            if identity not in known and born >= self._started:  # its counters began at 0
+                facts.readings.append(Reading(max(born, since), 0, 0, is_asleep=True))
+            # /proc is read too seldom for a thread's state at that moment to mean much.
+            facts.readings.append(Reading(now, reading.cpu, reading.queued, is_asleep=True))
+            activity.threads.append(facts)
         for info in earlier.values():
             info.end = now
         chunk = records.Chunk(since, now, 0, msgspec.Raw(msgspec.msgpack.encode(activity)))
@@ -139,11 +141,11 @@ class DevicePoller:
         chunk.warnings, chunk.paused, chunk.last = self._warnings, skipped, last
         self._write(chunk)
 
-    def _is_wanted(self, reading: Reading) -> bool:
+    def _is_wanted(self, reading: DeviceThread) -> bool:
         everything = "unregisteredthreads" in self._job.sampling.features
         return everything or self._filter.matches_os_name(reading.name, reading.pid)
 
-    def _new_thread(self, reading: Reading, born: int) -> records.ThreadInfo:
+    def _new_thread(self, reading: DeviceThread, born: int) -> records.ThreadInfo:
         start = born if self._job.sampling.launching else max(born, self._started)
         key = next(self._keys)
         return records.ThreadInfo(key, reading.pid, [reading.tid], "", start, matched=True)

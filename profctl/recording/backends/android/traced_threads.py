@@ -7,7 +7,6 @@ from functools import cache, partial
 
 from profctl.formats.simpleperf.reader import TraceSource, plain_frame
 from profctl.formats.simpleperf.trace import Event, Kind, Site, Trace
-from profctl.formats.spool.density import apportion
 from profctl.profile.libraries import Library, file_name
 from profctl.profile.model import Profile, ProfiledProcess, Thread
 from profctl.profile.samples import ALL_TIME, Samples, State, Window
@@ -17,15 +16,13 @@ from profctl.settings.threads import ThreadFilter
 ENGINE = "simpleperf"
 
 
-class _DenseSource(TraceSource):
-    """The viewer weighs all samples alike, so a wait needs as many as its length calls for."""
+class _TimedSource(TraceSource):
+    """Counts only the timer's samples. simpleperf takes the others at context switches."""
 
     def samples(self, thread: Thread, window: Window) -> Samples:
-        found, interval = super().samples(thread, window), self.trace.interval / 1e6
-        timed = (count * (state == State.RUNNING) for *_, state, _, count in found)
-        found = replace(found, count=array("i", timed))  # the others were taken at switches
-        counts = apportion(found, thread.stacks, interval, len(self.trace.events))
-        return replace(found, count=counts)
+        found = super().samples(thread, window)
+        timed = [count if state == State.RUNNING else 0 for *_, state, _, count in found]
+        return replace(found, count=array("i", timed))
 
     def count(self, thread: Thread) -> int:
         return sum(self.samples(thread, ALL_TIME).count)
@@ -55,10 +52,11 @@ def add_stacks(
             if events[-1].kind >= Kind.WAIT:
                 last = max(events[-1].time, min(died, trace.end))
                 events = [*events, Event(last, Kind.SWITCH_IN)]
-        source = _DenseSource(trace, events, make_frame)
+        source = _TimedSource(trace, events, make_frame)
         thread = Thread(names.full_name(name), pid, tid, process, source, offset)
         if life := source.bounds(thread):
             thread.born, thread.engine, thread.os_ids = life.start, ENGINE, [tid]
+            thread.interval_ms = trace.interval / 1e6
             has_exited = life.end < end and (twin is None or twin.died is not None)
             thread.died = life.end if has_exited else None
             process.threads = [*(each for each in process.threads if each is not twin), thread]

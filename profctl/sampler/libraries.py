@@ -1,4 +1,8 @@
-"""Holds on to the target's libraries, which an update or a new build may replace on the disk."""
+"""Keeps the target's libraries open, as an update or a new build may replace them on the disk.
+
+Frames get their names only when the recording is saved. A library that is no longer at its path
+by then is copied from the open file into the spool's folder.
+"""
 
 import contextlib
 import logging
@@ -19,7 +23,7 @@ _SYSTEM = (b"/usr/", b"/lib")
 _log = logging.getLogger(__name__)
 
 
-class Pins:
+class OpenLibraries:
     def __init__(self, folder: Path, tracks: Tracks) -> None:
         self._folder, self._tracks = folder / PINNED, tracks
         self._held: dict[tuple[int, bytes], int | None] = {}  # by inode and path

@@ -1,0 +1,1 @@
+"""The ptrace and procfs engines, which read /proc again and again."""

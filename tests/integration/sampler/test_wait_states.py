@@ -1,0 +1,42 @@
+"""Blocked or idle, for real threads, however the program was linked and named."""
+
+import pytest
+
+from profctl.system import procfs
+from support.processes import profctl, profctl_json, running, until
+from support.sampling import build, tell
+
+# The kinds of wait that each thread has, with the state of each.
+EXPECTED = {
+    "at_mutex": {("mutex", "blocked")},
+    "in_sleep": {("sleep", "blocked")},
+    "tcp_client": {("reply", "blocked")},
+    "tcp_server": {("events", "idle")},
+    "on_pair": {("socket", "waiting")},
+    "worker": {("condition", "idle"), ("sleep", "blocked")},
+    "asker": {("condition", "idle"), ("condition", "blocked")},
+}
+
+
+def all_asleep(pid):
+    threads = [stat for _, stat in procfs.live_threads(pid)]
+    return {stat.name for stat in threads if stat.state == "S"} >= EXPECTED.keys()
+
+
+@pytest.mark.parametrize(
+    ("engine", "linking", "naming"),
+    [("perf", (), ()), ("perf", ("-static",), ["--no-symbols"]), ("ptrace", ("-static",), ())],
+)
+def test_each_kind_of_wait_has_its_state(engine, linking, naming):
+    with running([build("waiters", linking)]) as child:
+        until(lambda: all_asleep(child.pid), "the threads to wait")
+        profctl("start", child.pid, "--threads", "*", "--sampler", engine)
+        tell(child, "")
+        profctl("stop", child.pid, "-o", "out.json", *naming)
+    report = profctl_json("report", "out.json", "--limit", 0, *naming)
+    threads = {thread["name"]: thread for thread in report["threads"]}
+    for name, expected in EXPECTED.items():
+        seen = [wait for wait in threads[name]["waits"] if wait["kind"] != "unseen"]
+        assert {(wait["kind"], wait["state"]) for wait in seen} == expected, name
+    assert threads["at_mutex"]["waits"][0]["woken_by"] == "waiters"  # it holds the mutex
+    assert (threads["in_sleep"]["samples"], threads["in_sleep"]["cpu_ms"]) == (0, 0)
