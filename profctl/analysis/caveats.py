@@ -49,6 +49,15 @@ _STACKLESS = {
 _SEEN_WITH_SUDO = (stacks.KERNEL, stacks.UNSEEN_RUNNING, stacks.UNSEEN_WAIT)
 
 
+def is_partial(caveat: Caveat) -> bool:
+    """Whether it says that a part of the recording is missing."""
+    return caveat.kind in _LOSSES or caveat.kind == "process_ended"
+
+
+def gravest_first(found: Sequence[Caveat]) -> list[Caveat]:
+    return sorted(found, key=lambda caveat: not is_partial(caveat))
+
+
 def of_recording(profile: ProfileView) -> Iterator[Caveat]:
     noted, window = profile.provenance or Provenance(), profile.window
     for text in noted.incomplete:

@@ -64,7 +64,7 @@ def command(
     from profctl.render.terminal import budgets as budget_table
     from profctl.render.terminal import function_detail
     from profctl.render.terminal import report as screen
-    from profctl.render.terminal.findings import Invocation
+    from profctl.render.terminal.parts import Invocation
     from profctl.workflows.budgets import BudgetResults
 
     if function is not None and (tree or inverted):

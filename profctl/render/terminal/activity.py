@@ -2,15 +2,21 @@
 
 from collections.abc import Iterator
 
-from profctl.analysis.results import ThreadReport
+from profctl.analysis.results import Report, ThreadReport
 from profctl.render.terminal.layout import Layout, duration
+from profctl.render.terminal.parts import Importance, Invocation, Part
 from profctl.settings.units import format_bytes
 from profctl.text import plural
 
 _MOST_DETAILS = 2
 
 
-def lines(threads: list[ThreadReport], layout: Layout) -> Iterator[str]:
+def parts(report: Report, layout: Layout, invocation: Invocation) -> Iterator[Part]:
+    threads = [thread for thread in report.threads if any(_facts(thread))]
+    yield Part("what threads did", Importance.OVERVIEW, lambda rows: _lines(threads[:rows], layout))
+
+
+def _lines(threads: list[ThreadReport], layout: Layout) -> Iterator[str]:
     rows = []
     for thread in threads:
         for index, fact in enumerate(_facts(thread)):

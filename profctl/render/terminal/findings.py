@@ -1,63 +1,35 @@
 """What a person felt, as lines of text. Each part names the command that goes deeper."""
 
-import shlex
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator
 
-from profctl.analysis.findings import Cost, CounterCourse, InThread, Request, Stall
+from profctl.analysis.findings import CounterCourse, InThread
 from profctl.analysis.results import Report
 from profctl.render import words
 from profctl.render.terminal.layout import Layout, duration
-from profctl.text import plural, printable
+from profctl.render.terminal.parts import Importance, Invocation, Part
+from profctl.text import plural
 
-BRIEF_ROWS = 3
+_NOTABLE_GROWTH = 50 * 2**20  # bytes
 
 
-def sections(
-    report: Report, layout: Layout, invocation: "Invocation", is_brief: bool
-) -> list[list[str]]:
-    """Only those that have something to say."""
-    costs, requests = words.notable_costs(report), words.notable_requests(report)
-    stalls = report.stalls
-    counters = [each for each in report.counters if each.growth or len(set(each.course)) > 1]
-    if is_brief:
-        stalls, costs = stalls[:BRIEF_ROWS], costs[:BRIEF_ROWS]
-        still_open = [each for each in requests if not each.finished][:1]
-        requests = still_open + [each for each in requests if each.finished][:BRIEF_ROWS]
-        requests.sort(key=lambda each: -each.duration_ms)
-        levels = [each for each in counters if each.is_level][:BRIEF_ROWS]
-        counters = levels[:1] + [each for each in levels[1:] if each.growth > levels[0].growth / 4]
+def parts(report: Report, layout: Layout, invocation: Invocation) -> Iterator[Part]:
     section = _Sections(report, layout, invocation)
-    found = (
-        list(section.stalls(stalls)),
-        list(section.costs(costs)),
-        list(section.requests(requests)),
-        list(section.counters(counters)),
-    )
-    return [lines for lines in found if len(lines) > 1]  # more than a heading
-
-
-class Invocation(NamedTuple):
-    """The file, and the flags that chose a part of it."""
-
-    file: str
-    flags: dict[str, Sequence[str]]
-
-    def more(self, layout: Layout, command: str, flags: dict[str, Sequence[str]]) -> str:
-        """A command that goes deeper. With the file's name, unless only that makes it too long."""
-        words = [word for flag, values in (self.flags | flags).items() for word in (flag, *values)]
-        whole, short = (
-            printable(f"More: {shlex.join(('profctl', command, name, *words))}")
-            for name in (self.file, "FILE")
-        )
-        return short if len(short) <= layout.width < len(whole) else whole
+    yield Part("stalls", Importance.FINDING, section.stalls, report.stalled_ms)
+    costs_ms = sum(cost.total_ms for cost in words.notable_costs(report))
+    yield Part("costs", Importance.FINDING, section.costs, costs_ms)
+    # A request's time is not a thread's, so requests come after the parts that explain some.
+    yield Part("requests", Importance.FINDING, section.requests)
+    has_grown = any(each.is_level and each.growth >= _NOTABLE_GROWTH for each in report.counters)
+    importance = Importance.FINDING if has_grown else Importance.BACKGROUND
+    yield Part("counters", importance, section.counters)
 
 
 class _Sections:
     def __init__(self, report: Report, layout: Layout, invocation: Invocation) -> None:
         self._report, self._layout, self._invocation = report, layout, invocation
 
-    def stalls(self, stalls: list[Stall]) -> Iterator[str]:
+    def stalls(self, limit: int | None) -> Iterator[str]:
+        stalls = self._report.stalls[:limit]
         rows = [
             (
                 words.at_least(each.duration_ms, each.whole),
@@ -78,7 +50,8 @@ class _Sections:
                 flags["--waits"] = []
             yield Invocation(self._invocation.file, {}).more(self._layout, "report", {**flags})
 
-    def costs(self, costs: list[Cost]) -> Iterator[str]:
+    def costs(self, limit: int | None) -> Iterator[str]:
+        costs = words.notable_costs(self._report)[:limit]
         rows = [(duration(c.total_ms), words.cost(c), words.cause(c), _where(c)) for c in costs]
         yield from self._layout.table((">Time", "In many pieces", "*Caused by", "*Where"), rows)
         if costs:
@@ -86,7 +59,13 @@ class _Sections:
             flags = {"--threads": [f"tid:{first.tid}"], "--during": first.markers[:1]}
             yield self._invocation.more(self._layout, "report", {**flags, "--tree": []})
 
-    def requests(self, requests: list[Request]) -> Iterator[str]:
+    def requests(self, limit: int | None) -> Iterator[str]:
+        requests = words.notable_requests(self._report)
+        if limit is not None and len(requests) > limit:
+            # Connections that stay open would otherwise take every row.
+            still_open = [each for each in requests if not each.finished][:1]
+            requests = still_open + [each for each in requests if each.finished][:limit]
+            requests.sort(key=lambda each: -each.duration_ms)
         rows = [
             (
                 words.at_least(each.duration_ms, each.finished),
@@ -101,7 +80,9 @@ class _Sections:
         if requests:
             yield self._invocation.more(self._layout, "markers", {"--name": ["Load"], "--list": []})
 
-    def counters(self, counters: list[CounterCourse]) -> Iterator[str]:
+    def counters(self, limit: int | None) -> Iterator[str]:
+        changed = [c for c in self._report.counters if c.growth or len(set(c.course)) > 1]
+        counters = changed[:limit]
         rows = [
             (
                 words.growth(each),

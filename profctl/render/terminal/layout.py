@@ -4,6 +4,7 @@ Widths are counted in cells, since some characters take two. A table first gives
 width of its longest text, and then takes one cell at a time from the widest until the table fits.
 """
 
+import math
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -57,6 +58,10 @@ class Layout:
         head = set_cell_size(text, (width - 1) // 3)
         tail = set_cell_size(text[::-1], width - 1 - cell_len(head))[::-1]
         return head + self._ellipsis + tail
+
+    def height(self, lines: Iterable[str]) -> int:
+        """On the screen, where a command that is too long for one line runs on in the next."""
+        return sum(max(1, math.ceil(cell_len(line) / self.width)) for line in lines)
 
     def wrap(self, text: str, margin: int) -> Iterator[str]:
         return _wrapped(printable(text), self.width - margin)

@@ -1,85 +1,87 @@
-"""A report as lines of text."""
+"""A report as lines of text: by default one screen, which leads with what matters most."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
-from profctl.analysis.results import HotFunction, Report, ThreadReport, TreeNode, UnnamedTime, Wait
-from profctl.profile.causes import FUTEXES, INTERRUPT, WaitKind
-from profctl.profile.function_names import short_name, short_origin, source_name, without_arguments
-from profctl.profile.marker_text import join_title
-from profctl.profile.samples import STALL_MS
-from profctl.render.terminal import activity, findings
-from profctl.render.terminal.layout import Layout, duration, paragraphs, share
-from profctl.render.words import at_least, process_name, seconds
-from profctl.settings.threads import MAIN_THREAD
+from profctl.analysis import caveats
+from profctl.analysis.results import Report
+from profctl.profile.model import Caveat
+from profctl.render.terminal import activity, findings, overview
+from profctl.render.terminal.layout import Layout, paragraphs
+from profctl.render.terminal.parts import Invocation, Part, fitted, in_order
 from profctl.text import plural, printable
 
-_KINDS = {"js": "JS", "native": "native", "label": "label", "address": "native"}
-_MOST_INDENT = 24
-_ABOVE_ROOTS = -1  # the parent of a tree's outermost functions
-_STATES = {
-    "running": "Run",
-    "runnable": "Ready",
-    "blocked": "Block",
-    "idle": "Idle",
-    "waiting": "Wait",
-    "unknown": "?",
-}
-_RARE_STATES = ("waiting", "unknown")  # these get a column only if a thread has such time
-_MOST_IDLE_ROWS = 3
-_ROOM_FOR_FINDINGS = 8  # lines
+SCREEN_LINES = 40
+_MOST_CAVEATS = 2
+_FOOT_LINES = 3  # an empty one, what was left out, and the command that shows it
+
+# Each gives the `Part`s of one subject. Parts that matter equally keep this order.
+_SUBJECTS = (
+    findings.parts,
+    overview.parts,
+    activity.parts,
+)
 
 
 def lines(
-    report: Report,
-    layout: Layout,
-    limit: int | None,
-    invocation: findings.Invocation,
-    is_brief: bool,
+    report: Report, layout: Layout, limit: int | None, invocation: Invocation, is_brief: bool
 ) -> Iterator[str]:
-    """To stay on one screen, a brief report gives up some parts to make room for findings."""
-    yield from head(report, layout)
-    shown = _threads_to_show(report.threads, limit)
-    if trees := [thread for thread in shown if thread.tree]:
-        tables = [_threads(report, shown, layout), *(_tree(thread, layout) for thread in trees)]
-        yield from paragraphs(tables)
+    """Unless it is brief, it has every part and every caveat."""
+    if trees := overview.trees(report, layout, limit):
+        yield from head(report, layout)
+        yield from paragraphs(trees)
         return
-    found = findings.sections(report, layout, invocation, is_brief)
-    is_cramped = is_brief and sum(map(len, found)) > _ROOM_FOR_FINDINGS
-    if is_cramped:
-        limit = findings.BRIEF_ROWS
-        shown = _threads_to_show(report.threads, limit)
-    first = (
-        *found,
-        _threads(report, shown, layout),
-        activity.lines(shown, layout),
-        _functions("Hottest by self time", report.functions[:limit], report, layout),
-    )
-    yield from paragraphs(first)
-    if is_cramped:
-        yield from paragraphs([_blocked(report, shown, layout, limit)])
-        yield invocation.more(layout, "report", {"--limit": ["10"]})
-        return
-    idle_limit = None if limit is None else min(limit, _MOST_IDLE_ROWS)
-    rest = (
-        _functions("Hottest by total time", report.functions_by_total, report, layout),
-        _unnamed(report, layout),
-        _blocked(report, shown, layout, limit),
-        _waiting(shown, layout, idle_limit),
-        _idle(shown, layout, idle_limit),
-        _markers(report, layout),
-    )
-    yield from paragraphs(rest)
+    parts = in_order(part for subject in _SUBJECTS for part in subject(report, layout, invocation))
+    if is_brief:
+        yield from _one_screen(report, parts, layout, invocation)
+    else:
+        yield from head(report, layout)
+        yield from paragraphs(part.lines(limit) for part in parts)
 
 
 def head(report: Report, layout: Layout) -> Iterator[str]:
-    for caveat in report.caveats:
-        wrapped = layout.wrap(caveat.text, margin=2)
-        yield from (f"{' ' if number else '!'} {line}" for number, line in enumerate(wrapped))
+    yield from _caveat_lines(report.caveats, layout)
     if report.caveats:
         yield ""
     yield _summary(report, layout)
+
+
+def _one_screen(
+    report: Report, parts: list[Part], layout: Layout, invocation: Invocation
+) -> Iterator[str]:
+    """That data is missing is said first, since it may change the answer. Other caveats follow."""
+    chosen = caveats.gravest_first(report.caveats)[:_MOST_CAVEATS]
+    above = list(_caveat_lines([c for c in chosen if caveats.is_partial(c)], layout))
+    below = list(_caveat_lines([c for c in chosen if not caveats.is_partial(c)], layout))
+    room = SCREEN_LINES - len(above) - 1 - len(below) - _FOOT_LINES
+    shown = fitted(parts, room, layout)
+    left_out = [part.name for part in parts if part not in shown]
+    if hidden := len(report.caveats) - len(chosen):
+        left_out.insert(0, plural(hidden, "caveat"))
+    yield from above
+    yield _summary(report, layout)
+    yield from paragraphs(shown.values())
+    if below or left_out:
+        yield ""
+    yield from below
+    if left_out:
+        yield _left_out(left_out, layout)
+        yield invocation.more(layout, "report", {"--limit": ["10"]})
+
+
+def _left_out(names: list[str], layout: Layout) -> str:
+    """As many of them as fit in one line."""
+    line = f"Not shown: {', '.join(names)}."
+    while len(line) > layout.width:
+        names = names[:-1]
+        line = f"Not shown: {', '.join(names)} and more."
+    return line
+
+
+def _caveat_lines(shown: Sequence[Caveat], layout: Layout) -> Iterator[str]:
+    for caveat in shown:
+        first, *rest = layout.wrap(caveat.text, margin=2)
+        yield f"! {first}"
+        yield from (f"  {line}" for line in rest)
 
 
 def _summary(report: Report, layout: Layout) -> str:
@@ -92,217 +94,3 @@ def _summary(report: Report, layout: Layout) -> str:
     rest = ", ".join(parts)
     product = layout.cut(printable(report.product), max(10, layout.width - len(rest) - 2))
     return layout.cut(", ".join(filter(None, (product, rest))), layout.width)
-
-
-def _threads_to_show(threads: list[ThreadReport], limit: int | None) -> list[ThreadReport]:
-    """The busiest, and the sampler's: those were asked for by name, and mostly sleep."""
-    if limit is None or len(threads) <= 2 * limit:
-        return threads
-    sampled = [thread for thread in threads[limit:] if thread.source == "sampler"]
-    return threads[:limit] + sampled[:limit]
-
-
-def _has_time(thread: ThreadReport, state: str) -> bool:
-    """Whether its share would be shown as 1% or more."""
-    return thread.span_ms > 0 and thread.states_ms[state] >= thread.span_ms / 200
-
-
-def _threads(report: Report, shown: list[ThreadReport], layout: Layout) -> Iterator[str]:
-    states = {
-        state: title.rjust(4)
-        for state, title in _STATES.items()
-        if state not in _RARE_STATES or any(_has_time(thread, state) for thread in shown)
-    }
-    is_crowded = layout.width < 90 and any(state in states for state in _RARE_STATES)
-    if layout.width >= 100:
-        slots_per_bar = 1
-    elif is_crowded:
-        slots_per_bar = 4
-    else:
-        slots_per_bar = 2
-    rows = [
-        (
-            f"{thread.name}*" if thread.source == "sampler" else thread.name,
-            process_name(thread.process, thread.site),
-            str(thread.tid),
-            "?" if thread.cpu_ms is None else duration(thread.cpu_ms),
-            " ".join(
-                share(thread.states_ms[state], thread.span_ms).rjust(len(title))
-                for state, title in states.items()
-            ),
-            layout.sparkline(_sums_of(slots_per_bar, thread.timeline_ms)),
-        )
-        for thread in shown
-    ]
-    header = ("*Thread", "*Process", ">TID", ">CPU", " ".join(states.values()), "When")
-    yield from layout.table(header, rows)
-    legend = "Ready: waits for a CPU. Idle: for work."
-    if any(thread.source == "sampler" for thread in shown):
-        legend += " *: seen by profctl's sampler."
-    yield legend
-    if "waiting" in states:
-        yield "Wait: blocked or idle; the recording does not tell which."
-    if hidden := len(report.threads) - len(shown):
-        cpu = sum(t.cpu_ms or 0 for t in report.threads) - sum(t.cpu_ms or 0 for t in shown)
-        used = f" with {duration(cpu)} of CPU" if cpu > 0.005 else ""
-        yield f"And {hidden:,} more{used}; see --threads and --limit"
-
-
-def _sums_of(count: int, values: Sequence[float]) -> list[float]:
-    """Of each `count` neighbours."""
-    return [sum(values[start : start + count]) for start in range(0, len(values), count)]
-
-
-def _name(function: HotFunction | TreeNode | UnnamedTime) -> str:
-    return short_name(function.name, function.kind)
-
-
-def _kind(function: HotFunction) -> str:
-    if function.stackless:
-        return "no stack"
-    return "inlined" if function.inlined else _KINDS[function.kind]
-
-
-def _origin(function: HotFunction | TreeNode | UnnamedTime) -> str:
-    """A library, or a file's name and a line."""
-    if isinstance(function, HotFunction) and function.file and function.line:
-        return f"{source_name(function.file)}:{function.line}"
-    return short_origin(function.origin) if function.kind in ("js", "native") else ""
-
-
-def _functions(
-    title: str, functions: Sequence[HotFunction], report: Report, layout: Layout
-) -> Iterator[str]:
-    rows = [
-        (
-            duration(function.self_ms),
-            share(function.self_ms, report.counted_ms),
-            duration(function.total_ms),
-            share(function.total_ms, report.counted_ms),
-            _name(function),
-            _kind(function),
-            _origin(function),
-        )
-        for function in functions
-    ]
-    return layout.table((">Self", ">", ">Total", ">", f"*{title}", "Kind", "*In"), rows)
-
-
-def _unnamed(report: Report, layout: Layout) -> Iterator[str]:
-    """Spread over thousands of addresses, that time would rank nowhere."""
-    matters = any(caveat.kind == "unresolved_symbols" for caveat in report.caveats)
-    rows = [(duration(f.ms), _name(f), _KINDS[f.kind], _origin(f)) for f in report.unnamed]
-    return layout.table(
-        (">Time", "*Unnamed native code below", "Kind", "*In"), rows if matters else []
-    )
-
-
-def _thread_label(name: str, tid: int, threads: list[ThreadReport]) -> str:
-    return name if sum(thread.name == name for thread in threads) == 1 else f"{name} tid:{tid}"
-
-
-def _blocked(
-    report: Report, shown: list[ThreadReport], layout: Layout, limit: int | None
-) -> Iterator[str]:
-    """A main thread comes first, shown or not, as that is a freeze."""
-    mains = [thread for thread in report.threads if thread.name == MAIN_THREAD]
-    threads = mains + [thread for thread in shown if thread.name != MAIN_THREAD]
-    entries = [(thread, wait) for thread in threads for wait in _merged_waits(thread, "blocked")]
-
-    def rank(entry: tuple[ThreadReport, Wait]) -> tuple[bool, float]:
-        thread, wait = entry
-        is_freeze = thread.name == MAIN_THREAD and wait.ms >= STALL_MS
-        return not is_freeze, -wait.ms
-
-    entries.sort(key=rank)
-    return _waits("Blocked in", entries[:limit], threads, layout)
-
-
-def _waiting(threads: list[ThreadReport], layout: Layout, limit: int | None) -> Iterator[str]:
-    entries = [(thread, wait) for thread in threads for wait in _merged_waits(thread, "waiting")]
-    entries.sort(key=lambda entry: -entry[1].ms)
-    return _waits("Waiting in", entries[:limit], threads, layout)
-
-
-def _idle(threads: list[ThreadReport], layout: Layout, limit: int | None) -> Iterator[str]:
-    """The sampler's threads come first: those were asked for by name."""
-    entries = [(thread, wait) for thread in threads for wait in _merged_waits(thread, "idle")]
-    entries.sort(key=lambda entry: (entry[0].source != "sampler", -entry[1].ms))
-    return _waits("Idle in", entries[:limit], threads, layout)
-
-
-def _waits(
-    title: str,
-    entries: list[tuple[ThreadReport, Wait]],
-    threads: list[ThreadReport],
-    layout: Layout,
-) -> Iterator[str]:
-    has_causes = any(wait.object or wait.woken_by for _, wait in entries)
-    rows = [
-        (
-            *(duration(wait.ms), share(wait.ms, thread.span_ms), without_arguments(wait.caller)),
-            _cause(wait) if has_causes else wait.call,
-            _thread_label(thread.name, thread.tid, threads),
-        )
-        for thread, wait in entries
-    ]
-    return layout.table(
-        (">Time", ">", f"*{title}", "*For" if has_causes else "*Call", "*Thread"), rows
-    )
-
-
-def _merged_waits(thread: ThreadReport, state: str) -> list[Wait]:
-    """Waits that would look alike on the screen become one."""
-    found: dict[object, Wait] = {}
-    for wait in thread.waits:
-        if wait.state != state:
-            continue
-        key = wait.caller, _cause(wait)
-        found[key] = replace(wait, ms=wait.ms + found[key].ms) if key in found else wait
-    return list(found.values())
-
-
-def _cause(wait: Wait) -> str:
-    """A file's name with its call, a lock's waker, or else what the wait was on."""
-    if wait.kind == WaitKind.FILE and wait.object:
-        return f"{wait.call} {wait.object.rpartition('/')[2]}"
-    is_futex = wait.kind in FUTEXES or wait.kind == WaitKind.UNSEEN
-    if is_futex and wait.woken_by and wait.woken_by != INTERRUPT.name:
-        return wait.woken_by
-    return wait.object or wait.call
-
-
-def _markers(report: Report, layout: Layout) -> Iterator[str]:
-    rows = [
-        (
-            at_least(marker.duration_ms, marker.whole),
-            seconds(marker.start_ms),
-            join_title(marker.name, marker.detail),
-            f"{marker.count:,}",
-            _thread_label(marker.thread, marker.tid, report.threads),
-        )
-        for marker in report.markers
-    ]
-    return layout.table((">Time", ">At", "*Longest markers", ">Count", "*Thread"), rows)
-
-
-def _tree(thread: ThreadReport, layout: Layout) -> Iterator[str]:
-    """Indents only where the tree forks, so that a deep stack fits. A chain reads downwards."""
-    nodes = thread.tree or []
-    # The nodes come depth first, so a node's parent is the last one seen at the depth above it.
-    parents, path = [], [_ABOVE_ROOTS]
-    for index, node in enumerate(nodes):
-        parents.append(path[node.depth])
-        path[node.depth + 1 :] = [index]
-    child_counts = Counter(parents)
-    whole = thread.counted_ms
-    rows, indents = [], {_ABOVE_ROOTS: 0}
-    for index, (node, parent) in enumerate(zip(nodes, parents, strict=True)):
-        forks = child_counts[parent] > 1 or parent == _ABOVE_ROOTS
-        indents[index] = indents[parent] + 1 if forks else indents[parent]
-        margin = " " * min(2 * indents[index] - 2, _MOST_INDENT) + ("- " if forks else "  ")
-        own = duration(node.self_ms) if node.self_ms else ""
-        part = share(node.total_ms, whole)
-        rows.append((duration(node.total_ms), part, own, margin + _name(node), _origin(node)))
-    title = f"*{thread.name} ({thread.site or thread.process}, tid:{thread.tid})"
-    return layout.table((">Total", ">", ">Self", printable(title), "*In"), rows)

@@ -368,6 +368,6 @@ def test_each_command_that_the_report_names_runs(cli):
     lines = cli("report", document).splitlines()
     hints = [shlex.split(line.partition("profctl ")[2]) for line in lines if "profctl " in line]
     hints = [words for words in hints if words[1] in ("profile.json", "FILE")]
-    assert len(hints) == 5
+    assert len(hints) == 4
     for command, _, *flags in hints:
         assert "ms" in cli(command, document, *flags)

@@ -11,7 +11,7 @@ from support.profiles import loaded, process, steady, thread
 
 JS = "draw (https://example.org/app.js?v=2:10:4)[3]"
 POLL = "poll (in libc.so.6)"
-UNKNOWN_CAUSE = {"object": None, "woken_by": None}
+UNKNOWN_CAUSE = {"object": None, "woken_by": None, "kind": "unseen"}
 WORK = steady(
     (f"(root);main;{JS};fill(int) (in libxul.so)", 30),
     (f"(root);main;{JS}", 10),
@@ -76,8 +76,11 @@ def test_self_and_total_time_leave_out_waits_and_count_recursion_once(cli):
 
 
 def test_blocking_and_idleness_are_listed_apart(cli):
-    tables = cli("report", PROFILE).partition("Blocked in")[2].split("\n\n")
-    blocked, waiting, idle = tables[:3]
+    screen = cli("report", PROFILE)
+    blocked, waiting, idle = (
+        screen.partition(title)[2].partition("\n\n")[0]
+        for title in ("Blocked in", "Waiting in", "Idle in")
+    )
     assert [line.split()[2:5] for line in blocked.splitlines()[1:]] == [["27%", "Save", "fsync"]]
     assert [line.split()[3:5] for line in waiting.splitlines()[1:]] == [["Run", "poll"]]
     assert [line.split()[3:5] for line in idle.splitlines()[1:]] == [["Sleep", "poll"]]
@@ -207,12 +210,14 @@ XUL = {"name": "libxul.so", "start": 0x1000, "end": 0x2000, "offset": 0}
         ({"version": 99}, "newer_format", "newer"),
     ],
 )
-def test_the_screen_begins_with_each_reason_for_distrust(cli, changes, kind, says):
+def test_the_screen_has_each_reason_for_distrust(cli, changes, kind, says):
     document = process(thread(samples=steady(("0x1234", 5))), **changes)
     assert [caveat["kind"] for caveat in cli("report", document, "--json")["caveats"]] == [kind]
-    first_line = cli("report", document).splitlines()[0]
-    assert first_line.startswith("! ")
-    assert says in first_line
+    lines = cli("report", document).splitlines()
+    [caveat] = [line for line in lines if line.startswith("! ")]
+    assert says in caveat
+    is_partial = kind in ("buffer_wrapped", "missing_processes", "sampler_wrapped", "incomplete")
+    assert (lines[0] == caveat) == is_partial
 
 
 def test_threads_that_queue_for_a_cpu_are_a_caveat(cli):
