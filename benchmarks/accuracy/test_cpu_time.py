@@ -1,6 +1,7 @@
 """The sampler's CPU times, counts and edges, against the target's own clocks."""
 
 import os
+import shlex
 import subprocess
 import sys
 import time
@@ -189,3 +190,10 @@ def test_a_thread_that_calls_exec_has_its_cpu_time_once():
         profctl("stop", child.pid, "-o", "truth.json")
     found = sum(each["cpu_ms"] for each in truth.report_on_everything()["threads"])
     assert found == pytest.approx(own, rel=truth.TOTAL_TOLERANCE)
+
+
+def test_the_change_between_two_commands():
+    spinner = shlex.quote(str(build("spinner")))
+    commands = (f"{spinner} A 100", f"{spinner} B 400")
+    result = profctl_json("compare", "--runs", 4, "-o", "out", *commands, expect=1)
+    assert result["total"]["change_ms"] == pytest.approx(300, rel=0.05)

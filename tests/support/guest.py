@@ -23,6 +23,7 @@ _MODULES = ("virtio*", "9p*", "netfs", "fscache", "overlay")
 _SYSTEM = ("bash", "coreutils", "dash", "libgcc-s1", "libpam-modules", "libstdc++6", "python3")
 
 # The guest sees the host's files through a layer in its own memory, and can write only to /out.
+# That goes for /tmp too, since the checkout may be there.
 _INIT = """#!/busybox sh
 /busybox mkdir -p /bin /proc /host /layer /guest && /busybox --install -s /bin
 mount -t proc proc /proc
@@ -34,7 +35,7 @@ mount -t overlay -o "lowerdir=/host$lower,upperdir=/layer/upper,workdir=/layer/w
 cd /guest && mkdir -p proc sys dev out host tmp var/tmp
 mount -t proc proc proc && mount -t sysfs sys sys && mount -t devtmpfs dev dev
 mkdir dev/shm dev/pts && mount -t devpts pts dev/pts && ln -s /proc/self/fd dev/fd
-mount -t tmpfs shm dev/shm && mount -t tmpfs tmp tmp && mount --bind /host host && share out out
+mount -t tmpfs shm dev/shm && chmod 1777 tmp && mount --bind /host host && share out out
 rm -f .dockerenv etc/passwd etc/group etc/sudoers etc/pam.d/sudo && cp -r /settings/. etc
 chown -R 0:0 usr/libexec/sudo usr/bin/sudo && chmod 4755 usr/bin/sudo
 hostname guest && ip link set lo up && ulimit -Hn 524288 && cp /busybox .

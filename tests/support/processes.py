@@ -14,6 +14,7 @@ from support import forking, kernel
 
 PROGRAMS = Path(__file__).parent.parent / "programs"
 PROFCTL = [sys.executable, "-m", "profctl"]
+INSTALLED = Path(sys.executable).with_name("profctl")  # the command that a user types
 
 
 def until(condition, what, timeout=60):

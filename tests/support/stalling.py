@@ -14,6 +14,7 @@ import psutil
 
 from profctl.firefox.devtools_console import Console
 from support.firefox import launch
+from support.kernel import need_perf
 from support.processes import PROFCTL, PROGRAMS, running, until
 
 STALLS = ("spinInTab", "blockInTab", "spinInParent", "blockInParent")
@@ -151,6 +152,12 @@ class Watch:
         self._taken += 1
         return self.captures[self._taken - 1]
 
+    def next_in(self, function):
+        """Firefox has stalls of its own as it launches, which this passes over."""
+        while (found := self.next())["stall"]["function"] != function:
+            pass
+        return found
+
     def finish(self, interrupt=True, expect=0):
         """Returns the captures that were not taken yet."""
         if interrupt:
@@ -164,6 +171,8 @@ class Watch:
 
 @contextlib.contextmanager
 def watching(pid, *flags, folder="captures", prefix=()):
+    if "perf" in flags:
+        need_perf()
     command = [*prefix, *PROFCTL, "watch", pid, "-o", folder, "--json", *flags]
     with running(command, handshake=False, stderr=subprocess.PIPE) as process:
         yield Watch(process)

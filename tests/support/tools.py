@@ -28,21 +28,35 @@ NODE = TOOLS / "nodejs/bin"
 PROFILER_CLI = TOOLS / "node/node_modules/.bin/profiler-cli"
 SAMPLY = TOOLS / "samply/bin/samply"
 
+# What `scripts/setup` installs for `scripts/test`, besides the two builds of Firefox.
+QUICK_TOOLS = {
+    *("adb", "bash", "bwrap", "dbus-daemon", "gcc", "gdb", "git", "perf", "strace", "Xvfb"),
+    *("addr2line", "c++filt", "nm", "objcopy", "objdump", "readelf", "strip"),
+    *("chrt", "setarch", "setpriv", "uname", "unshare"),
+    *("firefox-esr", "firefox", "node", "profiler-cli", "samply"),
+}
 only_quick_tools = False  # true during a test that `scripts/test` runs
 
 
 def require(program):
     """The path of a program. A missing one skips the test, except in CI, where it fails."""
-    found = shutil.which(program)
+    assert Path(program).name in QUICK_TOOLS or not only_quick_tools, (
+        f"scripts/test does not install {program}. Mark the test `release`, "
+        "or add the program to scripts/setup and to QUICK_TOOLS."
+    )
+    found = shutil.which(program, path=f"{NODE}:{os.environ['PATH']}")
     if found is None:
         import pytest
 
         give_up = pytest.fail if os.environ.get("CI") else pytest.skip
-        give_up(f"{program} is missing; scripts/test installs it")
+        give_up(f"{program} is missing; scripts/setup installs it")
     return Path(found)
 
 
 def firefox_binary(version):
+    assert version in (DEBIAN_FIREFOX, NEWEST_FIREFOX) or not only_quick_tools, (
+        f"scripts/test does not install Firefox {version}. Mark the test `release`."
+    )
     if version == DEBIAN_FIREFOX:
         return require("firefox-esr").resolve()
     return require(TOOLS / f"firefox-{version}/bin/FirefoxApp/firefox")

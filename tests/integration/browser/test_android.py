@@ -121,6 +121,7 @@ def test_a_launch_puts_everything_back_on_ctrl_c(device):
     assert (adb("forward", "--list").strip(), leftovers()) == ("", [])
 
 
+@pytest.mark.release
 def test_remote_debugging_switched_off(device):
     device.facts |= {"remote_debugging": False}
     failed = profctl("run", *APP, "--timeout", 5, expect=1)
@@ -130,6 +131,7 @@ def test_remote_debugging_switched_off(device):
     assert (list(Path().iterdir()), leftovers()) == ([], [])
 
 
+@pytest.mark.release
 def test_a_reader_that_died_and_a_url_that_android_refuses(device):
     refused = profctl("run", *APP, "--", "nonsense:x", expect=1)
     assert "unable to resolve Intent" in refused.stderr

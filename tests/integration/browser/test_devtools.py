@@ -34,22 +34,12 @@ def in_browser(firefox, function, *arguments):
         return console.call(function, *arguments)
 
 
-@pytest.mark.parametrize(
-    "version",
-    [
-        128,
-        pytest.param(140, marks=pytest.mark.release),
-        pytest.param(153, marks=pytest.mark.release),
-        157,
-    ],
-)
-def test_the_saved_configuration_is_what_dry_run_printed(version):
-    with launch(version, devtools=True) as firefox:
-        planned = profctl_json("start", firefox.pid, *SETTINGS, "--dry-run")
-        assert "SamplerThread" not in firefox.thread_names()
-        started = profctl_json("start", firefox.pid, *SETTINGS)
-        saved = profctl_json("stop")
-        assert "SamplerThread" not in firefox.thread_names()
+def assert_the_saved_configuration_is_what_dry_run_printed(firefox):
+    planned = profctl_json("start", firefox.pid, *SETTINGS, "--dry-run")
+    assert "SamplerThread" not in firefox.thread_names()
+    started = profctl_json("start", firefox.pid, *SETTINGS)
+    saved = profctl_json("stop")
+    assert "SamplerThread" not in firefox.thread_names()
     expected = planned["configuration"]
     assert started["backends"] == ["devtools", "sampler"]
     assert (expected["interval"], expected["capacity"]) == (2.5, 2**25)
@@ -61,6 +51,13 @@ def test_the_saved_configuration_is_what_dry_run_printed(version):
     assert "glean.dispatcher" in profile.names
 
 
+@pytest.mark.release
+@pytest.mark.parametrize("version", [128, 140, 153])
+def test_older_versions_save_what_dry_run_printed(version):
+    with launch(version, devtools=True) as firefox:
+        assert_the_saved_configuration_is_what_dry_run_printed(firefox)
+
+
 @pytest.fixture(scope="class")
 def firefox():
     with launch(157, devtools=True) as firefox:
@@ -68,6 +65,9 @@ def firefox():
 
 
 class TestControl:
+    def test_the_saved_configuration_is_what_dry_run_printed(self, firefox):
+        assert_the_saved_configuration_is_what_dry_run_printed(firefox)
+
     def test_a_paused_span_has_no_samples_and_marks_stay_text(self, firefox):
         profctl("start", firefox.pid, "--threads", f"GeckoMain,gmain,glean,{CODE[:24]}")
         profctl("mark", CODE)

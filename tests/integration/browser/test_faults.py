@@ -8,25 +8,19 @@ import os
 import resource
 import signal
 import subprocess
-import sys
 from pathlib import Path
 
-import pexpect
 import psutil
 import pytest
 
-from profctl.cli import app
-from profctl.recording import start  # noqa: F401  (imported once here, not after each fork)
-from profctl.transform import merge  # noqa: F401
+from support import forking
 from support.firefox import launch
 from support.processes import (
     PROFCTL,
-    PROGRAMS,
     is_gone,
     page_process,
     profctl,
     profctl_json,
-    running,
     until,
 )
 from support.saved import SavedProfile, leftovers
@@ -35,21 +29,10 @@ THREADS = ("--threads", "GeckoMain,glean.dispatcher")
 
 
 def forked(*arguments, hook=None):
-    """A real profctl process, forked for speed. `hook` sees each of its audit events."""
-    if (pid := os.fork()) == 0:
-        status = 99
-        try:
-            with open(Path.home() / "output", "w") as sys.stdout:
-                sys.stderr = sys.stdout
-                if hook:
-                    sys.addaudithook(hook)
-                status = app.run(list(map(str, arguments)))
-        finally:
-            os._exit(status)
-    status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
-    printed = (Path.home() / "output").read_text()
-    assert "has a bug" not in printed
-    return status, printed
+    """A command's exit status, and all that it printed. `hook` sees each of its audit events."""
+    done = forking.run(list(map(str, arguments)), hook)
+    assert "has a bug" not in done.stderr
+    return done.returncode, done.stdout + done.stderr
 
 
 def dying_at(step, number):
@@ -104,35 +87,16 @@ def is_whole_json(file):
         return json.load(file)
 
 
-@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
-@pytest.mark.parametrize(("command", "last"), [("start", "os.link"), ("stop", "os.rmdir")])
-def test_stop_removes_a_folder_that_a_kill_left_without_a_state(command, last):
-    def hook(event, arguments):
-        folders = [Path(each) for each in leftovers()] if event == last else []
-        if any(each.is_dir() and not any(each.glob("[!.]*")) for each in folders):
-            os.kill(os.getpid(), signal.SIGKILL)
-
-    with running(["sleep", "600"], handshake=False) as target:
-        if command == "stop":
-            profctl("start", target.pid)
-        assert forked(command, target.pid, hook=hook)[0] == -signal.SIGKILL
-        [folder] = filter(os.path.isdir, leftovers())
-        Path(folder, ".profctl-00.part").touch()  # as on a file system without nameless files
-        assert "is not being recorded" in profctl("stop", target.pid, expect=1).stderr
-        assert leftovers() == []
-
-
-@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
-def test_stop_removes_what_a_watch_was_removing_when_it_was_killed():
-    def hook(event, arguments):
-        if event == "os.rmdir" and str(arguments[0]).endswith("/sampler"):
-            os.kill(os.getpid(), signal.SIGKILL)
-
-    with running(["sleep", "600"], handshake=False) as target:
-        watch = ("watch", target.pid, "-o", "captures", "--duration", "100ms")
-        assert forked(*watch, hook=hook)[0] == -signal.SIGKILL
-        assert "had already ended" in profctl("stop", target.pid, expect=1).stderr
-        assert leftovers() == []
+# Each step takes a whole recording, so only the backend that needs no set-up is in the quick tier.
+each_way_to_die = pytest.mark.parametrize(
+    ("backend", "number"),
+    [
+        ("signal", signal.SIGKILL),
+        pytest.param("signal", signal.SIGINT, marks=pytest.mark.release),
+        pytest.param("devtools", signal.SIGKILL, marks=pytest.mark.release),
+        pytest.param("devtools", signal.SIGINT, marks=pytest.mark.release),
+    ],
+)
 
 
 @pytest.fixture(scope="class")
@@ -141,12 +105,8 @@ def firefox():
         yield firefox
 
 
-@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 class TestOneFirefox:
-    @pytest.mark.parametrize("backend", ["signal", "devtools"])
-    @pytest.mark.parametrize(
-        "number", [signal.SIGKILL, pytest.param(signal.SIGINT, marks=pytest.mark.release)]
-    )
+    @each_way_to_die
     def test_start_dies_at_each_step(self, firefox, backend, number):
         begin = ("start", firefox.pid, *THREADS, "--backend", backend)
         for step in itertools.count():
@@ -163,10 +123,7 @@ class TestOneFirefox:
                 break
         assert step > 3
 
-    @pytest.mark.parametrize("backend", ["signal", "devtools"])
-    @pytest.mark.parametrize(
-        "number", [signal.SIGKILL, pytest.param(signal.SIGINT, marks=pytest.mark.release)]
-    )
+    @each_way_to_die
     def test_stop_dies_at_each_step(self, firefox, backend, number):
         older = firefox.home / f"Downloads/profile_0_{firefox.pid}.json"
         stop = ("stop", firefox.pid, "-o", "p.json", "--no-symbols", "--force")
@@ -252,7 +209,13 @@ class TestOneFirefox:
         assert_whole("p.json")
         assert_tidy(firefox)
 
-    @pytest.mark.parametrize("damage", ["", '{"version": 1, "target": 3}', "\0\0\0", "[]"])
+    @pytest.mark.parametrize(
+        "damage",
+        [
+            '{"version": 1, "target": 3}',
+            *(pytest.param(each, marks=pytest.mark.release) for each in ("", "\0\0\0", "[]")),
+        ],
+    )
     def test_a_damaged_state_loses_nothing(self, firefox, home, damage):
         forked("start", firefox.pid, *THREADS)
         (state,) = home.glob(".local/state/profctl/recordings/*/state.json")
@@ -311,8 +274,7 @@ class TestOneFirefox:
         assert_tidy(firefox)
 
 
-@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
-@pytest.mark.parametrize("when", ["during", "after"])
+@pytest.mark.parametrize("when", ["during", pytest.param("after", marks=pytest.mark.release)])
 def test_firefox_is_killed_around_the_dump(when):
     with launch(157) as firefox:
         process = psutil.Process(firefox.pid)
@@ -345,51 +307,3 @@ def test_firefox_is_killed_around_the_dump(when):
     assert ("parent process only" in printed) == (when == "during")
     assert "profctl" not in profile.thread("GeckoMain")
     assert "glean.dispatcher" in profile.names
-
-
-def test_a_waiting_record_takes_nothing_that_is_not_its_own():
-    with running(["sleep", "600"], False) as sleeper:
-        command = [*PROFCTL, "record", sleeper.pid, "-o", "p.json"]
-        with running(command, False, stderr=subprocess.STDOUT) as record:
-            assert any("Ctrl-C saves" in line for line in record.stdout)
-            profctl("start", sleeper.pid, "--restart", "--interval", 20)
-            assert "Another profctl ended this recording" in record.stdout.read()
-        assert SavedProfile(profctl_json("stop")["path"]).meta["interval"] == 20
-        with running(command, False, stderr=subprocess.STDOUT) as record:
-            assert any("Ctrl-C saves" in line for line in record.stdout)
-            Path("p.json").write_text("someone else's")
-            record.terminate()
-            assert "Saved p-2.json" in record.stdout.read()
-        nothing = profctl("record", sleeper.pid, "--threads", "slep", "--duration", "0.1", expect=1)
-    assert "No thread matched" in nothing.stderr
-    assert (Path("p.json").read_text(), leftovers()) == ("someone else's", [])
-
-
-def test_odd_thread_names_stay_text():
-    names = ["with space", "(a) [b] )", "two\nlines", "\udcff\udcfebytes", "\x1b[31mred"]
-    with running([sys.executable, PROGRAMS / "odd_names.py", *names]) as program:
-        printed = profctl("record", program.pid, "--duration", "0.1", "-o", "p.json").stdout
-        printed += profctl("threads", program.pid).stdout + profctl("report", "p.json").stdout
-    assert {*names[:3], names[4], "\ufffd\ufffdbytes"} <= SavedProfile("p.json").names
-    assert "two\\nlines" in printed
-    assert "\x1b" not in printed
-
-
-def test_a_reader_that_leaves_causes_no_traceback():
-    reader, writer = os.pipe()
-    os.close(reader)
-    done = subprocess.run([*PROFCTL, "features", "--firefox", "157"], stdout=writer, stderr=-1)
-    os.close(writer)
-    assert done.stderr == b""
-
-
-@pytest.mark.parametrize("no_color", ["", "1"])
-def test_colour_follows_no_color(no_color):
-
-    with running(["sleep", "600"], False) as sleeper:
-        profctl("record", sleeper.pid, "--duration", "0.1", "-o", "p.json")
-    environment = os.environ | {"NO_COLOR": no_color, "TERM": "xterm-256color"}
-    for command in (["features"], ["report", "p.json"]):
-        screen = pexpect.spawn(PROFCTL[0], PROFCTL[1:] + command, env=environment).read()
-        assert (b"\x1b[" in screen) == (not no_color)
-        assert "\x1b" not in profctl(*command).stdout

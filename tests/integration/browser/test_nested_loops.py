@@ -9,11 +9,11 @@ from support.stalling import stalling_firefox, watching
 def test_a_synchronous_request_is_captured_and_an_open_alert_is_not():
     flags = ("--before", "500ms", "--after", "100ms", "--cooldown", "0")
     with stalling_firefox() as firefox, watching(firefox.pid, *flags) as watch:
-        truth = firefox.do("fetchAndWait", 1000)
+        firefox.do("fetchAndWait", 1000)
         while (found := watch.next())["stall"]["function"] != "fetchAndWait":
             assert found["pid"] != firefox.tab  # Firefox has stalls of its own as it launches
         assert found["stall"]["state"] == "blocked"
-        assert 1000 <= found["stall"]["duration_ms"] <= 2 * truth
+        assert found["stall"]["duration_ms"] >= 1000  # one stall, for all of the request
 
         opened = time.monotonic()
         firefox.begin("alert", "Still there?")

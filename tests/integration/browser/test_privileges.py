@@ -13,6 +13,7 @@ import psutil
 import pytest
 
 from support.firefox import launch
+from support.kernel import allows_perf, unshare
 from support.processes import profctl, profctl_json, running, until
 from support.saved import SavedProfile, leftovers
 from support.tools import require
@@ -25,7 +26,7 @@ THREADS = ("--threads", "GeckoMain,glean.dispatcher")
 
 def assert_whole(saved, pid):
     profile = SavedProfile(saved["path"])
-    assert (saved["complete"], saved["warnings"]) == (True, [])
+    assert saved["complete"] and (saved["warnings"] == [] or not allows_perf())
     assert profile.thread("GeckoMain")["pid"] == profile.thread("glean.dispatcher")["pid"] == pid
     assert profile.has_frame("crunchNumbers")
 
@@ -78,8 +79,8 @@ def test_root_runs_a_users_binary_as_that_user(home):
 
 def test_firefox_in_its_own_mount_and_pid_namespaces():
     private = 'mkdir ~/Downloads && mount -t tmpfs none ~/Downloads && "$@"'
-    unshare = ["unshare", "--pid", "--fork", "--mount-proc", "sh", "-c", private, "sh"]
-    with launch(153, devtools=True, prefix=unshare) as sandbox:
+    prefix = [*unshare("--pid", "--fork", "--mount-proc"), "sh", "-c", private, "sh"]
+    with launch(153, devtools=True, prefix=prefix) as sandbox:
         (row,) = [r for r in profctl_json("ps")["processes"] if sandbox.home.name in r["profile"]]
         inner = int(
             Path(f"/proc/{row['pid']}/status").read_text().partition("NSpid:")[2].split()[1]
@@ -113,6 +114,7 @@ def sleeper_with_pid(pid):
 
 
 def test_a_reused_pid_is_never_signalled():
+    unshare("--pid")  # which takes the same right as choosing a PID
     with launch(157) as firefox:
         profctl("start", firefox.pid, *THREADS)
     group = firefox.pid  # the number is taken until the last of its session is reaped
@@ -134,8 +136,9 @@ def in_session(pid, session):
 @contextlib.contextmanager
 def small_disk(folder):
     """Gives a function that fills it, and returns the filler."""
+    unshare("--mount")  # which takes the same right as mounting
     folder.mkdir(parents=True, exist_ok=True)
-    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=200m,mode=700", "none", folder], check=True)
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=100m,mode=700", "none", folder], check=True)
 
     def fill():
         subprocess.run(["dd", "if=/dev/zero", f"of={folder}/filler", "bs=1M"], capture_output=True)
@@ -169,7 +172,8 @@ def test_a_full_disk_loses_nothing(home, tmp_path):
         assert (leftovers(), sorted(os.listdir("out"))) == ([], ["p.incomplete.json", "p.json"])
 
 
-@pytest.mark.parametrize("backend", ["devtools", pytest.param("signal", marks=pytest.mark.release)])
+@pytest.mark.release
+@pytest.mark.parametrize("backend", ["devtools", "signal"])
 def test_a_full_state_disk_does_not_keep_a_profile_from_another_disk(home, backend):
     with launch(157, devtools=True) as firefox, small_disk(home / ".local") as fill:
         profctl("start", firefox.pid, "--backend", backend, *THREADS)

@@ -21,6 +21,7 @@ from support.firefox import (
     machine_to_itself,
     write_prefs,
 )
+from support.kernel import unshare
 from support.processes import (
     PROFCTL,
     PROGRAMS,
@@ -94,7 +95,7 @@ def quit_cleanly(firefox, how="Ci.nsIAppStartup.eForceQuit"):
 @pytest.mark.parametrize(
     "version",
     [
-        128,
+        pytest.param(128, marks=pytest.mark.release),
         pytest.param(140, marks=pytest.mark.release),
         pytest.param(153, marks=pytest.mark.release),
         157,
@@ -111,7 +112,7 @@ def test_the_saved_configuration_is_what_dry_run_printed(version, home):
     profile = SavedProfile(saved["path"])
     assert profile.meta["configuration"] == planned["configuration"] | {"activeTabID": 0}
     assert (saved["complete"], saved["not_honoured"]) == (True, [])
-    assert profile.meta["profilingStartTime"] < 1000
+    assert "selectProfile" in profile.threads[0]["stringTable"]  # a marker of its first moments
     assert not psutil.pid_exists(saved["pid"])
     assert leftovers() == []
     assert list((home / "tmp").glob("profctl*")) == []
@@ -141,9 +142,14 @@ def test_gleans_threads_are_seen_from_birth_and_ctrl_c_saves():
     assert min(profile.sample_times(dispatcher)) < dispatcher["registerTime"] + 50
 
 
-def test_quitting_the_browser_saves_through_a_forking_wrapper():
+@pytest.mark.parametrize(
+    "engine",
+    ["auto", *(pytest.param(each, marks=pytest.mark.release) for each in ("ptrace", "procfs"))],
+)
+def test_quitting_the_browser_saves_through_a_forking_wrapper(engine):
     wrapper = script("browser", f'FIREFOX="{firefox_binary(153)}"\n"$FIREFOX" "$@" &')
-    with run_in_background("--features", "js,power", *FRESH, "--", wrapper, "--headless") as (
+    flags = ("--features", "js,power", "--threads", "GeckoMain,gmain", "--sampler", engine)
+    with run_in_background(*flags, *FRESH, "--", wrapper, "--headless") as (
         run,
         firefox,
     ):
@@ -153,11 +159,17 @@ def test_quitting_the_browser_saves_through_a_forking_wrapper():
     assert "passed by name" in saved["notes"][0]
     assert profile.meta["configuration"]["features"] == ["js", "power"]
     assert profile.meta["shutdownTime"]
+    assert profile.thread("gmain")["pid"] == firefox.pid  # the sampler outlived the wrapper
 
 
-@pytest.mark.parametrize("is_known", [True, False], ids=["by its app id", "by any wrapper"])
+@pytest.mark.parametrize(
+    "is_known",
+    [True, pytest.param(False, marks=pytest.mark.release)],
+    ids=["by its app id", "by any wrapper"],
+)
 def test_a_sandbox_with_a_tmp_and_a_home_of_its_own(home, monkeypatch, is_known):
     require("bwrap")
+    unshare("--map-current-user", "--mount")
     monkeypatch.setenv("APP_BINARY", str(firefox_binary(157)))
     (home / ".var/app/org.mozilla.firefox").mkdir(parents=True)
     command = [PROGRAMS / "flatpak", "run", "org.mozilla.firefox"]
@@ -178,6 +190,7 @@ def test_a_sandbox_with_a_tmp_and_a_home_of_its_own(home, monkeypatch, is_known)
     assert profctl_json("ps")["processes"] == []
 
 
+@pytest.mark.release
 def test_a_wrapper_that_drops_the_environment_is_named():
     wrapper = script("browser", f'exec env -i HOME="$HOME" {firefox_binary(157)} "$@"')
     saved = profctl_json("run", "--duration", "1s", *FRESH, "--", wrapper, "--headless")
@@ -195,6 +208,7 @@ def test_a_firefox_that_is_not_on_the_throwaway_profile_is_never_closed(home):
     assert not is_gone(firefox)
 
 
+@pytest.mark.release
 def test_a_restart_ends_the_recording_and_leaves_no_browser(home):
     with run_in_background(*FRESH, "--", firefox_binary(157), "--headless") as (run, firefox):
         refused = profctl("start", firefox.pid, "--restart", expect=1)
@@ -206,6 +220,7 @@ def test_a_restart_ends_the_recording_and_leaves_no_browser(home):
     assert list((home / "tmp").glob("profctl*")) == []
 
 
+@pytest.mark.release
 def test_a_launch_with_a_damaged_state_loses_nothing(home):
     with run_in_background(*FRESH, "--", firefox_binary(157), "--headless") as (run, firefox):
         run.kill()
@@ -218,7 +233,11 @@ def test_a_launch_with_a_damaged_state_loses_nothing(home):
     assert (list((home / "tmp").glob("profctl*")), leftovers()) == ([], [])
 
 
-@pytest.mark.parametrize("prefs", [{}, DEVTOOLS_PREFS], ids=["by-signal", "by-devtools"])
+@pytest.mark.parametrize(
+    "prefs",
+    [{}, pytest.param(DEVTOOLS_PREFS, marks=pytest.mark.release)],
+    ids=["by-signal", "by-devtools"],
+)
 def test_the_users_own_browser_is_left_running_and_untouched(home, prefs):
     write_prefs(home / "own", OFFLINE_PREFS | prefs)
     user_js = (home / "own/user.js").read_bytes()
@@ -234,6 +253,7 @@ def test_the_users_own_browser_is_left_running_and_untouched(home, prefs):
     assert leftovers() == []
 
 
+@pytest.mark.release
 def test_an_ending_that_could_not_save_is_refused_beforehand(home):
     command = ["--", firefox_binary(115), "--headless", "--profile", home / "own"]
     refused = profctl("run", "--duration", "1s", *command, expect=1)

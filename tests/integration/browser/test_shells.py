@@ -99,7 +99,9 @@ def type_line(shell, keys):
     return json.loads(Path("typed").read_text())
 
 
-@pytest.mark.parametrize("name", SHELLS)
+@pytest.mark.parametrize(
+    "name", ["bash", *(pytest.param(each, marks=pytest.mark.release) for each in ("zsh", "fish"))]
+)
 def test_tab(name, firefox, odd_program):
     expected = dict(cases(firefox, odd_program))
     with terminal(name) as shell:
@@ -107,6 +109,7 @@ def test_tab(name, firefox, odd_program):
     assert got == expected
 
 
+@pytest.mark.release
 def test_pids_have_a_description(firefox):
     done = subprocess.run(
         [require("fish"), "-c", "profctl completion fish | source; complete -C 'profctl start '"],
@@ -116,6 +119,7 @@ def test_pids_have_a_description(firefox):
     assert f"{firefox.pid}\tFirefox 157.0" in done.stdout
 
 
+@pytest.mark.release
 def test_powershells_completer(firefox, odd_program):
     script = """
         profctl completion powershell | Out-String | Invoke-Expression
@@ -143,9 +147,21 @@ def test_powershells_completer(firefox, odd_program):
     ("shell", "reader"),
     [
         ("bash", 'eval "$(cat script)"; printenv MOZ_PROFILER_STARTUP_FILTERS'),
-        ("zsh", 'eval "$(cat script)"; printenv MOZ_PROFILER_STARTUP_FILTERS'),
-        ("fish", "eval (cat script); printenv MOZ_PROFILER_STARTUP_FILTERS"),
-        ("powershell", "gc script | Out-String | iex; printenv MOZ_PROFILER_STARTUP_FILTERS"),
+        pytest.param(
+            "zsh",
+            'eval "$(cat script)"; printenv MOZ_PROFILER_STARTUP_FILTERS',
+            marks=pytest.mark.release,
+        ),
+        pytest.param(
+            "fish",
+            "eval (cat script); printenv MOZ_PROFILER_STARTUP_FILTERS",
+            marks=pytest.mark.release,
+        ),
+        pytest.param(
+            "powershell",
+            "gc script | Out-String | iex; printenv MOZ_PROFILER_STARTUP_FILTERS",
+            marks=pytest.mark.release,
+        ),
     ],
 )
 def test_env_keeps_text_as_text(shell, reader):

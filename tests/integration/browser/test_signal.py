@@ -2,6 +2,7 @@ import contextlib
 import os
 import shutil
 import signal
+import subprocess
 import sys
 from pathlib import Path
 
@@ -9,8 +10,18 @@ import pytest
 
 from support import firefox as harness
 from support.firefox import launch
-from support.processes import PROFCTL, PROGRAMS, page_process, profctl, profctl_json, running, until
+from support.processes import (
+    INSTALLED,
+    PROFCTL,
+    PROGRAMS,
+    page_process,
+    profctl,
+    profctl_json,
+    running,
+    until,
+)
 from support.profiles import profiler_cli
+from support.sampling import plugin
 from support.saved import SavedProfile, deepest_stack, leftovers
 
 
@@ -20,12 +31,18 @@ def firefox(request):
         yield firefox
 
 
+def typed(*words):
+    done = subprocess.run([INSTALLED, *map(str, words)], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done
+
+
 class TestStockFirefox:
     def test_gleans_dispatcher_gets_a_track_with_stacks(self, firefox):
-        started = profctl("start", firefox.pid, "--threads", "glean.dispatcher,glean.init")
+        started = typed("start", firefox.pid, "--threads", "glean.dispatcher,glean.init")
         assert "Using signals" in started.stderr
         assert "SamplerThread" in firefox.thread_names()
-        stopped = profctl("stop")
+        stopped = typed("stop")
         (path,) = Path().iterdir()
         assert (path.suffix, path.stat().st_mode & 0o777) == (".gz", 0o600)
         assert path.name in stopped.stdout
@@ -91,6 +108,7 @@ class TestStockFirefox:
         assert "Socket Thread" not in names
 
 
+@pytest.mark.release
 def test_a_localised_download_folder_on_128(home):
     (home / "user-dirs.dirs").write_text('XDG_DOWNLOAD_DIR="$HOME/Téléchargements"\n')
     with launch(128, env={"XDG_CONFIG_HOME": str(home)}) as firefox:
@@ -102,6 +120,7 @@ def test_a_localised_download_folder_on_128(home):
     assert "glean.dispatcher" in profile.names
 
 
+@pytest.mark.release
 def test_128_without_a_download_folder_is_told_beforehand():
     with launch(128) as firefox:
         refused = profctl("start", firefox.pid, "--backend", "signal", expect=1)
@@ -115,6 +134,7 @@ def test_128_without_a_download_folder_is_told_beforehand():
         assert "SamplerThread" not in firefox.thread_names()
 
 
+@pytest.mark.release
 def test_an_updated_firefox_is_not_run_and_moz_upload_dir_is_followed(home, monkeypatch):
     real, copy = harness.firefox_binary(140).parent, home / "app"
     shutil.copytree(real, copy)
@@ -134,6 +154,24 @@ def test_an_updated_firefox_is_not_run_and_moz_upload_dir_is_followed(home, monk
 
 
 @contextlib.contextmanager
+def gecko_without_handlers(version):
+    """A program that has what profctl knows Firefox by, and that either signal would kill."""
+    app = Path.home() / "app"
+    app.mkdir()
+    shutil.copy(shutil.which("sleep"), app / "firefox")
+    shutil.copy(plugin("unused", 0), app / "libxul.so")
+    (app / "application.ini").write_text(f"[App]\nVersion={version}.0\nBuildID=20990101000000\n")
+    environment = os.environ | {"LD_PRELOAD": str(app / "libxul.so")}
+    with (
+        harness.machine_to_itself(),
+        running([app / "firefox", 600], handshake=False, env=environment) as process,
+    ):
+        until(lambda: "libxul" in Path(f"/proc/{process.pid}/maps").read_text(), "its library")
+        assert process.pid in [each["pid"] for each in profctl_json("ps")["processes"]]
+        yield process
+
+
+@contextlib.contextmanager
 def firefox_115():
     with launch(115) as firefox:
         yield firefox.process
@@ -142,11 +180,13 @@ def firefox_115():
 @pytest.mark.parametrize(
     "target",
     [
-        firefox_115,
+        pytest.param(firefox_115, marks=pytest.mark.release),
+        lambda: gecko_without_handlers(115),
+        lambda: gecko_without_handlers(157),
         lambda: running(["sleep", "600"], handshake=False),
         lambda: running([sys.executable, PROGRAMS / "own_handlers.py"]),
     ],
-    ids=["firefox-115", "sleep", "own-handlers"],
+    ids=["firefox-115", "like-115", "like-157", "sleep", "own-handlers"],
 )
 def test_what_is_not_proven_to_expect_signals_gets_none(target):
     with target() as process:

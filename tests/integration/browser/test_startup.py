@@ -177,7 +177,9 @@ def traced_launch():
         assert all(map(is_gone, [tracer, *traced]))
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize(
+    "number", [signal.SIGINT, pytest.param(signal.SIGTERM, marks=pytest.mark.release)]
+)
 def test_an_interruption_leaves_nothing(number):
     with traced_launch() as (child, _):
         child.send_signal(number)

@@ -109,6 +109,7 @@ def test_run_sends_real_markers_and_firefox_does_not_load_the_collector(home):
     assert "INTEL_" not in Path("seen").read_text()
 
 
+@pytest.mark.release
 def test_record_sends_real_markers(home):
     variables = itt_collector(home)
     with launch(153, devtools=True) as firefox:

@@ -17,7 +17,10 @@ def own_table(binary):
     return {name: (int(value), flag not in "xds") for flag, value, name in rows}
 
 
-@pytest.mark.parametrize("version", [102, 115, 128, 140, 153, 157])
+OLDER = [pytest.param(each, marks=pytest.mark.release) for each in (102, 115, 128, 140)]
+
+
+@pytest.mark.parametrize("version", [*OLDER, 153, 157])
 def test_bitset_and_catalogue_equal_the_binarys_table(cli, version):
     binary = firefox_binary(version)
     table = own_table(binary)
@@ -49,9 +52,9 @@ def test_the_table_is_cached_by_build_id(home):
 
 def test_a_script_is_read_and_never_run():
     script = Path("firefox").absolute()
-    script.write_text(f'#!/bin/sh\ntouch ran\nexec "{firefox_binary(140)}" "$@"\n')
+    script.write_text(f'#!/bin/sh\ntouch ran\nexec "{firefox_binary(153)}" "$@"\n')
     script.chmod(0o755)
-    assert profctl_json("features", "--firefox", script)["firefox"].startswith("140.")
+    assert profctl_json("features", "--firefox", script)["firefox"].startswith("153.")
     script.write_text("#!/bin/sh\ntouch ran\n")
     profctl("features", "--firefox", script, expect=2)
     assert not Path("ran").exists()

@@ -48,7 +48,7 @@ def build(recipe):
     return program, program.copy("app", *flags) if flags else program.path
 
 
-@pytest.mark.parametrize("recipe", [*USUAL, ARM64, *for_release(*OTHERS)])
+@pytest.mark.parametrize("recipe", [*USUAL, *for_release(ARM64, *OTHERS)])
 def test_every_byte_has_the_calls_and_lines_that_addr2line_gives(recipe):
     program, path = build(recipe)
     addresses = program.addresses("main", "leaf")
@@ -92,6 +92,7 @@ def test_rust_has_the_lines_that_addr2line_gives(flag):
     assert max(map(len, expected.values())) > 4
 
 
+@pytest.mark.perf
 @pytest.mark.parametrize("recipe", [USUAL[-1], *for_release(*USUAL[:-1], *OTHERS)])
 def test_the_hottest_stack_is_gdbs_backtrace(recipe):
     _, path = build(recipe)
@@ -116,7 +117,8 @@ def test_the_hottest_stack_is_gdbs_backtrace(recipe):
 @pytest.mark.parametrize(
     "recipe",
     [
-        *("gcc", "gcc -no-pie -Wl,-z,now", ARM64, f"{ARM64} -no-pie -Wl,-z,force-bti"),
+        *("gcc", "gcc -no-pie -Wl,-z,now"),
+        *for_release(ARM64, f"{ARM64} -no-pie -Wl,-z,force-bti"),
         *for_release("gcc -fuse-ld=lld", "gcc -fuse-ld=gold", "gcc -fcf-protection -Wl,-z,ibtplt"),
     ],
 )

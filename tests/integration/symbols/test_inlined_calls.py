@@ -116,6 +116,7 @@ def test_a_breakpad_file_adds_to_a_binarys_own_names(cli, program, expected):
     assert_saved(expected)
 
 
+@pytest.mark.perf
 def test_a_recording_with_bare_names_gets_lines_later(cli, program):
     def view():
         saved = load("p.json")
@@ -170,6 +171,7 @@ def test_what_no_api_knows_is_downloaded(cli, program, expected):
     assert_saved(expected)
 
 
+@pytest.mark.perf
 @pytest.mark.parametrize(
     ("config", "flags", "is_asked"),
     [
@@ -222,6 +224,7 @@ def test_an_address_that_earlier_answers_lack_is_still_asked_for(program):
     assert (new in found.symbols, found.sources) == (True, ["cache", url])
 
 
+@pytest.mark.perf
 @pytest.mark.release
 @pytest.mark.parametrize("command", ["record", "capture", "stop"])
 def test_each_command_that_saves_can_ask(program, command):

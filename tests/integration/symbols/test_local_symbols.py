@@ -107,7 +107,7 @@ def test_mini_debug_info(library):
         ("gcc", ["-Wl,--build-id=none"]),
         ("gcc", ["-Wl,-Ttext-segment=0x400000"]),
         ("gcc", ["-m32", "-nostdlib", "-ffreestanding"]),
-        ("aarch64-linux-gnu-gcc", []),
+        pytest.param("aarch64-linux-gnu-gcc", [], marks=pytest.mark.release),
     ],
     ids=["no build id", "not based at zero", "32-bit", "aarch64"],
 )
