@@ -47,3 +47,46 @@ offline() {
         "$@"
     fi
 }
+
+as_nobody=(setpriv --reuid 65534 --regid 65534 --clear-groups)
+
+# If root runs a script in a checkout that an ordinary user cannot read, runs a copy's, and exits.
+run_from_a_readable_copy() {
+    if [ "$(id -u)" != 0 ] || "${as_nobody[@]}" test -r "$PWD/pyproject.toml"; then
+        return
+    fi
+    echo "Using a copy, since an ordinary user cannot read $PWD" >&2
+    copy="$(mktemp -d /var/tmp/profctl-checkout-XXXXXX)"
+    trap 'rm -rf "$copy"' EXIT
+    tar --create --exclude .venv --exclude .git . | tar --extract --directory "$copy"
+    chmod -R a+rX "$copy"
+    "$copy/$1" "${@:2}"
+    exit
+}
+
+# run_tier MARKERS [PYTEST ARGS]. profctl must work without privileges, so under root only the
+# tests marked `root` keep them, and the others run as `nobody`.
+run_tier() {
+    local markers="$1" programs="$PWD/.venv/bin:$PROFCTL_DEV_TOOLS/nodejs/bin"
+    shift
+    if [ "$(id -u)" != 0 ]; then
+        PATH="$programs:$PATH" pytest -m "$markers" "$@"
+        return
+    fi
+    home="$(mktemp -d)"
+    trap 'rm -rf "$home"' EXIT
+    chown 65534:65534 "$home"
+    local as_root=0 as_user=0 none_selected=5
+    offline env HYPOTHESIS_STORAGE_DIRECTORY="$home/root" PATH="$programs:$PATH" \
+        pytest -m "root and ($markers)" "$@" || as_root=$?
+    # After anything but a pass or a failed test, such as Ctrl-C, there is no point in going on.
+    [ $as_root -le 1 ] || [ $as_root = $none_selected ] || return $as_root
+    offline "${as_nobody[@]}" env HOME="$home" USER=nobody LOGNAME=nobody \
+        HYPOTHESIS_STORAGE_DIRECTORY="$home/hypothesis" \
+        PATH="$programs:/usr/local/bin:/usr/bin:/bin:/usr/sbin" \
+        pytest -m "not root and ($markers)" "$@" || as_user=$?
+    if [ $as_root = 1 ] || [ $as_user = $none_selected ]; then
+        return $as_root
+    fi
+    return $as_user
+}

@@ -55,10 +55,10 @@ def firefox(major):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--firefox", type=int, choices=CONDA_FIREFOXES, default=NEWEST_FIREFOX)
+    parser.add_argument("--firefox", type=int, choices=CONDA_FIREFOXES, nargs="+", default=[])
     parser.add_argument("--release", action="store_true")
     wanted = parser.parse_args()
-    for major in CONDA_FIREFOXES if wanted.release else (NEWEST_FIREFOX, wanted.firefox):
+    for major in CONDA_FIREFOXES if wanted.release else (NEWEST_FIREFOX, *wanted.firefox):
         firefox(major)
     conda("samply", "samply=0.13")
     conda("nodejs", "nodejs=22")

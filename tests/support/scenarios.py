@@ -51,8 +51,7 @@ def keeping_the_spool(folder, child, *flags):
         shutil.copy(path, folder / "recording/sampler")
     recording.finish()
     (folder / "symbols").mkdir()
-    names = program.breakpad().partition(b"STACK")[0]  # without the unwind rules
-    (folder / f"symbols/{program.path.name}.sym").write_bytes(names)
+    (folder / f"symbols/{program.path.name}.sym").write_bytes(program.breakpad_names())
 
 
 def timed(work, engine, folder, milliseconds=1500, hogs=0):

@@ -126,6 +126,10 @@ class Library:
         unwind = self.object.make_cficache().open_stream().read()
         return "\n".join([*lines, ""]).encode() + unwind[unwind.index(b"STACK") :]
 
+    def breakpad_names(self):
+        """Without the unwind rules, which are most of it."""
+        return self.breakpad().partition(b"STACK")[0]
+
 
 def levels(symbol):
     """In the form of `Library.addr2line`."""

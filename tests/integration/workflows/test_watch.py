@@ -32,7 +32,6 @@ def test_each_stall_is_captured_with_its_function_and_only_its_window(loop, engi
         for name in ("spin", "block"):
             tell(loop, f"{name} 20")
             earlier = time.monotonic_ns()
-            tell(loop, "lock 100")  # which must not be taken for its wait for events
             until(lambda: time.monotonic_ns() > earlier + 600e6, "twice --before")  # noqa: B023
             tell(loop, f"{name} 600")
             ended = time.monotonic_ns()
@@ -45,6 +44,7 @@ def test_each_stall_is_captured_with_its_function_and_only_its_window(loop, engi
             assert earlier < main.samples[0].time < start < ended
             assert found["complete"]
             assert found["warnings"] == [] or engine != "perf"
+            tell(loop, "lock 100")  # which must not be taken for its wait for events
         assert watch.finish() == []
     assert leftovers() == []
 

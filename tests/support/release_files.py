@@ -1,0 +1,72 @@
+"""Has a release of profctl write one file in each of its stored formats, for tests/stored.
+
+`scripts/record --release COMMIT` runs this, with that commit unpacked into a folder.
+"""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from support import truth
+from support.processes import PROGRAMS, is_gone, running, until
+from support.sampling import build, sampler_of
+from support.symbol_files import Library
+
+PREFS = 'user_pref("devtools.chrome.enabled", false);\nuser_pref("a", 1);\n'
+CONFIG = 'version = 1\n\n[defaults]\npreset = "mine"\nbuffer = "256MiB"\n'
+
+
+def released(source):
+    def run(*arguments):
+        command = [sys.executable, "-P", "-m", "profctl", *map(str, arguments)]
+        environment = os.environ | {"PYTHONPATH": str(source)}
+        return subprocess.check_output(command, env=environment, text=True)
+
+    return run
+
+
+def recording(profctl, engine, folder):
+    """Of a thread that computes and waits for a lock, in the layout of `recordings.py`."""
+    program = build("timed_target", ("-g",))
+    with running([program]) as child:
+        profctl("start", child.pid, "--threads", "timed", "--sampler", engine)
+        sampler = sampler_of(child.pid)
+        state = Path(sampler.cmdline()[-1]).parent
+        profctl("mark", child.pid, "before the work")
+        clocks = truth.perform(child, "lock", 1000)
+    until(lambda: is_gone(sampler), "the sampler to end with its target")
+    shutil.copytree(state, folder / "recording", ignore=shutil.ignore_patterns("log", "control"))
+    profctl("stop", child.pid, "-o", folder / "profile.json.gz")
+    asked = ("--json", "--threads", "timed", "--waits", "--tree", "--limit", 0)
+    report = json.loads(profctl("report", folder / "profile.json.gz", *asked))
+    (thread,) = (each for each in report["threads"] if each["name"] == "timed")
+    noted = {"recording": state.name, "clocks": clocks, "reported": thread}
+    (folder / "truth.json").write_text(json.dumps(noted, indent=1) + "\n")
+    (folder / "symbols").mkdir()
+    (folder / "symbols/timed_target.sym").write_bytes(Library(program).breakpad_names())
+
+
+def main(source, folder):
+    profctl = released(source)
+    for engine in ("perf", "ptrace", "procfs"):
+        (folder / engine).mkdir()
+        recording(profctl, engine, folder / engine)
+
+    preset = ("--threads", "GeckoMain,glean", "--features", "+screenshots", "--interval", "2ms")
+    profctl("presets", "save", "mine", *preset)
+    shutil.copytree(Path.home() / ".config/profctl", folder / "config")
+    (folder / "config/config.toml").write_text(CONFIG)  # only users write this one
+
+    (folder / "firefox-profile").mkdir()
+    (folder / "firefox-profile/prefs.js").write_text(PREFS)
+    profctl("setup", folder / "firefox-profile", "--yes")
+
+    shutil.copy(PROGRAMS / "xperf_dump.csv", "launch.csv")
+    (folder / "startup.json").write_text(profctl("probes", "launch.csv", "--no-io", "--json"))
+
+
+if __name__ == "__main__":
+    main(*map(Path, sys.argv[1:]))
