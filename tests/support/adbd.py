@@ -18,6 +18,7 @@ import threading
 from pathlib import Path
 
 from support.firefox import BUSY_PAGE, DEVTOOLS_PREFS, OFFLINE_PREFS, machine_to_itself, write_prefs
+from support.kernel import unshare
 from support.processes import PROGRAMS, until
 from support.tools import firefox_binary, require
 
@@ -26,7 +27,7 @@ _VERSION, _LARGEST = 0x01000001, 256 * 1024
 _BANNER = b"device::ro.product.name=standin;features=shell_v2,cmd"
 _STDIN, _STDOUT, _STDERR, _EXIT, _CLOSE_STDIN = range(5)
 _TOOLS = ("am", "cmd", "dumpsys", "getprop", "pm", "ps", "setprop", "settings")
-_OWN_CLOCKS = ["unshare", "--time", "--fork", "--monotonic=50000", "--boottime=90000"]
+_OWN_CLOCKS = ["--time", "--fork", "--monotonic=50000", "--boottime=90000"]
 _A_DAY_AHEAD = """import time
 time.time_ns = lambda true=time.time_ns: true() + 86_400 * 10**9
 time.time = lambda: time.time_ns() / 1e9
@@ -82,6 +83,7 @@ class Device:
 
     def __init__(self, folder, authorised=True, **facts):
         self.folder, self.authorised = Path(folder), authorised
+        self._namespaces = unshare(*_OWN_CLOCKS, *(["--map-current-user"] if os.geteuid() else []))
         self.tmp = self.folder / "tmp"  # its /data/local/tmp
         self.tmp.mkdir(parents=True)
         (self.folder / "bin").mkdir()
@@ -90,7 +92,7 @@ class Device:
             tools["simpleperf"] = f"simpleperf_stand_in.py {folder}"
         for name, program in tools.items():
             tool = self.folder / "bin" / name
-            tool.write_text(f'#!/bin/sh\nexec {sys.executable} {PROGRAMS}/{program} "$@"\n')
+            tool.write_text(f'#!/bin/sh\nexec "{sys.executable}" "{PROGRAMS}"/{program} "$@"\n')
             tool.chmod(0o755)
         self.facts = {"debug_app": "null", "pid": None, "ro.build.version.sdk": "34"} | facts
         self.facts |= {"ro.product.cpu.abi": "arm64-v8a", "security.perf_harden": "1"}
@@ -109,10 +111,9 @@ class Device:
         return f"127.0.0.1:{self.port}"
 
     def run(self, command, stdin):
-        as_user = ["--map-current-user"] * bool(os.geteuid())
         command = command.replace("/data/local/tmp", str(self.tmp))
         return subprocess.run(
-            [*_OWN_CLOCKS, *as_user, "/bin/sh", "-c", command],
+            [*self._namespaces, "/bin/sh", "-c", command],
             env={"PATH": f"{self.folder}/bin:/usr/bin:/bin"},
             cwd=self.folder,
             input=stdin,

@@ -174,7 +174,7 @@ def test_a_sandbox_with_a_tmp_and_a_home_of_its_own(home, monkeypatch, is_known)
     (home / ".var/app/org.mozilla.firefox").mkdir(parents=True)
     command = [PROGRAMS / "flatpak", "run", "org.mozilla.firefox"]
     if not is_known:
-        command = [script("jail", f'exec {PROGRAMS}/flatpak run org.example.Other "$@"')]
+        command = [script("jail", f'exec "{PROGRAMS}/flatpak" run org.example.Other "$@"')]
         refused = profctl("run", *FRESH, "--", *command, "--headless", expect=1)
         assert "cannot see" in refused.stderr and "--shared-dir" in refused.stderr
     (home / "Downloads").mkdir()
@@ -192,7 +192,7 @@ def test_a_sandbox_with_a_tmp_and_a_home_of_its_own(home, monkeypatch, is_known)
 
 @pytest.mark.release
 def test_a_wrapper_that_drops_the_environment_is_named():
-    wrapper = script("browser", f'exec env -i HOME="$HOME" {firefox_binary(157)} "$@"')
+    wrapper = script("browser", f'exec env -i HOME="$HOME" "{firefox_binary(157)}" "$@"')
     saved = profctl_json("run", "--duration", "1s", *FRESH, "--", wrapper, "--headless")
     assert "dropped the environment" in saved["not_honoured"][0]
     assert "profctl" not in SavedProfile(saved["path"]).thread("GeckoMain")
@@ -200,7 +200,7 @@ def test_a_wrapper_that_drops_the_environment_is_named():
 
 def test_a_firefox_that_is_not_on_the_throwaway_profile_is_never_closed(home):
     write_prefs(home / "own", OFFLINE_PREFS)
-    own = f"exec {firefox_binary(157)} --headless --profile {home}/own >/dev/null 2>&1"
+    own = f"exec '{firefox_binary(157)}' --headless --profile {home}/own >/dev/null 2>&1"
     with run_in_background(*FRESH, "--", "sh", "-c", own) as (run, firefox):
         until((home / "Downloads").exists, "Firefox to choose its download folder")
         saved = press_ctrl_c(run)

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from support.firefox import machine_to_itself
+from support.kernel import unshare
 from support.processes import PROGRAMS, profctl_json
 from support.saved import leftovers
 from support.tools import firefox_binary, require
@@ -11,9 +12,10 @@ from support.tracing import OFFLINE_FLAGS
 
 def test_a_sandbox_that_hides_the_temporary_folder(home, monkeypatch):
     require("bwrap")
+    unshare("--map-current-user", "--mount")
     monkeypatch.setenv("APP_BINARY", str(firefox_binary(157)))
     (home / "Downloads").mkdir()
-    Path("jail").write_text(f'#!/bin/sh\nexec {PROGRAMS}/flatpak run org.example.Other "$@"\n')
+    Path("jail").write_text(f'#!/bin/sh\nexec "{PROGRAMS}/flatpak" run org.example.Other "$@"\n')
     Path("jail").chmod(0o755)
     flags = ["--runs", 1, "--duration", "0.5s", "--fresh-profile", "--no-symbols", *OFFLINE_FLAGS]
     with machine_to_itself():

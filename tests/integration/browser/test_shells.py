@@ -17,7 +17,7 @@ from support.tools import TOOLS, require
 ODD_NAME = "odd $(x) 'name'"
 POWERSHELL = TOOLS / "powershell/bin/pwsh"
 # `profctl` writes down its arguments, unless it is asked for completions.
-SPY = f"""#!{sys.executable}
+SPY = f"""#!/usr/bin/env -S '{sys.executable}'
 import json, os, sys
 if sys.argv[1] in ("__complete", "completion"):
     os.execv(sys.executable, [sys.executable, "-m", "profctl", *sys.argv[1:]])

@@ -91,7 +91,7 @@ def assert_all_arrived(got, done, path):
 
 def test_run_sends_real_markers_and_firefox_does_not_load_the_collector(home):
     variables = itt_collector(home)
-    Path("firefox").write_text(f'#!/bin/sh\nenv > seen\nexec {firefox_binary(157)} "$@"\n')
+    Path("firefox").write_text(f'#!/bin/sh\nenv > seen\nexec "{firefox_binary(157)}" "$@"\n')
     Path("firefox").chmod(0o755)
     flags = ["--itt", "--fresh-profile", *OFFLINE_FLAGS, "--duration", "2s", "--no-symbols"]
     with machine_to_itself():

@@ -25,7 +25,7 @@ def profile():
 def launch_url(profile, monkeypatch):
     """What `open` puts in the browser's command line."""
     Path("browser.py").write_text("import sys; open('url', 'w').write(sys.argv[1])")
-    monkeypatch.setenv("BROWSER", f"{sys.executable} browser.py %s")
+    monkeypatch.setenv("BROWSER", f"'{sys.executable}' browser.py %s")
     with running([*PROFCTL, "open", profile, "--offline"], handshake=False):
         yield until(lambda: Path("url").exists() and Path("url").read_text(), "the browser")
 

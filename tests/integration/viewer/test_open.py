@@ -108,7 +108,7 @@ def test_mozillas_importer_resolves_through_it_what_was_left(library):
 
 def test_open_on_a_saving_command_starts_the_browser(document, monkeypatch):
     Path("browser.py").write_text("import sys; open('url', 'w').write(sys.argv[1] + '\\n')")
-    monkeypatch.setenv("BROWSER", f"{sys.executable} browser.py %s")
+    monkeypatch.setenv("BROWSER", f"'{sys.executable}' browser.py %s")
     monkeypatch.setenv("PROFCTL_VIEWER", "http://127.0.0.1:9")
     command = [*PROFCTL, "symbolicate", "profile.json", "--json", "--open"]
     with running(command, handshake=False, stderr=subprocess.PIPE) as child:

@@ -91,7 +91,7 @@ def test_a_dry_run_works_anywhere_and_a_real_one_does_not(cli):
 @pytest.fixture
 def xperf(home, monkeypatch):
     script = (PROGRAMS / "xperf_stand_in.py").read_text()
-    (home / "xperf").write_text(f"#!{sys.executable} -S\n{script}")
+    (home / "xperf").write_text(f"#!/usr/bin/env -S '{sys.executable}' -S\n{script}")
     (home / "xperf").chmod(0o755)
     monkeypatch.setenv("PATH", f"{home}{os.pathsep}{os.environ['PATH']}")
     monkeypatch.setenv("XPERF_FOLDER", str(home))
