@@ -25,7 +25,7 @@ from profctl.analysis.comparison.sides import Sides
 from profctl.analysis.comparison.verdicts import CHANGED, Threshold
 from profctl.remarks import Remarks
 from profctl.transform.loading import load_named
-from support import compared
+from support import compared, quiet
 from support.firefox import machine_to_itself
 from support.processes import profctl, running
 
@@ -141,4 +141,5 @@ def main():
 
 
 if __name__ == "__main__":
+    quiet.require()
     main()

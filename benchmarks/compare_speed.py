@@ -13,6 +13,8 @@ from pathlib import Path
 
 from report_speed import MB, PROFCTL, machine_to_itself, record, record_about, run
 
+from support import quiet
+
 RUNS, FEWER_RUNS = 10, 4
 MOST_GROWTH = 1.1
 
@@ -60,4 +62,5 @@ def main():
 
 
 if __name__ == "__main__":
+    quiet.require()
     main()

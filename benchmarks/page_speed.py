@@ -16,6 +16,7 @@ sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 
 from report_speed import MB, best, record_about, run
 
+from support import quiet
 from support.processes import PROFCTL, PROGRAMS
 from support.tools import NODE, TOOLS, require
 
@@ -54,4 +55,5 @@ def main():
 
 
 if __name__ == "__main__":
+    quiet.require()
     main()

@@ -19,6 +19,7 @@ sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 
 from profctl.sampler import control
 from profctl.settings.settings import Settings
+from support import quiet
 from support.firefox import launch, machine_to_itself
 from support.processes import PROFCTL, PROGRAMS, until
 from support.profiles import processed_copy, profiler_cli
@@ -160,4 +161,5 @@ def main():
 
 
 if __name__ == "__main__":
+    quiet.require()
     main()

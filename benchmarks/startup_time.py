@@ -11,6 +11,7 @@ import time
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
+from support import quiet
 from support.firefox import launch
 from support.processes import profctl
 
@@ -52,4 +53,5 @@ def main():
 
 
 if __name__ == "__main__":
+    quiet.require()
     sys.exit(main())

@@ -20,6 +20,7 @@ import psutil
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 
 from profctl.system import procfs
+from support import quiet
 from support.sampling import sampler_of
 from support.stalling import STALLS, stalling_firefox, watching
 
@@ -110,4 +111,5 @@ def main():
 
 
 if __name__ == "__main__":
+    quiet.require()
     main()

@@ -16,10 +16,10 @@ pytestmark = pytest.mark.timeout(900)
 
 # The engine, and whether there are stacks where the thread runs and where it waits.
 EXPECTED = {
-    "debian-run": ("ptrace", True, True),
-    "debian-start": ("ptrace", True, True),
+    "debian-run": ("ptrace", False, True),
+    "debian-start": ("ptrace", False, True),
     "debian-sudo-record": ("perf", True, True),
-    "ubuntu-run": ("ptrace", True, True),
+    "ubuntu-run": ("ptrace", False, True),
     "ubuntu-start": ("procfs", False, False),
     "ubuntu-sudo": ("perf", True, True),
     "fedora-run": ("perf", True, True),
@@ -29,7 +29,7 @@ EXPECTED = {
 PLAIN_SUDO = dict.fromkeys(("ubuntu-plain-sudo", "ubuntu-plain-sudo-run"), ("perf", True, True))
 FIREFOX_CASES = ("debian-firefox-run", "ubuntu-firefox-sudo", "fedora-firefox-run")
 ROUNDS, CUT = 60, "(stack cut short)"
-FOREIGN = [pytest.param("arm64", marks=pytest.mark.release)] * (guest.HOST != "arm64")
+FOREIGN = [] if guest.HOST == "arm64" else ["arm64"]
 
 
 @pytest.fixture(scope="module")
@@ -61,7 +61,6 @@ def test_what_each_gets(booted, architecture, case):
     check(*booted(architecture), architecture, case, *EXPECTED[case])
 
 
-@pytest.mark.release
 @pytest.mark.parametrize("case", PLAIN_SUDO)
 def test_under_plain_sudo(booted, case):
     check(*booted(guest.HOST, tuple(PLAIN_SUDO)), guest.HOST, case, *PLAIN_SUDO[case])
@@ -112,7 +111,6 @@ def test_a_refused_password_changes_nothing(booted):
     assert facts == "status 1 /tmp/visitor/.local/state/profctl/recordings/*-*\nsamplers left: .\n"
 
 
-@pytest.mark.release
 @pytest.mark.parametrize("case", FIREFOX_CASES)
 def test_gleans_dispatcher_in_firefox(booted, case):
     out, _ = booted(guest.HOST, (case,))

@@ -133,7 +133,6 @@ def test_a_launch(release):
                 firefox.kill()
 
 
-@pytest.mark.release
 def test_an_android_app(old, home, monkeypatch):
     with device_with_firefox(home, monkeypatch) as device:
         open_app(device)
@@ -146,7 +145,6 @@ def vtune(step, pid):
     return os.environ | {f"AMPLXE_{name}": value for name, value in variables.items()}
 
 
-@pytest.mark.release
 def test_a_collection_by_vtune(old):
     with launch(157, devtools=True) as firefox:
         old("vtune", "collector", env=vtune("start", firefox.pid))
@@ -156,7 +154,6 @@ def test_a_collection_by_vtune(old):
     assert Path(saved["file"]).exists() and "GeckoMain" in SavedProfile(saved["profile"]).names
 
 
-@pytest.mark.release
 def test_a_collection_by_vtune_that_still_waits_for_firefox(old):
     with running(["sleep", "600"], handshake=False) as sleeper:
         old("vtune", "collector", "--timeout", "1h", env=vtune("start", sleeper.pid))

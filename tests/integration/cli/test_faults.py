@@ -1,6 +1,7 @@
 """Kills, rivals and odd output, with targets other than Firefox."""
 
 import os
+import resource
 import signal
 import subprocess
 import sys
@@ -17,6 +18,7 @@ from support.processes import (
     profctl_json,
     running,
 )
+from support.sampling import target
 from support.saved import SavedProfile, leftovers
 
 
@@ -47,6 +49,18 @@ def test_stop_removes_what_a_watch_was_removing_when_it_was_killed():
         assert forking.run(watch, hook).returncode == -signal.SIGKILL
         assert "had already ended" in profctl("stop", target.pid, expect=1).stderr
         assert leftovers() == []
+
+
+def test_a_failed_save_keeps_the_recording():
+    def small_files_only():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (16_000, 16_000))
+
+    with target("sleepers", 40) as child:
+        profctl("start", child.pid)
+        failed = profctl("stop", child.pid, "-o", "p.json", expect=1, preexec_fn=small_files_only)
+    assert "is kept in" in failed.stderr and not Path("p.json").exists()
+    profctl("stop", child.pid, "-o", "p.json")
+    assert (len(SavedProfile("p.json").threads), leftovers()) == (41, [])
 
 
 def test_a_waiting_record_takes_nothing_that_is_not_its_own():

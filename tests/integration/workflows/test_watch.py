@@ -36,14 +36,13 @@ def test_each_stall_is_captured_with_its_function_and_only_its_window(loop, engi
             tell(loop, f"{name} 600")
             ended = time.monotonic_ns()
             found = watch.next()
-            if name == "block" or engine == "perf":  # no other has a running thread's stack
-                assert found["stall"]["function"] == name
+            has_stacks = engine == "perf" or name == "block"  # polling sees only where it waits
+            assert found["stall"]["function"] == (name if has_stacks else None)
             main = track(found["path"], "event_loop")
             ((start, _, data),) = main.markers("Trigger")
             assert data["name"] == "stall:300ms"
             assert earlier < main.samples[0].time < start < ended
-            assert found["complete"]
-            assert found["warnings"] == [] or engine != "perf"
+            assert (found["complete"], found["warnings"]) == (True, [])
             tell(loop, "lock 100")  # which must not be taken for its wait for events
         assert watch.finish() == []
     assert leftovers() == []
