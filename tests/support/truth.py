@@ -49,6 +49,22 @@ def share_with_a_stack(step, engine, privileged):
     return WITH_A_STACK[row][column]
 
 
+def needs_a_stack(step, clocks):
+    """The step's time, of which `WITH_A_STACK` gives the least share.
+
+    That includes its waits for a CPU only in a thread that runs nothing but user code. In another,
+    such a wait may have no sample beside it. The step then counts with its part of the thread's
+    sleep or of its CPU time, which on a quiet machine is all of its time.
+    """
+    steps = clocks["steps"]
+    if set(steps) <= set(STEPS["user code"]):
+        return steps[step]
+    sleeping = {*STEPS["long waits"], *STEPS["short waits"], *STEPS["disk writes"]}
+    alike = sum(wall for name, wall in steps.items() if (name in sleeping) == (step in sleeping))
+    total = clocks["asleep"] if step in sleeping else clocks["cpu"]
+    return steps[step] * min(1, total / alike)
+
+
 class Check(NamedTuple):
     """All in milliseconds."""
 
@@ -128,7 +144,8 @@ def of_thread(clocks, report, engine, privileged):
     for name, wall in clocks["steps"].items():
         total = sum(node["total_ms"] for node in thread["tree"] if node["name"] == name)
         least, most = share_with_a_stack(name, engine, privileged)
-        checks.append(Check(name, wall, total, least * wall - points, most * wall + points))
+        needed = least * needs_a_stack(name, clocks)
+        checks.append(Check(name, wall, total, needed - points, most * wall + points))
     return checks
 
 
