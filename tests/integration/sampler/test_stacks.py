@@ -151,6 +151,8 @@ def test_without_stacks_there_is_still_cpu_time(engine, feature):
         busy = record_busy(child, "busy", "--features", feature, engine=engine)
     # Whether it also waits for a core is up to the machine's other work.
     seen = {sample.frames for sample in busy.samples} - {("(root)", "(runnable)")}
+    if engine != "perf":  # its counters are not read at one instant, which can leave a sliver
+        seen.discard(("(root)", "(unseen wait)"))
     assert seen == {("(root)", "(running)")}
     assert busy.process.libs == [] or engine == "ptrace"  # which has the main thread's wait
     assert busy.notes["cpuMs"] > 0
