@@ -1,6 +1,10 @@
 """Small helpers for text that came from users or from other programs."""
 
+import re
 from collections.abc import Iterable
+
+# Up to the next space, where a command in backticks counts as having none.
+_WORD = re.compile(r"(?:`[^`]*`|\S)+")
 
 
 def printable(text: str) -> str:
@@ -14,6 +18,17 @@ def _spell(char: str) -> str:
     if "\udc80" <= char <= "\udcff":  # how Python carries a byte that is not UTF-8
         return f"\\x{ord(char) - 0xDC00:02x}"
     return repr(char)[1:-1]
+
+
+def wrapped(text: str, width: int) -> list[str]:
+    """Breaks no word and no command in backticks. One that is too long gets a line to itself."""
+    lines: list[str] = []
+    for word in _WORD.findall(text):
+        if lines and len(lines[-1]) + 1 + len(word) <= width:
+            lines[-1] += f" {word}"
+        else:
+            lines.append(word)
+    return lines
 
 
 def split_list(text: str) -> list[str]:

@@ -11,6 +11,7 @@ from typer.core import TyperGroup
 
 from profctl import __version__
 from profctl.cli import output
+from profctl.cli.help import page as help_page
 from profctl.errors import BadInput, BadInputs, ProfctlError
 from profctl.text import did_you_mean
 
@@ -67,24 +68,26 @@ def _be_verbose(context: typer.Context, wanted: bool) -> None:
         context.find_root().with_resource(debug_lines())
 
 
-def _add_option(command: Any, option: Any) -> None:
-    """To a command and to all below it."""
-    command.params.append(option)
-    for child in getattr(command, "commands", {}).values():
-        _add_option(child, option)
+def _complete(command: Any, verbose: Any) -> None:
+    """Gives a command, and all below it, the `verbose` option and profctl's form of help."""
+    children = getattr(command, "commands", {})
+
+    def format_help(context: Any, formatter: Any) -> None:
+        listed = {"Commands": list(children)} if children else {}
+        formatter.write(help_page(command, context, formatter.width, listed))
+
+    command.params.append(verbose)
+    command.format_help = format_help
+    for child in children.values():
+        _complete(child, verbose)
 
 
 class _LazyGroup(TyperGroup):
     def list_commands(self, ctx: Any) -> list[str]:
         return list(COMMANDS)
 
-    def format_commands(self, ctx: Any, formatter: Any) -> None:
-        longest = max(map(len, COMMANDS))
-        for task, names in _BY_TASK.items():
-            room = formatter.width - longest - 6
-            helps = (self.get_command(ctx, name).get_short_help_str(room) for name in names)
-            with formatter.section(task):
-                formatter.write_dl([*zip((n.ljust(longest) for n in names), helps, strict=True)])
+    def format_help(self, ctx: Any, formatter: Any) -> None:
+        formatter.write(help_page(self, ctx, formatter.width, _BY_TASK))
 
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
         if cmd_name not in COMMANDS:
@@ -105,7 +108,7 @@ class _LazyGroup(TyperGroup):
             from profctl.cli.under_sudo import run_as_caller
 
             run_as_caller(cmd_name, command)
-        _add_option(command, next(each for each in self.params if each.name == "verbose"))
+        _complete(command, next(each for each in self.params if each.name == "verbose"))
         return command
 
 

@@ -5,12 +5,13 @@ import os
 import shutil
 import sys
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any, Literal
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, Literal, TextIO
 
 import typer
 
 from profctl.remarks import Remarks
-from profctl.text import printable
+from profctl.text import printable, wrapped
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -46,6 +47,12 @@ class ShownRemarks(Remarks):
             remark(step)
         self._step = step
 
+    def tick(self, text: str) -> None:
+        """Progress that only a terminal shows."""
+        if sys.stderr.isatty():
+            with suppress(OSError):  # a closed terminal must not cost the recording
+                self.progress(text)
+
     def as_json(self) -> dict[str, list[str]]:
         return {"notes": self.notes, "warnings": self.warnings}
 
@@ -58,10 +65,19 @@ def clear_progress() -> None:
         _progress_showing = False
 
 
+def _for(stream: TextIO, sentence: str) -> str:
+    """A terminal would break it inside a word. In a pipe it stays one line, for grep."""
+    text, width = printable(sentence), shutil.get_terminal_size().columns
+    if len(text) <= width or not stream.isatty():
+        return text
+    indent = " " * (len(text) - len(text.lstrip()))
+    return indent + "\n  ".join(wrapped(text, width - 2))
+
+
 def remark(text: str) -> None:
     clear_progress()
     try:
-        print(printable(text), file=sys.stderr, flush=True)
+        print(_for(sys.stderr, text), file=sys.stderr, flush=True)
     except OSError:  # a closed terminal must not cost the recording
         return
 
@@ -69,6 +85,11 @@ def remark(text: str) -> None:
 def print_line(text: str = "") -> None:
     clear_progress()
     print(printable(text), flush=True)
+
+
+def print_sentence(text: str) -> None:
+    clear_progress()
+    print(_for(sys.stdout, text), flush=True)
 
 
 def print_json(result: Any) -> None:

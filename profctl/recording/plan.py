@@ -153,7 +153,7 @@ def _choose_engine(plan: Plan) -> None:
             plan.not_honoured.append(chosen.caveat)
         is_partial = chosen.lacks or (chosen.engine == "procfs" and chosen is not wanted[0])
         if is_partial and takes_stacks:
-            said += [chosen.lacks, f"For all stacks: {again}" if again else ""]
+            said += [chosen.lacks, f"For all stacks: `{again}`" if again else ""]
     if any(said):
         plan.notes.append(" ".join(filter(None, said)))
 

@@ -69,5 +69,5 @@ def _about_startup_thread(name: str, state: RecordingState | None) -> str:
     program = f"--android {target.package}" if isinstance(target, App) else "-- firefox"
     return (
         f"{name} runs only during startup, and has already finished{doubt}. "
-        f"To catch it: profctl run --threads {name} {program}"
+        f"To catch it: `profctl run --threads {name} {program}`"
     )

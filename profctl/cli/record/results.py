@@ -1,6 +1,10 @@
 """Prints plans, recordings and saved files."""
 
+import math
+import shlex
+import time
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +18,7 @@ if TYPE_CHECKING:
     from profctl.recording.plan import Plan
     from profctl.recording.state import RecordingState
 
-_MOST_THREADS = 15
+_MOST_NAMES = 6
 
 
 def setting_rows(settings: dict[str, Any]) -> list[tuple[str, str]]:
@@ -77,36 +81,25 @@ def print_saved(
     else:
         label = "" if saved.complete else ", incomplete"
         summary = f"{format_bytes(size)}, {plural(len(saved.threads), 'thread')}{label}"
-        output.print_line(f"Saved {saved.path} ({summary})")
-        shown = _most_telling(saved.threads)
-        output.print_table(
-            ("thread", "process", "pid", "tid", "samples", "from"),
-            [(t.name, t.process, t.pid, t.tid, f"{t.samples:,}", t.source) for t in shown],
-            right=("pid", "tid", "samples"),
-        )
-        if hidden := len(saved.threads) - len(shown):
-            output.print_line(f"And {hidden:,} more; `profctl report` ranks them.")
+        output.print_sentence(f"Saved {saved.path} ({summary})")
+        output.print_sentence(f"  {_thread_names(saved.threads)}")
+        if not flags.open_viewer:
+            file = shlex.quote(f"./{saved.path}" if str(saved.path)[0] == "-" else str(saved.path))
+            output.print_line(f"Next: profctl report {file}")
+            output.print_line(f"  or: profctl open {file}")
     if flags.open_viewer:
         from profctl.cli.read.open import show
 
         show(saved.path)
 
 
-def _most_telling(threads: "list[SavedThread]") -> "list[SavedThread]":
-    """The threads to list, in the file's order.
-
-    The busiest thread of each name is chosen before the second of any name, and among those the
-    sampler's before Firefox's.
-    """
-    busiest_first = sorted(range(len(threads)), key=lambda index: -threads[index].samples)
-    seen: Counter[str] = Counter()
-    priority: dict[int, tuple[int, bool]] = {}
-    for index in busiest_first:
-        thread = threads[index]
-        priority[index] = (seen[thread.name], thread.source != "sampler")
-        seen[thread.name] += 1
-    chosen = sorted(busiest_first, key=lambda index: priority[index])[:_MOST_THREADS]
-    return [threads[index] for index in sorted(chosen)]
+def _thread_names(threads: "list[SavedThread]") -> str:
+    """The sampler's come first, since those were asked for by name."""
+    ranked = sorted(threads, key=lambda thread: (thread.source != "sampler", -thread.samples))
+    counts = Counter(thread.name for thread in ranked)
+    names = [name if count == 1 else f"{name} ({count})" for name, count in counts.items()]
+    rest = sum(list(counts.values())[_MOST_NAMES:])
+    return ", ".join(names[:_MOST_NAMES]) + (f" and {rest:,} more" if rest else "")
 
 
 def print_step(
@@ -122,8 +115,8 @@ def print_settings(result: dict[str, Any]) -> None:
     rows = setting_rows(result["settings"]) if result["settings"] else []
     if configuration := result["configuration"]:  # Firefox's own account
         parts = [
-            ",".join(configuration["features"]) or "no features",
-            f"threads {','.join(configuration['threads'])}",
+            ", ".join(configuration["features"]) or "no features",
+            f"threads {', '.join(configuration['threads'])}",
             f"{configuration['interval']:g} ms",
             format_bytes(configuration["capacity"] * ENTRY_BYTES),
         ]
@@ -137,6 +130,23 @@ def announce_recording(plan: "Plan", duration: float | None) -> None:
     span = f" for {duration:g} s" if duration else ""
     backends = backends_text(plan.backends, plan.engine)
     output.remark(f"Recording {plan.facts.label} with {backends}{span}. Ctrl-C saves.")
+
+
+def counting_down(
+    duration: float | None, interrupted: Callable[[], bool], remarks: output.ShownRemarks
+) -> Callable[[], bool]:
+    """`interrupted`, which also shows the time on a terminal whenever a wait asks it."""
+    began = time.monotonic()
+
+    def show_and_ask() -> bool:
+        passed = time.monotonic() - began
+        if duration:
+            remarks.tick(f"{max(0, math.ceil(duration - passed))} s left")
+        else:
+            remarks.tick(f"{passed:.0f} s so far")
+        return interrupted()
+
+    return show_and_ask
 
 
 def check_itt(wanted: bool) -> tuple[str, ...]:

@@ -48,7 +48,7 @@ def start(
         output.print_json(result | remarks.as_json())
         return
     backends = results.backends_text(plan.backends, plan.engine)
-    output.print_line(f"Recording {plan.facts.label} with {backends}.")
+    output.print_sentence(f"Recording {plan.facts.label} with {backends}.")
     results.print_settings(result | {"not_honoured": []})  # those were warnings just now
     output.remark("`profctl stop` saves it.")
 
@@ -107,6 +107,7 @@ def record_until_told(
     with interruption.deferred() as interrupted:
         started = begin()
         results.announce_recording(started.plan, duration)
-        wait_for_end(target, started.claim, duration, interrupted)
+        ended = results.counting_down(duration, interrupted, remarks)
+        wait_for_end(target, started.claim, duration, ended)
         saved = stop(started.claim, replace(saving, servers=None), remarks, timeout)
     return symbolicate(saved, saving, remarks)  # Ctrl-C may end this at once

@@ -52,7 +52,8 @@ def command(
     force: options.Force = False,
     scrub: options.Scrub = False,
     keep: options.Keep = None,
-    limit: waterfall.Limit = 10,
+    limit: waterfall.Limit = waterfall.DEFAULT_LIMIT,
+    with_log: waterfall.Log = False,
     timeout: options.Timeout = DEFAULT_TIMEOUT,
     as_json: options.Json = False,
 ) -> None:
@@ -76,6 +77,8 @@ def command(
     probes, saving = probe_table(), Saving().scrubbing(scrub, keep or ())
     if threshold is not None and baseline is None:
         raise BadInput("--threshold has nothing to compare with.", "Add --baseline FILE.")
+    if with_log and not with_io:
+        raise BadInput("--log lists file I/O, which is not traced.", "Add --io.")
     allowed = Threshold.parse(_DEFAULT_THRESHOLD if threshold is None else threshold)
     saved = load_baseline(baseline, with_io) if baseline else None
     if destination:
@@ -101,7 +104,7 @@ def command(
                 remarks.note(sentence)
             remarks.note(f"The Gecko profile is saved as {destination}.")
     finally:  # the launches took long, so they are shown whatever failed
-        waterfall.show(result, limit, remarks, as_json, comparison=changes)
+        waterfall.show(result, limit, with_log, remarks, as_json, comparison=changes)
     if slower := [change for change in changes or () if change.verdict == "slower"]:
         listed = ", ".join(f"{change.name} (+{change.change_ms:,.0f} ms)" for change in slower)
         raise ProfctlError(

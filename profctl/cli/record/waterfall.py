@@ -18,11 +18,20 @@ Limit = Annotated[
     int,
     typer.Option(min=0, metavar="N", help="Rows in each table of I/O totals; 0 for all."),
 ]
+Log = Annotated[
+    bool, typer.Option("--log", help="Also print each file operation, between the probes.")
+]
+DEFAULT_LIMIT = 5
 _TOTALS = ("Reads", "Read", "Writes", "Written", "Syncs", "ms")
 
 
 def show(
-    result: "StartupResult", limit: int, remarks: output.ShownRemarks, as_json: bool, **more: Any
+    result: "StartupResult",
+    limit: int,
+    with_log: bool,
+    remarks: output.ShownRemarks,
+    as_json: bool,
+    **more: Any,
 ) -> None:
     """The long log comes first, so that the summaries are what stays on the screen."""
     import msgspec
@@ -33,7 +42,12 @@ def show(
         )
         return
     if result.io:
-        _print_log(result.io, result.runs)
+        which = " in the last run" if result.runs > 1 else ""
+        output.print_sentence(f"File I/O{which}, from {result.io.source}. * is a main thread.")
+        if with_log:
+            _print_log(result.io)
+        else:
+            output.print_line("--log lists each operation.")
         _print_totals(result.io, limit)
     _print_waterfall(result)
     if more.get("comparison"):
@@ -84,12 +98,10 @@ def _size(size: int | None) -> str:
     return "?" if size is None else format_bytes(size)
 
 
-def _print_log(io: "IoLog", runs: int) -> None:
+def _print_log(io: "IoLog") -> None:
     """A line for each entry, with the path whole and last, for grep."""
     from profctl.workflows.startup.io_log import ProbeEntry
 
-    which = " in the last run" if runs > 1 else ""
-    output.print_line(f"Probes and file I/O{which}, from {io.source}. * is a main thread.")
     output.print_line(f"{'ms':>9} {'Thread':<16} {'Call':<10} {'Size':>9} File")
     for entry in io.log:
         if isinstance(entry, ProbeEntry):

@@ -25,7 +25,8 @@ def command(
     pid: Annotated[
         int | None, typer.Option(metavar="N", help="Which Firefox, in a dump that has several.")
     ] = None,
-    limit: waterfall.Limit = 10,
+    limit: waterfall.Limit = waterfall.DEFAULT_LIMIT,
+    with_log: waterfall.Log = False,
     as_json: options.Json = False,
 ) -> None:
     """List the startup probes, or show when they fired in a file.
@@ -52,7 +53,7 @@ def command(
         remarks.warn("No probe fired. They need a recording of the launch: see `profctl startup`.")
     if with_io and not timeline.io:
         remarks.warn(f"{file} has no file I/O of Firefox's. `profctl startup --io` traces it.")
-    waterfall.show(summarise(str(file), [timeline], probes), limit, remarks, as_json)
+    waterfall.show(summarise(str(file), [timeline], probes), limit, with_log, remarks, as_json)
 
 
 def _list(probes: "list[Probe]", as_json: bool) -> None:

@@ -5,14 +5,13 @@ width of its longest text, and then takes one cell at a time from the widest unt
 """
 
 import math
-import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 
 from rich.cells import cell_len, chop_cells, set_cell_size
 
-from profctl.text import printable
+from profctl.text import printable, wrapped
 
 _LONGEST = 2000
 _GAP = 2
@@ -135,11 +134,8 @@ class Layout:
 
 
 def _wrapped(text: str, width: int) -> Iterator[str]:
-    lines = (
-        [text] if cell_len(text) <= width else textwrap.wrap(text, width, break_on_hyphens=False)
-    )
-    for line in lines:
-        # textwrap takes wide characters for narrow ones.
+    for line in [text] if cell_len(text) <= width else wrapped(text, width):
+        # A word may be wider than its column, and some characters take two cells.
         yield from [line] if cell_len(line) <= width else chop_cells(line, width)
 
 

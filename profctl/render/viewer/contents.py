@@ -19,6 +19,7 @@ from profctl.transform.naming import restore_addresses, stored_symbols
 
 _DIGITS = "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ._"
 _URL_VERSION = 17
+_MOST_ON_TOP = 20
 
 
 class _Libraries(msgspec.Struct):
@@ -55,16 +56,26 @@ class Contents:
 
 
 def _selection(profile: Profile) -> str:
-    """Told which thread to select, the viewer hides none. Otherwise it hides the quiet ones."""
+    """Told which thread to select, the viewer hides none. Otherwise it hides the quiet ones.
+
+    `threadOrder` puts the threads that were asked for at the top, so that they are in view: their
+    processes before the others, and each of them first in its process.
+    """
     asked = profile.provenance.settings.get("threads") if profile.provenance else None
     if not isinstance(asked, list) or asked == list(known_threads().default):
         return ""
     named = ThreadFilter(each for each in asked if isinstance(each, str) and each != "*")
-    threads = {t: n for n, t in enumerate(profile.threads) if named.matches(t.name, t.pid)}
+    threads = [thread for thread in profile.threads if named.matches(thread.name, thread.pid)]
     # The sampler's threads are what one records with profctl for.
-    if not (chosen := [thread for thread in threads if thread.engine] or list(threads)):
+    if not (chosen := [thread for thread in threads if thread.engine] or threads):
         return ""
-    return f"&thread={_encoded(threads[max(chosen, key=_cpu_ms)])}&v={_URL_VERSION}"
+    chosen.sort(key=_cpu_ms, reverse=True)
+    processes = {thread.process for thread in chosen}
+    mains = [t for t in profile.threads if t.is_main and t.process in processes]
+    mains.sort(key=lambda main: main.process is not chosen[0].process)
+    numbers = {thread: number for number, thread in enumerate(profile.threads)}
+    order = "-".join(str(numbers[t]) for t in dict.fromkeys([*mains, *chosen[:_MOST_ON_TOP]]))
+    return f"&threadOrder={order}&thread={_encoded(numbers[chosen[0]])}&v={_URL_VERSION}"
 
 
 def _cpu_ms(thread: Thread) -> float:

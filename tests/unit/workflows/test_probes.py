@@ -119,7 +119,7 @@ def test_firefoxs_own_io_markers_are_counted_once_each(cli):
     ]
     assert found["source"] == "markers"
     assert found["stages"][0]["total"]["read_bytes"] is None
-    assert "read               ? /a" in cli("probes", path).stdout
+    assert "read               ? /a" in cli("probes", path, "--log").stdout
 
 
 def test_what_a_file_lacks_is_said(cli):

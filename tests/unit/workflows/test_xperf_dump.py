@@ -68,13 +68,16 @@ def test_a_dump_gives_the_browsers_probes_and_its_familys_io(cli):
 
 def test_the_text_has_the_log_the_totals_and_the_waterfall(cli, monkeypatch):
     monkeypatch.setenv("COLUMNS", "80")
-    log, _, summaries = cli("probes", dumped()).stdout.partition("I/O by stage")
+    log, _, summaries = cli("probes", dumped(), "--log").stdout.partition("I/O by stage")
     assert "1,000.0 == sessionstore-windows-restored [normal]" in log
     assert r"*4100            read           768 B C:\Users\Zoë\prefs, old.js" in log
     on_main = summaries.partition("Main-thread I/O")[2]
     assert "times.json" in on_main
     assert "places.sqlite" not in on_main
     assert max(map(len, summaries.splitlines())) <= 80
+    brief = cli("probes", dumped()).stdout
+    assert brief.endswith(summaries)
+    assert "== sessionstore-windows-restored" not in brief
     assert "I/O" not in cli("probes", dumped(), "--no-io").stdout
 
 
