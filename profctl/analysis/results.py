@@ -52,7 +52,7 @@ class FileTime:
 
 
 @dataclass
-class Trigger:
+class PrecedingCall:
     """One of Firefox's Glean markers, and how many stretches of work began just after it."""
 
     name: str
@@ -77,7 +77,7 @@ class ActivitySummary:
     disk_ms: float  # a lower bound, unless the next is 0
     unexplained_wait_ms: float  # in waits whose call was not seen, which may be for the disk too
     files: list[FileTime]
-    preceded_by: list[Trigger]
+    preceded_by: list[PrecedingCall]
     waited_for_by: list[Waiter]
 
 

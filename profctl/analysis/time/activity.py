@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections import Counter, defaultdict
 from functools import cache
 
-from profctl.analysis.results import ActivitySummary, FileTime, Trigger, Waiter
+from profctl.analysis.results import ActivitySummary, FileTime, PrecedingCall, Waiter
 from profctl.profile.causes import WaitKind
 from profctl.profile.model import WAITED_FOR, Marker, ProfiledProcess, Thread
 from profctl.profile.samples import ACTIVE, ALL_TIME, ASLEEP, Samples, State, Window
@@ -46,11 +46,11 @@ class Activities:
             disk_ms=round(sum(files.values()), 3),
             unexplained_wait_ms=round(unseen_ms, 3),
             files=[FileTime(path, round(ms, 3)) for path, ms in Counter(files).most_common(limit)],
-            preceded_by=self._triggers(thread, [each.start for each in stretches]),
+            preceded_by=self._preceding_calls(thread, [each.start for each in stretches]),
             waited_for_by=self._waiters(thread),
         )
 
-    def _triggers(self, thread: Thread, starts: list[float]) -> list[Trigger]:
+    def _preceding_calls(self, thread: Thread, starts: list[float]) -> list[PrecedingCall]:
         """For each stretch of work, the last of Firefox's Glean markers just before it."""
         markers = self._glean_markers(thread.process) if thread.name.startswith("glean") else []
         found = Counter[tuple[str, str]]()
@@ -60,7 +60,7 @@ class Activities:
                 payload = marker.payload
                 metric = ".".join(str(payload[key]) for key in ("cat", "id") if payload.get(key))
                 found[marker.name, metric] += 1
-        return [Trigger(*what, count) for what, count in found.most_common(self._limit)]
+        return [PrecedingCall(*what, count) for what, count in found.most_common(self._limit)]
 
     def _waiters(self, thread: Thread) -> list[Waiter]:
         """Not a thread that it only gave work to, which was idle until then."""
