@@ -1,8 +1,9 @@
 """The one function that best explains some of a thread's time.
 
 Every stall passes through `main` and the event loop, so the function with the most time says
-nothing. The innermost one that still has half of the time does. Where too little of the time has
-useful stacks, no function is blamed, since a wrong name is worse than none.
+nothing. The innermost one that still has half of the time does. An app's own function comes before
+a framework's, through which all of its events pass. Where too little of the time has useful stacks,
+no function is blamed, since a wrong name is worse than none.
 """
 
 import re
@@ -14,12 +15,14 @@ import numpy as np
 
 from profctl.analysis.time.waits import is_plumbing
 from profctl.profile.samples import Samples, State
+from profctl.profile.scripts import TOP_LEVEL, package_of
 from profctl.profile.stacks import STACKLESS, UNSEEN_RUNNABLE, UNSEEN_RUNNING, Function, Stacks
 
 _FRAMES_READ = 500
 _FRAMES_SHOWN = 30
 _LONGEST_NAME = 300
 _LEAST_SHARE = 0.1  # of the time must have a telling function
+_LEAST_APP_SHARE = 0.2  # of the time, to blame the app's function and not its framework
 _ENOUGH_MS = 50  # of samples, to blame a function for the unsampled time before them
 # Every script and every event passes through these.
 _DISPATCH = re.compile(
@@ -75,12 +78,37 @@ def blame(stacks: Stacks, samples: Samples, state: State | None = None) -> Blame
         totals = {f: ms for f, ms in totals.items() if f in late and ms >= _ENOUGH_MS}
     if not totals or explained < counted * _LEAST_SHARE:
         return None  # the real cause is in the rest
-    # A callee has no more time than its caller, and of equals it was met first.
-    if large := [function for function, ms in totals.items() if ms >= counted / 2]:
-        found = min(large, key=lambda f: (not is_script(f), round(totals[f], 6)))
+    large = {function for function, ms in totals.items() if ms >= counted / 2}
+    apps = {f for f, ms in totals.items() if _is_apps(f) and ms >= counted * _LEAST_APP_SHARE}
+    if not large & apps and any(map(package_of, large)):
+        large = apps or large  # a framework shares its time out among many of the app's functions
+    if large:
+        preferred = large & apps or set(filter(is_script, large)) or large
+        found = _innermost(stacks, ms_by_stack, preferred)
     else:
         found = max(totals, key=lambda f: round(totals[f], 6))
     return Blame(found, totals[found], names(stacks, heaviest[found], found))
+
+
+def _is_apps(function: Function) -> bool:
+    """A bundle's top level is also that of its packages."""
+    return is_script(function) and not package_of(function) and function.name != TOP_LEVEL
+
+
+def _innermost(stacks: Stacks, ms_by_stack: dict[int, float], functions: set[Function]) -> Function:
+    """The heaviest of those that call none of the others.
+
+    Their times cannot tell that: a few samples lack their outer frames, so a callee may have more
+    time than its caller.
+    """
+    on_top: dict[Function, float] = defaultdict(float)  # no other was nearer to the top
+    below: dict[Function, float] = defaultdict(float)
+    for stack, ms in ms_by_stack.items():
+        upward = islice(stacks.upward(stack), _FRAMES_READ)
+        for depth, function in enumerate(dict.fromkeys(f for f in upward if f in functions)):
+            sums = below if depth else on_top
+            sums[function] += ms
+    return max(on_top, key=lambda f: (on_top[f] > below[f], round(on_top[f], 6)))
 
 
 def _after_gaps(
