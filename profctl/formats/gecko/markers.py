@@ -121,6 +121,8 @@ class MarkerReader:
                 marker.data += data  # the payloads of both halves
             elif phase == END:
                 marker.start, marker.is_whole = min(edges().start, end), False
+            if marker.end < marker.start:  # a page may measure from a later mark to an earlier
+                marker.start, marker.end = marker.end, marker.start
             yield marker
         for marker in chain.from_iterable(opened.values()):
             marker.end = max(marker.start, end if edges().end == -inf else edges().end)
