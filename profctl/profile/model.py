@@ -172,6 +172,8 @@ class Profile:
     format_name: str = "gecko"  # what it is saved as
     origin: object = None  # what its reader kept for the writer of that format
     pages: dict[int, str] = field(default_factory=dict)  # URLs, by the `innerWindowID` of markers
+    # By a script's URL, that of its map, or "" for none. Older versions of Firefox do not tell.
+    source_maps: dict[str, str] = field(default_factory=dict)
     marker_schemas: dict[str, MarkerSchema] = field(default_factory=dict)  # by a payload's `type`
 
     @property

@@ -42,6 +42,14 @@ PAUSED = Function("(paused)")
 STACKLESS = (KERNEL, UNSEEN_RUNNING, UNSEEN_RUNNABLE, UNSEEN_WAIT, NO_SAMPLES, PAUSED)
 
 
+class Generated(NamedTuple):
+    """A frame as it was in a bundle, before a source map named it."""
+
+    function: Function
+    line: int | None
+    column: int | None
+
+
 class Frame(msgspec.Struct, gc=False):
     """Naming sets the function, file and line, and keeps the rest.
 
@@ -55,6 +63,8 @@ class Frame(msgspec.Struct, gc=False):
     file: str | None = None
     line: int | None = None
     inline_depth: int = 0
+    column: int | None = None  # in a script
+    generated: Generated | None = None
 
 
 Name = tuple[Function, str | None, int | None]  # with a file and a line

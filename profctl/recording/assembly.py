@@ -204,6 +204,7 @@ def _name_frames(
     from profctl.formats.spool.files import PINNED
     from profctl.symbols.resolver import Resolver
     from profctl.transform.naming import name_frames
+    from profctl.transform.script_naming import Reach, name_scripts
 
     remarks.progress("Naming functions")
     target = recording.state.target
@@ -214,3 +215,7 @@ def _name_frames(
         name_frames(profile, Resolver(remarks, saving.symbol_dirs, roots, pinned=pinned))
     except Exception as error:  # addresses are better than no file
         remarks.warn(f"Some frames stay addresses, because naming them failed: {error}")
+    try:
+        name_scripts(profile, saving.symbol_dirs, Reach.THIS_MACHINE, remarks)
+    except Exception as error:
+        remarks.warn(f"Some scripts stay minified, because reading their maps failed: {error}")

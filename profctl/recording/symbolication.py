@@ -39,6 +39,7 @@ def symbolicate(saved: Saved, saving: Saving, remarks: Remarks) -> Saved:
     from profctl.symbols.resolver import Resolver
     from profctl.symbols.servers import Downloader
     from profctl.transform.naming import name_frames
+    from profctl.transform.script_naming import Reach, name_scripts
 
     downloader = Downloader(saving.servers, None, remarks)
     resolver = Resolver(remarks, saving.symbol_dirs, downloader=downloader, is_thorough=True)
@@ -46,6 +47,7 @@ def symbolicate(saved: Saved, saving: Saving, remarks: Remarks) -> Saved:
     try:
         profile = load(saved.path, remarks)
         name_frames(profile, resolver)
+        name_scripts(profile, saving.symbol_dirs, Reach.ANY_HOST, remarks)
         saving.save(profile, saved.path, True, Remarks())  # new names bring paths of sources
     except (Exception, KeyboardInterrupt) as error:
         why = str(error) or "It was interrupted."

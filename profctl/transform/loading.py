@@ -33,5 +33,9 @@ def load_named(
             name_frames(replace(profile, processes=[process]), resolver)
 
         name_frames(profile, resolver)
+        if symbol_dirs:
+            from profctl.transform.script_naming import Reach, name_scripts
+
+            name_scripts(profile, symbol_dirs, Reach.FOLDERS, remarks)
         profile.name_frames = name_other
     return profile

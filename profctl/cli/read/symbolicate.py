@@ -25,8 +25,8 @@ def command(
 ) -> None:
     """Name a profile's addresses, with the help of symbol servers.
 
-    Tries local files, then Mozilla's symbolication API, then debuginfod. Without -o, the names are
-    written into FILE itself.
+    Tries local files, then Mozilla's symbolication API, then debuginfod. Also reads the source
+    maps of the page's scripts. Without -o, the names are written into FILE itself.
 
     \b
     Examples:
@@ -37,6 +37,7 @@ def command(
     from profctl.formats.files import load
     from profctl.recording.assembly import Saving
     from profctl.transform.naming import name_frames
+    from profctl.transform.script_naming import Reach, name_scripts
 
     remarks = output.ShownRemarks()
     saving = Saving().scrubbing(scrub, keep or ())
@@ -51,11 +52,13 @@ def command(
     if not destination:
         check_output(target, force=True)
     shares = name_frames(profile, resolver)
+    reach = Reach.THIS_MACHINE if symbols.offline else Reach.ANY_HOST
+    mapped = name_scripts(profile, symbols.symbol_dirs or (), reach, remarks)
     frames, named, new = (
         sum(getattr(share, count) for share in shares)
         for count in ("frames", "named", "newly_named")
     )
-    if destination or any(share.improved for share in shares):
+    if destination or mapped or any(share.improved for share in shares):
         remarks.progress(f"Saving {target}")
         with keeping_owner_and_mode(target, remarks) if is_in_place else nullcontext():
             for sentence in saving.save(profile, target, force or not destination, remarks):
@@ -64,6 +67,7 @@ def command(
     if json:
         output.print_json(
             {"file": target, "frames": frames, "named": named, "newly_named": new}
+            | {"mapped_functions": mapped}
             | {"libraries": [asdict(share) for share in shares], **remarks.as_json()}
         )
     else:
@@ -77,6 +81,8 @@ def command(
         output.print_line(f"{target}: {named:,} of {total} have names, {new:,} of them new.")
         if more := sum(share.improved for share in shares) - new:
             output.print_line(f"{more:,} more got better names, lines or inlined calls.")
+        if mapped:
+            output.print_line(f"Source maps named {plural(mapped, 'JS function')}.")
     if open_viewer:
         from profctl.cli.read.open import show
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from profctl.formats.gecko import kernel_record, names, tables
+from profctl.formats.gecko import kernel_record, mapped_frames, names, tables
 from profctl.formats.gecko.document import NANOSECONDS_PER_CPU_UNIT, GeckoProcess, GeckoThread
 from profctl.formats.gecko.markers import INSTANT, INTERVAL, indexed_fields
 from profctl.formats.gecko.padding import padded_counts
@@ -56,6 +56,7 @@ class ThreadEncoder:
             return raw
         strings = tables.strings(raw)
         if stacks and stacks.is_renamed:
+            mapped_frames.amend(raw, stacks.frames, strings)
             names.amend(raw, stacks, strings, source.frame_reader.address_text, self._categories)
         if thread.added_markers:
             rows = self._marker_rows(thread.added_markers, strings)

@@ -5,17 +5,17 @@ from bisect import bisect_right
 from typing import Any
 
 from profctl.formats.damage import damaged
-from profctl.formats.gecko import tables
+from profctl.formats.gecko import mapped_frames, tables
 from profctl.formats.gecko.document import GeckoThread
 from profctl.formats.gecko.names import NamedFrames, without_brackets
 from profctl.profile.libraries import Library, breakpad_id, file_name
+from profctl.profile.scripts import TOP_LEVEL
 from profctl.profile.stacks import NO_STACK, UNSEEN_WAIT, Frame, Function, Stacks
 
 _HEX = re.compile(r"[0-9a-fA-F]{8,128}")
 _NATIVE_ENDING = re.compile(r"([^)]*)\)(?: \+ \d+| \([^:]*:.*\))?", re.DOTALL)
 _POSITION = re.compile(r"(:\d{1,12}(?::\d{1,12})?)(\)?)(?:\[\d{1,12}\])?$")
 _LONGEST_POSITION = 50
-TOP_LEVEL = "(top level)"
 
 
 def library(entry: dict[str, Any]) -> Library:
@@ -71,17 +71,19 @@ class FrameReader:
     def stacks(self, thread: GeckoThread) -> Stacks:
         """Frames and stacks keep the indexes that they have in the file."""
         stacks, strings = Stacks(), tables.strings(thread)
-        parsed: dict[tuple[int, int | None, int | None], Frame] = {}
+        parsed: dict[tuple[int | None, ...], Frame] = {}
         for row in tables.rows(thread, tables.FrameRow):
-            key = row.location, row.category, row.line
+            key = row.location, row.category, row.line, row.column
             if (frame := parsed.get(key)) is None:
                 if row.location >= len(strings):
                     raise damaged(f"a frame of {thread} has a name that is out of range")
                 frame = parsed[key] = self._frame(strings[row.location])
                 frame.category = self._categories.get(row.category, "")
-                frame.line = row.line if frame.function.kind == "js" else None
+                if frame.function.kind == "js":
+                    frame.line, frame.column = row.line, row.column
             stacks.frames.append(frame)
         self._add_addresses(stacks.frames, NamedFrames.read(thread))
+        mapped_frames.restore(thread, stacks.frames)
         for rows in tables.batches(thread, tables.StackRow):
             stacks.parent.extend([NO_STACK if r.prefix is None else r.prefix for r in rows])
             stacks.frame.extend([row.frame for row in rows])

@@ -49,6 +49,20 @@ class _Page(msgspec.Struct):
     url: str = ""
 
 
+class _Sources(msgspec.Struct):
+    schema: dict[str, tables.Index]
+    data: list[list[object]]
+
+
+def _source_maps(process: GeckoProcess) -> dict[str, str]:
+    table = process.optional("sources", _Sources)
+    if not table or not {"filename", "sourceMapURL"} <= table.schema.keys():
+        return {}
+    rows = (dict(enumerate(row)) for row in table.data)  # a row may end early
+    url, its_map = table.schema["filename"], table.schema["sourceMapURL"]
+    return {str(row.get(url)): str(row.get(its_map) or "") for row in rows}
+
+
 def read(source: Source) -> Profile:
     return to_profile(files.parse(source))
 
@@ -94,6 +108,7 @@ def described(root: GeckoProcess, processes: list[ProfiledProcess]) -> Profile:
     )
     for each in root.walk():
         profile.pages |= {page.id: page.url for page in each.optional("pages", list[_Page]) or ()}
+        profile.source_maps |= _source_maps(each)
         profile.marker_schemas |= schemas(each)
     profile.unanswered = sorted(losses.unanswered(root) - {each.pid for each in profile.threads})
     if "cycles" in root.cpu_unit:

@@ -63,6 +63,7 @@ class FrameRow(TableRow):
     location: Index = 0
     category: Index | None = None
     line: int | None = None
+    column: int | None = None
 
 
 class MarkerRow(TableRow, rename="camel"):

@@ -7,10 +7,10 @@ from functools import cache, cached_property
 import numpy as np
 
 from profctl.formats.damage import damaged
-from profctl.formats.gecko.frames import TOP_LEVEL
 from profctl.formats.processed.document import Table, checked
 from profctl.formats.processed.versions import Columns
 from profctl.profile.libraries import Library
+from profctl.profile.scripts import TOP_LEVEL
 from profctl.profile.stacks import NO_STACK, UNSEEN_WAIT, Frame, Function, Stacks
 
 _LIBRARY = 1  # a type of resource

@@ -1,0 +1,1 @@
+"""From a position in a bundled script to the function, file and line in its source."""
