@@ -1,9 +1,12 @@
 """From a profile to a report, a thread at a time."""
 
+from functools import cache
 from typing import Literal
 
 from profctl.analysis import caveats, counters
 from profctl.analysis.findings import Cost
+from profctl.analysis.glean import ledger
+from profctl.analysis.glean.calls import calls_on
 from profctl.analysis.markers import costs, requests
 from profctl.analysis.markers.longest import LongMarkers, is_of_interest
 from profctl.analysis.results import Report, ThreadReport
@@ -41,8 +44,9 @@ def build(
     set_aside = set(known_threads().profiler)
     if all(thread.name in set_aside for thread in threads):
         set_aside = set()
+    glean_calls = cache(calls_on)
     activities, findings = (
-        Activities(profile, limit),
+        Activities(profile, glean_calls, limit),
         _MarkerFindings(profile, limit, stall_limit or limit),
     )
     for thread in threads:
@@ -93,6 +97,7 @@ def build(
         requests=requests.first(fetched, limit),
         request_count=len(fetched),
         counters=counters.courses(profile),
+        glean=ledger.build(profile, glean_calls, limit),
     )
 
 

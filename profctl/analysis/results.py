@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from profctl.analysis.findings import Cost, CounterCourse, Request, Stall
+from profctl.analysis.glean.results import GleanLedger
 from profctl.profile.model import Caveat
 
 
@@ -183,4 +184,5 @@ class Report:
     requests: list[Request] = field(default_factory=list)
     request_count: int = 0
     counters: list[CounterCourse] = field(default_factory=list)
+    glean: GleanLedger | None = None
     function_details: list[FunctionDetail] | None = None  # of `--function`

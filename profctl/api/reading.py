@@ -7,6 +7,7 @@ from pathlib import Path
 
 from profctl.analysis import caveats, report
 from profctl.analysis.findings import Cost, CounterCourse, Request, Stall
+from profctl.analysis.glean.results import GleanLedger
 from profctl.analysis.markers import search as marker_search
 from profctl.analysis.markers.search import FoundMarker, MarkerTotal, Search
 from profctl.analysis.results import FunctionDetail, Report
@@ -61,6 +62,11 @@ class LoadedProfile:
     @property
     def counters(self) -> list[CounterCourse]:
         return self.report.counters
+
+    @property
+    def glean(self) -> GleanLedger | None:
+        """None if none of Glean's threads was recorded and chosen."""
+        return self.report.glean
 
     def check(self, *budgets: str) -> None:
         """Raises `ProfctlError` unless the profile shows that each budget is kept.

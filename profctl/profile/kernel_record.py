@@ -1,6 +1,6 @@
 """What the kernel knew of a thread. A saved profile has these types as they are."""
 
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import msgspec
 
@@ -10,14 +10,21 @@ FORMAT_VERSION = 1
 Nanoseconds = Annotated[int, msgspec.Meta(ge=0, lt=1 << 53)]
 
 
+class Write(NamedTuple):
+    """What a thread had written between two readings of its counters."""
+
+    ms: float  # of the later reading, from the start of the thread's record
+    bytes: int
+    calls: int = 0  # of `write` and its kin; 0 if they were not counted
+
+
 class Counts(msgspec.Struct, rename="camel", omit_defaults=True):
     """What the kernel counted for a thread during the whole recording; None if it did not."""
 
     wakes: int | None = None
     bytes_read: int | None = None
     bytes_written: int | None = None
-    # Milliseconds into the thread's record, and the bytes that it had written since the last entry.
-    writes: list[tuple[float, int]] = []
+    writes: list[Write] = []
 
 
 class KernelRecord(msgspec.Struct, rename="camel"):

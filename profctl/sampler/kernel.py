@@ -70,8 +70,9 @@ class Kernel:
 
     def add_transfers(self, reading: Reading, pid: int, tid: int) -> None:
         """The bytes of `read`, `write` and their kin. The kernel does not count `send`."""
-        if words := self._thread_file(pid, tid, "io").split(None, 4):
+        if words := self._thread_file(pid, tid, "io").split(None, 8):
             reading.bytes_read, reading.bytes_written = int(words[1]), int(words[3])
+            reading.write_calls = int(words[7])
 
     def status(self, pid: int, tid: int) -> Status | None:
         text = self._thread_file(pid, tid, "status")

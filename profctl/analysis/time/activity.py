@@ -2,24 +2,27 @@
 
 from bisect import bisect_right
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from functools import cache
 
+from profctl.analysis.glean.calls import Call
 from profctl.analysis.results import ActivitySummary, FileTime, PrecedingCall, Waiter
 from profctl.profile.causes import WaitKind
-from profctl.profile.model import WAITED_FOR, Marker, ProfiledProcess, Thread
+from profctl.profile.model import WAITED_FOR, Thread
 from profctl.profile.samples import ACTIVE, ALL_TIME, ASLEEP, Samples, State, Window
 from profctl.profile.view import ProfileView
 
-_GLEAN_CATEGORY = "Telemetry"
 _JUST_BEFORE_MS = 5
 # A wait that may be blocked or idle is taken as part of the work around it, if it is this short.
 _SHORT_WAIT_MS = 10
 
 
 class Activities:
-    def __init__(self, profile: ProfileView, limit: int | None) -> None:
+    def __init__(
+        self, profile: ProfileView, calls_on: Callable[[Thread], list[Call]], limit: int | None
+    ) -> None:
         self._profile, self._limit = profile, limit
-        self._glean_markers = cache(_glean_markers)
+        self._calls = cache(lambda process: sorted(c for t in process.threads for c in calls_on(t)))
         self._blocked = cache(_blocked)
         self._by_tid = cache(lambda process: {each.tid: each for each in process.threads})
 
@@ -52,14 +55,12 @@ class Activities:
 
     def _preceding_calls(self, thread: Thread, starts: list[float]) -> list[PrecedingCall]:
         """For each stretch of work, the last of Firefox's Glean markers just before it."""
-        markers = self._glean_markers(thread.process) if thread.name.startswith("glean") else []
+        calls = self._calls(thread.process) if thread.name.startswith("glean") else []
         found = Counter[tuple[str, str]]()
         for start in starts:
-            index = bisect_right(markers, start, key=lambda marker: marker.start)
-            if index and start - (marker := markers[index - 1]).start <= _JUST_BEFORE_MS:
-                payload = marker.payload
-                metric = ".".join(str(payload[key]) for key in ("cat", "id") if payload.get(key))
-                found[marker.name, metric] += 1
+            index = bisect_right(calls, start, key=lambda call: call.time)
+            if index and start - (call := calls[index - 1]).time <= _JUST_BEFORE_MS:
+                found[call.method, call.subject.name] += 1
         return [PrecedingCall(*what, count) for what, count in found.most_common(self._limit)]
 
     def _waiters(self, thread: Thread) -> list[Waiter]:
@@ -96,18 +97,6 @@ def _busy_stretches(thread: Thread, samples: Samples) -> list[Window]:
         else:
             is_busy &= state == State.WAITING and end - start < _SHORT_WAIT_MS
     return found
-
-
-def _glean_markers(process: ProfiledProcess) -> list[Marker]:
-    """Of all its threads, also those that the report leaves out."""
-    markers = (
-        marker
-        for thread in process.threads
-        if not thread.engine
-        for marker in thread.markers(lambda name, _: "::" in name)
-    )
-    wanted = (marker for marker in markers if marker.category == _GLEAN_CATEGORY)
-    return sorted(wanted, key=lambda marker: marker.start)
 
 
 def _blocked(thread: Thread) -> list[Window]:

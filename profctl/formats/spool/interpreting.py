@@ -13,7 +13,7 @@ from profctl.formats.spool import records
 from profctl.formats.spool.records import ThreadInfo
 from profctl.formats.spool.summary import Part, Summary
 from profctl.profile import stacks as model
-from profctl.profile.kernel_record import Counts
+from profctl.profile.kernel_record import Counts, Write
 from profctl.profile.samples import State
 from profctl.profile.stacks import NO_STACK, Frame, Stacks
 from profctl.timeline.kernel.facts import Facts, Reading
@@ -93,11 +93,12 @@ class InterpretedThread:
             self.periods += from_switches(facts.runs, readings, woken, start, end)
         else:
             self.periods += from_polls(readings, start, end, divided=self._new_frame is not None)
-        for time, read, written in _transfers(readings):
+        for time, read, written, calls in _transfers(readings):
             self.counts.bytes_read = (self.counts.bytes_read or 0) + read
             self.counts.bytes_written = (self.counts.bytes_written or 0) + written
             if written:
-                self.counts.writes.append((round((time - self.start) / 1e6, 3), written))
+                ms = round((time - self.start) / 1e6, 3)
+                self.counts.writes.append(Write(ms, written, calls))
 
     def _unpack(self, part: Part, most_runs: int) -> None:
         new, facts = msgspec.msgpack.decode(part.facts, type=Facts), self._facts
@@ -147,12 +148,14 @@ class InterpretedThread:
         return stack
 
 
-def _transfers(readings: list[Reading]) -> Iterator[tuple[int, int, int]]:
-    """The time of each reading with byte counts, and the bytes read and written since the last."""
+def _transfers(readings: list[Reading]) -> Iterator[tuple[int, int, int, int]]:
+    """The time of each reading with byte counts. Then, since the last such reading: the bytes read,
+    the bytes written, and the calls that wrote them."""
     counted = [
-        (each.time, each.bytes_read, each.bytes_written)
+        (each.time, each.bytes_read, each.bytes_written, each.write_calls)
         for each in readings
         if each.bytes_read is not None and each.bytes_written is not None
     ]
     for before, after in pairwise([*counted[:1], *counted]):
-        yield after[0], max(0, after[1] - before[1]), max(0, after[2] - before[2])
+        read, written, calls = (max(0, after[index] - before[index]) for index in (1, 2, 3))
+        yield after[0], read, written, calls

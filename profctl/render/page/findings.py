@@ -4,10 +4,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from profctl.analysis.findings import CounterCourse, InThread, Request
+from profctl.analysis.glean.results import GleanCharge, GleanLedger
 from profctl.analysis.results import Report
-from profctl.render import words
+from profctl.profile.samples import STALL_MS
+from profctl.render import glean_words, words
 from profctl.render.page.document import shown
 from profctl.render.terminal.layout import duration
+from profctl.text import plural
 
 _LONGEST_CAVEAT = 1000
 _MOST_LINES = 12
@@ -60,6 +63,7 @@ def of(report: Report, first_rows: int) -> dict[str, Any]:
     ]
     sections = (
         ("Stalls", words.stalls(report), stalls),
+        ("Glean", "", _glean(report.glean) if report.glean else []),
         ("In many small pieces", "", costs),
         ("Slow requests", f"of {report.request_count:,}", requests),
         ("Memory and other counters", "", counters),
@@ -70,6 +74,24 @@ def of(report: Report, first_rows: int) -> dict[str, Any]:
         "parts": [{"title": t, "note": note, "rows": rows} for t, note, rows in sections if rows],
         "first_rows": first_rows,
     }
+
+
+def _glean(ledger: GleanLedger) -> list[dict[str, Any]]:
+    if ledger.started is False:
+        return [_row("", glean_words.NOT_STARTED)]
+    rows = [
+        _row(duration(each.duration_ms), glean_words.holdup(each))
+        for each in ledger.held_up
+        if each.duration_ms >= STALL_MS
+    ]
+    for entry in glean_words.entries(ledger, _MOST_LINES):
+        details = [f"{duration(entry.disk_ms)} on the disk"] if entry.disk_ms else []
+        if entry.bytes_written:
+            details.append(f"{glean_words.written(entry)} written")
+        if isinstance(entry, GleanCharge):
+            details.insert(0, plural(entry.calls, "call"))
+        rows.append(_row(duration(entry.cpu_ms), glean_words.name(entry), ", ".join(details)))
+    return rows + [_row("", fact) for fact in glean_words.facts(ledger)]
 
 
 def _phases(request: Request) -> list[tuple[str, float]]:

@@ -13,7 +13,12 @@ _MOST_DETAILS = 2
 
 def parts(report: Report, layout: Layout, invocation: Invocation) -> Iterator[Part]:
     threads = [thread for thread in report.threads if any(_facts(thread))]
-    yield Part("what threads did", Importance.OVERVIEW, lambda rows: _lines(threads[:rows], layout))
+    # The ledger has already told most of this about Glean's threads.
+    told = {each.name for each in report.glean.threads} if report.glean else set()
+    threads.sort(key=lambda thread: thread.name in told)
+    has_news = any(thread.name not in told for thread in threads)
+    importance = Importance.OVERVIEW if has_news else Importance.BACKGROUND
+    yield Part("what threads did", importance, lambda rows: _lines(threads[:rows], layout))
 
 
 def _lines(threads: list[ThreadReport], layout: Layout) -> Iterator[str]:
@@ -39,8 +44,6 @@ def _facts(thread: ThreadReport) -> Iterator[str]:
         yield f"{amount} on the disk: {'/'.join(file.path.split('/')[-3:])}"
     if has_more and (done.files or thread.bytes_read or thread.bytes_written):
         yield f"{duration(done.unexplained_wait_ms)} of unseen waits may be for the disk"
-    for trigger in done.preceded_by[:_MOST_DETAILS]:
-        yield f"{plural(trigger.count, 'time')} after {trigger.name} {trigger.metric}".rstrip()
     for waiter in done.waited_for_by[:_MOST_DETAILS]:
         times = plural(waiter.count, "wait")
         yield f"{waiter.thread} waited {duration(waiter.ms)} for it, in {times}"

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from profctl.analysis import caveats
 from profctl.analysis.results import Report
 from profctl.profile.model import Caveat
-from profctl.render.terminal import activity, findings, overview
+from profctl.render.terminal import activity, findings, glean, overview
 from profctl.render.terminal.layout import Layout, paragraphs
 from profctl.render.terminal.parts import Invocation, Part, fitted, in_order
 from profctl.text import plural, printable
@@ -16,6 +16,7 @@ _FOOT_LINES = 3  # an empty one, what was left out, and the command that shows i
 
 # Each gives the `Part`s of one subject. Parts that matter equally keep this order.
 _SUBJECTS = (
+    glean.parts,
     findings.parts,
     overview.parts,
     activity.parts,

@@ -44,6 +44,7 @@ class Reading(msgspec.Struct, array_like=True, gc=False):
     # The polling engines also note these, as they have no runs.
     is_asleep: bool = False
     sleeps: int | None = None
+    write_calls: int = 0  # read together with the bytes
 
 
 class Wait(msgspec.Struct, array_like=True, gc=False):

@@ -1,0 +1,89 @@
+"""Glean's ledger in words, for the terminal and for the page."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from profctl.analysis.glean.results import GleanCharge, GleanHoldup, GleanLedger, GleanRest
+from profctl.profile.function_names import without_arguments
+from profctl.render.terminal.layout import duration
+from profctl.render.words import seconds
+from profctl.settings.units import format_bytes
+from profctl.text import plural
+
+NOT_STARTED = (
+    "Glean has not started yet, so its tasks only queue up. Firefox starts it once it is idle "
+    "after a launch, and only if the terms of use have been shown."
+)
+_REASONS = {
+    "cheap": "cheap calls, several at once",
+    "init": "tasks held back until init",
+    "unmarked": "calls without a marker",
+    "coarse": "too coarse to attribute",
+}
+_PHASES = {"waiting_for_init": "waiting for init"}
+
+Entry = GleanCharge | GleanRest
+
+
+def entries(ledger: GleanLedger, limit: int | None) -> list[Entry]:
+    """The costliest metrics and pings, and then the costliest of what is not attributed."""
+    pings = [replace(each, name=f"ping {each.name}") for each in ledger.pings]
+    named = sorted([*ledger.metrics, *pings], key=lambda each: -cost_ms(each))
+    rest = [each for each in ledger.unattributed if cost_ms(each)]
+    if not any(map(cost_ms, named)):  # they are in the order of their calls
+        return [*named[:limit], *rest[:limit]]
+    if limit is not None:
+        # Whatever costs more than a metric that is shown must be shown too.
+        least = min(map(cost_ms, named[:limit]))
+        rest = rest[:1] + [each for each in rest[1:limit] if cost_ms(each) >= least]
+    return [*filter(cost_ms, named[:limit]), *rest]
+
+
+def cost_ms(entry: Entry) -> float:
+    return entry.cpu_ms + entry.disk_ms
+
+
+def name(entry: Entry) -> str:
+    if isinstance(entry, GleanCharge):
+        return entry.name
+    if entry.reason != "mixed":
+        return f"({_REASONS[entry.reason]})"
+    first, *others = entry.candidates
+    return f"({first} or {plural(len(others), 'other') if others else 'an unmarked call'})"
+
+
+def written(entry: Entry) -> str:
+    if entry.bytes_written is None:
+        return "?"
+    return format_bytes(entry.bytes_written) if entry.bytes_written else "-"
+
+
+def holdup(found: GleanHoldup) -> str:
+    surely = "seems to have " if found.evidence == "timing" else ""
+    where = f", in {without_arguments(found.function)}" if found.function else ""
+    waited = f"{found.thread} {surely}waited {duration(found.duration_ms)}"
+    return f"{waited} for {found.by} at {seconds(found.start_ms)}{where}"
+
+
+def facts(ledger: GleanLedger) -> Iterator[str]:
+    """A line for each, the most telling first."""
+    if len(ledger.phases) > 1:
+        phases = (f"{_PHASES.get(p.name, p.name)} {duration(p.duration_ms)}" for p in ledger.phases)
+        yield f"Phases: {', '.join(phases)}"
+    if queue := ledger.queue:
+        worst = f"{duration(queue.longest_ms)} at {seconds(queue.longest_start_ms)}"
+        yield f"From a call to an empty queue: median {duration(queue.median_ms)}, longest {worst}"
+    used = [
+        f"{f'{each.count} ' if each.count > 1 else ''}{each.name} {duration(each.cpu_ms)}"
+        for each in ledger.threads
+        if each.cpu_ms
+    ]
+    if len(used) > 1:
+        yield f"CPU: {', '.join(used)}"
+    disk_ms = sum(each.disk_ms for each in ledger.threads)
+    if ledger.unexplained_wait_ms > max(1, disk_ms / 10):
+        yield f"{duration(ledger.unexplained_wait_ms)} of unseen waits may be for the disk too"
+
+
+def title(ledger: GleanLedger) -> str:
+    return f"Glean's dispatcher, for {plural(ledger.calls, 'marked call')}"

@@ -1,0 +1,62 @@
+"""Glean's ledger as lines of text."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from profctl.analysis.glean.results import GleanCharge, GleanLedger
+from profctl.analysis.results import Report
+from profctl.profile.samples import STALL_MS
+from profctl.render import glean_words
+from profctl.render.terminal.layout import Heading, Layout, duration
+from profctl.render.terminal.parts import BRIEF_ROWS, Importance, Invocation, Part
+from profctl.settings.threads import MAIN_THREAD
+from profctl.text import plural, printable
+
+
+def parts(report: Report, layout: Layout, invocation: Invocation) -> Iterator[Part]:
+    if (ledger := report.glean) is None:
+        return
+    costliest = max(map(glean_words.cost_ms, [*ledger.metrics, *ledger.pings]), default=0)
+    longest_holdup = max((each.duration_ms for each in ledger.held_up), default=0)
+    if _was_asked_for(report, ledger):
+        importance = Importance.ASKED
+    elif max(costliest, longest_holdup) >= STALL_MS:
+        importance = Importance.FINDING
+    else:
+        importance = Importance.BACKGROUND
+    write = partial(_lines, ledger, layout)
+    yield Part("Glean", importance, write, max(costliest, ledger.held_up_ms))
+
+
+def _was_asked_for(report: Report, ledger: GleanLedger) -> bool:
+    """Main threads are recorded whatever was asked for."""
+    gleans = {each.name for each in ledger.threads}
+    return all(each.name in gleans or each.name == MAIN_THREAD for each in report.threads)
+
+
+def _lines(ledger: GleanLedger, layout: Layout, limit: int | None) -> Iterator[str]:
+    if ledger.started is False:
+        yield Heading(f"Glean, after {plural(ledger.calls, 'marked call')}")
+        yield from layout.wrap(glean_words.NOT_STARTED, margin=0)
+        return
+    rows = [
+        (
+            duration(entry.cpu_ms) if entry.cpu_ms else "-",
+            duration(entry.disk_ms) if entry.disk_ms else "-",
+            glean_words.written(entry),
+            f"{entry.calls:,}" if isinstance(entry, GleanCharge) else "",
+            glean_words.name(entry),
+        )
+        for entry in glean_words.entries(ledger, limit)
+    ]
+    header = (">CPU", ">Disk", ">Written", ">Calls", f"*{glean_words.title(ledger)}")
+    yield from layout.table(header, rows) if rows else [Heading("Glean")]
+    is_brief = limit is not None and limit < BRIEF_ROWS
+    held_up = ledger.held_up[: 1 if is_brief else limit and limit // 2]
+    lines = [glean_words.holdup(each) for each in held_up]
+    if ledger.held_up_count > len(held_up):
+        waits = plural(ledger.held_up_count, "wait")
+        lines.append(f"In all, {waits} for Glean took {duration(ledger.held_up_ms)}")
+    if not is_brief:
+        lines += glean_words.facts(ledger)
+    yield from (layout.cut(printable(line), layout.width) for line in lines)
