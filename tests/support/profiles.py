@@ -3,8 +3,6 @@
 import contextlib
 import json
 import os
-import re
-import signal
 import subprocess
 import tempfile
 from collections import Counter
@@ -13,7 +11,7 @@ from pathlib import Path
 from profctl.formats import files
 from profctl.formats.gecko import files as gecko_files
 from profctl.remarks import Remarks
-from support.processes import PROGRAMS
+from support.processes import PROGRAMS, running, until
 from support.tools import PROFILER_CLI, require
 
 CATEGORIES = ["Idle", "Other", "JavaScript", "Timer", "Network"]
@@ -135,35 +133,33 @@ def all_markers(profile):
 
 @contextlib.contextmanager
 def profiler_cli(source, symbol_server=NO_SYMBOL_SERVER):
-    """Loads `source`, and yields a function that runs a query and returns its JSON."""
-    program = require(PROFILER_CLI)
+    """Loads `source`, and yields a function that runs a query and returns its JSON.
+
+    This starts the daemon itself, because `load` gives up on one that takes half a second to start.
+    """
+    program, session = [require("node"), require(PROFILER_CLI)], ["--session", "test"]
     with tempfile.TemporaryDirectory(prefix="pc-") as folder:
+        environment = os.environ | {"PROFILER_CLI_SESSION_DIR": folder}
+
+        def ask(*words):
+            command = [*program, *map(str, words), *session, "--json"]
+            return subprocess.run(command, env=environment, capture_output=True, text=True)
 
         def query(*words):
-            done = subprocess.run(
-                [program, *map(str, words), "--json"],
-                env=os.environ | {"PROFILER_CLI_SESSION_DIR": folder},
-                capture_output=True,
-                text=True,
-            )
-            if "did not become ready within" in done.stderr + done.stdout:
-                # It gives its own daemon half a second, and leaves a slower one running.
-                os.kill(
-                    int(re.search(r"as pid (\d+)", done.stderr + done.stdout)[1]), signal.SIGKILL
-                )
-                return query(*words)
+            done = ask(*words)
             assert done.returncode == 0, done.stdout + done.stderr
             return json.loads(done.stdout) if done.stdout.startswith("{") else done.stdout
 
-        try:
-            query("load", source, "--symbol-server", symbol_server)
+        def is_loaded():
+            log = "".join(path.read_text() for path in Path(folder).glob("*.log"))
+            assert daemon.poll() is None and "Failed to load" not in log, log
+            return "Profile loaded successfully" in log
+
+        place = source if str(source).startswith("http") else Path(source).absolute()
+        command = [*program, "--daemon", place, *session, "--symbol-server", symbol_server]
+        with running(command, handshake=False, env=environment, stdout=None) as daemon:
+            until(is_loaded, "profiler-cli to load the profile")
             yield query
-        finally:
-            subprocess.run(
-                [program, "stop", "--all"],
-                env=os.environ | {"PROFILER_CLI_SESSION_DIR": folder},
-                capture_output=True,
-            )
 
 
 def by_name(functions, key):

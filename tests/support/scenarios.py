@@ -222,7 +222,7 @@ SCENARIOS = {
     "timed-sudo-lock": Scenario(partial(timed, "lock", "perf"), privileged=True),
     "timed-ptrace-compute": Scenario(partial(timed, "compute", "ptrace")),
     "timed-ptrace-waits": Scenario(partial(timed, "waits", "ptrace")),
-    "timed-procfs-lock": Scenario(partial(timed, "lock", "procfs")),
+    "timed-procfs-lock": Scenario(partial(timed, "lock", "procfs", milliseconds=3000)),
     "churn-perf": Scenario(partial(timed, "churn", "perf", milliseconds=50)),
     "loop-157-loaded": Scenario(partial(loop, 157, hogs_per_core=2)),
     "loop-157-frozen": Scenario(partial(loop, 157, frozen_for=1000)),

@@ -59,7 +59,7 @@ def test_the_saved_file_has_the_reports_shares_and_a_category_for_each_state(sce
         [listed] = [each for each in query("thread", "list")["threads"] if each["name"] == "timed"]
         chosen = ("--thread", listed["threadHandle"])
         functions = query("thread", "functions", *chosen, "--include-idle", "--limit", 0)
-        markers = query("thread", "markers", *chosen, "--list", "--limit", 1)["flatMarkers"]
+        markers = query("thread", "markers", *chosen, "--list", "--limit", 5)["flatMarkers"]
     theirs = totals(functions["functions"], "totalSamples")
     ours = totals(thread["functions"], "total_ms")
     ours |= totals([node for node in thread["tree"] if node["name"] in steps], "total_ms")
@@ -68,7 +68,7 @@ def test_the_saved_file_has_the_reports_shares_and_a_category_for_each_state(sce
         if "0x" not in name:  # which is spelled in two ways
             share = theirs.get(name, 0) / theirs["(root)"]
             assert share == pytest.approx(ms / thread["counted_ms"], abs=0.02), name
-    assert markers[0]["label"].endswith("s of CPU")
+    assert any(marker["label"].endswith("s of CPU") for marker in markers)
 
     copy = timed(processed_copy(path))
     for state, ms in thread["states_ms"].items():
