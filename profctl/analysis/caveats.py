@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from profctl.analysis.results import ThreadReport
 from profctl.profile import stacks
-from profctl.profile.model import UNSEEN_THREADS, Caveat
+from profctl.profile.model import FROM_MARKERS, UNSEEN_THREADS, Caveat
 from profctl.profile.provenance import Provenance
 from profctl.profile.view import ProfileView
 from profctl.settings.threads import MAIN_THREAD
@@ -142,6 +142,14 @@ def of_load(threads: Sequence[ThreadReport]) -> Iterator[Caveat]:
 
 def of_stackless_time(profile: ProfileView, threads: Sequence[ThreadReport]) -> Iterator[Caveat]:
     """Over all threads; or else in a main thread, or in those that were asked for by name."""
+    if names := sorted({each.name for each in threads if each.source == FROM_MARKERS}):
+        listed = ", ".join(names) if len(names) <= 4 else "the unregistered threads"
+        yield Caveat(
+            "no_stacks",
+            f"No stacks for {listed}: Firefox reports only their CPU time, from when it first "
+            "saw them.",
+        )
+        threads = [each for each in threads if each.source != FROM_MARKERS]
     noted = profile.provenance or Provenance()
     lacks_sudo = "sampler" in noted.backends and not noted.sampler_privileged  # Android has none
     groups: dict[str, list[ThreadReport]] = defaultdict(list, {"": list(threads)})

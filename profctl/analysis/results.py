@@ -99,7 +99,7 @@ class ThreadReport:
     tid: int
     process: str
     site: str | None
-    source: str  # "firefox" or "sampler"
+    source: str  # "firefox", "sampler" or "markers"
     samples: int
     cpu_ms: float | None
     running_ms: float  # running or runnable

@@ -126,3 +126,8 @@ def _text(value: object, kind: str) -> str:
     if kind == "percentage":
         return f"{value:.1%}"
     return f"{round(value, 3)} {_UNITS.get(kind, '')}".rstrip()
+
+
+def is_about_unregistered_thread(name: str) -> bool:
+    """Firefox names those markers "tid ID NAME"."""
+    return name.startswith("tid ")

@@ -17,6 +17,7 @@ from profctl.settings.threads import MAIN_THREAD
 
 PAST_ALL_IDS = 1 << 22  # no process or thread of Linux has an id this large
 UNSEEN_THREADS = "(short-lived)"  # the track for threads and processes that polling missed
+FROM_MARKERS = "markers"  # the engine of a track that is made of Firefox's markers about a thread
 WAITED_FOR = "Waited for"  # the marker for another thread's wait that this one ended
 
 # Given a marker's name and whether it is an interval. Skipping one is much quicker than reading it.
@@ -117,7 +118,7 @@ class Thread:
     offset_ms: float = 0.0  # from its source's times to the timeline
     born: float | None = None
     died: float | None = None
-    engine: str | None = None  # of profctl's sampler, if that recorded it
+    engine: str | None = None  # of profctl's sampler if that recorded it, or FROM_MARKERS
     os_ids: list[int] = field(default_factory=list)
     added_markers: list[Marker] = field(default_factory=list)
     added_kernel_record: KernelRecord | None = None  # for one of Firefox's, until it is saved
@@ -132,6 +133,8 @@ class Thread:
 
     @property
     def recorder(self) -> str:
+        if self.engine == FROM_MARKERS:
+            return FROM_MARKERS
         return "firefox" if self.engine is None else "sampler"
 
     @cached_property

@@ -16,10 +16,12 @@ from profctl.recording.backends.base import Backend, Parts
 from profctl.recording.backends.sampler import SamplerBackend
 from profctl.recording.state import StoredRecording
 from profctl.remarks import Remarks
+from profctl.settings.threads import UNREGISTERED_FEATURE
 from profctl.system.files import check_output
 from profctl.system.machine import processor_model
 from profctl.system.process import OsProcess
 from profctl.text import buffer_wrapped, plural
+from profctl.transform import unregistered
 from profctl.transform.marks import add_marks
 from profctl.transform.selection import keep_matching
 
@@ -75,7 +77,7 @@ class SavedThread:
     pid: int
     tid: int
     process: str
-    source: str  # "firefox" or "sampler"
+    source: str  # "firefox", "sampler" or "markers"
     samples: int
 
 
@@ -133,6 +135,8 @@ def assemble(recording: StoredRecording, parts: Parts, saving: Saving, remarks: 
     """With the threads that were asked for, the marks, and names."""
     state, profile, notes = recording.state, parts.profile, parts.provenance
     settings = recording.settings
+    if profile:
+        _add_unregistered_threads(recording, profile, parts)
     if settings and profile and not notes.incomplete:
         names = {(thread.name, thread.pid) for thread in profile.threads}
         unmatched.remark_on_unmatched(settings, names, parts.seen_names, remarks, state=state)
@@ -160,6 +164,15 @@ def assemble(recording: StoredRecording, parts: Parts, saving: Saving, remarks: 
     if saving.symbols:
         _name_frames(recording, profile, saving, remarks)
     return profile
+
+
+def _add_unregistered_threads(recording: StoredRecording, profile: Profile, parts: Parts) -> None:
+    settings = recording.settings
+    wanted = None
+    if settings and UNREGISTERED_FEATURE not in settings.features:  # which asks for all of them
+        wanted = settings.thread_filter
+    last_names = recording.state.backend_states.firefox.thread_names
+    parts.seen_names |= unregistered.add_tracks(profile, wanted, last_names)
 
 
 def write(

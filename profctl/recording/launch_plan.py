@@ -92,7 +92,7 @@ def plan_launch(
         plan.not_honoured.append(f"A launch cannot use the {asked.backend} backend ({source}).")
     if not program.is_firefox:
         return LaunchPlan(plan, {}, has_server=False)
-    variables = startup.variables(plan.settings, build)
+    variables = startup.variables(plan.firefox_settings, build)
     has_server = options.fresh_profile or _own_profile_has_server(program)
     if not has_server and (why := _why_no_signal(program)):
         fix = "Add --fresh-profile, or see `profctl setup`."

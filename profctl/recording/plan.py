@@ -13,7 +13,7 @@ from profctl.sampler import control
 from profctl.settings.catalogue import catalogue
 from profctl.settings.resolve import Resolved
 from profctl.settings.settings import Settings
-from profctl.settings.threads import known_threads
+from profctl.settings.threads import UNREGISTERED_FEATURE, known_threads
 
 _log = logging.getLogger(__name__)
 
@@ -24,12 +24,21 @@ class Plan:
     resolved: Resolved
     firefox: str | None = None  # the backend that drives Firefox's profiler
     engine: str | None = None  # the sampler's
+    uses_markers: bool = False  # Firefox reports the unregistered threads, as no sampler can
     not_honoured: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
     @property
     def settings(self) -> Settings:
         return self.resolved.settings
+
+    @property
+    def firefox_settings(self) -> Settings:
+        """What Firefox is given."""
+        if not self.uses_markers:
+            return self.settings
+        features = self.settings.features | {UNREGISTERED_FEATURE}
+        return self.settings.model_copy(update={"features": features})
 
     @property
     def backends(self) -> list[str]:
@@ -39,7 +48,7 @@ class Plan:
     def configuration(self) -> dict[str, Any] | None:
         """What the saved `meta.configuration` will be, where profctl decides it."""
         exact = self.firefox not in (None, "signal")
-        return configuration(self.settings, self.facts.build) if exact else None
+        return configuration(self.firefox_settings, self.facts.build) if exact else None
 
     @property
     def needs_sampler(self) -> bool:
@@ -63,6 +72,31 @@ class Plan:
         self.facts, self.notes = replace(self.facts, engines=engines), []
         _choose_engine(self)
         return True
+
+    def go_without_sampler(self, why: str) -> None:
+        """Has Firefox report the CPU time of the threads that it does not record, if it can."""
+        self.engine = None
+        unseen = ", ".join(unregistered_wanted(self.settings))
+        if not self.firefox or not (unseen or _names_unknown_thread(self.resolved)):
+            return
+        build = self.facts.build
+        has_feature = UNREGISTERED_FEATURE in build.bits and not build.lacks(UNREGISTERED_FEATURE)
+        is_possible = has_feature and UNREGISTERED_FEATURE not in self.resolved.refused_features
+        if is_possible and self.firefox != "signal":
+            self.uses_markers = True
+            subject = unseen or "threads that it does not record"
+            self.notes.append(
+                f"Firefox reports the CPU time of {subject}, with no stacks, by the feature "
+                f"{UNREGISTERED_FEATURE}. {why}".strip()
+            )
+        elif is_possible and unseen:
+            obstacle = self.facts.obstacles.get("devtools")
+            fix = obstacle.fix if obstacle else "Leave out --backend."
+            self.not_honoured.append(
+                f"A signal gives no track to {unseen}; DevTools would give their CPU time. {fix}"
+            )
+        elif unseen:
+            self.not_honoured.append(f"Firefox gives no track to {unseen}. {why}".strip())
 
     def announce(self, remarks: Remarks, strict: bool) -> None:
         for note in filter(None, self.notes):
@@ -134,9 +168,7 @@ def _choose_engine(plan: Plan) -> None:
                 raise ProfctlError(wanted[0].cause, wanted[0].fix)
             cause = f"The {settings.sampler} sampler cannot record {plan.facts.label}."
             raise ProfctlError(cause, "Leave out --sampler.")
-        if plan.firefox and (unseen := unregistered_wanted(settings)):
-            why = wanted[0].cause if wanted else "The sampler is off."
-            plan.not_honoured.append(f"Firefox gives no track to {', '.join(unseen)}. {why}")
+        plan.go_without_sampler(wanted[0].cause if wanted else "The sampler is off.")
         return
     plan.engine = chosen.engine
     again = plan.facts.sudo_command
@@ -161,8 +193,15 @@ def _choose_engine(plan: Plan) -> None:
 def unregistered_wanted(settings: Settings) -> list[str]:
     if "unregisteredthreads" in settings.features:
         return ["unregistered threads"]
-    names = known_threads().unregistered
-    return [each for each in settings.threads if any(each.lower() in name for name in names)]
+    return list(filter(known_threads().is_unregistered, settings.threads))
+
+
+def _names_unknown_thread(resolved: Resolved) -> bool:
+    """Whether the user typed a filter that no thread is known to register under, such as `*`."""
+    names = [name.lower() for name in known_threads().all]
+    patterns = [each.lower() for each in resolved.settings.threads]
+    is_unknown = [not any(each in name or name in each for name in names) for each in patterns]
+    return resolved.threads_typed and any(is_unknown)
 
 
 def _drop_what_only_firefox_records(plan: Plan) -> None:

@@ -150,7 +150,7 @@ def _begin(
     plan.announce(remarks, strict)
     # An app's binary cannot be asked for its table, so features go by name.
     assumed = replace(plan.facts.build, source="assumed")
-    launch = launch and AppLaunch(launch.url, variables(plan.settings, assumed))
+    launch = launch and AppLaunch(launch.url, variables(plan.firefox_settings, assumed))
     recording = new_recording(target, plan)
     states = recording.state.backend_states
     states.adb.launch = launch
@@ -215,7 +215,10 @@ def start_sampler(
         sampler.release()
         sentence = f"The sampler did not start, so only Firefox records. {error}"
         remarks.warn(sentence)
-        plan.engine = None
+        plan.engine = state.backend_states.sampler.engine = None
+        if plan.firefox == "devtools":  # which has yet to start, so its features can still change
+            plan.go_without_sampler("")
+            state.backend_states.firefox.configuration = plan.configuration
         plan.not_honoured.append(sentence)
         state.backends = plan.backends
         state.not_honoured.append(sentence)

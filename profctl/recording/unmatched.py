@@ -1,12 +1,13 @@
 """Says which thread filters matched nothing, and what was probably meant."""
 
+import sys
 from collections.abc import Collection, Iterable
 
 from profctl.android.apps import App
 from profctl.recording.state import RecordingState, StoredRecording
 from profctl.remarks import Remarks
 from profctl.settings.settings import Settings
-from profctl.settings.threads import MAIN_THREAD, ThreadFilter, known_threads
+from profctl.settings.threads import MAIN_THREAD, UNREGISTERED_FEATURE, ThreadFilter, known_threads
 from profctl.system.process import OsProcess
 from profctl.text import nearest
 
@@ -47,16 +48,30 @@ def remark_on_unmatched(
     restore = ThreadFilter(()).full_name
     names = {restore(name) for name in (*other_names, *(name for name, _ in threads))}
     for pattern in unmatched:
+        if state and not _sees_unregistered(state) and known_threads().is_unregistered(pattern):
+            continue  # it may well have run, and the plan has said why it has no track
         if pattern.lower() in known_threads().startup_only:
             remarks.note(_about_startup_thread(pattern, state))
             continue
         close = nearest(pattern, names, count=3, cutoff=0.5)
-        hint = f"Nearest: {', '.join(close)}." if close else "`profctl threads` lists them."
-        remarks.warn(f"No thread matches '{pattern}'{when}. {hint}")
+        hint = "`profctl threads` lists them." if sys.platform == "linux" else ""
+        if close:
+            hint = f"Nearest: {', '.join(close)}."
+        remarks.warn(f"No thread matches '{pattern}'{when}. {hint}".strip())
+
+
+def _sees_unregistered(state: RecordingState) -> bool:
+    features = (state.backend_states.firefox.configuration or {}).get("features", ())
+    return bool(state.backend_states.sampler.engine) or UNREGISTERED_FEATURE in features
 
 
 def _about_startup_thread(name: str, state: RecordingState | None) -> str:
     target = state.target if state else None
+    if state and state.backend_states.sampler.launching and not state.backend_states.sampler.engine:
+        return (
+            f"Firefox did not see {name}. Glean may not have started yet, so record for longer. "
+            "Firefox also misses a thread that it finds before the thread has named itself."
+        )
     if state and state.backend_states.sampler.launching:
         return (
             f"{name} never came. Firefox starts Glean once its launch has gone quiet and the user "

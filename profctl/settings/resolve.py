@@ -32,6 +32,7 @@ class Resolved:
     origins: dict[str, str]  # for each key, where its value came from
     typed_features: frozenset[str] = frozenset()  # named by a flag or a variable
     threads_typed: bool = False
+    refused_features: frozenset[str] = frozenset()  # taken out by name, in any layer
 
 
 def resolve(flags: Layer, build: Build, remarks: Remarks, gecko: bool = True) -> Resolved:
@@ -64,7 +65,9 @@ def resolve(flags: Layer, build: Build, remarks: Remarks, gecko: bool = True) ->
     settings = Settings(features=features, **fields)
     threads_typed = any(layer.typed and "threads" in parsed for layer, parsed in layers)
     backend = values.get("backend", "auto")
-    return Resolved(settings, backend, origins, features & typed, threads_typed)
+    items = (item.strip().lower() for each in lists for item in each.items)
+    refused = frozenset(item[1:].strip() for item in items if item.startswith("-")) - features
+    return Resolved(settings, backend, origins, features & typed, threads_typed, refused)
 
 
 def chosen_sampler(flags: Layer) -> str:

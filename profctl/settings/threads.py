@@ -8,6 +8,7 @@ from profctl.resources import feature_data
 from profctl.system import thread_names
 
 MAIN_THREAD = "GeckoMain"
+UNREGISTERED_FEATURE = "unregisteredthreads"
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,10 @@ class KnownThreads:
     unregistered: tuple[str, ...]
     profiler: tuple[str, ...]
     all: tuple[str, ...]
+
+    def is_unregistered(self, pattern: str) -> bool:
+        """Whether this filter matches a thread that never registers."""
+        return any(pattern.lower() in name for name in self.unregistered)
 
 
 @cache

@@ -9,6 +9,7 @@ from profctl.profile.model import Thread
 from profctl.profile.view import ProfileView
 from profctl.remarks import Remarks
 from profctl.transform.narrowing import narrow
+from profctl.transform.unregistered import add_missing_tracks
 
 
 def load_named(
@@ -21,7 +22,9 @@ def load_named(
     waits: bool,
 ) -> ProfileView:
     """With the names that local files can give it, or none if `symbol_dirs` is None."""
-    profile = narrow(load(path, remarks), threads, between, waits, remarks, during)
+    whole = load(path, remarks)
+    add_missing_tracks(whole)
+    profile = narrow(whole, threads, between, waits, remarks, during)
     if symbol_dirs is not None:
         from profctl.symbols.resolver import Resolver
         from profctl.transform.naming import name_frames

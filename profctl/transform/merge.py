@@ -39,7 +39,7 @@ def merge(firefox: Profile | None, sampled: Profile) -> Profile:
         added = []
         for thread in (*process.threads, *process.unmatched):
             _move(thread, shift)
-            twin = _same_thread(thread, known[own_id(thread.os_ids)])
+            twin = same_thread(thread, known[own_id(thread.os_ids)])
             if twin and isinstance(thread.source, SpoolSource):
                 twin.added_kernel_record = thread.source.kernel_record(
                     thread, twin.source.bounds(twin)
@@ -56,9 +56,13 @@ def merge(firefox: Profile | None, sampled: Profile) -> Profile:
             host.label, host.kind = process.label, process.kind
         host.libraries, host.os_ids = process.libraries | host.libraries, process.os_ids
         _add_pauses(host, pauses)
-        pid = _unique(pid, pids)
+        pid = unique_id(pid, pids)
         for thread in added:
-            thread.process, thread.pid, thread.tid = host, pid, _unique(own_id(thread.os_ids), tids)
+            thread.process, thread.pid, thread.tid = (
+                host,
+                pid,
+                unique_id(own_id(thread.os_ids), tids),
+            )
             thread.stacks  # noqa: B018  (damage must show now, while the parts are still apart)
             host.threads.append(thread)
         _cover(profile, sampled, shift)
@@ -78,7 +82,7 @@ def _move(thread: Thread, shift: float) -> None:
     thread.died = None if thread.died is None else thread.died + shift
 
 
-def _same_thread(thread: Thread, namesakes: list[Thread]) -> Thread | None:
+def same_thread(thread: Thread, namesakes: list[Thread]) -> Thread | None:
     """Not one that only had the same id, at another time."""
 
     def precedes(first: Thread, second: Thread) -> bool:
@@ -88,7 +92,7 @@ def _same_thread(thread: Thread, namesakes: list[Thread]) -> Thread | None:
     return next(same, None)
 
 
-def _unique(number: int, uses: Counter[int]) -> int:
+def unique_id(number: int, uses: Counter[int]) -> int:
     """The viewer cannot show two threads with one id, so a reused one gets an impossible one."""
     uses[number] += 1
     return number + (uses[number] - 1) * PAST_ALL_IDS

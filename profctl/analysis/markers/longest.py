@@ -3,17 +3,19 @@
 from collections import Counter
 
 from profctl.analysis.results import LongMarker
-from profctl.profile.marker_text import short_detail
+from profctl.profile.marker_text import is_about_unregistered_thread, short_detail
 from profctl.profile.model import WAITED_FOR, Marker
 from profctl.profile.view import ProfileView
 
 # These span time in which nothing is being done, or repeat the timeline.
 _IGNORED_CATEGORIES = ("Idle", "Timer")
-_IGNORED_NAMES = ("Awake", "Running", WAITED_FOR, "PollWrapper")
+_IGNORED_NAMES = ("Awake", "Running", WAITED_FOR, "PollWrapper", "Unregistered thread search")
 
 
 def is_of_interest(name: str, is_interval: bool) -> bool:
-    return is_interval and name not in _IGNORED_NAMES and not name.endswith(("::Wait", "::Poll"))
+    if not is_interval or name in _IGNORED_NAMES or is_about_unregistered_thread(name):
+        return False
+    return not name.endswith(("::Wait", "::Poll"))
 
 
 def is_work(marker: Marker) -> bool:

@@ -95,7 +95,7 @@ def print_saved(
 
 def _thread_names(threads: "list[SavedThread]") -> str:
     """The sampler's come first, since those were asked for by name."""
-    ranked = sorted(threads, key=lambda thread: (thread.source != "sampler", -thread.samples))
+    ranked = sorted(threads, key=lambda thread: (thread.source == "firefox", -thread.samples))
     counts = Counter(thread.name for thread in ranked)
     names = [name if count == 1 else f"{name} ({count})" for name, count in counts.items()]
     rest = sum(list(counts.values())[_MOST_NAMES:])

@@ -80,6 +80,7 @@ def command(
     from profctl.settings.builds import named_build, unknown_build
     from profctl.settings.platforms import parse_platform
     from profctl.settings.resolve import resolve
+    from profctl.settings.threads import UNREGISTERED_FEATURE
     from profctl.system.files import check_output
 
     remarks = output.ShownRemarks()
@@ -97,8 +98,11 @@ def command(
         values["MOZ_PROFILER_SHUTDOWN"] = str(destination.absolute())
     for sentence in StartupBackend.limits(resolved, build):
         remarks.warn(sentence)
-    if unseen := unregistered_wanted(resolved):
-        remarks.warn(f"Firefox gives no track to {', '.join(unseen)}; `profctl run` does.")
+    if UNREGISTERED_FEATURE not in resolved.features and (unseen := unregistered_wanted(resolved)):
+        remarks.warn(
+            f"Firefox gives no track to {', '.join(unseen)}; `profctl run` does. "
+            f"For their CPU time alone, add --features +{UNREGISTERED_FEATURE}."
+        )
     if as_json:
         output.print_json({"variables": values} | remarks.as_json())
     else:

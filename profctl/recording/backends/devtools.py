@@ -30,6 +30,7 @@ from profctl.recording.backends.signal import safety as signal_safety
 from profctl.recording.backends.signal.backend import SignalBackend
 from profctl.remarks import Remarks
 from profctl.settings.settings import Settings
+from profctl.settings.threads import UNREGISTERED_FEATURE
 from profctl.settings.units import format_bytes
 from profctl.system.files import atomic_write
 from profctl.system.waiting import wait_for
@@ -74,6 +75,11 @@ _MARK = """text => {
 _FETCH = """async () => {
   const result = await Services.profiler.getProfileDataAsGzippedArrayBuffer();
   return ChromeUtils.base64URLEncode(result.profile ?? result, {pad: true});
+}"""
+# Its markers call a thread what it was called when first seen, which may be its creator's name.
+_THREAD_NAMES = """async () => {
+  const {threads} = await ChromeUtils.requestProcInfo().catch(() => ({threads: []}));
+  return threads.map(({tid, name}) => [tid, name]);
 }"""
 # Firefox reads this variable as it quits. A file that the user chose is left in place.
 _SAVE_ON_QUIT = """path => {
@@ -275,6 +281,8 @@ class DevToolsBackend(FirefoxBackend):
     def _fetch(self, console: Console) -> None:
         gecko = self.local_gecko()
         self.states.firefox.children = gecko.expected_children() if gecko else []
+        if UNREGISTERED_FEATURE in (self.states.firefox.configuration or {}).get("features", ()):
+            self.states.firefox.thread_names = dict(console.call(_THREAD_NAMES))
         self.states.devtools.gathering = True
         self.save()
         if gecko:  # it has just answered, so its work is this, and a full buffer takes minutes

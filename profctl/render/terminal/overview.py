@@ -65,7 +65,7 @@ def _threads_to_show(threads: list[ThreadReport], limit: int | None) -> list[Thr
     """The busiest, and the sampler's: those were asked for by name, and mostly sleep."""
     if limit is None or len(threads) <= 2 * limit:
         return threads
-    sampled = [thread for thread in threads[limit:] if thread.source == "sampler"]
+    sampled = [thread for thread in threads[limit:] if thread.source != "firefox"]
     return threads[:limit] + sampled[:limit]
 
 
@@ -89,7 +89,7 @@ def _threads(report: Report, shown: list[ThreadReport], layout: Layout) -> Itera
         slots_per_bar = 2
     rows = [
         (
-            f"{thread.name}*" if thread.source == "sampler" else thread.name,
+            f"{thread.name}*" if thread.source != "firefox" else thread.name,
             process_name(thread.process, thread.site),
             str(thread.tid),
             "?" if thread.cpu_ms is None else duration(thread.cpu_ms),
@@ -106,6 +106,8 @@ def _threads(report: Report, shown: list[ThreadReport], layout: Layout) -> Itera
     legend = "Ready: waits for a CPU. Idle: for work."
     if any(thread.source == "sampler" for thread in shown):
         legend += " *: seen by profctl's sampler."
+    elif any(thread.source == "markers" for thread in shown):
+        legend += " *: CPU time only, from markers."
     yield legend
     if "waiting" in states:
         yield "Wait: blocked or idle; the recording does not tell which."
@@ -194,7 +196,7 @@ def _waiting(threads: list[ThreadReport], layout: Layout, limit: int | None) -> 
 def _idle(threads: list[ThreadReport], layout: Layout, limit: int | None) -> Iterator[str]:
     """The sampler's threads come first: those were asked for by name."""
     entries = [(thread, wait) for thread in threads for wait in _merged_waits(thread, "idle")]
-    entries.sort(key=lambda entry: (entry[0].source != "sampler", -entry[1].ms))
+    entries.sort(key=lambda entry: (entry[0].source == "firefox", -entry[1].ms))
     return _waits("Idle in", entries[:limit], threads, layout)
 
 

@@ -16,6 +16,7 @@ from profctl.profile.samples import ALL_TIME
 from profctl.settings.threads import ThreadFilter, known_threads
 from profctl.symbols.symbol import Symbol
 from profctl.transform.naming import restore_addresses, stored_symbols
+from profctl.transform.unregistered import add_missing_tracks
 
 _DIGITS = "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ._"
 _URL_VERSION = 17
@@ -49,6 +50,8 @@ class Contents:
             return found
         libraries = [each for process in profile.processes for each in process.libraries]
         symbols = stored_symbols(profile, source.remarks)
+        if profile.format_name == "gecko":  # a processed profile is served with its own threads
+            add_missing_tracks(profile)
         query = _selection(profile)
         if profile.format_name == "gecko":  # which has no place for a file, so the viewer must ask
             restore_addresses(profile, source.remarks)

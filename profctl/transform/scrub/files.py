@@ -117,7 +117,7 @@ def _scrubbed(source: Source, scrubber: Scrubber) -> list[bytes]:
     if profile.format_name == "gecko":
         root = profile.processes[0].origin
         assert isinstance(root, GeckoProcess)
-        sampled = {(each.pid, each.tid) for each in profile.threads if each.recorder == "sampler"}
+        sampled = {(each.pid, each.tid) for each in profile.threads if each.engine}
         return list(map(bytes, gecko_files.pieces(gecko.scrub(root, sampled, scrubber))))
     if profile.format_name == "processed":
         from profctl.formats.processed.document import Document

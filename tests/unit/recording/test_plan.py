@@ -51,7 +51,7 @@ def test_every_setting_that_a_signal_cannot_carry_is_named():
         ({"features": "+fileio"}, "records nothing"),
         ({"buffer": "1MiB"}, "128 MiB"),
         ({"preset": "networking-with-logs"}, "only at launch"),
-        ({"sampler": "off", "threads": "glean"}, "no track to glean"),
+        ({"sampler": "off", "threads": "glean", "version": "91"}, "no track to glean"),
         ({"engines": ONLY_PROCFS, "threads": "glean"}, "no stacks"),
         ({"engines": [Access("perf", True, caveat="No waits.")], "threads": "glean"}, "No waits."),
         ({"gecko": False, "features": "js"}, "cannot record js"),
@@ -86,3 +86,26 @@ def test_the_sampler_alone_does_not_claim_javascript():
 def test_a_forced_choice_that_cannot_work_is_refused(arguments):
     with pytest.raises(ProfctlError):
         plan(**arguments)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "is_on"),
+    [
+        ({"sampler": "off", "threads": "glean.dispatcher"}, True),
+        ({"engines": [Access("perf", False, "It needs Linux.")], "preset": "glean"}, True),
+        ({"sampler": "off", "threads": "dconf worker"}, True),
+        ({"sampler": "off", "threads": "GeckoMain,StyleThread"}, False),
+        ({"sampler": "off", "preset": "media"}, False),
+        ({"sampler": "off", "threads": "glean", "features": "-unregisteredthreads"}, False),
+        ({"threads": "glean"}, False),
+    ],
+)
+def test_firefox_reports_unregistered_threads_where_no_sampler_can(arguments, is_on):
+    result = plan(**arguments)
+    assert ("unregisteredthreads" in result.configuration["features"]) == is_on
+    assert "unregisteredthreads" not in result.settings.features  # that would keep them all
+
+
+def test_a_signal_names_what_would_give_those_threads():
+    (line,) = plan(devtools=NO, sampler="off", threads="glean").not_honoured
+    assert line == "A signal gives no track to glean; DevTools would give their CPU time. Do this."
