@@ -107,7 +107,7 @@ def _scrubbed_if_asked(export: Export, remarks: Remarks) -> Iterator[Export]:
 
 
 def _vtune_csv(export: Export, remarks: Remarks) -> Iterable[bytes | memoryview]:
-    from profctl.analysis.markers.probes import find_probes
+    from profctl.profile.probes import find_probes
     from profctl.settings.probes import probe_table
     from profctl.workflows.vtune import csv_export
 

@@ -6,8 +6,8 @@ from typing import Literal
 
 import msgspec
 
-from profctl.analysis.markers.probes import find_probes
 from profctl.profile.model import Profile
+from profctl.profile.probes import find_probes
 from profctl.remarks import Remarks
 from profctl.settings.probes import Probe
 from profctl.settings.threads import MAIN_THREAD

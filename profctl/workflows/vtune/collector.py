@@ -98,8 +98,8 @@ class Collection:
 
     def stop(self, markers: str | None) -> tuple[Path, Path]:
         """Gives the CSV and the profile. VTune reads the folder next, so this one waits."""
-        from profctl.analysis.markers.probes import find_probes
         from profctl.formats import files
+        from profctl.profile.probes import find_probes
         from profctl.recording.assembly import Saving, unused_name
         from profctl.recording.stop import stop
         from profctl.workflows.vtune import csv_export as vtune

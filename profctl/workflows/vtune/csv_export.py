@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from profctl.analysis.markers.probes import marker_title, probe_title
 from profctl.errors import BadInput
 from profctl.profile.model import Marker
+from profctl.profile.probes import marker_title, probe_title
 from profctl.profile.samples import ALL_TIME
 from profctl.profile.view import ProfileView
 from profctl.remarks import Remarks

@@ -15,9 +15,9 @@ from functools import cache
 from itertools import count
 from typing import Any
 
-from profctl.analysis.markers.probes import find_probes, marker_title, probe_title
 from profctl.errors import ProfctlError
 from profctl.profile.model import Marker, Profile, Thread
+from profctl.profile.probes import find_probes, marker_title, probe_title
 from profctl.remarks import Remarks
 from profctl.settings.probes import probe_table
 from profctl.settings.threads import MAIN_THREAD
