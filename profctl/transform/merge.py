@@ -58,11 +58,8 @@ def merge(firefox: Profile | None, sampled: Profile) -> Profile:
         _add_pauses(host, pauses)
         pid = unique_id(pid, pids)
         for thread in added:
-            thread.process, thread.pid, thread.tid = (
-                host,
-                pid,
-                unique_id(own_id(thread.os_ids), tids),
-            )
+            thread.process, thread.pid = host, pid
+            thread.tid = unique_id(own_id(thread.os_ids), tids)
             thread.stacks  # noqa: B018  (damage must show now, while the parts are still apart)
             host.threads.append(thread)
         _cover(profile, sampled, shift)

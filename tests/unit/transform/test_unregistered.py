@@ -93,7 +93,7 @@ def test_saved_tracks_follow_the_filter_and_the_last_names(cli, tmp_path):
         assert [(each["name"], each["cpu_ms"]) for each in found] == [("glean.dispatcher", 4)]
 
 
-@pytest.mark.parametrize(("limit", "status"), [("20ms", 0), ("19ms", 3)])
+@pytest.mark.parametrize(("limit", "status"), [("20ms", 0), ("19ms", 1)])
 def test_a_budget_holds_for_such_a_track(cli, limit, status):
     budget = f"thread:glean.dispatcher<={limit}"
     cli("report", recorded(*DISPATCHER), "--budget", budget, expect=status)
