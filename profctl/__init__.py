@@ -8,12 +8,14 @@ __version__ = "0.2.0"
 __all__ = ["BadInput", "ProfctlError", "Recording", "Saved", "SavedThread", "TimedOut", "record"]
 __all__ += ["Cost", "CounterCourse", "FoundMarker", "FunctionDetail", "LoadedProfile"]
 __all__ += ["MarkerTotal", "Report", "Request", "Stall", "load"]
+__all__ += ["Allocator", "Interaction", "PageLoad", "PageTime"]
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from profctl.analysis.findings import Cost, CounterCourse, Request, Stall
     from profctl.analysis.markers.search import FoundMarker, MarkerTotal
     from profctl.analysis.results import FunctionDetail, Report
+    from profctl.analysis.web.results import Allocator, Interaction, PageLoad, PageTime
     from profctl.api.reading import LoadedProfile, load
     from profctl.api.recording import Recording, record
     from profctl.errors import BadInput, ProfctlError, TimedOut

@@ -12,6 +12,7 @@ from profctl.analysis.comparison import keys
 from profctl.analysis.markers.time_inside import time_inside
 from profctl.analysis.stalls import finding as stalls
 from profctl.analysis.stalls import signs
+from profctl.analysis.web import budgets as page_budgets
 from profctl.errors import BadInput
 from profctl.profile import marker_text
 from profctl.profile.ancestors import Ancestors
@@ -21,7 +22,7 @@ from profctl.profile.samples import ACTIVE, ALL_TIME, STALL_MS, Samples, State
 from profctl.profile.stacks import STACKLESS, Function
 from profctl.profile.view import ProfileView
 from profctl.remarks import Remarks
-from profctl.settings.budgets import STALL, Budget
+from profctl.settings.budgets import PAGE, STALL, Budget
 from profctl.text import did_you_mean
 from profctl.transform.thread_choice import choose_threads
 
@@ -69,7 +70,7 @@ def check(profile: ProfileView, budget: Budget) -> list[BudgetCheck]:
 def _missed_by_polling(profile: ProfileView, kind: str, time: _Time, limit: float) -> str | None:
     """Nothing says which thread or function that CPU time was of, so it may be the budget's."""
     missed = caveats.unseen_cpu_ms(profile)
-    if kind in ("marker", STALL) or time.has_unseen_cpu or (time.ms or 0) + missed <= limit:
+    if kind in ("marker", STALL, PAGE) or time.has_unseen_cpu or (time.ms or 0) + missed <= limit:
         return None
     return f"Polling missed {missed:,.0f} ms of CPU time, which may be its time too."
 
@@ -184,6 +185,11 @@ def _stall(profile: ProfileView, budget: Budget) -> _Time | None:
     return _Time(found.longest_ms, doubt) if found.threads_watched else None
 
 
+def _page(profile: ProfileView, budget: Budget) -> _Time | None:
+    worst = page_budgets.worst(profile, budget.name)
+    return worst and _Time(worst.ms, worst.doubt)
+
+
 _MEASURES: dict[str, Callable[[ProfileView, Budget], _Time | None]] = {
     "function": _function,
     "self": _function,
@@ -191,10 +197,13 @@ _MEASURES: dict[str, Callable[[ProfileView, Budget], _Time | None]] = {
     "marker": _marker,
     "thread": _thread,
     STALL: _stall,
+    PAGE: _page,
 }
 
 
 def _why_unmatched(profile: ProfileView, budget: Budget) -> str:
+    if budget.kind == PAGE:
+        return page_budgets.MISSING[budget.name]
     if budget.kind == STALL:
         return "No chosen thread is a main thread with samples and events."
     functions = {frame.function for thread in profile.threads for frame in thread.stacks.frames}

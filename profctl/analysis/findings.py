@@ -87,6 +87,10 @@ class Request(InThread):
     status: int | None  # of HTTP
     bytes: int | None
     phases_ms: dict[str, float]  # they add up to the duration; empty if Firefox gave none
+    redirected_to: str | None = None  # the URL that answered in the end
+    page: str | None = None  # that asked for it
+    blocks_rendering: bool = False
+    favicon: bool = False
 
 
 @dataclass

@@ -16,10 +16,12 @@ from profctl.analysis.time.activity import Activities
 from profctl.analysis.time.call_tree import call_tree
 from profctl.analysis.time.sums import by_function
 from profctl.analysis.time.tally import MS, Tally
+from profctl.analysis.web import page_thread
+from profctl.analysis.web.visits import Visits
 from profctl.profile.kernel_record import Counts
 from profctl.profile.marker_text import is_request
 from profctl.profile.model import Marker, Profile, Thread
-from profctl.profile.samples import ALL_TIME, Samples, State
+from profctl.profile.samples import ALL_TIME, State
 from profctl.profile.view import ProfileView
 from profctl.settings.threads import known_threads
 
@@ -53,7 +55,7 @@ def build(
         tally = Tally(profile, thread)
         report = _thread(thread, tally, profile.is_whole)
         reports.append(report)
-        findings.add(thread, tally.rows)
+        findings.add(thread, tally)
         report.activity = activities.of(thread, tally.rows) if thread.engine else None
         report.waits = waits.summarize(tally, limit)
         if tally.spacing:
@@ -72,7 +74,7 @@ def build(
     has_ids = any(process.libraries for process in profile.processes)
     fetched = requests.slowest_first(profile, findings.requests)
     reports.sort(key=lambda t: (t.name in set_aside, -(t.cpu_ms or 0), -t.running_ms))
-    return Report(
+    built = Report(
         product=profile.product,
         start_ms=round(profile.window.start - profile.zero, 3),
         end_ms=round(profile.window.end - profile.zero, 3),
@@ -99,6 +101,8 @@ def build(
         counters=counters.courses(profile),
         glean=ledger.build(profile, glean_calls, limit),
     )
+    findings.visits.fill(built, fetched)
+    return built
 
 
 class _MarkerFindings:
@@ -108,8 +112,10 @@ class _MarkerFindings:
         self._profile, self._limit = profile, limit
         self.long, self.stalls = LongMarkers(profile), stalls.Stalls(profile, stall_limit)
         self.costs, self.requests = list[Cost](), list[Marker]()
+        self.visits = Visits(profile, limit)
 
-    def add(self, thread: Thread, samples: Samples) -> None:
+    def add(self, thread: Thread, tally: Tally) -> None:
+        samples, of_pages = tally.rows, []
         profile, pieces, events = self._profile, [], []
         for marker in profile.markers(thread, is_of_interest):
             if marker.category == "Network" and is_request(marker.name):
@@ -120,6 +126,9 @@ class _MarkerFindings:
                 pieces.append(marker)
             if stalls.is_sign(marker):
                 events.append(marker)
+            if marker.name in page_thread.MARKERS:
+                of_pages.append(marker)
+        self.visits.add(thread, tally, of_pages)
         if pieces:
             self.costs += costs.of_thread(profile, thread, samples, pieces, self._limit)
         if thread.is_main:
@@ -137,6 +146,7 @@ def _thread(thread: Thread, tally: Tally, is_whole: bool) -> ThreadReport:
         tid=thread.tid,
         process=thread.process.label,
         site=thread.process.site,
+        script=thread.worker_script,
         source=thread.recorder,
         samples=tally.samples,
         cpu_ms=round(tally.cpu_ms, 3) if tally.has_cpu else None,

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from profctl.analysis.findings import Cost, CounterCourse, Request, Stall
 from profctl.analysis.glean.results import GleanLedger
+from profctl.analysis.web.results import Allocator, Interaction, PageLoad, PageTime
 from profctl.profile.model import Caveat
 
 
@@ -22,6 +23,7 @@ class HotFunction:
     file: str | None = None
     line: int | None = None  # the hottest
     inlined: bool = False  # there
+    wasm: bool = False
 
 
 @dataclass
@@ -116,6 +118,7 @@ class ThreadReport:
     functions: list[HotFunction] = field(default_factory=list)
     waits: list[Wait] = field(default_factory=list)
     tree: list[TreeNode] | None = None
+    script: str | None = None  # that a web worker runs
 
 
 @dataclass
@@ -185,4 +188,9 @@ class Report:
     request_count: int = 0
     counters: list[CounterCourse] = field(default_factory=list)
     glean: GleanLedger | None = None
+    page_loads: list[PageLoad] = field(default_factory=list)
+    interactions: list[Interaction] = field(default_factory=list)  # the slow ones
+    interaction_count: int = 0  # of all
+    page_times: list[PageTime] = field(default_factory=list)
+    allocations: list[Allocator] = field(default_factory=list)
     function_details: list[FunctionDetail] | None = None  # of `--function`

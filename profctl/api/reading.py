@@ -12,6 +12,7 @@ from profctl.analysis.markers import search as marker_search
 from profctl.analysis.markers.search import FoundMarker, MarkerTotal, Search
 from profctl.analysis.results import FunctionDetail, Report
 from profctl.analysis.time import function_detail
+from profctl.analysis.web.results import Allocator, Interaction, PageLoad, PageTime
 from profctl.errors import BadInput, ProfctlError
 from profctl.profile.model import Caveat
 from profctl.profile.view import ProfileView
@@ -67,6 +68,22 @@ class LoadedProfile:
     def glean(self) -> GleanLedger | None:
         """None if none of Glean's threads was recorded and chosen."""
         return self.report.glean
+
+    @property
+    def page_loads(self) -> list[PageLoad]:
+        return self.report.page_loads
+
+    @property
+    def interactions(self) -> list[Interaction]:
+        return self.report.interactions
+
+    @property
+    def page_times(self) -> list[PageTime]:
+        return self.report.page_times
+
+    @property
+    def allocations(self) -> list[Allocator]:
+        return self.report.allocations
 
     def check(self, *budgets: str) -> None:
         """Raises `ProfctlError` unless the profile shows that each budget is kept.

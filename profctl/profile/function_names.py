@@ -37,6 +37,8 @@ def script_of(origin: str) -> str:
 
 def short_origin(origin: str) -> str:
     """The name of a library; or of a script, with the line."""
+    if "> WebAssembly." in origin:  # a module that a script made; its position is an offset
+        return short_origin(origin.partition(" ")[0])
     path = script_of(origin).partition("?")[0]
     if path.startswith("data:"):
         name = "(data)"

@@ -18,6 +18,7 @@ _PLACEHOLDER = re.compile(r"\{marker\.(data\.)?(\w+)(?:\s*\?\s*'([^']*)'\s*:\s*'
 _UNITS = dict.fromkeys(("duration", "time", "milliseconds", "seconds"), "ms")
 _UNITS |= {"microseconds": "us", "nanoseconds": "ns"}
 _LONGEST_LABEL, _LONGEST_VALUE = 500, 2000
+_ADDRESS = re.compile(r"@[0-9a-f]{6,16}\b")
 _REQUEST = re.compile(r"Load \d+: ")
 
 Schemas = dict[str, MarkerSchema]
@@ -25,6 +26,11 @@ Schemas = dict[str, MarkerSchema]
 
 def is_request(name: str) -> bool:
     return bool(_REQUEST.match(name))
+
+
+def without_addresses(target: str) -> str:
+    """An event's target, which Firefox writes as `button@7f8c72113220 id="save"`."""
+    return _ADDRESS.sub("", target)
 
 
 def kind_of(name: str) -> str:

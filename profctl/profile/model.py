@@ -19,6 +19,7 @@ PAST_ALL_IDS = 1 << 22  # no process or thread of Linux has an id this large
 UNSEEN_THREADS = "(short-lived)"  # the track for threads and processes that polling missed
 FROM_MARKERS = "markers"  # the engine of a track that is made of Firefox's markers about a thread
 WAITED_FOR = "Waited for"  # the marker for another thread's wait that this one ended
+_WORKER, _WORKER_LABEL = "DOM Worker", "WorkerThreadPrimaryRunnable::Run "
 
 # Given a marker's name and whether it is an interval. Skipping one is much quicker than reading it.
 MarkerFilter = Callable[[str, bool], bool]
@@ -98,14 +99,15 @@ class ProfiledProcess:
     os_ids: list[int] = field(default_factory=list)  # in each PID namespace, the outermost first
     origin: object = None  # what its reader kept for the writer of the same format
     site: str | None = None  # whose pages it runs, such as "https://mozilla.org"
+    page_sites: list[str] = field(default_factory=list)  # the same, by its pages' URLs
     counters: Callable[[], list[CounterSeries]] = list
     exit_status: int | None = None  # as `subprocess` gives it, if the sampler saw that
 
     @property
     def names(self) -> tuple[str, ...]:
-        """Its label, and its site with and without the scheme."""
-        site = self.site
-        return (self.label, site, site.partition("://")[2] or site) if site else (self.label,)
+        """Its label, and its sites with and without the scheme."""
+        sites = [self.site] if self.site else self.page_sites
+        return (self.label, *sites, *(site.partition("://")[2] or site for site in sites))
 
 
 @dataclass(eq=False)
@@ -130,6 +132,13 @@ class Thread:
     @property
     def is_main(self) -> bool:
         return self.name == MAIN_THREAD or self.tid == self.pid
+
+    @cached_property
+    def worker_script(self) -> str | None:
+        """The URL that a web worker was started with. Firefox gives all their threads one name."""
+        names = (f.function.name for f in self.stacks.frames) if self.name == _WORKER else ()
+        labels = (name for name in names if name.startswith(_WORKER_LABEL))
+        return next(labels, "").removeprefix(_WORKER_LABEL) or None
 
     @property
     def recorder(self) -> str:

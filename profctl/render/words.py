@@ -14,7 +14,14 @@ from profctl.text import plural
 _SLOW_REQUEST_MS, _LONGEST_ERROR = 200, 30
 _COSTS = {"reflow": "forced reflow", "style": "forced restyle", "gc": "GC pause"}
 _COSTS |= {"cc": "cycle collector pause"}
-PHASES = {"queued": "queued", "dns": "DNS", "tcp": "TCP", "tls": "TLS", "ttfb": "server"}
+PHASES = {
+    "redirect": "redirect",
+    "queued": "queued",
+    "dns": "DNS",
+    "tcp": "TCP",
+    "tls": "TLS",
+    "ttfb": "server",
+}
 PHASES |= {"download": "download", "main_thread": "main thread"}
 _WAITS = {"ipc": "the reply to", "lock": "a lock", "file": "I/O", "sleep": "a timer"}
 
@@ -24,7 +31,11 @@ def notable_costs(report: Report) -> list[Cost]:
 
 
 def notable_requests(report: Report) -> list[Request]:
-    return [request for request in report.requests if request.duration_ms >= _SLOW_REQUEST_MS]
+    return [
+        request
+        for request in report.requests
+        if request.duration_ms >= _SLOW_REQUEST_MS and not request.favicon
+    ]
 
 
 def process_name(label: str, site: str | None) -> str:
@@ -33,6 +44,11 @@ def process_name(label: str, site: str | None) -> str:
         return label.removesuffix(" Process")
     _, _, host = site.partition("://")
     return host or site
+
+
+def thread_name(name: str, script: str | None) -> str:
+    """A web worker goes by its script, which `--threads` accepts too."""
+    return short_origin(script) if script else name
 
 
 def seconds(ms: float) -> str:

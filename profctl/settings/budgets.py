@@ -12,10 +12,11 @@ from profctl.settings.config import config_paths, read_config
 from profctl.settings.units import parse_printed_ms
 from profctl.system.text_files import read_text
 
-STALL = "stall"
+STALL, PAGE = "stall", "page"
+PAGE_MEASURES = ("fcp", "lcp", "interaction", "blocking")
 
 _PREFIX = re.compile(
-    r"(function|self|cpu|marker|thread)\s*:(?!:)\s*(.+)", re.IGNORECASE | re.DOTALL
+    r"(function|self|cpu|marker|thread|page)\s*:(?!:)\s*(.+)", re.IGNORECASE | re.DOTALL
 )
 _LIMIT = re.compile(r"(.*\S)\s*(?:<=|≤)([^<≤]*)", re.DOTALL)  # a name may hold "<=" too
 _FORM = "Write NAME<=TIME, such as 'rebuildIndex<=1500ms'. A shell needs those quotes."
@@ -51,7 +52,12 @@ def parse(text: str, source: str) -> Budget:
     is_zero = re.fullmatch(r"0+(?:\.0*)?\s*(?:m?s)?", time)
     # A bare number could mean seconds or milliseconds, so it has no unit.
     limit = 0.0 if is_zero else parse_printed_ms(time, f"{source}, {name}", "")
-    if prefixed := _PREFIX.fullmatch(name):
+    if (prefixed := _PREFIX.fullmatch(name)) and prefixed[1].lower() == PAGE:
+        if prefixed[2].lower() not in PAGE_MEASURES:
+            known = ", ".join(f"{PAGE}:{each}" for each in PAGE_MEASURES)
+            raise BadInput(f"{source}: a page has no '{prefixed[2]}'.", f"Give one of {known}.")
+        return Budget(PAGE, prefixed[2].lower(), limit, source)
+    if prefixed:
         return Budget(prefixed[1].lower(), prefixed[2], limit, source)
     if name.lower() in (STALL, "longest stall"):
         return Budget(STALL, STALL, limit, source)

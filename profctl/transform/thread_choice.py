@@ -44,4 +44,5 @@ def _matching(threads: Sequence[Thread], pattern: str) -> list[Thread]:
         or [t for t in threads if part.lower() in map(str.lower, t.process.names)]
         or [t for t in threads if holds(t.name, part)]
         or [t for t in threads if any(holds(name, part) for name in t.process.names)]
+        or [t for t in threads if t.worker_script and holds(t.worker_script, part)]
     )

@@ -1,11 +1,16 @@
 """Network requests, and where each one's time went."""
 
+import re
+
 from profctl.analysis.findings import Request, thread_fields
+from profctl.analysis.markers import request_hops
 from profctl.formats.gecko.document import number
 from profctl.profile.model import Marker
 from profctl.profile.view import ProfileView
 
 _OUTCOMES = {"STATUS_STOP": "done", "STATUS_REDIRECT": "redirected", "STATUS_CANCEL": "cancelled"}
+_ABORTED = ("NS_BINDING_ABORTED", "NS_BINDING_CANCELLED_OLD_LOAD")
+_FAVICON = re.compile(r"/favicon[^/?]*\.(?:ico|png|svg)(?:$|\?)")
 _PHASES = {
     "dns": ("domainLookupStart", "domainLookupEnd"),
     "tcp": ("connectStart", "tcpConnectEnd"),
@@ -18,35 +23,57 @@ MOMENTS = frozenset(("startTime", *(key for keys in _PHASES.values() for key in 
 
 
 def slowest_first(profile: ProfileView, markers: list[Marker]) -> list[Request]:
-    """The parent fetches for a page's process, and both mark it. The page's marker is kept."""
-    found: dict[object, Request] = {}
-    for marker in sorted(markers, key=lambda each: each.thread.process.kind != "default"):
-        payload = marker.payload
-        outcome = _OUTCOMES.get(str(payload.get("status")), "open")
-        error = str(payload.get("requestStatus"))  # one of Firefox's codes, such as NS_OK
-        if outcome == "done" and error.startswith("NS_ERROR"):
-            outcome = "failed"
-        url = str(payload.get("URI") or marker.name.partition(": ")[2])
-        found[str(payload.get("id", id(marker))), url] = Request(
-            *thread_fields(marker.thread),
-            url=url,
-            start_ms=round(marker.start - profile.zero, 3),
-            duration_ms=round(marker.duration, 3),
-            finished=outcome != "open",
-            outcome=outcome,
-            error=error if outcome == "failed" else None,
-            status=_whole(payload.get("responseStatus")),
-            bytes=_whole(payload.get("count")),
-            phases_ms=phases(marker),
-        )
-    return sorted(found.values(), key=lambda request: -request.duration_ms)
+    """Favicons come last: Firefox holds them back on purpose, and nothing waits for them."""
+    found = [_request(profile, hops) for hops in request_hops.grouped(markers)]
+    return sorted(found, key=_rank)
+
+
+def _rank(request: Request) -> tuple[bool, float]:
+    return request.favicon, -request.duration_ms
+
+
+def _request(profile: ProfileView, hops: request_hops.Hops) -> Request:
+    last, payload = hops.last.marker, hops.last.payload
+    outcome = _OUTCOMES.get(str(payload.get("status")), "open")
+    error = str(payload.get("requestStatus"))  # one of Firefox's codes, such as NS_OK
+    if outcome == "done" and error in _ABORTED:
+        outcome = "cancelled"
+    elif outcome == "done" and error.startswith("NS_ERROR"):
+        outcome = "failed"
+    start = min(hops.first.marker.start, last.start)
+    duration = last.end - start
+    timed = phases(hops.timed.marker)
+    if timed and hops.was_redirected:
+        timed["redirect"] = round(last.start - start, 3)
+    if timed:
+        others = sum(timed.values()) - timed["queued"]
+        timed["queued"] = round(max(0, duration - others), 3)
+    classes = str(payload.get("classOfService")).split(" | ")
+    is_held_image = "Tail" in classes and str(payload.get("contentType")).startswith("image/")
+    window = payload.get("innerWindowID")
+    return Request(
+        *thread_fields(last.thread),
+        url=hops.first.url,
+        start_ms=round(start - profile.zero, 3),
+        duration_ms=round(duration, 3),
+        finished=outcome != "open",
+        outcome=outcome,
+        error=error if outcome == "failed" else None,
+        status=_whole(payload.get("responseStatus")),
+        bytes=_whole(payload.get("count")),
+        phases_ms=timed,
+        redirected_to=hops.last.url if hops.last.url != hops.first.url else None,
+        page=profile.pages.get(window) if isinstance(window, int) else None,
+        blocks_rendering="Leader" in classes,
+        favicon=is_held_image or bool(_FAVICON.search(hops.first.url)),
+    )
 
 
 def first(requests: list[Request], limit: int | None) -> list[Request]:
     """Up to `limit` that finished, and as many that did not: pages keep some open on purpose."""
     still_open = [each for each in requests if not each.finished]
     finished = [each for each in requests if each.finished]
-    return sorted(still_open[:limit] + finished[:limit], key=lambda each: -each.duration_ms)
+    return sorted(still_open[:limit] + finished[:limit], key=_rank)
 
 
 def _whole(value: object) -> int | None:

@@ -5,7 +5,6 @@ was for, which function took the time (`blame.py`), and what it waited for (`blo
 """
 
 import heapq
-import re
 from dataclasses import dataclass
 from functools import cache, partial
 
@@ -15,7 +14,7 @@ from profctl.analysis.findings import Stall, thread_fields
 from profctl.analysis.markers.index import MarkerIndex
 from profctl.analysis.stalls import blame, signs
 from profctl.analysis.stalls.blockers import Blockers
-from profctl.profile.marker_text import title
+from profctl.profile.marker_text import title, without_addresses
 from profctl.profile.model import Marker, Thread
 from profctl.profile.samples import ALL_TIME, STALL_MS, Samples, State, Window
 from profctl.profile.view import ProfileView
@@ -30,7 +29,6 @@ _EVENTS = (
     "Perform microtasks",
 )
 _WITH_DETAIL = ("ReceiveMessage", "NotifyObservers", "Runnable", "Task")
-_ADDRESS = re.compile(r"@[0-9a-f]{6,16}\b")  # of an element
 MARKERS = frozenset((*LONG_TASKS, NESTED_LOOP, *_EVENTS))
 
 
@@ -158,5 +156,5 @@ def _only_page(profile: ProfileView, thread: Thread) -> str | None:
 def _event(marker: Marker) -> str:
     if marker.name == "DOMEvent":
         parts = (marker.payload.get(key) for key in ("eventType", "target"))
-        return _ADDRESS.sub("", " on ".join(str(part) for part in parts if part)) or marker.name
+        return without_addresses(" on ".join(str(part) for part in parts if part)) or marker.name
     return title(marker) if marker.name in _WITH_DETAIL else marker.name

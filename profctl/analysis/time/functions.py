@@ -9,6 +9,7 @@ from profctl.analysis.results import HotFunction, UnnamedTime
 from profctl.analysis.time.sums import Lines, Sums, add_lines
 from profctl.analysis.time.tally import CPU_MS, MS, SAMPLES, Tally
 from profctl.profile.samples import State
+from profctl.profile.scripts import is_wasm
 from profctl.profile.stacks import ROOT, STACKLESS, Function
 
 _PASSED_ON = 0.9  # a function that gives this much to one callee is only a way there
@@ -34,6 +35,7 @@ def _row(sums: Sums, index: int, has_cpu: bool) -> HotFunction:
         self_cpu_ms=own[CPU_MS] if has_cpu else None,
         total_cpu_ms=total[CPU_MS] if has_cpu else None,
         stackless=function in STACKLESS,
+        wasm=is_wasm(function),
     )
     if lines := sums.lines.get(function):
         row.file, row.line, row.inlined = max(lines, key=lines.__getitem__)

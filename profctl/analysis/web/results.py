@@ -72,6 +72,7 @@ class ScriptTime:
 class PageTime(InThread):
     """Where the time of a page's main thread or of a worker went."""
 
+    script: str | None  # that a worker runs
     total_ms: float
     kinds_ms: dict[str, float]  # script, wasm, style, layout, paint, gc and other: they add up
     packages_ms: dict[str, float]  # by npm package, the most first

@@ -1,5 +1,6 @@
 """From a raw Gecko document to the model."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -35,6 +36,7 @@ from profctl.profile.stacks import Stacks
 if TYPE_CHECKING:
     from profctl.formats.gecko.samples import SampleReader
 
+_SITE = re.compile(r"https?://(?:\[[^]/]*\]|[^/:?#]+)")
 PROCESS_LABELS = {
     "default": "Parent Process",
     "tab": "Content",
@@ -61,6 +63,11 @@ def _source_maps(process: GeckoProcess) -> dict[str, str]:
     rows = (dict(enumerate(row)) for row in table.data)  # a row may end early
     url, its_map = table.schema["filename"], table.schema["sourceMapURL"]
     return {str(row.get(url)): str(row.get(its_map) or "") for row in rows}
+
+
+def _sites_of_pages(process: GeckoProcess) -> list[str]:
+    found = (_SITE.match(page.url) for page in process.optional("pages", list[_Page]) or ())
+    return sorted({site[0] for site in found if site})
 
 
 def read(source: Source) -> Profile:
@@ -153,6 +160,9 @@ class _ProfileReader:
             site=next((str(site) for each in threads if (site := each.get("eTLD+1"))), None),
             counters=partial(counters.read, document, offset),
         )
+        if kind == "tab" and not process.site:  # without site isolation, as under Puppeteer
+            process.page_sites = _sites_of_pages(document)
+            process.site = process.page_sites[0] if len(process.page_sites) == 1 else None
         for raw in threads:
             source = GeckoSource(raw, document, self, frames, markers)
             thread = Thread(raw.name, raw.pid, raw.tid, process, source, offset)

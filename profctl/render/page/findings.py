@@ -7,13 +7,15 @@ from profctl.analysis.findings import CounterCourse, InThread, Request
 from profctl.analysis.glean.results import GleanCharge, GleanLedger
 from profctl.analysis.results import Report
 from profctl.profile.samples import STALL_MS
-from profctl.render import glean_words, words
+from profctl.render import glean_words, web_words, words
 from profctl.render.page.document import shown
 from profctl.render.terminal.layout import duration
+from profctl.settings.units import format_bytes
 from profctl.text import plural
 
 _LONGEST_CAVEAT = 1000
 _MOST_LINES = 12
+_MOST_SCRIPTS = 3
 _MOST_COUNTERS = 100
 
 
@@ -62,9 +64,13 @@ def of(report: Report, first_rows: int) -> dict[str, Any]:
         for each in report.functions
     ]
     sections = (
+        ("Slow interactions", f"of {report.interaction_count:,}", _interactions(report)),
+        ("Page loads", "", _page_loads(report)),
         ("Stalls", words.stalls(report), stalls),
         ("Glean", "", _glean(report.glean) if report.glean else []),
         ("In many small pieces", "", costs),
+        ("Where pages spent their time", "", _page_times(report)),
+        ("Allocations", "of those that Firefox sampled", _allocations(report)),
         ("Slow requests", f"of {report.request_count:,}", requests),
         ("Memory and other counters", "", counters),
         ("Hottest by self time", "", functions),
@@ -94,11 +100,61 @@ def _glean(ledger: GleanLedger) -> list[dict[str, Any]]:
     return rows + [_row("", fact) for fact in glean_words.facts(ledger)]
 
 
+def _interactions(report: Report) -> list[dict[str, Any]]:
+    return [
+        _row(
+            words.at_least(each.duration_ms, each.whole),
+            web_words.interaction(each),
+            f"at {words.seconds(each.start_ms)} in {each.page or _where(each)}",
+            *web_words.interaction_causes(each),
+            phases=[(part, ms) for part, ms, _ in web_words.interaction_parts(each)],
+        )
+        for each in report.interactions
+    ]
+
+
+def _page_loads(report: Report) -> list[dict[str, Any]]:
+    return [
+        _row(
+            duration(max(each.fcp_ms or 0, each.lcp_ms or 0, each.load_ms or 0)),
+            each.url or _where(each),
+            ", ".join((*web_words.milestones(each), *web_words.largest_element(each))),
+            *map(web_words.hold_up, each.held_by[:_MOST_LINES]),
+        )
+        for each in report.page_loads
+    ]
+
+
+def _page_times(report: Report) -> list[dict[str, Any]]:
+    return [
+        _row(
+            duration(each.total_ms),
+            web_words.thread_of(each),
+            web_words.kinds(each),
+            *web_words.packages(each),
+            *map(web_words.script_time, each.functions[:_MOST_SCRIPTS]),
+        )
+        for each in web_words.notable_times(report)
+    ]
+
+
+def _allocations(report: Report) -> list[dict[str, Any]]:
+    return [
+        _row(
+            format_bytes(each.bytes),
+            words.function(each.function, each.origin),
+            f"{each.share:.0%}: {', '.join(each.classes)}",
+        )
+        for each in report.allocations
+    ]
+
+
 def _phases(request: Request) -> list[tuple[str, float]]:
     """All of them in order, or none if they were not recorded."""
     if not request.phases_ms:
         return []
-    return [(name, request.phases_ms.get(key, 0)) for key, name in words.PHASES.items()]
+    keys = [key for key in words.PHASES if key != "redirect" or request.redirected_to]
+    return [(words.PHASES[key], request.phases_ms.get(key, 0)) for key in keys]
 
 
 def _where(found: InThread | CounterCourse) -> str:

@@ -12,6 +12,7 @@ _MEASURES = {
     "marker": "marker's time",
     "thread": "thread's CPU",
     "stall": "longest",
+    "page": "slowest",
     None: "",
 }
 

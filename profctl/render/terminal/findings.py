@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from profctl.analysis.findings import CounterCourse, InThread
 from profctl.analysis.results import Report
-from profctl.render import words
+from profctl.render import web_words, words
 from profctl.render.terminal.layout import Layout, duration
 from profctl.render.terminal.parts import Importance, Invocation, Part
 from profctl.text import plural
@@ -29,7 +29,9 @@ class _Sections:
         self._report, self._layout, self._invocation = report, layout, invocation
 
     def stalls(self, limit: int | None) -> Iterator[str]:
-        stalls = self._report.stalls[:limit]
+        shown = self._report.interactions[:limit]
+        stalls = [s for s in self._report.stalls if not web_words.is_in_an_interaction(s, shown)]
+        stalls = stalls[:limit]
         rows = [
             (
                 words.at_least(each.duration_ms, each.whole),

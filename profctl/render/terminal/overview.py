@@ -11,7 +11,7 @@ from profctl.profile.marker_text import join_title
 from profctl.profile.samples import STALL_MS
 from profctl.render.terminal.layout import Layout, duration, share
 from profctl.render.terminal.parts import MOST_ROWS, Importance, Invocation, Part
-from profctl.render.words import at_least, process_name, seconds
+from profctl.render.words import at_least, process_name, seconds, thread_name
 from profctl.settings.threads import MAIN_THREAD
 from profctl.text import printable
 
@@ -89,7 +89,7 @@ def _threads(report: Report, shown: list[ThreadReport], layout: Layout) -> Itera
         slots_per_bar = 2
     rows = [
         (
-            f"{thread.name}*" if thread.source != "firefox" else thread.name,
+            thread_name(thread.name, thread.script) + ("" if thread.source == "firefox" else "*"),
             process_name(thread.process, thread.site),
             str(thread.tid),
             "?" if thread.cpu_ms is None else duration(thread.cpu_ms),
@@ -129,6 +129,8 @@ def _name(function: HotFunction | TreeNode | UnnamedTime) -> str:
 def _kind(function: HotFunction) -> str:
     if function.stackless:
         return "no stack"
+    if function.wasm:
+        return "Wasm"
     return "inlined" if function.inlined else _KINDS[function.kind]
 
 

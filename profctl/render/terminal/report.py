@@ -5,7 +5,16 @@ from collections.abc import Iterator, Sequence
 from profctl.analysis import caveats
 from profctl.analysis.results import Report
 from profctl.profile.model import Caveat
-from profctl.render.terminal import activity, findings, glean, overview
+from profctl.render.terminal import (
+    activity,
+    allocations,
+    findings,
+    glean,
+    interactions,
+    overview,
+    page_loads,
+    page_time,
+)
 from profctl.render.terminal.layout import Layout, paragraphs
 from profctl.render.terminal.parts import Invocation, Part, fitted, in_order
 from profctl.text import plural, printable
@@ -17,6 +26,10 @@ _FOOT_LINES = 3  # an empty one, what was left out, and the command that shows i
 # Each gives the `Part`s of one subject. Parts that matter equally keep this order.
 _SUBJECTS = (
     glean.parts,
+    interactions.parts,
+    page_loads.parts,
+    allocations.parts,
+    page_time.parts,
     findings.parts,
     overview.parts,
     activity.parts,

@@ -1,0 +1,156 @@
+"""Clicks, taps and keys, each from the input to the frame that shows its result.
+
+Firefox marks every event that it dispatches, and says how long after the input that was. One press
+makes several events, over several frames. As in the Event Timing API, an interaction lasts as long
+as the slowest of its events takes to reach the end of the next frame.
+"""
+
+from bisect import bisect_left, bisect_right
+from typing import NamedTuple
+
+from profctl.analysis.findings import thread_fields
+from profctl.analysis.web.page_thread import EVENT, FRAME, PageThread
+from profctl.analysis.web.results import Interaction
+from profctl.formats.gecko.document import number
+from profctl.profile.marker_text import without_addresses
+from profctl.profile.model import Marker
+from profctl.profile.samples import STALL_MS, Window
+
+SLOW_MS = 100  # a slower answer no longer feels immediate
+
+# The device of each type of event.
+_PRESSES = {"pointerdown": "pointer", "keydown": "key"}
+_RELEASES = {"pointerup": "pointer", "keyup": "key"}
+_CONSEQUENCES = frozenset(
+    (
+        *("mousedown", "mouseup", "touchstart", "touchend", "click", "auxclick", "dblclick"),
+        *("contextmenu", "keypress", "beforeinput", "input"),
+    )
+)
+# Firefox draws within a frame or two of a change. If it has not by then, nothing changed.
+_LONGEST_WAIT_FOR_FRAME_MS = 100
+
+
+class _Event(NamedTuple):
+    marker: Marker
+    type: str
+    input: float  # when the device sent it
+    shown: float  # the end of the next frame
+    is_whole: bool
+
+    @property
+    def span(self) -> Window:
+        return Window(self.input, self.shown)
+
+
+class Timed(NamedTuple):
+    """An interaction that is not explained yet, as that takes far more work."""
+
+    page: PageThread
+    slowest: _Event
+    own: list[_Event]  # those that were shown in the same frame as the slowest
+    handled: float  # when the last handler before that frame ended
+
+    @property
+    def duration(self) -> float:
+        return self.slowest.span.duration
+
+
+def timed(page: PageThread) -> list[Timed]:
+    """All of them, however quick."""
+    events = _input_events(page)
+    handled: dict[float, float] = {}
+    for event in events:
+        handled[event.shown] = max(event.marker.end, handled.get(event.shown, event.marker.end))
+    found = []
+    for gesture in _gestures(events):
+        slowest = max(gesture, key=lambda each: each.span.duration)
+        if page.is_looked_at(slowest.span):
+            own = [each for each in gesture if each.shown == slowest.shown]
+            found.append(Timed(page, slowest, own, handled[slowest.shown]))
+    return found
+
+
+def _input_events(page: PageThread) -> list[_Event]:
+    found = []
+    frames = page.markers[FRAME]
+    frame_starts = [frame.start for frame in frames]
+    tasks = sorted(page.long_tasks)
+    for marker in page.markers[EVENT]:
+        payload = marker.payload
+        kind, latency = str(payload.get("eventType")), number(payload.get("latency"))
+        if kind not in _PRESSES and kind not in _RELEASES and kind not in _CONSEQUENCES:
+            continue
+        following = bisect_left(frame_starts, marker.end)
+        frame = frames[following] if following < len(frames) else None
+        if frame and _is_in_time(Window(marker.end, frame.start), tasks):
+            shown, is_whole = frame.end, frame.is_whole
+        else:
+            was_watched = marker.end + _LONGEST_WAIT_FOR_FRAME_MS < page.profile.extent[1].end
+            shown, is_whole = marker.end, was_watched
+        began = marker.start - max(0, latency or 0)
+        found.append(_Event(marker, kind, began, shown, is_whole and marker.is_whole))
+    return found
+
+
+def _is_in_time(wait: Window, tasks: list[Window]) -> bool:
+    """Whether a frame after that wait is the event's. The thread's long tasks put it off."""
+    if wait.duration <= _LONGEST_WAIT_FOR_FRAME_MS:
+        return True
+    free_since = wait.start
+    for task in tasks[max(0, bisect_right(tasks, (wait.start,)) - 1) :]:
+        if task.start >= wait.end or task.start - free_since > _LONGEST_WAIT_FOR_FRAME_MS:
+            break
+        free_since = max(free_since, task.end)
+    return wait.end - free_since <= _LONGEST_WAIT_FOR_FRAME_MS
+
+
+def _gestures(events: list[_Event]) -> list[list[_Event]]:
+    """A script's `click()` has no press before it, and so is in none."""
+    found: list[list[_Event]] = []
+    pressed: dict[str, list[_Event]] = {}
+    latest: list[_Event] = []
+    for event in events:
+        if event.type in _PRESSES:
+            latest = pressed[_PRESSES[event.type]] = [event]
+            found.append(latest)
+        elif event.type in _RELEASES:
+            if _RELEASES[event.type] not in pressed:  # it was pressed before the recording
+                found.append(pressed.setdefault(_RELEASES[event.type], []))
+            latest = pressed.pop(_RELEASES[event.type])
+            latest.append(event)
+        elif latest and event.input <= latest[-1].shown:
+            latest.append(event)
+    return found
+
+
+def explained(interaction: Timed) -> Interaction:
+    page, slowest, own, handled = interaction
+    began = max(slowest.input, min(each.marker.start for each in own))
+    delay, handlers = Window(slowest.input, began), Window(began, handled)
+    rendering = Window(handled, slowest.shown)
+    busiest = max(own, key=lambda each: each.marker.duration)
+    target = busiest.marker.payload.get("target")
+    # A short part has too few samples to blame anything.
+    in_handlers, in_delay, in_rendering = (
+        page.blamed(part) if part.duration >= STALL_MS / 2 else (None, None)
+        for part in (handlers, delay, rendering)
+    )
+    return Interaction(
+        *thread_fields(page.thread),
+        event=busiest.type,
+        target=without_addresses(str(target)) if target else None,
+        page=page.page_of(busiest.marker),
+        start_ms=page.since_zero(slowest.input),
+        duration_ms=round(interaction.duration, 3),
+        whole=slowest.is_whole,
+        input_delay_ms=round(delay.duration, 3),
+        handler_ms=round(handlers.duration, 3),
+        rendering_ms=round(rendering.duration, 3),
+        function=in_handlers[0],
+        origin=in_handlers[1],
+        delay_function=in_delay[0],
+        delay_origin=in_delay[1],
+        rendering_function=in_rendering[0],
+        rendering_origin=in_rendering[1],
+    )
