@@ -98,6 +98,8 @@ class _Selection:
             if not (reason := self.build.lacks(name)):
                 continue
             del self.chosen[name]
+            if name == "cpu" and not source.typed:  # a build without the bit always records it
+                continue
             walks = name == "stackwalk"
             if source.typed:
                 fix = "Use leaf, which records the top native frame." if walks else "Leave it out."

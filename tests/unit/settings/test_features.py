@@ -110,7 +110,7 @@ def test_a_preset_gets_leaf_where_there_is_no_unwinder():
     build, remarks = catalogue_build(Platform("linux", "riscv64")), Remarks()
     preset = FeatureList(["stackwalk", "java", "cpu"], "preset", False)
     assert select_features([preset], build, remarks) == {"leaf"}
-    assert len(remarks.notes) == 3
+    assert len(remarks.notes) == 2
 
 
 def test_rows_tell_firefox_and_the_sampler_apart(cli):
