@@ -43,6 +43,11 @@ def in_firefox(*arguments, **options):
     return truth.of_js_loop(truth.record_js_loop(*arguments, **options), "truth.json"), {}
 
 
+def with_kernel_record(engine, hogs):
+    clocks = truth.record_js_loop(157, hogs, sampler=engine)
+    return truth.of_scheduler_counts(clocks, "truth.json"), {}
+
+
 def rows(ms):
     one_core = {min(os.sched_getaffinity(0))}
     for engine in ("perf", "ptrace", "procfs"):
@@ -57,6 +62,9 @@ def rows(ms):
         yield f"perf {machine} churn", partial(churn, ms, "--sampler", "perf", hogs_per_core=hogs)
     for interval in ("5ms", "0.1ms"):
         yield f"perf {interval} beside firefox", partial(beside_firefox, interval, ms)
+    for engine in ("perf", "ptrace", "procfs"):
+        for machine, hogs in MACHINES.items():
+            yield f"{engine} {machine} firefox schedstat", partial(with_kernel_record, engine, hogs)
     for version in (128, 157):
         for machine, hogs in MACHINES.items():
             yield f"firefox {version} {machine} loop", partial(in_firefox, version, hogs)

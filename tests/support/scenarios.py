@@ -17,7 +17,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from support import secrets, trimming, troubles, truth
+from support import glean_waits, secrets, trimming, troubles, truth
 from support.firefox import launch
 from support.processes import PROGRAMS, is_gone, page_process, profctl, running, until
 from support.profiles import by_name, profiler_cli
@@ -200,13 +200,25 @@ def private(version, folder):
 
 
 def loop(version, folder, **conditions):
-    """A page's loop of two seconds, by Firefox's samples alone."""
+    """A page's loop of two seconds, by Firefox's samples alone unless a sampler is named."""
     noted = truth.record_js_loop(version, **conditions)
     document = trimming.read(Path("truth.json"))
     trimming.keep_processes(document, holding("timedLoop"))
     for thread in trimming.threads(document):
         trimming.drop_frequent_markers(thread)
     trimming.keep_little(document["threads"][0])
+    trimming.write(document, folder / "profile.json.gz")
+    return noted
+
+
+def held_by_glean(folder):
+    """The parent's main thread waits for Glean's queue: first in a call, and then as it quits."""
+    noted = glean_waits.record(Path("whole.json"))
+    document = trimming.read(Path("whole.json"))
+    trimming.keep_processes(document, lambda process: False)
+    trimming.keep_threads(document, lambda thread: thread["name"] != "glean.mps")
+    for thread in trimming.threads(document):
+        trimming.drop_frequent_markers(thread, but=["Awake"])
     trimming.write(document, folder / "profile.json.gz")
     return noted
 
@@ -226,6 +238,9 @@ SCENARIOS = {
     "churn-perf": Scenario(partial(timed, "churn", "perf", milliseconds=50)),
     "loop-157-loaded": Scenario(partial(loop, 157, hogs_per_core=2)),
     "loop-157-frozen": Scenario(partial(loop, 157, frozen_for=1000)),
+    "kernel-157-perf": Scenario(partial(loop, 157, hogs_per_core=2, sampler="perf")),
+    "kernel-157-ptrace": Scenario(partial(loop, 157, hogs_per_core=2, sampler="ptrace")),
+    "held-by-glean-157": Scenario(held_by_glean),
     "ranked-153": Scenario(partial(ranked, 153), checked_in=False),
     "ranked-157": Scenario(partial(ranked, 157)),
     "troubled-128": Scenario(partial(troubled, 128)),

@@ -15,6 +15,9 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+from profctl.formats import files
+from profctl.profile.samples import State, Window
+from profctl.remarks import Remarks
 from support.firefox import launch
 from support.processes import PROGRAMS, page_process, profctl, profctl_json, running, until
 from support.sampling import build, let_run
@@ -192,14 +195,15 @@ def report_on_everything(path="truth.json"):
     return profctl_json("report", path, "--waits", "--tree", "--limit", 0)
 
 
-def record_js_loop(version, hogs_per_core=0, frozen_for=0):
+def record_js_loop(version, hogs_per_core=0, frozen_for=0, sampler="off"):
     """A page's loop of two seconds. Its process may be frozen meanwhile, which leaves a gap."""
     page = Path(shutil.copy(PROGRAMS / "timed_page.html", ".")).absolute()
     page.with_name("go").unlink(missing_ok=True)
     prefs = {"security.fileuri.strict_origin_policy": False, "privacy.reduceTimerPrecision": False}
     with launch(version, devtools=True, page=page.as_uri(), prefs=prefs) as firefox:
-        profctl("start", firefox.pid, "--threads", "GeckoMain", "--sampler", "off")
+        profctl("start", firefox.pid, "--threads", "GeckoMain", "--sampler", sampler)
         tab, frozen = page_process(firefox.pid), 0
+        before = scheduler_counts(tab.pid)
         with load(hogs_per_core):
             page.with_name("go").touch()
             until(lambda: "loop begins" in firefox.log, "the loop")
@@ -211,8 +215,36 @@ def record_js_loop(version, hogs_per_core=0, frozen_for=0):
                 tab.send_signal(signal.SIGCONT)
                 frozen = (time.monotonic() - began) * 1000
             took = until(lambda: re.search(r"loop took (\S+)\n", firefox.log), "the loop's end")
+        after = scheduler_counts(tab.pid)
         profctl("stop", firefox.pid, "-o", "truth.json", "--force")
-    return {"page": tab.pid, "took": float(took[1]), "frozen": frozen}
+    clocks = {"page": tab.pid, "took": float(took[1]), "frozen": frozen}
+    return clocks | {"schedstat": {"before": before, "after": after}}
+
+
+def scheduler_counts(pid):
+    """The wall clock, and a main thread's CPU and run-queue time, while it is asleep."""
+
+    def read():
+        counts = Path(f"/proc/{pid}/schedstat").read_text().split()
+        now, stat = time.time_ns(), Path(f"/proc/{pid}/stat").read_text()
+        return ") S " in stat and [now / 1e6, int(counts[0]) / 1e6, int(counts[1]) / 1e6]
+
+    return until(read, "the thread to sleep")
+
+
+def of_scheduler_counts(clocks, path):
+    """For a recording in which Firefox's threads have the kernel's record."""
+    before, after = clocks["schedstat"]["before"], clocks["schedstat"]["after"]
+    profile = files.load(Path(path), Remarks())
+    (thread,) = [each for each in profile.threads if each.tid == clocks["page"]]
+    samples = thread.samples(Window(before[0] - profile.epoch_ms, after[0] - profile.epoch_ms))
+    checks = []
+    for column, state in ((1, State.RUNNING), (2, State.RUNNABLE)):
+        truth = after[column] - before[column]
+        reported = samples.lengths[samples.state == state].sum()
+        # On a quiet machine it hardly waits for a CPU, and a millisecond is too much to ask of.
+        checks.append(Check.near(state.name.lower(), truth, reported, TOTAL_TOLERANCE * truth + 1))
+    return checks
 
 
 def of_js_loop(clocks, path):

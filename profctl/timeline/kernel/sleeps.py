@@ -40,6 +40,7 @@ _CAN_BRING_A_REQUEST = frozenset(
 )
 _SAME_DEPTH = 256  # bytes of stack: two ways to wait from one function differ by less
 _SHORTEST_REST = 10_000_000  # waits that never last this long may be for a lock that is not known
+_LEAST_WORK = 1_000_000  # starting a thread takes less CPU time
 
 
 class ThreadTraits(NamedTuple):
@@ -102,7 +103,7 @@ def explain_sleeps(
         else:
             places[stack_pointer].sleeps.append(sleeps[index])
             places[stack_pointer].replies += index in replied
-    resting = _resting_places(places, thread)
+    resting = _resting_places(places, periods, thread)
     for stack_pointer, place in places.items():
         state = _state(stack_pointer, place, resting, thread)
         for sleep in place.sleeps:
@@ -117,7 +118,9 @@ def _add_wait(sleep: Period, wait: Wait) -> None:
         sleep.stack = wait.stack
 
 
-def _resting_places(places: Mapping[int, _Place], thread: ThreadTraits) -> list[int]:
+def _resting_places(
+    places: Mapping[int, _Place], periods: Sequence[Period], thread: ThreadTraits
+) -> list[int]:
     """The shallowest of the places that the thread came back to, and those about as shallow.
 
     Stacks grow downwards, so a shallower place has a higher stack pointer.
@@ -126,8 +129,12 @@ def _resting_places(places: Mapping[int, _Place], thread: ThreadTraits) -> list[
     repeated = [pointer for pointer in possible if len(places[pointer].sleeps) > 1]
     if repeated:
         return [pointer for pointer in repeated if max(repeated) - pointer <= _SAME_DEPTH]
-    # A worker that got no request waited just once. A main thread that did may await a result.
-    return possible if len(possible) == 1 and not thread.is_main else []
+    if len(possible) != 1 or thread.is_main:
+        return []
+    # A worker that got no request waited just once. One that had worked may await a result.
+    began = places[possible[0]].sleeps[0].start
+    ran_before = sum(period.running for period in periods if period.end <= began)
+    return possible if ran_before < _LEAST_WORK else []
 
 
 def _state(
@@ -145,5 +152,5 @@ def _state(
         return State.BLOCKED  # a condition's value changes with each wake-up, and a mutex's not
     # A request that went through a socket or a pipe does not show, so this may be for its reply.
     may_have_asked = WaitKind.SOCKET in kinds or (WaitKind.PIPE in kinds and thread.has_written)
-    is_only_rest = list(resting) == [stack_pointer]
-    return State.IDLE if is_only_rest and not may_have_asked else State.WAITING
+    is_at_rest = len(resting) == 1 and place.may_be_rest
+    return State.IDLE if is_at_rest and not may_have_asked else State.WAITING

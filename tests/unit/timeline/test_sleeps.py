@@ -14,9 +14,9 @@ OTHER = Waker("other", 1, 2)
 CONDITION, EVENTS = WaitKind.CONDITION, WaitKind.EVENTS
 
 
-def states(*sleeps, is_main=False, has_written=False, replied=(), length=50 * MS):
+def states(*sleeps, is_main=False, has_written=False, replied=(), length=50 * MS, worked=1):
     """Each sleep has a kind and a stack pointer, or is None if it was not seen."""
-    periods, waits, wakes = [], [], []
+    periods, waits, wakes = [Period(-worked, 0, worked)], [], []
     for index, sleep in enumerate(sleeps):
         start = index * (length + 10)
         periods += [Period(start, start + length), Period(start + length, start + length + 10, 10)]
@@ -42,7 +42,7 @@ def test_a_worker_is_idle_where_it_comes_back_to_and_blocked_deeper():
 
 
 def test_a_single_wait_above_the_loop_does_not_make_the_loop_blocked():
-    assert states((CONDITION, ABOVE), *[(CONDITION, LOOP)] * 2) == "waiting idle idle"
+    assert states((CONDITION, ABOVE), *[(CONDITION, LOOP)] * 2) == "idle idle idle"
 
 
 def test_a_main_thread_that_has_left_its_loop_is_blocked_in_a_single_wait():
@@ -54,7 +54,8 @@ def test_of_two_places_at_about_one_depth_neither_is_known_to_be_the_rest():
     assert states(*[(CONDITION, LOOP), (CONDITION, NEAR)] * 2) == " ".join(["waiting"] * 4)
 
 
-def test_a_single_wait_is_a_workers_rest_but_not_a_main_threads():
+def test_a_single_wait_is_a_rest_only_for_a_worker_that_has_not_worked():
+    assert states((CONDITION, LOOP), worked=5 * MS) == "waiting"
     assert states((CONDITION, LOOP)) == "idle"
     assert states((CONDITION, LOOP), is_main=True) == "waiting"
 
