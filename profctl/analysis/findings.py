@@ -37,6 +37,7 @@ class WaitingFor:
     origin: str | None = None
     state: str | None = None
     waiting_for: "WaitingFor | None" = None
+    inferred: bool = False  # that thread was not seen to end the wait, only to work throughout it
 
 
 @dataclass

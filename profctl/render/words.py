@@ -95,7 +95,10 @@ def _wait_lines(link: WaitingFor) -> Iterator[str]:
     if link.tid is not None:
         doing = f" in {without_arguments(link.function)}" if link.function else ""
         who = process_name(link.process or "", None) if link.thread == MAIN_THREAD else link.thread
-        yield f"{who} tid:{link.tid} was {link.state}{doing}"
+        if link.inferred:
+            yield f"probably for {who} tid:{link.tid}, which was {link.state}{doing}"
+        else:
+            yield f"{who} tid:{link.tid} was {link.state}{doing}"
     elif link.thread:
         yield f"woken by {link.thread}"
 

@@ -211,12 +211,11 @@ def loop(version, folder, **conditions):
     return noted
 
 
-def held_by_glean(folder):
+def held_by_glean(engine, folder):
     """The parent's main thread waits for Glean's queue: first in a call, and then as it quits."""
-    noted = glean_waits.record(Path("whole.json"))
+    noted = glean_waits.record(Path("whole.json"), engine)
     document = trimming.read(Path("whole.json"))
     trimming.keep_processes(document, lambda process: False)
-    trimming.keep_threads(document, lambda thread: thread["name"] != "glean.mps")
     for thread in trimming.threads(document):
         trimming.drop_frequent_markers(thread, but=["Awake"])
     trimming.write(document, folder / "profile.json.gz")
@@ -240,7 +239,7 @@ SCENARIOS = {
     "loop-157-frozen": Scenario(partial(loop, 157, frozen_for=1000)),
     "kernel-157-perf": Scenario(partial(loop, 157, hogs_per_core=2, sampler="perf")),
     "kernel-157-ptrace": Scenario(partial(loop, 157, hogs_per_core=2, sampler="ptrace")),
-    "held-by-glean-157": Scenario(held_by_glean),
+    "held-by-glean-ptrace": Scenario(partial(held_by_glean, "ptrace")),
     "ranked-153": Scenario(partial(ranked, 153), checked_in=False),
     "ranked-157": Scenario(partial(ranked, 157)),
     "troubled-128": Scenario(partial(troubled, 128)),

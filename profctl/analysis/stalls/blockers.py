@@ -11,7 +11,8 @@ from math import inf
 from profctl.analysis.findings import WaitingFor
 from profctl.analysis.markers.index import MarkerIndex
 from profctl.analysis.stalls import blame
-from profctl.profile.causes import Cause, WaitKind
+from profctl.analysis.time.activity import busy_stretches
+from profctl.profile.causes import FUTEXES, Cause, WaitKind
 from profctl.profile.model import Marker, Thread
 from profctl.profile.samples import ALL_TIME, Samples, State, Window, edges
 from profctl.profile.stacks import UNSEEN_WAIT
@@ -20,6 +21,7 @@ from profctl.profile.waits import system_call
 from profctl.settings.threads import MAIN_THREAD
 
 _LEAST_SHARE = 0.25  # of the time, for a wait to be part of the reason
+_BUSY_SHARE, _SOON_AFTER_MS = 0.8, 1000
 _FRAMES_READ, _LONGEST_CHAIN = 100, 5
 _MESSAGE = re.compile(r"P\w+::Msg_\w+")  # Firefox labels both the wait and the answer with it
 # The thread that answers a protocol. It is in the GPU process if that has one, else in the parent.
@@ -98,7 +100,25 @@ class Blockers:
         else:
             kind = _KINDS_OF_CAUSES.get(cause.kind, "other")
         name = cause.waker.name if cause.waker else None
-        return WaitingFor("lock" if waker else kind, cause.name or None, 0, name), waker
+        found = WaitingFor("lock" if waker else kind, cause.name or None, 0, name)
+        if cause.waker is None and cause.kind in FUTEXES:
+            waker = self._only_worker(thread, span)
+            found.inferred = waker is not None
+        return found, waker
+
+    def _only_worker(self, thread: Thread, span: Window) -> Thread | None:
+        """Without privilege the waker is often unknown. But if just one other thread of the
+        process worked all through the wait, and rested soon after, that is very likely it."""
+        found, after = [], Window(span.end, span.end + _SOON_AFTER_MS)
+        for other in self._threads:
+            if other.pid == thread.pid and other is not thread:
+                samples = self._samples(other).within(Window(span.start, after.end))
+                stretches = busy_stretches(other, samples)
+                worked = sum(map(span.overlap, stretches)) >= _BUSY_SHARE * span.duration
+                went_on = sum(map(after.overlap, stretches)) >= _BUSY_SHARE * after.duration
+                if worked and not went_on:
+                    found.append(other)
+        return found[0] if len(found) == 1 else None
 
     def _unanswered(self, thread: Thread, stack: int, span: Window) -> Marker | None:
         """The label is also there while a thread answers. Only the sender has the marker."""

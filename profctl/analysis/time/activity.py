@@ -28,7 +28,7 @@ class Activities:
 
     def of(self, thread: Thread, samples: Samples) -> ActivitySummary:
         profile, limit = self._profile, self._limit
-        stretches = _busy_stretches(thread, samples)
+        stretches = busy_stretches(thread, samples)
         longest = max(stretches, key=lambda each: each.duration, default=None)
         files: dict[str, float] = defaultdict(float)
         wakes, was_asleep, unseen_ms = 0, False, 0.0
@@ -82,7 +82,7 @@ class Activities:
         return bool(index) and blocked[index - 1].overlap(span) > span.duration / 2
 
 
-def _busy_stretches(thread: Thread, samples: Samples) -> list[Window]:
+def busy_stretches(thread: Thread, samples: Samples) -> list[Window]:
     """Each goes from a wake-up until the thread is done, through the waits that its work needs."""
     found: list[Window] = []
     is_busy = False
