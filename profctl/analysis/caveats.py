@@ -136,7 +136,7 @@ def of_load(threads: Sequence[ThreadReport]) -> Iterator[Caveat]:
         yield Caveat(
             "busy_machine",
             f"The machine was busy: running threads had a CPU {cpu / active:.0%} of the time, "
-            "so functions look slower than they are.",
+            "so their work took longer than it needs.",
         )
 
 

@@ -3,7 +3,9 @@
 from functools import cache
 from typing import Literal
 
-from profctl.analysis import caveats, counters
+import numpy as np
+
+from profctl.analysis import caveats, counters, own_work
 from profctl.analysis.findings import Cost
 from profctl.analysis.glean import ledger
 from profctl.analysis.glean.calls import calls_on
@@ -15,13 +17,13 @@ from profctl.analysis.time import functions, waits
 from profctl.analysis.time.activity import Activities
 from profctl.analysis.time.call_tree import call_tree
 from profctl.analysis.time.sums import by_function
-from profctl.analysis.time.tally import MS, Tally
+from profctl.analysis.time.tally import CPU_MS, MS, Tally
 from profctl.analysis.web import page_thread
 from profctl.analysis.web.visits import Visits
 from profctl.profile.kernel_record import Counts
 from profctl.profile.marker_text import is_request
 from profctl.profile.model import Marker, Profile, Thread
-from profctl.profile.samples import ALL_TIME, State
+from profctl.profile.samples import ACTIVE, ALL_TIME, State
 from profctl.profile.view import ProfileView
 from profctl.settings.threads import known_threads
 
@@ -35,9 +37,14 @@ def build(
     limit: int | None,
     tree: TreeKind | None = None,
     stall_limit: int | None = None,
+    by_cpu: bool = False,
 ) -> Report:
-    """`limit` bounds each list but that of the threads, and None also gives whole trees."""
+    """`limit` bounds each list but that of the threads, and None also gives whole trees.
+
+    With `by_cpu`, the lists of functions have CPU time, unless the view counts waits too.
+    """
     profile = ProfileView.of(profile)
+    by_cpu = by_cpu and profile.counted == ACTIVE
     threads = profile.threads
     hot = functions.HotFunctions()
     reports: list[ThreadReport] = []
@@ -61,7 +68,8 @@ def build(
         if tally.spacing:
             spacings.append((tally.spacing, tally.samples))
         if tally.weights.any():
-            sums = by_function(tally.stacks, tally.weights)
+            weights = _cpu(profile, thread, tally) if by_cpu else tally.weights
+            sums = by_function(tally.stacks, weights)
             report.functions = functions.by_self(sums, tally.has_cpu, limit)
             if thread.name not in set_aside:
                 hot.add(sums, tally)
@@ -100,9 +108,19 @@ def build(
         request_count=len(fetched),
         counters=counters.courses(profile),
         glean=ledger.build(profile, glean_calls, limit),
+        by_cpu=by_cpu and any(each.cpu_ms is not None for each in reports),
     )
     findings.visits.fill(built, fetched)
     return built
+
+
+def _cpu(profile: Profile, thread: Thread, tally: Tally) -> np.ndarray:
+    """The tally's weights, with CPU time for their time, and without profctl's own work."""
+    weights = tally.weights.copy()
+    if tally.has_cpu:
+        weights[MS] = weights[CPU_MS]
+    weights[:, own_work.stacks(profile, thread) | (weights[MS] == 0)] = 0
+    return weights
 
 
 class _MarkerFindings:

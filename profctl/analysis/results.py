@@ -193,4 +193,5 @@ class Report:
     interaction_count: int = 0  # of all
     page_times: list[PageTime] = field(default_factory=list)
     allocations: list[Allocator] = field(default_factory=list)
+    by_cpu: bool = False  # the functions' times are CPU times, as in text; not a field of the JSON
     function_details: list[FunctionDetail] | None = None  # of `--function`

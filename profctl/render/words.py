@@ -65,6 +65,11 @@ def function(name: str, origin: str | None) -> str:
     return f"{name} @ {short_origin(origin or '')}" if is_script else without_arguments(name)
 
 
+def hottest(report: Report, measure: str) -> str:
+    """`measure` is "self" or "total"."""
+    return f"Hottest by {measure} {'CPU' if report.by_cpu else 'time'}"
+
+
 def stalls(report: Report) -> str:
     return f"{plural(report.stall_count, 'stall')}, {duration(report.stalled_ms)} in all"
 

@@ -56,7 +56,7 @@ def test_the_page_by_mouse_and_keyboard(cli):
         "parts": {
             "empty": [],
             "unsampled": ["Stalls", "Threads"],
-            "full": ["Stalls", "Hottest by self time", "Threads", "Flame graph"],
+            "full": ["Stalls", "Hottest by self CPU", "Threads", "Flame graph"],
         },
         "whole": ["0 s to 1 s (1,000 ms)", f"{main} 651 ms (100.0%)"],
         # A slot is 2 ms. The start goes 50 on, and the end 59 back.

@@ -10,6 +10,7 @@ from functools import cache, partial
 
 import numpy as np
 
+from profctl.analysis import own_work
 from profctl.analysis.findings import Stall, thread_fields
 from profctl.analysis.markers.index import MarkerIndex
 from profctl.analysis.stalls import blame, signs
@@ -85,6 +86,9 @@ class Stalls:
             if span.overlap(recorded) >= STALL_MS
             if self._profile.touches(thread, span)
         ]
+        if spans:
+            is_own = own_work.stacks(self._profile, thread)
+            spans = [s for s in spans if not own_work.fills(is_own, thread, samples.within(s))]
         self.count += len(spans)
         self.total_ms += sum(span.duration for span in spans)
         events = MarkerIndex(marker for marker in markers if marker.name in _EVENTS)

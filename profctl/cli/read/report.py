@@ -44,8 +44,9 @@ def command(
 ) -> None:
     """Show where the time went in a profile.
 
-    Begins with any reason not to trust it; then stalls, costs that come in many small pieces,
-    slow requests and memory; then threads, hot functions and waits. `--limit` shows every part.
+    One screen, which leads with what matters most in this recording: stalls, dropped frames,
+    wake-ups and other findings, then threads and hot functions. `--limit` shows every part and
+    every caveat.
 
     \b
     Examples:
@@ -59,7 +60,7 @@ def command(
     """
     import msgspec
 
-    from profctl.analysis.report import build
+    from profctl.analysis.report import TreeKind, build
     from profctl.analysis.time.function_detail import details
     from profctl.render.terminal import budgets as budget_table
     from profctl.render.terminal import function_detail
@@ -76,22 +77,24 @@ def command(
     )
     rows = (_ROWS_IN_JSON if json else _ROWS_ON_SCREEN) if limit is None else limit or None
     found = None if function is None else details(profile, function, rows)
-    report = build(profile, rows, "inverted" if inverted else "top-down" if tree else None)
+    kind: TreeKind | None = "inverted" if inverted else "top-down" if tree else None
+    report = build(profile, rows, kind, by_cpu=not json)
     report.function_details = found
     results = BudgetResults(profile, in_force)
     checks = results.checks
+    given = {"--threads": threads and [threads], "--between": between}
+    given |= {"--during": during and [during], "--function": function and [function]}
+    asked = Invocation(str(file), {flag: words for flag, words in given.items() if words})
+    layout = output.layout()
     if json:
         result = msgspec.to_builtins(report) | {"budgets": msgspec.to_builtins(checks)}
+        del result["by_cpu"]
         output.print_json({"file": file, **result, **remarks.as_json()})
     elif found:
-        output.print_lines(screen.head(report, output.layout()))
-        for each in found:
-            output.print_lines(function_detail.lines(each, output.layout()))
+        body = (line for each in found for line in function_detail.lines(each, layout))
+        output.print_lines(screen.framed(report, body, layout, asked, limit is None))
     else:
-        given = {"--threads": threads and [threads], "--between": between}
-        given["--during"] = during and [during]
-        asked = Invocation(str(file), {flag: words for flag, words in given.items() if words})
-        output.print_lines(screen.lines(report, output.layout(), rows, asked, limit is None))
+        output.print_lines(screen.lines(report, layout, rows, asked, limit is None))
     if checks and not json:
         output.print_lines(["", *budget_table.lines(checks, output.layout())])
     results.enforce()

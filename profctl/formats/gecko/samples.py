@@ -14,7 +14,7 @@ from profctl.profile.model import Thread
 from profctl.profile.samples import Samples, Window
 from profctl.profile.stacks import NO_STACK
 from profctl.settings.threads import MAIN_THREAD
-from profctl.timeline.inferred import on_cpu, recorders
+from profctl.timeline.inferred import awake, on_cpu, recorders
 from profctl.timeline.inferred.recorders import RecorderKind
 from profctl.timeline.inferred.steps import RawSamples
 from profctl.timeline.kernel.firefox import with_kernel_record
@@ -47,6 +47,9 @@ class SampleReader:
         samples = recorders.infer_states(
             found._replace(cpu=cpu), thread, self._kind, interval, began
         )
+        if not len(samples) and not record:
+            ended = self._root.number("profilingEndTime")
+            return awake.from_markers(thread, began, ended) or samples
         if thread.name == MAIN_THREAD and thread.engine is None:
             delay = np.array([row.delay for rows, _ in batches for row in rows], float)
             samples.long_events = long_events(found.time, delay)

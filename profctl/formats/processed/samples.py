@@ -15,7 +15,7 @@ from profctl.profile.model import Thread
 from profctl.profile.samples import Samples, State, Window
 from profctl.profile.stacks import NO_SAMPLES, NO_STACK, Stacks
 from profctl.settings.threads import MAIN_THREAD
-from profctl.timeline.inferred import on_cpu, recorders
+from profctl.timeline.inferred import awake, on_cpu, recorders
 from profctl.timeline.inferred.recorders import RecorderKind
 from profctl.timeline.inferred.steps import RawSamples
 
@@ -96,6 +96,9 @@ class ProcessedSampleReader:
         raw = raw._replace(stack=_renumbered(raw.stack, rows), cpu=cpu)
         began = self._header.number("profilingStartTime")
         samples = recorders.infer_states(raw, thread, self._kind, self._interval, began)
+        if not len(samples):
+            ended = self._header.number("profilingEndTime")
+            return awake.from_markers(thread, began, ended) or samples
         if thread.name == MAIN_THREAD and self._kind == RecorderKind.FIREFOX:
             samples.long_events = table.long_events()
         return samples

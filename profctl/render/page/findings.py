@@ -73,7 +73,7 @@ def of(report: Report, first_rows: int) -> dict[str, Any]:
         ("Allocations", "of those that Firefox sampled", _allocations(report)),
         ("Slow requests", f"of {report.request_count:,}", requests),
         ("Memory and other counters", "", counters),
-        ("Hottest by self time", "", functions),
+        (words.hottest(report, "self"), "", functions),
     )
     return {
         "caveats": [shown(caveat.text, _LONGEST_CAVEAT) for caveat in report.caveats],

@@ -21,7 +21,7 @@ _ASSETS = (
 
 
 def page(profile: ProfileView, title: str) -> bytes:
-    report = analysis.build(profile, _ROWS, stall_limit=MOST_STALLS)
+    report = analysis.build(profile, _ROWS, stall_limit=MOST_STALLS, by_cpu=True)
     stalls = report.stalls
     moments = (each.start_ms + ms for each in stalls for ms in (0, each.duration_ms))
     edges = slot_edges(report.start_ms, report.end_ms, moments)

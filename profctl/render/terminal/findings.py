@@ -6,7 +6,7 @@ from profctl.analysis.findings import CounterCourse, InThread
 from profctl.analysis.results import Report
 from profctl.render import web_words, words
 from profctl.render.terminal.layout import Layout, duration
-from profctl.render.terminal.parts import Importance, Invocation, Part
+from profctl.render.terminal.parts import OF_ELAPSED_TIME, Importance, Invocation, Part
 from profctl.text import plural
 
 _NOTABLE_GROWTH = 50 * 2**20  # bytes
@@ -14,7 +14,7 @@ _NOTABLE_GROWTH = 50 * 2**20  # bytes
 
 def parts(report: Report, layout: Layout, invocation: Invocation) -> Iterator[Part]:
     section = _Sections(report, layout, invocation)
-    yield Part("stalls", Importance.FINDING, section.stalls, report.stalled_ms)
+    yield Part("stalls", Importance.FINDING, section.stalls, report.stalled_ms, OF_ELAPSED_TIME)
     costs_ms = sum(cost.total_ms for cost in words.notable_costs(report))
     yield Part("costs", Importance.FINDING, section.costs, costs_ms)
     # A request's time is not a thread's, so requests come after the parts that explain some.

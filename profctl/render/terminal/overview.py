@@ -10,8 +10,8 @@ from profctl.profile.function_names import short_name, short_origin, source_name
 from profctl.profile.marker_text import join_title
 from profctl.profile.samples import STALL_MS
 from profctl.render.terminal.layout import Layout, duration, share
-from profctl.render.terminal.parts import MOST_ROWS, Importance, Invocation, Part
-from profctl.render.words import at_least, process_name, seconds, thread_name
+from profctl.render.terminal.parts import MOST_ROWS, OF_ELAPSED_TIME, Importance, Invocation, Part
+from profctl.render.words import at_least, hottest, process_name, seconds, thread_name
 from profctl.settings.threads import MAIN_THREAD
 from profctl.text import printable
 
@@ -27,7 +27,7 @@ _STATES = {
     "unknown": "?",
 }
 _RARE_STATES = ("waiting", "unknown")  # these get a column only if a thread has such time
-FUNCTIONS, WAITS = "functions", "waits"  # the names of two parts
+_OF_FUNCTIONS = ("kernel_time", "unsampled_cpu", "unresolved_symbols")  # kinds of caveat
 
 
 def parts(report: Report, layout: Layout, invocation: Invocation) -> Iterator[Part]:
@@ -35,15 +35,25 @@ def parts(report: Report, layout: Layout, invocation: Invocation) -> Iterator[Pa
         return _threads_to_show(report.threads, rows)
 
     def by_self(rows: int | None) -> Iterator[str]:
-        return _functions("Hottest by self time", report.functions[:rows], report, layout)
+        has_stacks = not all(function.stackless for function in report.functions)
+        functions = report.functions[:rows] if has_stacks else []
+        return _functions(hottest(report, "self"), functions, report, layout)
 
     def by_total(rows: int | None) -> Iterator[str]:
-        return _functions("Hottest by total time", report.functions_by_total[:rows], report, layout)
+        return _functions(
+            hottest(report, "total"), report.functions_by_total[:rows], report, layout
+        )
 
     yield Part("threads", Importance.OVERVIEW, lambda rows: _threads(report, shown(rows), layout))
-    yield Part(FUNCTIONS, Importance.OVERVIEW, by_self)
+
+    def blocked(rows: int | None) -> Iterator[str]:
+        return _blocked(report, shown(rows and max(rows, MOST_ROWS)), layout, rows)
+
+    # Time spent waiting for a CPU changes nothing in a list of CPU times.
+    doubts = _OF_FUNCTIONS if report.by_cpu else (*_OF_FUNCTIONS, *OF_ELAPSED_TIME)
+    yield Part("functions", Importance.OVERVIEW, by_self, caveats=doubts)
+    yield Part("waits", Importance.BACKGROUND, blocked, caveats=("unseen_waits",))
     background: dict[str, Callable[[int | None], Iterator[str]]] = {
-        WAITS: lambda rows: _blocked(report, shown(MOST_ROWS if rows else None), layout, rows),
         "total times": by_total,
         "unnamed code": lambda rows: _unnamed(report, layout, rows),
         "other waits": lambda rows: _waiting(shown(rows), layout, rows),

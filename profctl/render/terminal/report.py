@@ -1,6 +1,6 @@
 """A report as lines of text: by default one screen, which leads with what matters most."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from profctl.analysis import caveats
 from profctl.analysis.results import Report
@@ -21,7 +21,7 @@ from profctl.text import plural, printable
 
 SCREEN_LINES = 40
 _MOST_CAVEATS = 2
-_FOOT_LINES = 3  # an empty one, what was left out, and the command that shows it
+_FRAME_LINES = 4  # the summary; and an empty one, what was left out and how to see that
 
 # Each gives the `Part`s of one subject. Parts that matter equally keep this order.
 _SUBJECTS = (
@@ -41,45 +41,64 @@ def lines(
 ) -> Iterator[str]:
     """Unless it is brief, it has every part and every caveat."""
     if trees := overview.trees(report, layout, limit):
-        yield from head(report, layout)
-        yield from paragraphs(trees)
-        return
-    parts = in_order(part for subject in _SUBJECTS for part in subject(report, layout, invocation))
+        return framed(report, paragraphs(trees), layout, invocation, is_brief)
+    parts = [part for subject in _SUBJECTS for part in subject(report, layout, invocation)]
     if is_brief:
-        yield from _one_screen(report, parts, layout, invocation)
-    else:
-        yield from head(report, layout)
-        yield from paragraphs(part.lines(limit) for part in parts)
+        return _one_screen(report, parts, layout, invocation)
+    body = paragraphs(part.lines(limit) for part in in_order(parts))
+    return framed(report, body, layout, invocation, is_brief)
 
 
-def head(report: Report, layout: Layout) -> Iterator[str]:
-    yield from _caveat_lines(report.caveats, layout)
-    if report.caveats:
-        yield ""
-    yield _summary(report, layout)
+def framed(
+    report: Report, body: Iterable[str], layout: Layout, invocation: Invocation, is_brief: bool
+) -> Iterator[str]:
+    """A body of any length, with the summary and the caveats."""
+    chosen = caveats.gravest_first(report.caveats)[: _MOST_CAVEATS if is_brief else None]
+    return _framed(report, body, chosen, [], layout, invocation)
 
 
 def _one_screen(
     report: Report, parts: list[Part], layout: Layout, invocation: Invocation
 ) -> Iterator[str]:
+    telling = in_order(parts)
+    room = SCREEN_LINES - _FRAME_LINES
+    # The caveats need room too, so they are chosen for the parts that would fit without them.
+    chosen = _about(report.caveats, fitted(telling, room, layout), parts)[:_MOST_CAVEATS]
+    shown = fitted(telling, room - len(list(_caveat_lines(chosen, layout))), layout)
+    chosen = _about(chosen, shown, parts)
+    left_out = [part.name for part in telling if part not in shown]
+    return _framed(report, paragraphs(shown.values()), chosen, left_out, layout, invocation)
+
+
+def _about(found: list[Caveat], shown: Iterable[Part], parts: list[Part]) -> list[Caveat]:
+    """Without those that are only about parts that are not shown."""
+    claimed = {kind for part in parts for kind in part.caveats}
+    unwanted = claimed - {kind for part in shown for kind in part.caveats}
+    return caveats.gravest_first([each for each in found if each.kind not in unwanted])
+
+
+def _framed(
+    report: Report,
+    body: Iterable[str],
+    chosen: list[Caveat],
+    left_out: list[str],
+    layout: Layout,
+    invocation: Invocation,
+) -> Iterator[str]:
     """That data is missing is said first, since it may change the answer. Other caveats follow."""
-    chosen = caveats.gravest_first(report.caveats)[:_MOST_CAVEATS]
-    above = list(_caveat_lines([c for c in chosen if caveats.is_partial(c)], layout))
-    below = list(_caveat_lines([c for c in chosen if not caveats.is_partial(c)], layout))
-    room = SCREEN_LINES - len(above) - 1 - len(below) - _FOOT_LINES
-    shown = fitted(parts, room, layout)
-    left_out = [part.name for part in parts if part not in shown]
-    if hidden := len(report.caveats) - len(chosen):
-        left_out.insert(0, plural(hidden, "caveat"))
-    yield from above
+    yield from _caveat_lines([each for each in chosen if caveats.is_partial(each)], layout)
     yield _summary(report, layout)
-    yield from paragraphs(shown.values())
-    if below or left_out:
-        yield ""
-    yield from below
+    yield from body
+    foot = list(_caveat_lines([each for each in chosen if not caveats.is_partial(each)], layout))
+    if hidden := [each for each in report.caveats if each not in chosen]:
+        partial = sum(map(caveats.is_partial, hidden))
+        remark = f" ({partial} about missing data)" if partial else ""
+        left_out = [plural(len(hidden), "caveat") + remark, *left_out]
     if left_out:
-        yield _left_out(left_out, layout)
-        yield invocation.more(layout, "report", {"--limit": ["10"]})
+        foot.append(_left_out(left_out, layout))
+        foot.append(invocation.more(layout, "report", {"--limit": ["10"]}))
+    if foot:
+        yield from ("", *foot)
 
 
 def _left_out(names: list[str], layout: Layout) -> str:

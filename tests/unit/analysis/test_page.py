@@ -99,7 +99,7 @@ def test_threads_that_do_not_fit_share_a_lane(cli, monkeypatch, by_size):
 
 def test_a_profile_gives_the_parts_that_it_can(cli):
     quiet = exported(cli, process(thread(samples=steady(("a", 5)))))
-    assert [part["title"] for part in quiet["findings"]["parts"]] == ["Hottest by self time"]
+    assert [part["title"] for part in quiet["findings"]["parts"]] == ["Hottest by self CPU"]
     markers = [("Begin", 0, 0, 0), ("LongTask", 10, 110, 1), ("End", 200, 200, 0)]
     unsampled = exported(cli, process(thread(markers=markers)))
     assert (unsampled["threads"][0]["stalls"], stacks(unsampled)) == ([0], {})

@@ -1,0 +1,63 @@
+"""The states of a thread of which Firefox took no samples, as with the `power` preset.
+
+Firefox still marks each time that the thread was awake, with the CPU time that it has used since it
+last fell asleep. That gives how much it ran, and about when. It gives no stacks, and does not say
+what else the thread did while it was awake.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from profctl.profile.model import Marker, Thread
+from profctl.profile.samples import Samples, State, Window
+from profctl.profile.stacks import NO_SAMPLES, UNSEEN_RUNNING, UNSEEN_WAIT
+from profctl.settings.threads import MAIN_THREAD
+from profctl.timeline.labels import AWAKE
+
+
+class _Row(NamedTuple):
+    end: float
+    state: State
+    stack: int
+
+
+def cpu_ms(awake: Marker) -> float | None:
+    """None if the thread had not fallen asleep again when the recording ended."""
+    found = awake.payload.get("CPU Time")
+    return float(found) if isinstance(found, int | float) and found >= 0 else None
+
+
+def from_markers(thread: Thread, began: float | None, ended: float | None) -> Samples | None:
+    """`began` and `ended` are the recording's. None if no marker has a CPU time."""
+    markers = sorted(thread.markers(lambda name, _: name in AWAKE), key=lambda each: each.end)
+    measured = [(each, cpu) for each in markers if (cpu := cpu_ms(each)) is not None]
+    if not measured:
+        return None
+    span = _recorded_life(thread, began, ended, Window(markers[0].start, markers[-1].end))
+    run, wait, gap = map(thread.stacks.stackless, (UNSEEN_RUNNING, UNSEEN_WAIT, NO_SAMPLES))
+    # A main thread sleeps in its event loop. Another thread may as well wait for a reply.
+    asleep = State.IDLE if thread.name == MAIN_THREAD else State.WAITING
+    rows, now = [], span.start
+    for marker, cpu in measured:
+        end = max(now, marker.end)
+        ran_from = max(now, end - cpu)  # waking takes CPU time too, so this may be before its start
+        rows.append(_Row(min(max(now, marker.start), ran_from), asleep, wait))
+        rows.append(_Row(ran_from, State.UNKNOWN, gap))
+        rows.append(_Row(end, State.RUNNING, run))
+        now = end
+    end = max(now, span.end)
+    still_awake = [each.start for each in markers if now <= each.start < end]
+    rows.append(_Row(min(still_awake, default=end), asleep, wait))
+    rows.append(_Row(end, State.UNKNOWN, gap))
+    ends, states, stacks = map(np.array, zip(*rows, strict=True))
+    cpus = np.where(states == State.RUNNING, np.diff(ends, prepend=span.start), 0)
+    return Samples(span.start, ends, cpus, states, stacks, np.zeros(len(ends), int))
+
+
+def _recorded_life(
+    thread: Thread, began: float | None, ended: float | None, marked: Window
+) -> Window:
+    starts = [time for time in (began, thread.born) if time is not None]
+    ends = [time for time in (ended, thread.died) if time is not None]
+    return Window(marked.start if began is None else max(starts), min(ends, default=marked.end))
