@@ -9,10 +9,13 @@ __all__ = ["BadInput", "ProfctlError", "Recording", "Saved", "SavedThread", "Tim
 __all__ += ["Cost", "CounterCourse", "FoundMarker", "FunctionDetail", "LoadedProfile"]
 __all__ += ["MarkerTotal", "Report", "Request", "Stall", "load"]
 __all__ += ["Allocator", "Interaction", "PageLoad", "PageTime"]
+__all__ += ["GleanLedger", "PathStep"]
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from profctl.analysis.critical_path.results import PathStep
     from profctl.analysis.findings import Cost, CounterCourse, Request, Stall
+    from profctl.analysis.glean.results import GleanLedger
     from profctl.analysis.markers.search import FoundMarker, MarkerTotal
     from profctl.analysis.results import FunctionDetail, Report
     from profctl.analysis.web.results import Allocator, Interaction, PageLoad, PageTime

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from profctl.analysis.critical_path.results import PathStep
 from profctl.analysis.findings import Cost, CounterCourse, Request, Stall
 from profctl.analysis.glean.results import GleanLedger
 from profctl.analysis.web.results import Allocator, Interaction, PageLoad, PageTime
@@ -194,4 +195,5 @@ class Report:
     page_times: list[PageTime] = field(default_factory=list)
     allocations: list[Allocator] = field(default_factory=list)
     by_cpu: bool = False  # the functions' times are CPU times, as in text; not a field of the JSON
+    critical_path: list[PathStep] | None = None  # of `--critical-path`
     function_details: list[FunctionDetail] | None = None  # of `--function`

@@ -6,6 +6,8 @@ from functools import cached_property
 from pathlib import Path
 
 from profctl.analysis import caveats, report
+from profctl.analysis.critical_path.results import PathStep
+from profctl.analysis.critical_path.steps import find_path
 from profctl.analysis.findings import Cost, CounterCourse, Request, Stall
 from profctl.analysis.glean.results import GleanLedger
 from profctl.analysis.markers import search as marker_search
@@ -84,6 +86,11 @@ class LoadedProfile:
     @property
     def allocations(self) -> list[Allocator]:
         return self.report.allocations
+
+    @cached_property
+    def critical_path(self) -> list[PathStep]:
+        """What the chosen time was spent waiting for. Raises `BadInput` with `during`."""
+        return find_path(self._profile)
 
     def check(self, *budgets: str) -> None:
         """Raises `ProfctlError` unless the profile shows that each budget is kept.

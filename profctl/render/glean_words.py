@@ -20,23 +20,25 @@ _REASONS = {
     "unmarked": "calls without a marker",
     "coarse": "too coarse to attribute",
 }
+_LEAST_SHARE = 0.005
 _PHASES = {"waiting_for_init": "waiting for init"}
 
 Entry = GleanCharge | GleanRest
 
 
 def entries(ledger: GleanLedger, limit: int | None) -> list[Entry]:
-    """The costliest metrics and pings, and then the costliest of what is not attributed."""
+    """The costliest first. A limit leaves out trifles, but keeps one row of the unattributed."""
     pings = [replace(each, name=f"ping {each.name}") for each in ledger.pings]
-    named = sorted([*ledger.metrics, *pings], key=lambda each: -cost_ms(each))
-    rest = [each for each in ledger.unattributed if cost_ms(each)]
-    if not any(map(cost_ms, named)):  # they are in the order of their calls
-        return [*named[:limit], *rest[:limit]]
-    if limit is not None:
-        # Whatever costs more than a metric that is shown must be shown too.
-        least = min(map(cost_ms, named[:limit]))
-        rest = rest[:1] + [each for each in rest[1:limit] if cost_ms(each) >= least]
-    return [*filter(cost_ms, named[:limit]), *rest]
+    named = sorted([*ledger.metrics, *pings], key=lambda each: (-cost_ms(each), -each.calls))
+    rest = sorted(filter(cost_ms, ledger.unattributed), key=lambda each: -cost_ms(each))
+    if not any(map(cost_ms, named)):  # then the most called are the only lead
+        return [*rest[:limit], *named[:limit]]
+    found: list[Entry] = sorted([*named, *rest], key=lambda each: -cost_ms(each))
+    if limit is None:
+        return found
+    least = sum(map(cost_ms, found)) * _LEAST_SHARE
+    found = [each for each in found[:limit] if cost_ms(each) >= least or each.bytes_written]
+    return found + [each for each in rest[:1] if each not in found]
 
 
 def cost_ms(entry: Entry) -> float:
@@ -60,9 +62,9 @@ def written(entry: Entry) -> str:
 
 def holdup(found: GleanHoldup) -> str:
     surely = "seems to have " if found.evidence == "timing" else ""
-    where = f", in {without_arguments(found.function)}" if found.function else ""
+    where = f" in {without_arguments(found.function)}" if found.function else ""
     waited = f"{found.thread} {surely}waited {duration(found.duration_ms)}"
-    return f"{waited} for {found.by} at {seconds(found.start_ms)}{where}"
+    return f"At {seconds(found.start_ms)}, {waited} for {found.by}{where}"
 
 
 def facts(ledger: GleanLedger) -> Iterator[str]:
@@ -76,7 +78,7 @@ def facts(ledger: GleanLedger) -> Iterator[str]:
     used = [
         f"{f'{each.count} ' if each.count > 1 else ''}{each.name} {duration(each.cpu_ms)}"
         for each in ledger.threads
-        if each.cpu_ms
+        if each.cpu_ms >= 0.5
     ]
     if len(used) > 1:
         yield f"CPU: {', '.join(used)}"

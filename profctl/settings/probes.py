@@ -48,10 +48,14 @@ def providers() -> dict[str, Provider]:
     }
 
 
+def built_in_probes() -> list[Probe]:
+    listed = feature_data("probes")["probes"]
+    return [_probe(name, values, BUILT_IN) for name, values in listed.items()]
+
+
 def probe_table() -> list[Probe]:
     """Raises every mistake together. A project's probe hides the user's of the same name."""
-    built_in = feature_data("probes")["probes"]
-    table = {name: _probe(name, values, BUILT_IN) for name, values in built_in.items()}
+    table = {probe.name: probe for probe in built_in_probes()}
     problems: list[BadInput] = []
     for file in config_files():
         if not isinstance(file.probes, dict | None):

@@ -6,9 +6,11 @@ from dataclasses import replace
 from profctl.errors import BadInput
 from profctl.profile.marker_text import MARK, USER_TIMING, meant, names
 from profctl.profile.model import Marker, Profile, Thread
+from profctl.profile.probes import find_probes
 from profctl.profile.samples import ACTIVE, State, Window, edges
 from profctl.profile.view import ProfileView
 from profctl.remarks import Remarks
+from profctl.settings.probes import Probe, probe_table
 from profctl.settings.units import parse_printed_ms
 from profctl.text import did_you_mean, plural
 from profctl.transform.thread_choice import choose_threads
@@ -94,7 +96,27 @@ def _moments(view: ProfileView, text: str, remarks: Remarks) -> list[Window]:
         if text.isalpha() and _titled(view.threads, USER_TIMING, text):
             remarks.note(f"--between: for the page's mark '{text}', write 'UserTiming: {text}'.")
         return [Window(time, time)]
+    if not found and (probe := _probe(text)) and not meant(everyone, text):
+        return [_moment_of(view, probe)]
     return [Window(m.start, m.end) for m in found or _markers(view, "--between", text, remarks)]
+
+
+def _probe(text: str) -> Probe | None:
+    return next((each for each in probe_table() if each.name.lower() == text.lower()), None)
+
+
+def _moment_of(view: ProfileView, probe: Probe) -> Window:
+    """Whichever threads were chosen."""
+    processes = [
+        replace(each, threads=each.threads + [t for t in view.unchosen if t.pid == each.pid])
+        for each in view.processes
+    ]
+    if marker := find_probes(replace(view, processes=processes), [probe]).get(probe.name):
+        return Window(marker.start, marker.start)
+    raise BadInput(
+        f"--between: the probe '{probe.name}' did not fire in this recording.",
+        "Record a launch with `profctl run`. `profctl probes` says when each probe fires.",
+    )
 
 
 def _markers(view: ProfileView, flag: str, text: str, remarks: Remarks) -> list[Marker]:
@@ -106,6 +128,8 @@ def _markers(view: ProfileView, flag: str, text: str, remarks: Remarks) -> list[
         remarks.note(f"{flag}: no chosen thread has a marker '{text}', so this uses {whose}.")
         return found
     known = names([*view.threads, *view.unchosen], with_marks=True)
+    if flag == "--between":
+        known |= {probe.name for probe in probe_table()}
     what = "a time, a mark or" if flag == "--between" else "a measure or"
     fix = f"Write a time such as 1.5s, or a marker's name; {_LISTED}"
     raise BadInput(

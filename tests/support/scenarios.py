@@ -17,7 +17,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from support import glean_waits, secrets, trimming, troubles, truth
+from support import glean_waits, gleaning, secrets, trimming, troubles, truth
 from support.firefox import launch
 from support.processes import PROGRAMS, is_gone, page_process, profctl, running, until
 from support.profiles import by_name, profiler_cli
@@ -246,6 +246,9 @@ SCENARIOS = {
     "troubled-140": Scenario(partial(troubled, 140), checked_in=False),
     "troubled-153": Scenario(partial(troubled, 153), checked_in=False),
     "troubled-157": Scenario(partial(troubled, 157)),
+    "glean-157-perf": Scenario(partial(gleaning.planted, 157, "perf")),
+    "glean-157-ptrace": Scenario(partial(gleaning.planted, 157, "ptrace")),
+    "glean-157-launch": Scenario(partial(gleaning.launched, 157), privileged=True),
     "private-157": Scenario(partial(private, 157)),
 }
 

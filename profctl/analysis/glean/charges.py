@@ -29,6 +29,7 @@ from profctl.analysis.glean.results import Reason
 # Of a suspect's batches, this share has enough writes. A count that was read late can land in the
 # next batch, so one exception does not clear a metric that has many batches.
 _LEAST_WRITING_SHARE = 0.75
+_USUAL_ERROR = 0.1
 _MOST_WRITES_OF_A_CALL = 10  # a metric rewrites the store once for each ping that it is sent in
 
 
@@ -63,10 +64,10 @@ class Accountant:
         calls, suspects = _calls_in(batch), self._suspects_in(batch)
         if not calls:
             charges.leave("unmarked", batch.usage.times(share), calls)
-        elif batch.is_backlog:
-            charges.leave("init", batch.usage.times(share), suspects)
         elif suspects:
             self._charge_suspects(batch, share, charges)
+        elif batch.is_backlog:
+            charges.leave("init", batch.usage.times(share), Counter())
         elif batch.usage.bytes:  # none of its calls can have written that
             charges.leave("unmarked", batch.usage.times(share), Counter())
         elif len(calls) == 1 and not batch.follows_unmarked:
@@ -81,13 +82,16 @@ class Accountant:
             charges.leave("cheap", cheap.times(share), _calls_in(batch) - suspects)
         left = batch.usage - cheap
         unknown = Counter({each: n for each, n in suspects.items() if each not in self._prices})
-        if len(suspects) > 1:
+        if len(suspects) > 1 or batch.is_backlog:
             # The smallest first, so that an error in a large cost cannot swallow a small one.
             known = {s: self._prices[s].times(n) for s, n in suspects.items() if s not in unknown}
             for subject, usual in sorted(known.items(), key=lambda each: each[1].cpu_ms):
                 taken = usual.at_most(left)
                 charges.charged[subject] += taken.times(share)
                 left -= taken
+        # A little may be left only because the known costs vary, and then it can be anyone's.
+        if self._counts_bytes and left.bytes < batch.usage.bytes * _USUAL_ERROR:
+            unknown = Counter()
         remaining = unknown or suspects
         [(subject, calls)] = remaining.most_common(1)
         if len(remaining) == 1 and self._is_sure(batch, subject):
@@ -97,7 +101,7 @@ class Accountant:
             charges.charged[subject] += left.times(share * own)
             left = left.times(1 - own)
         if left.cpu_ms or left.bytes:
-            charges.leave("mixed", left.times(share), remaining)
+            charges.leave("init" if batch.is_backlog else "mixed", left.times(share), remaining)
 
     def _least_own_share(self, batch: Batch, left: Usage, calls: int, other_calls: int) -> float:
         """Of `left`, by rule 4. All calls of one metric make the same number of writes."""
@@ -146,12 +150,16 @@ class Accountant:
 
     def _cheap_part(self, batch: Batch) -> Usage:
         """A cheap call costs less among others than alone, where it also pays for the wake-up."""
+        if batch.is_backlog:  # there they are too many for an estimate
+            return Usage()
         calls = len(batch.calls) - self._suspects_in(batch).total()
         return Usage(min(calls * self._cheap_call_ms, batch.usage.cpu_ms / 4))
 
     def _is_sure(self, batch: Batch, subject: Subject) -> bool:
         """Some tasks have no marker. One call may have met one of those by chance, unless it was
         this call that woke the dispatcher."""
+        if batch.is_backlog:  # many of Glean's own first tasks are in it
+            return False
         woke_it = batch.calls[0].subject == subject and not batch.follows_unmarked
         return woke_it or subject.is_ping or self._calls[subject] > 1
 

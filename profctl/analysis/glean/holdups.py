@@ -8,7 +8,9 @@ doubt: Glean worked all through it, and it ended just as that work did.
 import re
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
+from math import inf
 from typing import Literal
 
 from profctl.analysis.findings import thread_fields
@@ -19,9 +21,12 @@ from profctl.analysis.time.sleeps import Sleep, find_sleeps
 from profctl.profile.causes import FUTEXES, WaitKind
 from profctl.profile.model import Thread
 from profctl.profile.samples import ALL_TIME, State, Window
+from profctl.profile.stacks import Function
 from profctl.profile.view import ProfileView
+from profctl.profile.waits import system_call
 
 _SHORTEST_MS = 1
+_LONGEST_BREAK_MS = 3
 _SHORTEST_BY_TIMING_MS = 20
 _LEAST_BUSY_SHARE = 0.9
 _LEAST_CPU_MS = 5  # a thread that only waits for a CPU can seem busy through any wait
@@ -40,7 +45,20 @@ class Holdups:
         self._profile, self._busy = profile, busy
         self._names = {tid: m.thread.name for m in busy for tid in m.thread.os_ids[:1]}
 
-    def of(self, thread: Thread) -> Iterator[GleanHoldup]:
+    def of(self, thread: Thread) -> list[GleanHoldup]:
+        """Firefox's profiler can break one wait into several, which are joined again."""
+        found: list[GleanHoldup] = []
+        for each in self._waits(thread):
+            last = found[-1] if found else None
+            gap = each.start_ms - last.start_ms - last.duration_ms if last else inf
+            if last and gap < _LONGEST_BREAK_MS and last.by == each.by:
+                longer = max(found.pop(), each, key=lambda holdup: holdup.duration_ms)
+                length = round(each.start_ms + each.duration_ms - last.start_ms, 3)
+                each = replace(longer, start_ms=last.start_ms, duration_ms=length)
+            found.append(each)
+        return found
+
+    def _waits(self, thread: Thread) -> Iterator[GleanHoldup]:
         profile = self._profile
         if thread in profile.unchosen:
             profile.name_frames(thread)
@@ -50,7 +68,7 @@ class Holdups:
             if sleep.state == State.IDLE or ms < _SHORTEST_MS:
                 continue
             if found := self._holder(thread, sleep):
-                function = blame.nearest(thread.stacks, sleep.stack)
+                function = _gleans_call(thread, sleep) or blame.nearest(thread.stacks, sleep.stack)
                 yield GleanHoldup(
                     *thread_fields(thread),
                     start_ms=round(max(sleep.start, profile.window.start) - profile.zero, 3),
@@ -71,14 +89,26 @@ class Holdups:
         at_work = {m: span for m, spans in self._busy.items() if (span := _during(spans, sleep))}
         if not at_work:
             return None
-        functions = islice(thread.stacks.upward(sleep.stack), _FRAMES_READ)
-        if any(_GLEANS_CODE.match(function.name) for function in functions):
+        if _gleans_call(thread, sleep) and _is_for_a_thread(thread, sleep):
             busiest = max(at_work, key=lambda meter: meter.usage(sleep.span).cpu_ms)
             return busiest.thread.name, "stack"
         for meter, span in at_work.items():
             if _ends_with(sleep, meter, span):
                 return meter.thread.name, "timing"
         return None
+
+
+def _gleans_call(thread: Thread, sleep: Sleep) -> Function | None:
+    """The outermost, which is the one that the thread's own code called."""
+    functions = islice(thread.stacks.upward(sleep.stack), _FRAMES_READ)
+    found = [function for function in functions if _GLEANS_CODE.match(function.name)]
+    return found[-1] if found else None
+
+
+def _is_for_a_thread(thread: Thread, sleep: Sleep) -> bool:
+    """Any call can be stopped for a moment, by a page fault or by Firefox's profiler."""
+    was_read = sleep.cause.kind not in (WaitKind.UNSEEN, WaitKind.BRIEF)
+    return was_read or system_call(thread.stacks, sleep.stack) in ("lock", "condition")
 
 
 def _during(spans: Sequence[Window], sleep: Sleep) -> Window | None:

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from statistics import median
 from typing import Literal
 
@@ -18,12 +19,15 @@ from profctl.analysis.glean.results import (
     GleanThreads,
 )
 from profctl.profile.causes import WaitKind
-from profctl.profile.model import Thread
+from profctl.profile.model import FROM_MARKERS, Thread
+from profctl.profile.probes import find_probes
 from profctl.profile.samples import ALL_TIME, Window
 from profctl.profile.view import ProfileView
+from profctl.settings.probes import built_in_probes
 
 _PREFIX = "glean."
 _DISPATCHER, _INIT, _SHUTDOWN = "glean.dispatcher", "glean.init", "glean.shutdown"
+_QUIT_PROBE = "quit-application"
 _PATIENCE_MS = 100  # a dispatcher that has started takes up a call sooner than this
 
 PhaseName = Literal["waiting_for_init", "init", "steady", "shutdown"]
@@ -169,8 +173,8 @@ class _Ledger:
             beginnings["init"] = self._init.start
         if started:
             beginnings["steady"] = self._init.end if self._init else ALL_TIME.start
-        for meter in self._named(_SHUTDOWN)[:1]:
-            beginnings["shutdown"] = meter.life.start
+        if started and (quit_time := self._quit_time()) is not None:
+            beginnings["shutdown"] = max(quit_time, beginnings["steady"])
         profile, phases = self._profile, []
         ends = [*list(beginnings.values())[1:], ALL_TIME.end]
         for (name, start), end in zip(beginnings.items(), ends, strict=True):
@@ -184,6 +188,16 @@ class _Ledger:
                 )
                 phases.append(phase)
         return phases
+
+    def _quit_time(self) -> float | None:
+        """Glean's own shutdown is only the end of it: Firefox first submits its last pings."""
+        if self._dispatcher and self._dispatcher.thread.died is None:
+            return None
+        parent = replace(self._profile.processes[0], threads=self._others)
+        probes = [each for each in built_in_probes() if each.name == _QUIT_PROBE]
+        markers = find_probes(replace(self._profile, processes=[parent]), probes).values()
+        starts = [m.start for m in markers] + [m.life.start for m in self._named(_SHUTDOWN)]
+        return min(starts, default=None)
 
     def _queue(self) -> GleanQueue | None:
         """The tasks that were held back until init are left to the phases."""
@@ -202,8 +216,8 @@ class _Ledger:
 
 
 def _has_exact_times(meter: Meter) -> bool:
-    """Firefox's own notes about a thread that it does not sample have only sums of CPU time."""
-    return meter.thread.engine is not None
+    """Only the sampler knows when a thread rested. Firefox's markers have just sums of CPU time."""
+    return meter.thread.engine not in (None, FROM_MARKERS)
 
 
 def _common(first: Window, second: Window) -> Window | None:

@@ -35,7 +35,7 @@ Between = Annotated[
     typer.Option(
         "--between",
         metavar="A B",
-        help="Only from A to B: times such as 1.5s, marks, measures, markers, start or end.",
+        help="Only from A to B: times like 1.5s, marks, measures, markers, probes, start or end.",
     ),
 ]
 During = Annotated[

@@ -27,6 +27,10 @@ def command(
         str | None,
         typer.Option(metavar="NAME", help="Show this function's callers, callees and lines."),
     ] = None,
+    critical_path: Annotated[
+        bool,
+        typer.Option("--critical-path", help="Show what the time was spent waiting for."),
+    ] = False,
     waits: analysis_options.Waits = False,
     limit: Annotated[
         int | None,
@@ -54,15 +58,18 @@ def command(
       profctl report profile.json.gz --threads glean --tree
       profctl report profile.json.gz --between 1.5s 3s --inverted
       profctl report profile.json.gz --function rebuildIndex
+      profctl report launch.json.gz --critical-path --between start first-paint
       profctl report profile.json.gz --during "Reflow (sync)" --tree
       profctl report profile.json.gz --between "before click" "after click"
       profctl report profile.json.gz --budget "rebuildIndex<=1500ms" --budget "stall<=200ms"
     """
     import msgspec
 
+    from profctl.analysis.critical_path.steps import find_path
     from profctl.analysis.report import TreeKind, build
     from profctl.analysis.time.function_detail import details
     from profctl.render.terminal import budgets as budget_table
+    from profctl.render.terminal import critical_path as path_text
     from profctl.render.terminal import function_detail
     from profctl.render.terminal import report as screen
     from profctl.render.terminal.parts import Invocation
@@ -70,6 +77,10 @@ def command(
 
     if function is not None and (tree or inverted):
         raise BadInput("--function shows callers and callees, not a tree.", "Give one of them.")
+    if critical_path and (function is not None or tree or inverted):
+        raise BadInput(
+            "--critical-path shows steps, not a function or a tree.", "Give one of them."
+        )
     remarks = output.ShownRemarks()
     in_force = limits.in_force(remarks)
     profile = analysis_options.load_named(
@@ -77,9 +88,11 @@ def command(
     )
     rows = (_ROWS_IN_JSON if json else _ROWS_ON_SCREEN) if limit is None else limit or None
     found = None if function is None else details(profile, function, rows)
+    steps = find_path(profile) if critical_path else None
     kind: TreeKind | None = "inverted" if inverted else "top-down" if tree else None
     report = build(profile, rows, kind, by_cpu=not json)
     report.function_details = found
+    report.critical_path = steps
     results = BudgetResults(profile, in_force)
     checks = results.checks
     given = {"--threads": threads and [threads], "--between": between}
@@ -90,6 +103,10 @@ def command(
         result = msgspec.to_builtins(report) | {"budgets": msgspec.to_builtins(checks)}
         del result["by_cpu"]
         output.print_json({"file": file, **result, **remarks.as_json()})
+    elif steps is not None:
+        rows = path_text.ROWS if limit is None else rows
+        body = path_text.lines(steps, layout, rows, str(file))
+        output.print_lines(screen.framed(report, body, layout, asked, limit is None))
     elif found:
         body = (line for each in found for line in function_detail.lines(each, layout))
         output.print_lines(screen.framed(report, body, layout, asked, limit is None))

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
+from profctl.analysis.critical_path.results import PathStep
 from profctl.analysis.findings import CounterCourse, InThread, Request
 from profctl.analysis.glean.results import GleanCharge, GleanLedger
 from profctl.analysis.results import Report
 from profctl.profile.samples import STALL_MS
-from profctl.render import glean_words, web_words, words
+from profctl.render import glean_words, path_words, web_words, words
 from profctl.render.page.document import shown
 from profctl.render.terminal.layout import duration
 from profctl.settings.units import format_bytes
@@ -63,6 +64,7 @@ def of(report: Report, first_rows: int) -> dict[str, Any]:
         _row(duration(each.self_ms), words.function(each.name, each.origin))
         for each in report.functions
     ]
+    steps = report.critical_path or []
     sections = (
         ("Slow interactions", f"of {report.interaction_count:,}", _interactions(report)),
         ("Page loads", "", _page_loads(report)),
@@ -72,6 +74,7 @@ def of(report: Report, first_rows: int) -> dict[str, Any]:
         ("Where pages spent their time", "", _page_times(report)),
         ("Allocations", "of those that Firefox sampled", _allocations(report)),
         ("Slow requests", f"of {report.request_count:,}", requests),
+        ("Critical path", path_words.by_state(steps), _critical_path(steps)),
         ("Memory and other counters", "", counters),
         (words.hottest(report, "self"), "", functions),
     )
@@ -147,6 +150,22 @@ def _allocations(report: Report) -> list[dict[str, Any]]:
         )
         for each in report.allocations
     ]
+
+
+def _critical_path(steps: Sequence[PathStep]) -> list[dict[str, Any]]:
+    """A path that stays on one thread, and waits for nothing known, repeats the hot functions."""
+    threads = {(step.pid, step.tid) for step in steps}
+    if len(threads) < 2 and not any(step.waited_for for step in steps):
+        return []
+    rows = [
+        _row(
+            duration(each.ms),
+            each.what,
+            f"in {each.where}, for longest at {words.seconds(each.start_ms)}",
+        )
+        for each in path_words.totals(steps)[:_MOST_LINES]
+    ]
+    return rows + [_row("", gap) for gap in path_words.gaps(steps)]
 
 
 def _phases(request: Request) -> list[tuple[str, float]]:

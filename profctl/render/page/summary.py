@@ -1,6 +1,7 @@
 """The page of `export --format html`: findings, a timeline of the threads, and a flame graph."""
 
 from profctl.analysis import report as analysis
+from profctl.analysis.critical_path.steps import find_path
 from profctl.analysis.findings import Stall
 from profctl.profile.samples import ACTIVE, State
 from profctl.profile.view import ProfileView
@@ -22,6 +23,8 @@ _ASSETS = (
 
 def page(profile: ProfileView, title: str) -> bytes:
     report = analysis.build(profile, _ROWS, stall_limit=MOST_STALLS, by_cpu=True)
+    if profile.during is None:
+        report.critical_path = find_path(profile)
     stalls = report.stalls
     moments = (each.start_ms + ms for each in stalls for ms in (0, each.duration_ms))
     edges = slot_edges(report.start_ms, report.end_ms, moments)

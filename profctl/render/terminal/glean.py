@@ -10,7 +10,7 @@ from profctl.render import glean_words
 from profctl.render.terminal.layout import Heading, Layout, duration
 from profctl.render.terminal.parts import BRIEF_ROWS, Importance, Invocation, Part
 from profctl.settings.threads import MAIN_THREAD
-from profctl.text import plural, printable
+from profctl.text import plural
 
 
 def parts(report: Report, layout: Layout, invocation: Invocation) -> Iterator[Part]:
@@ -59,4 +59,7 @@ def _lines(ledger: GleanLedger, layout: Layout, limit: int | None) -> Iterator[s
         lines.append(f"In all, {waits} for Glean took {duration(ledger.held_up_ms)}")
     if not is_brief:
         lines += glean_words.facts(ledger)
-    yield from (layout.cut(printable(line), layout.width) for line in lines)
+    for line in lines:
+        first, *rest = layout.wrap(line, margin=0 if len(line) <= layout.width else 2)
+        yield first
+        yield from (f"  {each}" for each in rest)
