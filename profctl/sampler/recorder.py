@@ -22,7 +22,7 @@ class Recorder:
         self.tracks = tracks
         self.started = self._written_until = tracks.kernel.now()
         self.samples_kernel = False  # whether perf's timers also fire in the kernel
-        self.unseen_cpu = 0  # see `poll/unseen.py`
+        self.unseen_cpu = 0  # see `unseen.py`
         self._losses: list[Loss] = []
         self._warnings: list[str] = []
         self.writer = Writer(folder, Header(tracks.job, self.started, os.uname().machine))

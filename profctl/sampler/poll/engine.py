@@ -14,9 +14,9 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from profctl.sampler.poll.discovery import Discovery
-from profctl.sampler.poll.unseen import UnseenCpu
 from profctl.sampler.recorder import Recorder
 from profctl.sampler.tracks import Observer, TrackedProcess, TrackedThread
+from profctl.sampler.unseen import UnseenCpu
 from profctl.sampler.waits import CpuBudget, WaitReader
 from profctl.settings.threads import known_threads
 from profctl.timeline.kernel.facts import Reading
