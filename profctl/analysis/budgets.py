@@ -45,7 +45,7 @@ class BudgetCheck:
 class _Time(NamedTuple):
     ms: float | None
     doubt: str | None = None  # why the true time may be above the limit
-    has_unseen_cpu: bool = False  # whether it includes the threads that polling missed
+    has_unseen_cpu: bool = False  # whether it includes the threads that the sampler missed
 
 
 def check(profile: ProfileView, budget: Budget) -> list[BudgetCheck]:
@@ -62,17 +62,17 @@ def check(profile: ProfileView, budget: Budget) -> list[BudgetCheck]:
         found.append(row := BudgetCheck(name, kind, "kept", limit, ms, None, source))
         if (ms or 0) > limit:
             row.status = "broken"
-        elif doubt := time.doubt or loss or _missed_by_polling(profile, kind, time, limit):
+        elif doubt := time.doubt or loss or _missed_by_sampler(profile, kind, time, limit):
             row.status, row.reason = "unsure", doubt
     return found
 
 
-def _missed_by_polling(profile: ProfileView, kind: str, time: _Time, limit: float) -> str | None:
+def _missed_by_sampler(profile: ProfileView, kind: str, time: _Time, limit: float) -> str | None:
     """Nothing says which thread or function that CPU time was of, so it may be the budget's."""
     missed = caveats.unseen_cpu_ms(profile)
     if kind in ("marker", STALL, PAGE) or time.has_unseen_cpu or (time.ms or 0) + missed <= limit:
         return None
-    return f"Polling missed {missed:,.0f} ms of CPU time, which may be its time too."
+    return f"The sampler missed {missed:,.0f} ms of CPU time, which may be its time too."
 
 
 def _is_called(function: Function, text: str) -> bool:

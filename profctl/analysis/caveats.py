@@ -81,11 +81,13 @@ def of_recording(profile: ProfileView) -> Iterator[Caveat]:
     if noted.lost_samples:
         yield Caveat("lost_samples", f"The sampler lost {plural(noted.lost_samples, 'sample')}.")
     if noted.unseen_cpu_ms:
-        where = f"They are counted as {UNSEEN_THREADS}" if _has_unseen_track(profile) else ""
+        where = "No thread has it."
+        if _has_unseen_track(profile):
+            where = f"It is counted as {UNSEEN_THREADS}."
         yield Caveat(
             "unseen_cpu",
-            f"Threads and processes that lived between two polls used {noted.unseen_cpu_ms:,.0f} "
-            f"ms of CPU time. {where or 'They are missing'}; --sudo records each of them.",
+            f"The sampler missed {noted.unseen_cpu_ms:,.0f} ms of CPU time, in short-lived threads "
+            f"and processes. {where}",
         )
     for text in noted.not_honoured:
         yield Caveat("not_honoured", f"Not honoured: {text}")
@@ -97,7 +99,7 @@ def of_recording(profile: ProfileView) -> Iterator[Caveat]:
 
 
 def unseen_cpu_ms(profile: ProfileView) -> float:
-    """What polling missed, in the whole recording."""
+    """What the sampler missed, in the whole recording."""
     return profile.provenance.unseen_cpu_ms if profile.provenance else 0.0
 
 

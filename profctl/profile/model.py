@@ -16,7 +16,7 @@ from profctl.profile.stacks import NO_STACK, Stacks
 from profctl.settings.threads import MAIN_THREAD
 
 PAST_ALL_IDS = 1 << 22  # no process or thread of Linux has an id this large
-UNSEEN_THREADS = "(short-lived)"  # the track for threads and processes that polling missed
+UNSEEN_THREADS = "(short-lived)"  # the track for threads and processes that the sampler missed
 FROM_MARKERS = "markers"  # the engine of a track that is made of Firefox's markers about a thread
 WAITED_FOR = "Waited for"  # the marker for another thread's wait that this one ended
 _WORKER, _WORKER_LABEL = "DOM Worker", "WorkerThreadPrimaryRunnable::Run "

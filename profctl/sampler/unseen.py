@@ -1,9 +1,10 @@
-"""How much CPU time polling misses.
+"""How much CPU time the engine misses.
 
-A thread or a process that begins and ends between two polls is never seen. But the kernel keeps
+Polling never sees a thread or a process that begins and ends between two polls. perf's events end
+before a process has freed its memory, which is a tenth of a short one's time. But the kernel keeps
 totals: a process's clock includes its threads that have ended, and when a parent collects a child,
 the child's total is added to the parent's count for its children. What those totals have beyond
-the threads that were polled is the unseen time.
+the threads that were seen is the unseen time.
 """
 
 from dataclasses import dataclass, field

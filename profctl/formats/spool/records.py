@@ -116,6 +116,6 @@ class Chunk(msgspec.Struct, omit_defaults=True):
     warnings: list[str] = []
     paused: bool = False
     samples_kernel: bool = False  # whether perf's timers also fire in the kernel
-    # CPU time so far that the kernel counted for the target, but polling found in no thread.
+    # CPU time so far that the kernel counted for the target, but the engine found in no thread.
     unseen_cpu: int = 0
     last: bool = False

@@ -42,7 +42,7 @@ class Blank(NamedTuple):
 
 
 class UnseenCpu(NamedTuple):
-    """How the count of CPU time that polling found in no thread stood at a chunk's end."""
+    """How the count of CPU time that the engine found in no thread stood at a chunk's end."""
 
     start: int
     end: int

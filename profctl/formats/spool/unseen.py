@@ -1,7 +1,7 @@
-"""CPU time that the kernel counted for the target, but that polling found in no thread.
+"""CPU time that the kernel counted for the target, but that the sampler found in no thread.
 
-It belongs to threads and processes that began and ended between two polls. Where every thread was
-asked for, it gets tracks of its own, so that the profile's total is right.
+`sampler/unseen.py` says how that comes about. Where every thread was asked for, it gets tracks of
+its own, so that the profile's total is right.
 """
 
 from collections.abc import Iterator, Sequence

@@ -177,8 +177,9 @@ class Family:
         tracks, pid = self._tracks, process.pid
         if pid not in tracks.threads:  # its clock goes on, so its next reading is its baseline
             heir = tracks.add_thread(pid, pid, name, time, False)
-            self._switches.switched_in(self._switches.add(heir), time)
-            self._read_counters(heir)
+            state = self._switches.add(heir)
+            self._switches.switched_in(state, time)
+            self._switches.read_counters(state)
         for other in [thread for thread in process.threads.values() if thread.tid != pid]:
             self.end(other, time)
         self.before_exec[process], process.space = process.space.mappings, process.new_space()
@@ -231,7 +232,9 @@ class Family:
     def _add_newborn(self, pid: int, tid: int, name: str, time: int) -> CpuState:
         thread = self._tracks.add_thread(pid, tid, name, time, True)
         thread.facts.readings.append(Reading(time, 0, 0, 0, 0))
-        return self._switches.add(thread)
+        state = self._switches.add(thread)
+        state.cpu = 0
+        return state
 
     def _ask_proc(self, state: CpuState, since: int) -> None:
         """For a thread whose switches are unknown from `since` on."""
@@ -239,14 +242,8 @@ class Family:
             if state.thread in self._detached:  # no record will end the run that it was found in
                 state.running_since = None
             self._switches.found(state, since, self._kernel.now(), stat.state != "R")
-            self._read_counters(state.thread)
-
-    def _read_counters(self, thread: TrackedThread) -> None:
-        if reading := self._kernel.reading(thread.pid, thread.tid):
-            self._kernel.add_transfers(reading, thread.pid, thread.tid)
-            self._tracks.facts_of(thread).readings.append(reading)
-        if not thread.recorded:
-            self._kernel.forget(thread.tid)
+            self._switches.read_counters(state)
+            self._switches.has_run.add(state)
 
     def _warn_if_detached(self, thread: TrackedThread) -> None:
         if (detached := self._detached.get(thread)) is None:

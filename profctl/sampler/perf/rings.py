@@ -9,7 +9,8 @@ import threading
 
 from profctl.errors import ProfctlError
 from profctl.sampler.perf import events
-from profctl.sampler.perf.parsing import Event, Parser
+from profctl.sampler.perf.parsing import Parser
+from profctl.sampler.perf.records import Record
 from profctl.system import procfs
 
 _PAGE = mmap.PAGESIZE
@@ -38,7 +39,7 @@ class Ring:
         self._control = memoryview(self._map)[:_PAGE].cast("Q")
         self._data = memoryview(self._map)[_PAGE:]
 
-    def read(self, parser: Parser, found: list[Event]) -> int:
+    def read(self, parser: Parser, found: list[Record]) -> int:
         """Add what has arrived to `found`, and give its size."""
         head, tail = self._control[_HEAD], self._control[_TAIL]
         if head == tail:

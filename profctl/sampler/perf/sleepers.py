@@ -11,7 +11,7 @@ from profctl.sampler.perf.switches import CpuState, Switches
 from profctl.sampler.perf.wakers import LocalWait, Wakers
 from profctl.sampler.recorder import Recorder
 from profctl.sampler.waits import CpuBudget, WaitReader
-from profctl.timeline.kernel.facts import Reading, Wait
+from profctl.timeline.kernel.facts import Wait
 
 _LONGEST_ROUND = 10_000_000
 _READ_EVERY, _READ_FIREFOXS_EVERY = 50_000_000, 200_000_000
@@ -82,21 +82,13 @@ class Sleepers:
         running = (s for s in self._switches.states.values() if s.running_since is not None)
         for state in {*self._switches.has_run, *running}:
             if state.thread.recorded and (of_all or state.thread.info.sampled):
-                self.read_counters_of(state)
-
-    def read_counters_of(self, state: CpuState) -> Reading | None:
-        thread = state.thread
-        self._switches.has_run.discard(state)
-        if reading := self._kernel.reading(thread.pid, thread.tid):
-            self._kernel.add_transfers(reading, thread.pid, thread.tid)
-            self._tracks.facts_of(thread).readings.append(reading)
-        return reading
+                self._switches.read_counters(state)
 
     def _read_wait(self, state: CpuState, stack: Stack | None) -> None:
         thread = state.thread
         needs_stack = thread.info.sampled and stack is None
         seen = self._reader.read(thread, needs_stack) if self.may_read else None
-        reading = self.read_counters_of(state)
+        reading = self._switches.read_counters(state)
         if seen is None:
             return
         self._tracks.facts_of(thread).waits.append(seen.fact)

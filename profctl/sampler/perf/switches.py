@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from profctl.sampler.recorder import RUNS_IN_RESERVE
 from profctl.sampler.tracks import TrackedThread, Tracks
-from profctl.timeline.kernel.facts import Ending, Run
+from profctl.sampler.unseen import UnseenCpu
+from profctl.timeline.kernel.facts import Ending, Reading, Run
 from profctl.timeline.kernel.merging import joined
 
 
@@ -18,11 +19,13 @@ class CpuState:
     left_cpu: int = 0
     awake_since: int = 0
     wakes: int = 0
+    read_at: int = 0  # when its counters last were
+    cpu: int | None = None  # its clock at the last reading, and its runs since
 
 
 class Switches:
-    def __init__(self, tracks: Tracks) -> None:
-        self._tracks = tracks
+    def __init__(self, tracks: Tracks, unseen: UnseenCpu | None = None) -> None:
+        self._tracks, self._unseen = tracks, unseen
         self.states: dict[int, CpuState] = {}  # by thread id
         self.has_run: set[CpuState] = set()  # of recorded threads; the engine empties it
 
@@ -63,6 +66,19 @@ class Switches:
         # If it only waits for a CPU, its next switch in will say so.
         state.running_since = None if is_asleep else now
 
+    def read_counters(self, state: CpuState) -> Reading | None:
+        thread, kernel = state.thread, self._tracks.kernel
+        self.has_run.discard(state)
+        if reading := kernel.reading(thread.pid, thread.tid):
+            kernel.add_transfers(reading, thread.pid, thread.tid)
+            self._tracks.facts_of(thread).readings.append(reading)
+            if self._unseen and state.cpu is not None:
+                self._unseen.seen_in_thread(reading.cpu - state.cpu)
+            state.cpu, state.read_at = reading.cpu, reading.time
+        if not thread.recorded:
+            kernel.forget(thread.tid)
+        return reading
+
     def cut_runs(self, now: int) -> None:
         """A chunk ends."""
         for state in self.states.values():
@@ -77,6 +93,10 @@ class Switches:
     def _add(self, state: CpuState, run: Run) -> None:
         state.running_since, state.left_cpu = None, run.end
         state.is_asleep = run.ending == Ending.SLEPT
+        if self._unseen and state.cpu is not None:
+            since_reading = min(run.on_cpu, max(0, run.end - state.read_at))
+            self._unseen.seen_in_thread(since_reading)
+            state.cpu += since_reading
         thread = state.thread
         if thread.recorded:
             self._tracks.facts_of(thread).runs.append(run)

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 from profctl.sampler.perf import events
 from profctl.sampler.perf.parsing import Parser
+from profctl.sampler.perf.records import Purpose
 from profctl.sampler.perf.rings import Ring, attach
 from profctl.sampler.recorder import Recorder
 from profctl.sampler.tracks import TrackedThread
@@ -40,9 +41,9 @@ class Timers:
         arch, self._walks = tracks.architecture, tracks.walks
         # A sample's own address may be the kernel's, so the user's then comes from the registers.
         self._mask = arch.perf_mask if arch and (tracks.walks or recorder.samples_kernel) else 0
-        self.parser = Parser()
+        self.parser = Parser(Purpose.TIMERS)
         if self._mask and arch:
-            self.parser = Parser(self._mask.bit_count(), arch.perf_layout[arch.sp])
+            self.parser = Parser(Purpose.TIMERS, self._mask.bit_count(), arch.perf_layout[arch.sp])
         self._timers: dict[TrackedThread, _Timer] = {}
         self._paused = False
         self.is_attaching = True

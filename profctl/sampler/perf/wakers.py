@@ -21,7 +21,6 @@ from profctl.system import procfs
 from profctl.timeline.kernel.facts import Wake
 
 _FSOPEN, _FSCONFIG, _FSMOUNT, _CREATE = 430, 431, 432, 6
-_IN_INTERRUPT = 0x08 | 0x10 | 0x40  # a tracepoint's flags
 _FIRST_NAMESPACE = "pid:[4026531836]"
 _SLACK = 1_000_000  # from a wake-up until its thread is on a run queue, and more
 _PROFILERS_SIGNAL = 5_000_000  # Firefox's profiler interrupts a wait only this soon after it began
@@ -64,11 +63,11 @@ class Wakers:
         self.local_waits: dict[CpuState, LocalWait] = {}
         self._lately_ended: deque[CpuState] = deque(maxlen=8)
 
-    def traced(self, time: int, waker_tid: int, woken_tid: int, flags: int) -> None:
+    def traced(self, time: int, waker_tid: int, woken_tid: int, in_interrupt: bool) -> None:
         state = self._states.get(woken_tid)
         if not (state and state.thread.recorded):
             return
-        if flags & _IN_INTERRUPT or not waker_tid:
+        if in_interrupt or not waker_tid:
             waker = INTERRUPT
         elif known := self._tracks.threads.get(waker_tid):
             waker = known.as_waker

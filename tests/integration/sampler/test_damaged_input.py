@@ -9,7 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from profctl.formats.spool.records import CUT_SHORT
-from profctl.sampler.perf import parsing
+from profctl.sampler.perf import parsing, records
+from profctl.sampler.perf.records import Purpose
 from profctl.sampler.unwind.binaries import Binaries
 from profctl.sampler.unwind.expressions import evaluate
 from profctl.sampler.unwind.machines import ARCHITECTURES
@@ -132,17 +133,21 @@ RECORDS = (
 def test_damaged_perf_records(damage, size, registers):
     found = []
     data = memoryview(damaged(RECORDS, damage)[:size])
-    used, _ = parsing.Parser(registers, tasks=True).parse(data, 0, found)
+    used, _ = parsing.Parser(Purpose.LIVES, registers).parse(data, 0, found)
     assert 24 * len(found) <= used <= size
 
 
 def test_perf_records():
-    found, parser = [], parsing.Parser(2, tasks=True)
+    found, parser = [], parsing.Parser(Purpose.LIVES, 2)
     assert parser.parse(memoryview(RECORDS), 0, found) == (len(RECORDS), 777)
-    assert found[1] == (777, parsing.NAME, 6, 5, "glean", False)
-    assert found[3][4].path == b"/lib.so"
-    assert found[4] == (777, parsing.LOST, 0, 12, 777, parser)
-    assert found[5] == (777, parsing.SAMPLE, 6, (11, 22), b"stack...", 16, parser)
+    assert found[:3] == [
+        records.Switch(777, 6, True, False),
+        records.Name(777, 6, 5, "glean", False),
+        records.Birth(777, 6, 5, 5),
+    ]
+    assert found[3].mapping.path == b"/lib.so"
+    assert found[4] == records.Lost(777, 0, Purpose.LIVES, 12, 777)
+    assert found[5] == records.Sample(777, 6, Purpose.LIVES, (11, 22), b"stack...", 16)
 
 
 @pytest.fixture(scope="module")

@@ -49,7 +49,7 @@ def test_a_budget_is_not_kept_on_what_polling_missed():
     (thread,) = [t for t in profctl_json("report", "out.json")["threads"] if t["cpu_ms"] > 5][:1]
     budget = f"thread:tid:{thread['tid']}<={thread['cpu_ms'] + 20:.0f}ms"
     (check,) = profctl_json("report", "out.json", "--budget", budget, expect=None)["budgets"]
-    assert (check["status"], check["reason"][:14]) == ("unsure", "Polling missed")
+    assert (check["status"], check["reason"][:18]) == ("unsure", "The sampler missed")
 
 
 def test_a_functions_budget_is_not_kept_by_a_thread_without_running_stacks():

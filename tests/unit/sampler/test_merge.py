@@ -56,10 +56,10 @@ BURST = facts(2, [run(10, 12.5)], [(at(11), 0), (at(12), 0)], [(at(20), 1)])
 def test_samples_of_a_burst_and_of_the_wait_after_it(tmp_path):
     result = merged(write(tmp_path, [chunk(0, 30, BURST, last=True)]))
     found = track(result, "glean")
-    # It waited 10 ms for a CPU, ran for 2.5 and was idle for 17.5: a sample for each millisecond.
+    # It waited 10 ms for a CPU, ran for 2.5 and slept for 17.5: a sample for each millisecond.
     shown = [(s.category, s.frames[-1]) for s in found.samples]
     assert shown[:12] == [("Waiting for a CPU", "0x6000")] * 10 + [("Running", "0x6000")] * 2
-    assert shown[12:] == [("Idle", "0x7000")] * 18
+    assert shown[12:] == [("Waiting", "0x7000")] * 18
     assert [(s.time, s.cpu) for s in found.samples if s.cpu] == [
         *[(at(11), MS), (at(12), MS), (at(12.5), MS // 2)]
     ]
