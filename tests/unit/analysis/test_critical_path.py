@@ -1,0 +1,140 @@
+"""The critical path, through threads whose every wait has a known end."""
+
+import random
+
+import pytest
+
+from profctl.analysis.critical_path.steps import find_path
+from profctl.errors import BadInput
+from profctl.profile.causes import INTERRUPT, WaitKind, Waker
+from support import profiles
+from support.tracks import Track, blocked, idle, view_of, work
+
+IPC_THREAD = Waker("IPC I/O Parent", 1, 99)
+
+
+def steps_of(*tracks, **choice):
+    """Checks that they fill the time."""
+    view = view_of(*tracks, **choice)
+    steps, now = find_path(view), view.window.start - view.zero
+    for step in steps:
+        assert step.start_ms == pytest.approx(now)
+        assert sum(step.states_ms.values()) == pytest.approx(step.duration_ms, abs=0.1)
+        now += step.duration_ms
+    assert now == pytest.approx(view.window.end - view.zero)
+    return steps
+
+
+def path(*tracks, **choice):
+    steps = steps_of(*tracks, **choice)
+    return [(s.tid, s.duration_ms, s.object or s.waited_for or s.function) for s in steps]
+
+
+def main(*rows, markers=()):
+    return Track("GeckoMain", 1, list(rows), listed_markers=markers)
+
+
+def message(time, direction, other_pid, number=7):
+    payload = {"direction": direction, "phase": "endpoint", "otherPid": other_pid}
+    return "IPC", time, time, "IPC", payload | {"messageSeqno": number, "messageType": "P::Msg_Go"}
+
+
+def test_a_chain_of_two_locks_leads_to_the_disk():
+    disk = blocked(70, INTERRUPT, kind=WaitKind.FILE, name="/a.db")
+    threads = (
+        main(work(10, "ask"), blocked(90, 2, "lock"), work(100, "use")),
+        Track("second", 2, [work(20, "hold"), blocked(80, 3), work(95, "finish"), idle(100)]),
+        Track("third", 3, [work(30, "prepare"), disk, work(85, "parse"), idle(100)]),
+    )
+    assert path(*threads, threads="GeckoMain") == [
+        (1, 10, "ask"),
+        (2, 10, "hold"),
+        (3, 10, "prepare"),
+        (3, 40, "/a.db"),
+        (3, 10, "parse"),
+        (2, 10, "finish"),
+        (1, 10, "use"),
+    ]
+    assert [step.needed_by for step in steps_of(*threads)] == [None, *["lock"] * 5, None]
+
+
+def test_what_a_helper_did_before_it_got_the_task_is_not_on_the_path():
+    assert path(
+        main(work(10, "ask"), idle(90, 2), work(100, "use")),
+        Track("helper", 2, [work(40, "unrelated"), idle(60, 3), work(100, "answer")]),
+        Track("giver", 3, [work(100, "give")]),
+    ) == [(1, 10, "ask"), (3, 50, "give"), (2, 30, "answer"), (1, 10, "use")]
+
+
+def test_the_time_before_a_helpers_birth_stays_with_the_waiter():
+    assert path(
+        main(blocked(90, 2), work(100, "use")), Track("young", 2, [work(90, "help")], start=50)
+    ) == [(1, 50, "young"), (2, 40, "help"), (1, 10, "use")]
+
+
+@pytest.mark.parametrize("waker", [None, IPC_THREAD])
+def test_a_message_leads_into_the_process_that_sent_it(waker):
+    sent = [message(30, "sending", 1, number=6), message(80, "sending", 1)]
+    assert path(
+        main(idle(90, waker), work(100, "use"), markers=[message(90.5, "receiving", 50)]),
+        Track("GeckoMain", 50, [work(100, "layout")], listed_markers=sent, pid=50),
+    ) == [(50, 80, "layout"), (1, 10, "P::Msg_Go"), (1, 10, "use")]
+
+
+def test_a_request_has_all_idle_time_since_it_began():
+    url = "https://a.test/slow"
+    load = f"Load 1: {url}", 15, 91, "Network", {"URI": url}
+    rows = idle(10), work(20, "fetch"), idle(50), work(55, "tick"), idle(90), work(100, "use")
+    assert path(main(*rows, markers=[load])) == [
+        (1, 10, None),
+        (1, 10, "fetch"),
+        (1, 30, url),
+        (1, 5, "tick"),
+        (1, 35, url),
+        (1, 10, "use"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("waker", "waited_for", "missing", "remedy"),
+    [
+        (None, None, "waker", "--sudo"),
+        (Waker("StreamTrans #4", 1, 9), "thread", "thread", "Add 'StreamTrans' to --threads"),
+        (IPC_THREAD, "message", "thread", "ipcmessages"),
+        (Waker("Timer", 1, 9), "timer", None, ""),
+        (Waker("Xorg", 0, 9), "program", None, ""),
+    ],
+)
+def test_a_link_that_is_unknown_says_what_would_show_it(waker, waited_for, missing, remedy):
+    step = steps_of(main(blocked(90, waker), work(100, "use")))[0]
+    assert (step.duration_ms, step.waited_for, step.missing) == (90, waited_for, missing)
+    assert remedy in step.remedy if remedy else step.remedy is None
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_the_steps_fill_the_time_even_if_the_wakers_contradict_each_other(seed):
+    chance, tracks = random.Random(seed), []
+    for tid in range(1, 5):
+        start, *ends = sorted(chance.sample(range(60), 12))
+        rows = [chance.choice((idle, blocked))(end, chance.randint(1, 5)) for end in ends]
+        rows = [work(row[0], "f") if chance.random() < 0.3 else row for row in rows]
+        tracks.append(Track("GeckoMain" if tid == 1 else "other", tid, rows, start))
+    assert steps_of(*tracks)
+
+
+def test_between_takes_a_probe_whichever_threads_are_chosen():
+    painted = "NotifyObservers", 40, 41, "Other", {"name": "widget-first-paint"}
+    threads = main(work(100, "start"), markers=[painted]), Track("other", 2, [work(100, "f")])
+    assert path(*threads, threads="other", between=("start", "first-paint")) == [(2, 40, "f")]
+    with pytest.raises(BadInput, match="'xpcom-shutdown' did not fire"):
+        view_of(*threads, between=("start", "xpcom-shutdown"))
+
+
+def test_the_command(cli):
+    samples = profiles.steady(("main;parse", 60), ("main;draw", 40))
+    document = profiles.process(profiles.thread(samples=samples, markers=[("Task", 5, 9, 1)]))
+    steps = cli("report", document, "--critical-path", "--json")["critical_path"]
+    assert [step["function"] for step in steps] == ["parse", "draw"]
+    assert "Critical path: " in cli("report", document, "--critical-path")
+    assert cli("report", document, "--json")["critical_path"] is None
+    assert "--between" in cli("report", document, "--critical-path", "--during", "Task", expect=2)
