@@ -18,7 +18,9 @@ def main() -> None:
     caller.take_snapshot()
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # or importing numpy starts a thread pool
     from profctl.cli.app import run
+    from profctl.cli.output import tolerate_closed_pipes
 
+    tolerate_closed_pipes()
     status = run(sys.argv[1:])
     gc.freeze()
     sys.exit(status)

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 # Up to the next space, where a command in backticks counts as having none.
 _WORD = re.compile(r"(?:`[^`]*`|\S)+")
+_ASCII_CUT = re.compile(r"(?<=.)(?<!::)~")  # at the start or after "::", it is a destructor's
 
 
 def printable(text: str) -> str:
@@ -39,7 +40,9 @@ def split_list(text: str) -> list[str]:
 def holds(text: str, part: str) -> bool:
     """In any case. `part` may be as a report prints it: with "…" or "~" where it was cut."""
     text, part = printable(text).lower(), printable(part).lower()
-    head, _, tail = part.replace("~", "…", "…" not in part).partition("…")
+    if "…" not in part:
+        part = _ASCII_CUT.sub("…", part, count=1)
+    head, _, tail = part.partition("…")
     start = text.find(head := head.rstrip() if tail else head)
     return start >= 0 and tail.lstrip() in text[start + len(head) :]
 

@@ -157,9 +157,6 @@ def run(arguments: list[str]) -> int:
             command.invoke(context)
     except typer.Exit as done:
         return done.exit_code
-    except BrokenPipeError:  # the reader left, as `head` does
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return failure
     except (Exception, KeyboardInterrupt) as raised:
         if os.environ.get("PROFCTL_DEBUG"):
             raise

@@ -1,5 +1,7 @@
 """Results go to stdout, remarks to stderr, and all of it stays text."""
 
+import errno
+import io
 import json
 import os
 import shutil
@@ -19,6 +21,44 @@ if TYPE_CHECKING:
     from profctl.render.terminal.layout import Layout
 
 _progress_showing = False
+
+
+class _Pipe(io.FileIO):
+    """Drops what is written once its reader has left, as `head` does.
+
+    The command goes on, so that a recording is still saved, and a failed budget still fails.
+    """
+
+    has_reader = True
+
+    def write(self, data: Any, /) -> int:
+        try:
+            return super().write(data)
+        except OSError as error:
+            if error.errno != (errno.EINVAL if sys.platform == "win32" else errno.EPIPE):
+                raise
+            self.has_reader = False
+            return len(data)
+
+
+def tolerate_closed_pipes() -> None:
+    for name in ("stdout", "stderr"):
+        old = getattr(sys, name)
+        if old and not old.isatty():
+            buffer = io.BufferedWriter(_Pipe(old.fileno(), "w", closefd=False))
+            setattr(sys, name, io.TextIOWrapper(buffer, old.encoding, line_buffering=True))
+
+
+def print_bytes(chunks: Iterable[bytes | memoryview]) -> None:
+    """Makes no more of them once nobody reads."""
+    clear_progress()
+    stream = sys.stdout.buffer
+    pipe = getattr(stream, "raw", None)
+    for chunk in chunks:
+        stream.write(chunk)
+        if isinstance(pipe, _Pipe) and not pipe.has_reader:
+            break
+    stream.flush()
 
 
 class ShownRemarks(Remarks):

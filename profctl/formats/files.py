@@ -8,7 +8,7 @@ from typing import Protocol
 
 from isal.igzip import GzipFile
 
-from profctl.formats.reading import JSLB_MAGIC, SIMPLEPERF_MAGIC, Source
+from profctl.formats.reading import GZIP_MAGIC, JSLB_MAGIC, SIMPLEPERF_MAGIC, Source
 from profctl.profile.model import Profile
 from profctl.remarks import Remarks
 from profctl.system.files import atomic_write
@@ -63,13 +63,15 @@ def save(profile: Profile, path: Path, force: bool = False) -> None:
 
 
 def write_file(path: Path, contents: Iterable[bytes | memoryview], force: bool) -> int:
-    """With mode 0600, and gzipped if the name ends in .gz. Returns the size before that.
+    """With mode 0600, and gzipped if the name ends in .gz, unless it is already.
 
-    Under sudo, the file belongs to the user who called it.
+    Returns the size before that. Under sudo, the file belongs to the user who called it.
     """
+    rest = iter(contents)
+    first = next(rest, b"")
+    packs = path.suffix.lower() == ".gz" and first[:2] != GZIP_MAGIC
     with atomic_write(path, force) as file:
-        packed = path.suffix.lower() == ".gz"
-        with GzipFile("", "wb", 2, file, 0) if packed else nullcontext(file) as sink:
-            size = sum(map(sink.write, contents))
+        with GzipFile("", "wb", 2, file, 0) if packs else nullcontext(file) as sink:
+            size = sink.write(first) + sum(map(sink.write, rest))
     give_to_caller(path)
     return size

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from functools import cache
 from itertools import count
 
+from isal import igzip
+
 from profctl.formats.protobuf import field, message, packed
 from profctl.profile.model import Profile, Thread
 from profctl.profile.samples import State
@@ -20,6 +22,11 @@ _Line = tuple[Function, str | None, int | None]
 
 
 def write(profile: Profile) -> Iterator[bytes]:
+    """Gzipped, as the format requires of a file whatever its name."""
+    yield igzip.compress(b"".join(_fields(profile)), mtime=0)
+
+
+def _fields(profile: Profile) -> Iterator[bytes]:
     """`wall` is the time that `report` gives a function. A sample's labels name its thread."""
     profile = ProfileView.of(profile)
     writer = _Writer()

@@ -9,6 +9,7 @@ import codecs
 import io
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -19,6 +20,7 @@ import webencodings
 from isal import igzip, igzip_threaded
 
 from profctl.errors import BadInput
+from profctl.formats import archives
 from profctl.formats.damage import UNEDITED, DamagedProfile, truncated
 from profctl.remarks import Remarks
 from profctl.settings.units import format_bytes
@@ -26,6 +28,7 @@ from profctl.settings.units import format_bytes
 T = TypeVar("T")
 
 JSLB_MAGIC, SIMPLEPERF_MAGIC = b"\xdc\xdfJSLB\x01\x00", b"SIMPLEPERF"
+GZIP_MAGIC = b"\x1f\x8b"
 MAX_BYTES = 8 << 30
 MAX_EXPANSION = 200  # real profiles shrink by 5 to 30 times
 MAX_ROWS_PER_BYTE = 20  # of the file as stored
@@ -37,15 +40,15 @@ _CHUNK, _PACKED_CHUNK = 1 << 20, 1 << 16
 WHAT_IS_READ = (
     "Give a profile saved by profctl, Firefox, the Firefox Profiler, samply or simpleperf."
 )
-_IF_TRUSTED = "If you trust it, unpack it with gunzip and give the result."
+_IF_TRUSTED = "If you trust it, unpack it and give the result."
 _SIGNATURES = {
-    b"PK\x03\x04": "a zip archive",
+    b"PK\x03\x04": "a zip archive, which is read only from a file of its own",
     b"PERFILE2": "a recording by Linux perf",
     b"\x7fELF": "a program or library",
     b"\x28\xb5\x2f\xfd": "compressed with zstd",
     b"\xfd7zXZ": "compressed with xz",
     b"BZh": "compressed with bzip2",
-    b"\x1f\x8b": "gzipped twice",
+    GZIP_MAGIC: "gzipped twice",
     b"<": "HTML or XML",
     b"[": "a JSON list, such as a Trace Event file",
 }
@@ -111,14 +114,12 @@ class Source:
 
 def _read(path: Path, remarks: Remarks) -> tuple[bytearray, int]:
     try:
-        with open(path, "rb") as file:
-            if path.stat().st_size > MAX_BYTES:
-                raise _too_large(path)
-            stored = _CountingReader(file)
-            with igzip_threaded.open(stored) if stored.is_packed else stored as source:
-                return _joined_chunks(
-                    path, _checked_chunks(path, source, stored), remarks
-                ), stored.count
+        with (
+            _opened(path) as stored,
+            igzip_threaded.open(stored) if stored.is_packed else stored as source,
+        ):
+            chunks = _checked_chunks(path, source, stored)
+            return _joined_chunks(path, chunks, remarks), stored.count
     except (EOFError, igzip.isal_zlib.error, igzip.BadGzipFile) as error:
         if isinstance(error, EOFError):
             raise truncated(path, "its gzip data ends early") from None
@@ -134,6 +135,18 @@ def _read(path: Path, remarks: Remarks) -> tuple[bytearray, int]:
         ) from None
 
 
+@contextmanager
+def _opened(path: Path) -> Iterator["_CountingReader"]:
+    if archive := archives.holding(path):
+        with archives.open_file(path, archive) as (member, size):
+            yield _CountingReader(member, size)
+    else:
+        with open(path, "rb") as file:
+            if path.stat().st_size > MAX_BYTES:
+                raise _too_large(path)
+            yield _CountingReader(file, MAX_BYTES)
+
+
 def repair_escapes(data: bytearray | memoryview, path: Path, remarks: Remarks) -> bool:
     """Replace each escaped half of a surrogate pair, which JavaScript strings may hold."""
     halves = [match.start(1) for match in _ESCAPE.finditer(data) if match[1]]
@@ -147,14 +160,17 @@ def repair_escapes(data: bytearray | memoryview, path: Path, remarks: Remarks) -
 class _CountingReader(io.RawIOBase):
     """Counts what gzip consumes, which a pipe cannot `tell`."""
 
-    def __init__(self, file: io.BufferedReader) -> None:
-        self.file = file
+    def __init__(self, file: Any, most: int) -> None:
+        """It counts no further than `most`, which is what a zip archive stores of its member."""
+        self.file, self._most = file, most
         self.count = 0
-        self.is_packed = file.peek(2).startswith(b"\x1f\x8b")
+        self.is_packed = file.peek(2).startswith(GZIP_MAGIC)
 
     def readinto(self, buffer: Any, /) -> int:
-        size = self.file.readinto(memoryview(buffer)[: _PACKED_CHUNK if self.is_packed else None])
-        self.count += size
+        size: int = self.file.readinto(
+            memoryview(buffer)[: _PACKED_CHUNK if self.is_packed else None]
+        )
+        self.count = min(self.count + size, self._most)
         return size
 
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from profctl.profile.libraries import Library
 from profctl.remarks import Remarks
-from profctl.symbols import demangle, files
+from profctl.symbols import demangle, files, sidecar
 from profctl.symbols.cache import SymbolCache
 from profctl.symbols.lookup import Lookup
 from profctl.symbols.search_paths import SearchPaths
@@ -37,7 +37,9 @@ class Resolver:
         downloader: "Downloader | None" = None,
         is_thorough: bool = False,
         pinned: Path | None = None,
+        profile_file: Path | None = None,
     ) -> None:
+        self._profile_file = profile_file  # samply may have saved names beside it
         self.remarks, self.is_thorough = remarks, is_thorough or bool(symbol_dirs)
         self._search_paths = SearchPaths(symbol_dirs, roots, pinned)
         self._cache = cache or SymbolCache()
@@ -52,6 +54,8 @@ class Resolver:
         # Without an id, no file could be checked against a library.
         known = [lookup for lookup in lookups.values() if lookup.library.breakpad_id]
         refusals = [self._search_locally(lookup) for lookup in known]
+        if self._profile_file:
+            sidecar.add_names(self._profile_file, known, self.remarks)
         if self._downloader and not all(lookup.is_done for lookup in known):
             self._search_servers(known, self._downloader)
         for lookup, refused in zip(known, refusals, strict=True):

@@ -1,7 +1,9 @@
 """Where a library's symbols may be on this machine."""
 
 import ctypes
+import glob
 import os
+import re
 import tempfile
 from collections.abc import Iterator, Sequence
 from functools import cache
@@ -13,6 +15,9 @@ from profctl.system import procfs
 
 SYSTEM_DEBUG = "usr/lib/debug"
 VDSO = "linux-vdso.so.1"
+# A profile has this where a path's bytes were not UTF-8. Any name fits that is not ASCII there,
+# since a file is used only if it is of the right build.
+_REPLACED = re.compile("\ufffd+")
 
 
 class SearchPaths:
@@ -91,6 +96,8 @@ def _local_paths(library: Library) -> Iterator[Path]:
         path = Path(text)
         if path.is_absolute() and not path.anchor.startswith("\\\\"):  # not a network share
             yield path
+            if _REPLACED.search(text):
+                yield from map(Path, sorted(glob.glob(_REPLACED.sub("[! -~]*", glob.escape(text)))))
 
 
 def _under(root: Path | None, path: Path) -> Path:

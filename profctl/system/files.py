@@ -2,7 +2,6 @@
 
 import errno
 import os
-import shutil
 import stat
 import sys
 from collections.abc import Iterator
@@ -42,6 +41,9 @@ def atomic_write(path: Path, force: bool = True, durable: bool = True) -> Iterat
     """A file, mode 0600, that appears at `path` only once it is whole.
 
     A `durable` one is on the disk by then, so that it also survives a power cut.
+
+    On Linux it has no name until then, so that a kill leaves nothing behind. Other systems, and
+    file systems such as FAT and NFS, need a hidden name in the meantime. So does replacing a file.
     """
     partial = path.with_name(f".profctl-{os.urandom(6).hex()}.part")
     try:
@@ -52,14 +54,14 @@ def atomic_write(path: Path, force: bool = True, durable: bool = True) -> Iterat
                 file.flush()
                 if durable:
                     os.fsync(file.fileno())
-                if nameless and _link(nameless, path):
-                    return
-                if nameless and not _link(nameless, partial):
-                    _copy(nameless, partial)
-            if force:
-                os.replace(partial, path)
-            else:
-                _place_new(partial, path)
+                if nameless:
+                    with suppress(FileExistsError):
+                        _link(nameless, path)
+                        return
+                    _link(nameless, partial)
+            if not force and os.path.lexists(path):
+                raise _exists(path)
+            os.replace(partial, path)
         finally:
             partial.unlink(missing_ok=True)
     except OSError as error:
@@ -111,29 +113,9 @@ def _open_nameless(folder: Path) -> int | None:
     return None
 
 
-def _link(nameless: int, path: Path) -> bool:
-    try:  # Python follows the link only with a `src_dir_fd`
-        os.link(f"{_OPEN_FILES}/{nameless}", path, src_dir_fd=nameless)
-    except OSError:  # the name is taken, or a security policy forbids links
-        return False
-    return True
-
-
-def _copy(nameless: int, path: Path) -> None:
-    source = f"{_OPEN_FILES}/{nameless}"
-    with open(source, "rb") as file, open(os.open(path, _NEW, 0o600), "wb") as copy:
-        shutil.copyfileobj(file, copy)
-        copy.flush()
-        os.fsync(copy.fileno())
-
-
-def _place_new(partial: Path, path: Path) -> None:
-    try:
-        os.link(partial, path)  # unlike a rename, this fails if the name is taken
-    except OSError:  # taken, or a file system without hard links
-        if os.path.lexists(path):
-            raise _exists(path) from None
-        os.rename(partial, path)
+def _link(nameless: int, path: Path) -> None:
+    # Python follows the link in /proc only with a `src_dir_fd`.
+    os.link(f"{_OPEN_FILES}/{nameless}", path, src_dir_fd=nameless)
 
 
 def _exists(path: Path) -> BadInput:

@@ -29,7 +29,7 @@ def load_named(
         from profctl.symbols.resolver import Resolver
         from profctl.transform.naming import name_frames
 
-        resolver = Resolver(remarks, symbol_dirs)
+        resolver = Resolver(remarks, symbol_dirs, profile_file=path)
 
         def name_other(thread: Thread) -> None:
             process = replace(thread.process, threads=[thread])

@@ -10,6 +10,7 @@ from pathlib import Path
 from profctl.analysis.comparison.run import TOTAL, measure
 from profctl.analysis.comparison.sides import Sides
 from profctl.errors import BadInput
+from profctl.formats import archives
 from profctl.formats.damage import DamagedProfile
 from profctl.profile.model import Caveat
 from profctl.profile.view import ProfileView
@@ -25,6 +26,8 @@ _MAKE_SOME = "`profctl run --runs 10 -o FOLDER -- PROGRAM` records some."
 
 def run_files(path: Path) -> list[Path]:
     """Hidden files and folders are no runs."""
+    if archive := archives.holding(path):
+        return _runs_in_archive(path, archive)
     if not path.exists():
         raise BadInput(
             f"There is no file or folder {path}.",
@@ -43,6 +46,17 @@ def run_files(path: Path) -> list[Path]:
             f"{path} holds no runs, only folders: {names}.", "Give each side's own folder."
         )
     raise BadInput(f"The folder {path} is empty.", _MAKE_SOME)
+
+
+def _runs_in_archive(path: Path, archive: Path) -> list[Path]:
+    """They may be deep in it, but must be in one folder: each folder is another test."""
+    runs = [each for each in archives.files_at(path, archive) if each.parent.name != LEFT_OUT]
+    if not runs:
+        raise BadInput(f"Every run in {path} failed.", f"The reasons are in its {LEFT_OUT}.")
+    if len(folders := sorted({each.parent for each in runs})) > 1:
+        names = ", ".join(map(str, folders[:3]))
+        raise BadInput(f"{path} has runs in {len(folders)} folders.", f"Give one, such as {names}.")
+    return runs
 
 
 def read_sides(before: Path, after: Path, wall: bool, load: Loader, remarks: Remarks) -> Sides:
@@ -82,7 +96,7 @@ class _Reader:
         self._seen: dict[tuple[int, float, int], Path] = {}
 
     def add(self, side: int, file: Path) -> None:
-        is_readable = file.is_file() and os.access(file, os.R_OK)
+        is_readable = (file.is_file() and os.access(file, os.R_OK)) or archives.holding(file)
         if file != self.sides.runs[side].path and not is_readable:
             raise DamagedProfile(f"{file} is not a file that you can read.", "Remove it.")
         own = Remarks()

@@ -19,7 +19,8 @@ if TYPE_CHECKING:
 ProfileFile = Annotated[
     Path,
     typer.Argument(
-        metavar="FILE", help="A profile: raw, processed or simpleperf's; may be gzipped."
+        metavar="FILE",
+        help="A profile: raw, processed or simpleperf's; may be gzipped, or in a zip.",
     ),
 ]
 Threads = Annotated[
@@ -94,7 +95,7 @@ class SymbolFlags:
         ),
     ] = None
 
-    def resolver(self, remarks: Remarks) -> "Resolver":
+    def resolver(self, file: Path, remarks: Remarks) -> "Resolver":
         from profctl.symbols.cache import SymbolCache
         from profctl.symbols.resolver import Resolver
         from profctl.symbols.servers import Downloader, choose_servers
@@ -107,4 +108,11 @@ class SymbolFlags:
             [] if self.offline else choose_servers(self.symbol_servers, self.debuginfod, remarks)
         )
         downloader = Downloader(servers, self.timeout, remarks) if servers else None
-        return Resolver(remarks, folders, cache=cache, downloader=downloader, is_thorough=True)
+        return Resolver(
+            remarks,
+            folders,
+            cache=cache,
+            downloader=downloader,
+            is_thorough=True,
+            profile_file=file,
+        )

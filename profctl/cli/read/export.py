@@ -85,8 +85,7 @@ def command(
     chunks = convert(export, remarks)
     output.clear_progress()
     if destination is None:
-        sys.stdout.buffer.writelines(chunks)
-        sys.stdout.buffer.flush()
+        output.print_bytes(chunks)
         return
     size = write_file(destination, chunks, force)
     result = {"file": destination, "format": chosen, "bytes": size} | remarks.as_json()

@@ -80,7 +80,7 @@ def _server(
     from profctl.render.viewer.contents import Contents
     from profctl.render.viewer.server import ViewerServer
 
-    resolver, contents = symbols.resolver(remarks), Contents.of(Source(path, remarks))
+    resolver, contents = symbols.resolver(path, remarks), Contents.of(Source(path, remarks))
     if (size := sum(map(len, contents.pieces))) > LARGEST_FOR_BROWSERS:
         remarks.warn(
             f"The profile is {format_bytes(size)} unpacked. Above "

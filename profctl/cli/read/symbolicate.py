@@ -34,6 +34,7 @@ def command(
       profctl symbolicate profile.json.gz -o named.json.gz
       profctl symbolicate p.json.gz --debuginfod https://debuginfod.debian.net
     """
+    from profctl.formats import archives
     from profctl.formats.files import load
     from profctl.recording.assembly import Saving
     from profctl.transform.naming import name_frames
@@ -44,10 +45,17 @@ def command(
     is_in_place = not destination or os.path.realpath(destination) == os.path.realpath(file)
     if scrub and is_in_place:
         raise BadInput("--scrub would replace the only whole copy.", "Name another file with -o.")
+    if is_in_place and archives.holding(file):
+        raise BadInput("profctl does not change a zip archive.", "Name another file with -o.")
     if destination:
         check_output(destination, force)
-    resolver = symbols.resolver(remarks)
+    resolver = symbols.resolver(file, remarks)
     profile = load(file, remarks)
+    if is_in_place and any(caveat.kind == "newer_format" for caveat in profile.caveats):
+        raise BadInput(
+            "New names could damage the parts of this format that profctl does not know.",
+            "Name another file with -o, so that this one stays as it is.",
+        )
     target = destination or (file.resolve() if file.is_symlink() else file)
     if not destination:
         check_output(target, force=True)

@@ -60,6 +60,16 @@ def own_presets() -> set[str]:
     ):
         folder = os.path.dirname(folder)
     for path in (os.path.join(config, "config.toml"), os.path.join(folder, "profctl.toml")):
-        headers = [line.strip("\ufeff \t").partition("]")[0] for line in _lines(path)]
-        names |= {each[9:].strip("\"' ") for each in headers if each.startswith("[presets.")}
+        if os.path.isfile(path):  # tomllib takes half as long to import as Python does to start
+            names |= _presets_in(path)
     return {name.lower() for name in names}
+
+
+def _presets_in(path: str) -> set[str]:
+    import tomllib
+
+    try:
+        with open(path, encoding="utf-8-sig") as file:
+            return set(tomllib.loads(file.read()).get("presets", ()))
+    except (OSError, ValueError, TypeError, RecursionError):  # the command will say what is wrong
+        return set()

@@ -26,11 +26,11 @@ from profctl.formats.processed.samples import (
     is_firefoxs,
     not_time,
 )
-from profctl.formats.processed.versions import NEWEST, OLDEST
+from profctl.formats.processed.versions import NEWEST, OLDEST, changes_since_newest
 from profctl.formats.reading import Source
 from profctl.profile.counters import CounterSeries
 from profctl.profile.kernel_record import Counts
-from profctl.profile.model import Marker, MarkerFilter, Profile, ProfiledProcess, Thread
+from profctl.profile.model import Caveat, Marker, MarkerFilter, Profile, ProfiledProcess, Thread
 from profctl.profile.samples import Samples, Window
 from profctl.profile.stacks import NO_STACK, Stacks
 from profctl.settings.threads import MAIN_THREAD
@@ -43,7 +43,8 @@ def read(source: Source) -> Profile:
     document = Document(source)
     if "preprocessedProfileVersion" not in document.meta and not document.slabs:
         return read_raw(source)  # that key was a marker's
-    version, header = _version(document), document.header()
+    threads = document.threads()
+    version, header = _version(document, threads), document.header()
     if (header.meta.get("sampleUnits") or {}).get("time") == "bytes":
         raise not_time("counts bytes")
     libraries = list(map(library, with_names(document.libs, document.libs)))
@@ -55,7 +56,7 @@ def read(source: Source) -> Profile:
     processes: dict[str, ProfiledProcess] = {}
     listed: list[ProfiledProcess] = []
     counted: dict[str, list[Table]] = defaultdict(list)
-    for raw in document.threads():
+    for raw in threads:
         tables = common
         if "stackTable" in raw:
             tables = replace(common, tables=raw, common=common)
@@ -83,6 +84,13 @@ def read(source: Source) -> Profile:
     profile.processes[0].libraries = dict.fromkeys(libraries, range(0))
     profile.format_name, profile.origin = "processed", (document, sources)
     profile.kept_since = profile.started
+    if version > NEWEST:
+        text = (
+            f"The format has version {version}, newer than the {NEWEST} that profctl knows. "
+            "Its tables look the same, but may be misread."
+        )
+        profile.caveats.append(Caveat("newer_format", text))
+        source.remarks.warn(text)
     if losses.has_dropped_chunks(header) and profile.started is not None:
         spans = filter(None, (t.source.bounds(t) for t in profile.processes[0].threads))
         profile.kept_since = min((span.start for span in spans), default=profile.started)
@@ -90,17 +98,22 @@ def read(source: Source) -> Profile:
     return profile
 
 
-def _version(document: Document) -> int:
+def _version(document: Document, threads: list[Table]) -> int:
     version, path = document.meta.get("preprocessedProfileVersion"), document.source.path
     if not isinstance(version, int):
         raise damaged("`meta.preprocessedProfileVersion` is not a whole number")
-    if not OLDEST <= version <= NEWEST:
+    if version < OLDEST:
         raise UnsupportedProfile(
-            f"{path} has version {version} of the processed format; profctl reads {OLDEST} to "
-            f"{NEWEST}.",
-            "Upgrade profctl. Until then, `profctl open` shows it."
-            if version > NEWEST
-            else "`profctl open` shows it in the Firefox Profiler, whose Download upgrades it.",
+            f"{path} has version {version} of the processed format; profctl reads {OLDEST} and "
+            "later.",
+            "`profctl open` shows it in the Firefox Profiler, whose Download upgrades it.",
+        )
+    shared = document.root.table("shared")
+    if version > NEWEST and (changes := changes_since_newest(shared, threads)):
+        raise UnsupportedProfile(
+            f"{path} has version {version} of the processed format, whose tables differ from those "
+            f"of version {NEWEST}: {', '.join(changes[:3])}.",
+            "Upgrade profctl. Until then, `profctl open` shows it.",
         )
     return version
 

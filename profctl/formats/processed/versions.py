@@ -17,6 +17,48 @@ FRAME_FLAGS |= {"line": 16, "column": 32, "originalLocation": 64}
 FUNCTION_FLAGS = {"isJS": 1, "relevantForJS": 2, "resource": 4, "source": 8, "lineNumber": 16}
 FUNCTION_FLAGS |= {"columnNumber": 32, "originalLocation": 64}
 
+# The columns of the newest version that profctl reads, and those that it knows it can do without.
+_STACK_TABLES = {
+    "stackTable": ({"frame", "prefixOffset"}, {"category", "subcategory"}),
+    "frameTable": (
+        {"flags", "func", "address", "lib", "category", "line"},
+        {"subcategory", "nativeSymbol", "innerWindowID", "column", "originalLocation"},
+    ),
+    "funcTable": (
+        {"flags", "name", "resource", "source", "lineNumber", "columnNumber"},
+        {"originalLocation"},
+    ),
+    "resourceTable": ({"name", "type"}, {"host"}),
+}
+_MARKER_COLUMNS = {"name", "data", "startTime", "endTime", "phase", "category"}
+
+
+def changes_since_newest(shared: Table, threads: list[Table]) -> list[str]:
+    """How a later version's tables differ from those of `NEWEST`, as far as profctl uses them.
+
+    In the past, a version that gave a column of the stacks' tables a new meaning also added or
+    removed a column there, so either counts. Other tables often gain a column that changes nothing.
+    """
+    changes: list[str] = []
+
+    def require(table: Table, columns: set[str]) -> None:
+        changes.extend(
+            f"{table.title} has no `{key}`" for key in sorted(columns) if key not in table
+        )
+
+    require(shared, {"stringArray"})
+    require(shared.table("sources"), {"filename"})
+    for name, (needed, unused) in _STACK_TABLES.items():
+        table = shared.table(name)
+        require(table, needed)
+        unknown = table.fields.keys() - needed - unused - {"length"}
+        changes.extend(f"{name} has a new `{key}`" for key in sorted(unknown))
+    for thread in threads:
+        samples = thread.table("samples")
+        require(samples, {"stack", "time" if "time" in samples else "timeDeltas"})
+        require(thread.table("markers"), _MARKER_COLUMNS)
+    return list(dict.fromkeys(changes))
+
 
 class Columns:
     """The tables that stacks are made of, as numbers with NaN for none."""

@@ -2,6 +2,9 @@
 
 Widths are counted in cells, since some characters take two. A table first gives each column the
 width of its longest text, and then takes one cell at a time from the widest until the table fits.
+
+rich measures and cuts the cells, but its `Table` is not used: that takes 30 ms to import, and 44
+times as long for 2,000 rows (0.72 s against 0.016 s, with rich 15), which `--limit 0` often has.
 """
 
 import math

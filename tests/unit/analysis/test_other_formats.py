@@ -125,7 +125,10 @@ def test_simpleperfs_clock_and_its_time_off_the_cpu():
 
 
 def newer():
-    return document(75) | {"meta": {"preprocessedProfileVersion": 76}}
+    made = document(76)
+    stacks = made["shared"]["stackTable"]
+    stacks["parent"] = stacks.pop("prefixOffset")
+    return made
 
 
 def with_cycle():
@@ -146,7 +149,7 @@ THREADS = b'{"meta":{"preprocessedProfileVersion":75},"threads":[%s]}'
 @pytest.mark.parametrize(
     ("data", "says"),
     [
-        (newer, "version 76 .* Upgrade profctl"),
+        (newer, "version 76 .* no `prefixOffset`.* Upgrade profctl"),
         (lambda: document(40), "version 40 .*`profctl open`"),
         (lambda: document(75, weightType="bytes"), "counts bytes"),
         (lambda: document(75, weight=[-1] * 10), "difference of two"),

@@ -1,0 +1,84 @@
+"""Zip archives, in which Mozilla's CI delivers profiles.
+
+A path may lead into one as into a folder: `profiles.zip/cold/1.json`. Nothing is ever unpacked to
+the disk, so a member's name cannot place a file anywhere.
+"""
+
+import os
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path, PurePosixPath
+from typing import IO
+
+from profctl.errors import BadInput
+from profctl.formats.damage import DamagedProfile
+
+_MOST_NAMED = 5
+_ENCRYPTED = 1  # a flag of a member
+
+
+def holding(path: Path) -> Path | None:
+    """The archive that `path` is, or leads into."""
+    nearest = next(filter(os.path.exists, (path, *path.parents)), None)
+    if nearest and nearest.is_file() and os.access(nearest, os.R_OK):
+        with open(nearest, "rb") as file:
+            if file.read(4) in (b"PK\x03\x04", b"PK\x05\x06"):  # the second is an empty one
+                return nearest
+    return None
+
+
+def files_at(path: Path, archive: Path) -> list[Path]:
+    """The file that `path` names in the archive, or all the files below it."""
+    with _opened(archive) as opened:
+        return list(_members(opened, path, archive))
+
+
+@contextmanager
+def open_file(path: Path, archive: Path) -> Iterator[tuple[IO[bytes], int]]:
+    """The only file at `path`, and how many bytes it takes in the archive."""
+    with _opened(archive) as opened:
+        members = _members(opened, path, archive)
+        if len(members) > 1:
+            raise BadInput(f"{path} holds {len(members):,} files.", f"Give one: {_named(members)}.")
+        [member] = members.values()
+        if member.flag_bits & _ENCRYPTED:
+            raise BadInput(f"{archive} needs a password.", "Unpack it, and give the result.")
+        if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            # Python unpacks the others without a limit on their size.
+            raise BadInput(f"{archive} is packed in an unusual way.", "Unpack it first.")
+        with opened.open(member) as file:
+            yield file, min(member.compress_size, archive.stat().st_size)
+
+
+@contextmanager
+def _opened(archive: Path) -> Iterator[zipfile.ZipFile]:
+    try:
+        with zipfile.ZipFile(archive) as opened:
+            yield opened
+    except (zipfile.BadZipFile, zlib.error, NotImplementedError, UnicodeDecodeError) as error:
+        raise DamagedProfile(
+            f"{archive} is a zip archive that is damaged or cut short ({error}).",
+            "Copy or download it again.",
+        ) from None
+
+
+def _members(opened: zipfile.ZipFile, path: Path, archive: Path) -> dict[Path, zipfile.ZipInfo]:
+    """Without hidden files, such as those that macOS adds."""
+    every = {}
+    for member in sorted(opened.infolist(), key=lambda each: each.filename):
+        name = PurePosixPath(member.filename.lstrip("/"))
+        if not member.is_dir() and not name.name.startswith("."):
+            every[archive / name] = member
+    if not every:
+        raise DamagedProfile(f"{archive} is a zip archive with no files.", "Give another.")
+    found = {name: member for name, member in every.items() if name.is_relative_to(path)}
+    if not found:
+        raise BadInput(f"There is no {path}.", f"The archive holds {_named(every)}.")
+    return found
+
+
+def _named(members: dict[Path, zipfile.ZipInfo]) -> str:
+    names = ", ".join(map(str, list(members)[:_MOST_NAMED]))
+    return names + (" and more" if len(members) > _MOST_NAMED else "")
