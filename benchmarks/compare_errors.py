@@ -60,6 +60,7 @@ def compare(before, after):
     for side, runs in enumerate((before, after)):
         for file, run in runs:
             sides.add(side, file, run)
+    sides.set_strays_aside(dict((*before, *after)).__getitem__, Remarks())
     return sides.compare(Threshold(0.05), Remarks())
 
 

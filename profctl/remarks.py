@@ -7,9 +7,15 @@ class Remarks:
     def __init__(self) -> None:
         self.notes: list[str] = []
         self.warnings: list[str] = []
+        self.topics: dict[str, str] = {}  # of the notes that have one
 
-    def note(self, text: str) -> None:
-        """Worth knowing; the result is what was asked for."""
+    def note(self, text: str, topic: str | None = None) -> None:
+        """Worth knowing; the result is what was asked for.
+
+        Notes with one `topic` say the same of different profiles, so one can stand for all.
+        """
+        if topic:
+            self.topics[text] = topic
         if text not in self.notes:
             self.notes.append(text)
             self.show("note", text)

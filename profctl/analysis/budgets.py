@@ -19,6 +19,7 @@ from profctl.profile.ancestors import Ancestors
 from profctl.profile.function_names import short_name, short_origin
 from profctl.profile.model import UNSEEN_THREADS, Thread
 from profctl.profile.samples import ACTIVE, ALL_TIME, STALL_MS, Samples, State
+from profctl.profile.scripts import minified
 from profctl.profile.stacks import STACKLESS, Function
 from profctl.profile.view import ProfileView
 from profctl.remarks import Remarks
@@ -27,6 +28,10 @@ from profctl.text import did_you_mean
 from profctl.transform.thread_choice import choose_threads
 
 _NO_CPU = "Its CPU time was not recorded."
+_MINIFIED = (
+    "A minifier chose that name, and may give it to another function in each build. "
+    "Use the name in the source, with --symbol-dir for the source map."
+)
 
 
 @dataclass
@@ -89,6 +94,7 @@ def _is_called(function: Function, text: str) -> bool:
 
 def _function(profile: ProfileView, budget: Budget) -> _Time | None:
     ms, hidden, is_known = 0.0, 0.0, False
+    name_doubt = None
     for thread in profile.threads:
         samples, stacks = profile.samples(thread), thread.stacks
         functions = {frame.function for frame in stacks.frames}
@@ -98,6 +104,8 @@ def _function(profile: ProfileView, budget: Budget) -> _Time | None:
         if not (called := {each for each in functions if _is_called(each, budget.name)}):
             continue
         is_known = True
+        if not called.isdisjoint(minified(functions)):
+            name_doubt = _MINIFIED
         by_stack = np.array([frame.function in called for frame in stacks.frames])[stacks.frame]
         if budget.kind != "self":
             by_stack = Ancestors(stacks.parent).inherited(by_stack)
@@ -114,7 +122,7 @@ def _function(profile: ProfileView, budget: Budget) -> _Time | None:
             may_count &= ~np.isin(samples.state, ACTIVE)
         hidden += lengths[is_blind & may_count & _is_beside(is_in, ~is_blind)].sum()
     doubt = f"{hidden:,.0f} ms have no stack, and may be its time too."
-    return _Time(ms, doubt if ms + hidden > budget.limit_ms else None) if is_known else None
+    return _Time(ms, doubt if ms + hidden > budget.limit_ms else name_doubt) if is_known else None
 
 
 def _is_stackless(thread: Thread, samples: Samples) -> np.ndarray:

@@ -237,7 +237,10 @@ def _check_start(path: Path, first: bytes, text: str) -> None:
 
 
 def _note_repair(path: Path, remarks: Remarks) -> None:
-    remarks.note(f"{path} has text that is not valid UTF-8; U+FFFD stands in for each bad part.")
+    remarks.note(
+        f"{path} has text that is not valid UTF-8; U+FFFD stands in for each bad part.",
+        topic="bad text",
+    )
 
 
 def _too_large(path: Path) -> DamagedProfile:

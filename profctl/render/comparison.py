@@ -41,6 +41,8 @@ def explanation(result: Comparison) -> str:
         text = (
             f"Time may be missing from {plural(partial, 'run')}, so the true change is not known."
         )
+    elif result.waits_grew and result.verdict != "slower":
+        text = "Waits that may be blocked or idle grew, so the true change is not known."
     elif result.verdict == "same":
         text += f" A change of {result.threshold} is ruled out."
     elif result.verdict == "inconclusive":
@@ -52,7 +54,10 @@ def explanation(result: Comparison) -> str:
 
 
 def about(side: SideSummary) -> str:
-    left_out = f" ({len(side.left_out)} left out)" if side.left_out else ""
+    uncounted = [f"{len(side.left_out)} left out"] if side.left_out else []
+    if side.strays:
+        uncounted.append(plural(len(side.strays), "stray"))
+    left_out = f" ({', '.join(uncounted)})" if uncounted else ""
     return f"{side.path}, {plural(len(side.runs), 'run')}{left_out} of {side.build}"
 
 

@@ -125,7 +125,10 @@ def _markers(view: ProfileView, flag: str, text: str, remarks: Remarks) -> list[
     if found := meant(view.unchosen, text):
         owners = list(dict.fromkeys(marker.thread for marker in found))
         whose = owners[0] if len(owners) == 1 else plural(len(owners), "other thread")
-        remarks.note(f"{flag}: no chosen thread has a marker '{text}', so this uses {whose}.")
+        remarks.note(
+            f"{flag}: no chosen thread has a marker '{text}', so this uses {whose}.",
+            topic=f"{flag} {text}",
+        )
         return found
     known = names([*view.threads, *view.unchosen], with_marks=True)
     if flag == "--between":

@@ -39,6 +39,7 @@ class Series:
     saved: list[Saved] = field(default_factory=list)
     failures: list[Failure] = field(default_factory=list)
     failures_in_a_row: int = 0
+    is_checked: bool = False
 
 
 def _last_number(folder: Path) -> int:
@@ -56,6 +57,9 @@ class SeriesRecorder:
     remarks: Remarks
     timeout: float
     strict: bool = False
+    warmup: int | None = None  # runs of each command to discard; by default 1, if several follow
+    # Given each command's first good recording. It raises BadInput if more like it are of no use.
+    check_first: Callable[[Path], None] | None = None
 
     def check(self, each: Sequence[Series], append: bool) -> None:
         """Refuses what would fail in every run, before the first."""
@@ -86,13 +90,17 @@ class SeriesRecorder:
         turns: list[Series] = []
         for turn in range(runs):
             turns += reversed(each) if turn % 2 else each
+        # A first run fills the caches that the others find full.
+        warmup = min(1, runs - 1) if self.warmup is None else self.warmup
+        steps = [(series, "Warming up", False) for _ in range(warmup) for series in each]
+        steps += [(series, f"Run {n} of {len(turns)}", True) for n, series in enumerate(turns, 1)]
         stdin = RepeatedInput()
-        for done, series in enumerate(turns):
+        for series, title, is_kept in steps:
             if interrupted():
                 return
             stdin.rewind()
-            self.remarks.announce(f"Run {done + 1} of {len(turns)}: {series.folder}")
-            self._record_one(series, interrupted)
+            self.remarks.announce(f"{title}: {series.folder}")
+            self._record_one(series, is_kept, interrupted)
             if series.failures_in_a_row == _MOST_FAILURES:
                 raise ProfctlError(
                     f"`{shlex.join(series.command)}` failed {_MOST_FAILURES} times in a row.",
@@ -105,7 +113,7 @@ class SeriesRecorder:
             for saved in series.saved:
                 symbolicate(saved, self.saving, self.remarks)
 
-    def _record_one(self, series: Series, interrupted: Callable[[], bool]) -> None:
+    def _record_one(self, series: Series, is_kept: bool, interrupted: Callable[[], bool]) -> None:
         """A run joins the others only once it is known to be good, whatever ends profctl."""
         aside = series.folder / LEFT_OUT
         aside.mkdir(parents=True, exist_ok=True)
@@ -119,8 +127,15 @@ class SeriesRecorder:
             status = shell_status(launched.child.poll() or 1)
         except ProfctlError as error:
             saved, reason = None, str(error)
+        refusal = None
+        if saved and not reason and (refusal := self._refusal(series, saved.path)):
+            reason = refusal.cause
         if saved and not reason:
-            series.saved.append(replace(saved, path=saved.path.rename(series.folder / path.name)))
+            if is_kept:
+                moved = saved.path.rename(series.folder / path.name)
+                series.saved.append(replace(saved, path=moved))
+            else:
+                saved.path.unlink()
             series.failures_in_a_row = 0
             with contextlib.suppress(OSError):
                 aside.rmdir()
@@ -131,9 +146,21 @@ class SeriesRecorder:
             series.failures.append(Failure(reason, log, status))
             if not interrupted():
                 series.failures_in_a_row += 1
-            self.remarks.warn(f"Run {number} is left out, in {aside}. {reason}")
+            if not refusal:
+                self.remarks.warn(f"Run {number} is left out, in {aside}. {reason}")
         if launched:
             self._end(launched)
+        if refusal:
+            raise BadInput(f"The series stops at its first run, {path}. {reason}", refusal.fix)
+
+    def _refusal(self, series: Series, path: Path) -> BadInput | None:
+        if self.check_first and not series.is_checked:
+            series.is_checked = True
+            try:
+                self.check_first(path)
+            except BadInput as error:
+                return error
+        return None
 
     def _finish(
         self, launched: Launch, path: Path, interrupted: Callable[[], bool]

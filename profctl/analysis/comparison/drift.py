@@ -1,8 +1,11 @@
-"""Two ways to see past a machine whose speed changes from one run to the next.
+"""Allows for a machine whose speed changes from one run to the next.
 
 If the sides took turns, each run is compared with its neighbour, which ran on nearly the same
 machine. And since a slow machine slows every function alike, a run's pace can be read from its hot
 functions, and divided out.
+
+If one side was recorded after the other, the machine's speed in between is not known. More runs do
+not average that out, as they do noise, so the margin gets an allowance that does not shrink.
 """
 
 from collections.abc import Sequence
@@ -12,6 +15,12 @@ import numpy as np
 from profctl.analysis.comparison.permutation import LEAST_PAIRS
 
 _LEAST_SHARE = 0.01  # of the total, for a function to tell the pace
+_LEAST_ORDER = 0.75  # of all pairs of runs, for the sides to count as one after the other
+
+# The least drift that is allowed for, as a share of a figure. A run's pace takes out what slows all
+# functions alike, but a machine can also slow one kind of work more than another.
+LEAST_DRIFT, LEAST_DRIFT_AT_EQUAL_PACE = 0.1, 0.05
+_DEVIATIONS = 2  # a machine that wanders within a side wanders further between the two
 
 
 def are_paired(before: Sequence[float], after: Sequence[float]) -> bool:
@@ -24,8 +33,16 @@ def are_paired(before: Sequence[float], after: Sequence[float]) -> bool:
 
 
 def are_apart(before: Sequence[float], after: Sequence[float]) -> bool:
-    """Whether all runs of one side began before any of the other."""
-    return max(before) < min(after) or max(after) < min(before)
+    """Whether, by these starting times, one side's runs mostly came before the other's."""
+    order = np.sign(np.subtract.outer(before, after)).mean()  # 0 if they took turns; at most 1
+    return bool((1 + abs(order)) / 2 >= _LEAST_ORDER)
+
+
+def allowance(before: np.ndarray, after: np.ndarray, least_share: np.ndarray) -> np.ndarray:
+    """For each column, how far drift may move the mean between sides that were recorded apart."""
+    deviation = np.sqrt((before.var(axis=0) + after.var(axis=0)) / 2)
+    smaller_mean = np.minimum(before.mean(axis=0), after.mean(axis=0))
+    return np.asarray(np.maximum(_DEVIATIONS * deviation, least_share * smaller_mean))
 
 
 def pace(functions: np.ndarray, total_ms: float) -> np.ndarray | None:

@@ -96,8 +96,11 @@ def _without_url(text: str) -> tuple[str, str]:
     url = _URL.search(text)
     before_url = text[: url.start()] if url else text
     name = _IDS.sub("N", _PORT.sub(r"\1", before_url.strip()))
-    file = _path(url[0]).rpartition("/")[2] if url else ""
-    return name or "(script)", file
+    return name or "(script)", file_of(url[0]) if url else ""
+
+
+def file_of(url: str) -> str:
+    return _path(url).rpartition("/")[2]
 
 
 def _path(url: str) -> str:

@@ -11,6 +11,7 @@ MOST_NODES = 200_000
 # A node's key is one number, its parent above its function, since tuples would take far more room.
 _PARENT_SHIFT = 32
 _FUNCTION_MASK = (1 << _PARENT_SHIFT) - 1
+_NO_TIME = 1e-6  # what rounding leaves of a time that was added and removed
 
 
 class MergedTree:
@@ -50,6 +51,11 @@ class MergedTree:
             self.own[side] += np.bincount(leaves, ms[used], len(nodes))
         if len(nodes) > MOST_NODES:
             self.keep_heaviest(MOST_NODES // 2)
+
+    def remove(self, side: int, stacks: Stacks, ms: np.ndarray) -> None:
+        """Undoes `add`. Time that has moved to a parent since then stays there."""
+        self.add(side, stacks, -ms)
+        self.own[self.own < _NO_TIME] = 0
 
     def columns(self) -> tuple[np.ndarray, np.ndarray]:
         """Each node's parent, and its function's id."""

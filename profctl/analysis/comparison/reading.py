@@ -2,7 +2,6 @@
 
 import gc
 import os
-import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -85,6 +84,7 @@ def read_sides(before: Path, after: Path, wall: bool, load: Loader, remarks: Rem
             raise BadInput(f"The folder {runs.path} holds no profile that can be read.", _MAKE_SOME)
     for text in reader.warnings():
         remarks.warn(text)
+    reader.sides.set_strays_aside(lambda file: measure(load(file, Remarks()), wall), remarks)
     return reader.sides
 
 
@@ -92,7 +92,7 @@ class _Reader:
     def __init__(self, sides: Sides, load: Loader, remarks: Remarks) -> None:
         self.sides, self._load, self._remarks = sides, load, remarks
         self._warnings: dict[str, dict[Path, str]] = defaultdict(dict)  # by kind, then by run
-        self._notes: dict[str, str] = {}
+        self._notes: dict[str, str] = {}  # the first of each topic
         self._seen: dict[tuple[int, float, int], Path] = {}
 
     def add(self, side: int, file: Path) -> None:
@@ -105,8 +105,8 @@ class _Reader:
         if first != file:  # it would make the noise look small
             raise DamagedProfile(f"{file} is a copy of {first}.", "Remove it.")
         self.sides.add(side, file, run)
-        for text in own.notes:  # each run has the same, but for the ids in it
-            self._remarks.note(self._notes.setdefault(re.sub(r"\d", "", text), text))
+        for text in own.notes:
+            self._remarks.note(self._notes.setdefault(own.topics.get(text, text), text))
         for caveat in (*run.caveats, *(Caveat(text, text) for text in own.warnings)):
             self._warnings[caveat.kind].setdefault(file, caveat.text)
         if not run.ms[TOTAL]:

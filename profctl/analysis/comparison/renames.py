@@ -45,9 +45,11 @@ def _endings(parts: list[str]) -> list[str]:
     return ["/".join(parts[at:]) for at in range(max(0, len(parts) - _MOST_PARTS), len(parts))]
 
 
-def renamed_origins(before: Iterable[FigureKey], after: Iterable[FigureKey]) -> dict[str, str]:
+def renamed_origins(
+    before: Iterable[FigureKey], after: Iterable[FigureKey], pages: set[str]
+) -> dict[str, str]:
     """Pairs an origin that only one side has with the one that holds the most of the same names."""
-    old, new = _names(before), _names(after)
+    old, new = _names(before, pages), _names(after, pages)
     holders: dict[tuple[str, str], list[str]] = defaultdict(list)
     for origin in new.keys() - old.keys():
         for name in new[origin]:
@@ -67,10 +69,12 @@ def renamed_origins(before: Iterable[FigureKey], after: Iterable[FigureKey]) -> 
     return found
 
 
-def _names(keys: Iterable[FigureKey]) -> dict[str, set[tuple[str, str]]]:
+def _names(keys: Iterable[FigureKey], pages: set[str]) -> dict[str, set[tuple[str, str]]]:
     names: dict[str, set[tuple[str, str]]] = defaultdict(set)
     for name, kind, origin in keys:
-        # Every request, and every script's anonymous code, has the same name.
-        if origin and kind != "request" and not name.startswith(("(", "<")):
+        # Firefox gives the same labels and markers to every image, style sheet and request, so
+        # those tell only of a page. And every script's anonymous code has the same name.
+        is_telling = kind in ("js", "native", "thread") or (origin in pages and kind != "request")
+        if origin and is_telling and not name.startswith(("(", "<")):
             names[origin].add((name, kind))
     return names

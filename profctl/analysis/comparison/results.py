@@ -31,6 +31,7 @@ class SideSummary:
     runs_ms: list[float]  # each one's total
     left_out: list[str]
     partial: list[str]  # the runs that may lack some of their time
+    strays: list[str]  # the runs that were too far from the others to be counted
 
 
 @dataclass
@@ -39,6 +40,8 @@ class Comparison:
     time: Literal["cpu", "wall"]
     threshold: str
     paired: bool  # whether each run was compared with its neighbour
+    apart: bool  # whether one side was recorded after the other, so that margins allow for drift
+    waits_grew: bool  # with `wall`: whether waits that it cannot count may hide a slowdown
     before: SideSummary
     after: SideSummary
     total: ComparedFigure

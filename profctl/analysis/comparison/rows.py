@@ -38,6 +38,7 @@ def judged(
     threshold: Threshold,
     paired: bool,
     interval_ms: float,
+    apart: bool = False,
 ) -> dict[Section, list[ComparedFigure]]:
     """A run is a row, with a column for each of `figures`. The first is the total."""
     times = np.vstack((before, after))
@@ -60,7 +61,12 @@ def judged(
     is_exact = np.isin(sections[figure_of_column], ("markers", "delays"))
     rounding = np.where(is_exact, 0.0, interval_ms / 2)
     old, new = np.split(values, [len(before)])
-    changes = judge(old, new, weights[figure_of_column], threshold, paired, rounding)
+    allowance = np.zeros(len(figure_of_column))
+    if apart:
+        least_drift = np.full(len(figure_of_column), drift.LEAST_DRIFT)
+        least_drift[len(tested) : len(tested) + len(hot)] = drift.LEAST_DRIFT_AT_EQUAL_PACE
+        allowance = drift.allowance(old, new, least_drift)
+    changes = judge(old, new, weights[figure_of_column], threshold, paired, rounding, allowance)
 
     at_equal_pace: dict[int, Change] = {}
     # If the pace itself differs between the sides, it may be the change and not the machine.

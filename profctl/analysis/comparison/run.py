@@ -9,6 +9,7 @@ import numpy as np
 
 from profctl.analysis import caveats
 from profctl.analysis.comparison import keys
+from profctl.analysis.comparison.bundles import RunScripts
 from profctl.analysis.comparison.cut_short import cut_short
 from profctl.analysis.comparison.keys import FigureKey
 from profctl.analysis.comparison.setups import Setup
@@ -29,6 +30,7 @@ TOTAL: Figure = ("total", FigureKey("total", "total"))
 ELAPSED, BLOCKED, STALLED, LONGEST_STALL = (
     FigureKey(name, "delay") for name in ("Elapsed time", "Blocked time", "Stalls", "Longest stall")
 )
+UNCLEAR_WAITS = FigureKey("Waits, blocked or idle", "delay")  # the state `waiting`
 _LEAST_LIBRARY_SHARE = 0.02
 
 
@@ -40,6 +42,9 @@ class RunFigures:
     caveats: list[Caveat]
     is_partial: bool  # some of its time may be missing
     is_scrubbed: bool
+    scripts: RunScripts
+    pages: set[str]  # their files' names, as a key's origin has them
+    waited: set[FigureKey] = field(default_factory=set)  # functions and threads with UNCLEAR_WAITS
     ms: dict[Figure, float] = field(default_factory=lambda: defaultdict(float))
     stacks: list[tuple[Stacks, np.ndarray]] = field(default_factory=list)  # with the time at each
 
@@ -57,7 +62,9 @@ class RunFigures:
 
 
 def measure(profile: ProfileView, wall: bool) -> RunFigures:
-    """CPU time; or with `wall`, all the time in which a thread had work."""
+    """CPU time; or with `wall`, all the time in which a thread is known to have had work."""
+    profilers = known_threads().profiler
+    threads = [t for t in profile.threads if t.name not in profilers] or profile.threads
     run = RunFigures(
         Setup.of(profile),
         profile.epoch_ms + profile.zero,
@@ -65,9 +72,9 @@ def measure(profile: ProfileView, wall: bool) -> RunFigures:
         list(caveats.of_recording(profile)),
         bool(caveats.losses(profile)),
         profile.is_scrubbed,
+        RunScripts(threads),
+        set(map(keys.file_of, profile.pages.values())),
     )
-    profilers = known_threads().profiler
-    threads = [t for t in profile.threads if t.name not in profilers] or profile.threads
     if caveat := cut_short(profile, threads):
         run.caveats.append(caveat)
         run.is_partial = True
@@ -109,10 +116,15 @@ def _add_samples(run: RunFigures, thread: Thread, samples: Samples, wall: bool) 
     run.ms[TOTAL] += weight.sum()
     run.ms["threads", keys.of_thread(thread)] += weight.sum()
     run.ms["delays", BLOCKED] += length[state == State.BLOCKED].sum()
+    if wall and (is_unclear := state == State.WAITING).any():
+        run.ms["delays", UNCLEAR_WAITS] += length[is_unclear].sum()
+        waited_at = np.unique(np.asarray(samples.stack)[is_unclear]).tolist()
+        tops = (thread.stacks.top(stack).function for stack in waited_at)
+        run.waited |= {keys.of_thread(thread), *(FigureKey(*run.scripts.key_of(f)) for f in tops)}
     if not weight.any():
         return
     stacks = copy(thread.stacks)
-    stacks.frames = [Frame(keys.of_function(frame.function)) for frame in stacks.frames]
+    stacks.frames = [Frame(run.scripts.key_of(frame.function)) for frame in stacks.frames]
     by_stack = np.bincount(np.asarray(samples.stack, int), weight, len(stacks))
     run.stacks.append((stacks, by_stack))
     sums = by_function(stacks, by_stack[np.newaxis])

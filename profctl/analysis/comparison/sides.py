@@ -5,23 +5,36 @@ runs are in is it known which names mean the same thing, so the table of times i
 """
 
 import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
-from profctl.analysis.comparison import callers, drift, permutation, rows, setups
+from profctl.analysis.comparison import callers, doubts, drift, permutation, rows, setups
+from profctl.analysis.comparison.bundles import MINIFIED, Bundles
 from profctl.analysis.comparison.keys import FigureKey
 from profctl.analysis.comparison.merged_tree import MergedTree
 from profctl.analysis.comparison.renames import ScriptNames, renamed_origins
 from profctl.analysis.comparison.results import ComparedFigure, Comparison, SideSummary
-from profctl.analysis.comparison.run import TOTAL, Figure, RunFigures
+from profctl.analysis.comparison.run import (
+    BLOCKED,
+    TOTAL,
+    UNCLEAR_WAITS,
+    Figure,
+    RunFigures,
+    Section,
+)
 from profctl.analysis.comparison.setups import Setup
+from profctl.analysis.comparison.strays import stray_runs
 from profctl.analysis.comparison.verdicts import CHANGED, Threshold, too_few_runs
 from profctl.remarks import Remarks
 
 _MOST_NAMED = 5
+_LEAST_SAMPLES = 10  # in a script or library, for its absence from the other side to be no chance
+_LEAST_MINIFIED_SHARE = 0.01  # of the total, to be worth a note
 _PSEUDONYM = re.compile(r"\b(function|marker|text|thread|path|site|extension)\d+\b")
 
 
@@ -34,6 +47,8 @@ class SideRuns:
     starts: list[float] = field(default_factory=list)
     left_out: list[Path] = field(default_factory=list)
     partial: list[Path] = field(default_factory=list)
+    strays: list[Path] = field(default_factory=list)  # among `files`, but not counted
+    totals: list[float] = field(default_factory=list)
     setups: list[Setup] = field(default_factory=list)
     unnamed: list[dict[str, float]] = field(default_factory=list)
     figures: list[tuple[np.ndarray, np.ndarray]] = field(default_factory=list)  # ids, and times
@@ -43,27 +58,66 @@ class SideRuns:
         ids = np.unique(np.hstack([ids for ids, _ in self.figures]))
         return [keys[each] for each in ids.tolist()]
 
-    def origins_in_all(self, keys: list[FigureKey]) -> set[str]:
-        by_run = [{keys[each].origin for each in ids.tolist()} for ids, _ in self.figures]
-        return set.intersection(*by_run)
+    def steady_origins(self, keys: list[FigureKey], least_ms: float) -> set[str]:
+        """Those that every run has, with this much time in all.
+
+        Any other is as likely to be missing from the other side by chance.
+        """
+        runs = Counter[str]()
+        sums: dict[str, float] = defaultdict(float)  # of its largest figure in each run
+        for ids, times in self.figures:
+            largest: dict[str, float] = {}
+            for each, ms in zip(ids.tolist(), times.tolist(), strict=True):
+                largest[keys[each].origin] = max(ms, largest.get(keys[each].origin, 0))
+            for origin, ms in largest.items():
+                runs[origin] += 1
+                sums[origin] += ms
+        everywhere = (origin for origin, count in runs.items() if count == len(self.figures))
+        return {origin for origin in everywhere if sums[origin] >= least_ms}
+
+    def counted(self) -> list[int]:
+        """The indexes of the runs that are no strays, in the order of their starts."""
+        order: list[int] = np.argsort(self.starts).tolist()
+        return [index for index in order if self.files[index] not in self.strays]
+
+    def summary(self) -> SideSummary:
+        return SideSummary(
+            path=str(self.path),
+            build="; ".join(setups.known(self.setups, "build")),
+            machine="; ".join(setups.known(self.setups, "machine")),
+            runs=list(map(str, self.files)),
+            runs_ms=[round(ms, 3) for ms in self.totals],
+            left_out=list(map(str, self.left_out)),
+            partial=list(map(str, self.partial)),
+            strays=list(map(str, self.strays)),
+        )
 
 
 class Sides:
+    """Call `add` for each run, then `set_strays_aside`, and then `compare`."""
+
     def __init__(self, before: Path, after: Path, wall: bool) -> None:
         self.runs, self.wall, self.tree = (SideRuns(before), SideRuns(after)), wall, MergedTree()
         self._ids: dict[Figure, int] = {TOTAL: 0}
-        self._interval_ms, self._scripts = 0.0, ScriptNames()
+        self._interval_ms, self._scripts, self._bundles = 0.0, ScriptNames(), Bundles()
         self._is_scrubbed = False  # any run is
+        self._pages: set[str] = set()
+        self._waited: set[FigureKey] = {TOTAL[1], BLOCKED}  # what UNCLEAR_WAITS may belong to
+        self._origins: dict[str, str] = {}  # the new name of each that was renamed
 
     def add(self, side: int, file: Path, run: RunFigures) -> None:
         runs = self.runs[side]
         self._interval_ms = max(self._interval_ms, run.interval_ms)
         self._is_scrubbed |= run.is_scrubbed
+        self._pages |= run.pages
+        self._waited |= run.waited
+        self._bundles.add(run.scripts)
         runs.files.append(file)
         if run.is_partial:
             runs.partial.append(file)
         self._scripts.add_run(side, (key for _, key in run.ms))
         runs.starts.append(run.epoch_ms)
+        runs.totals.append(float(run.ms[TOTAL]))
         runs.setups.append(run.setup)
         runs.unnamed.append(run.unnamed_shares())
         ids = [self._ids.setdefault(figure, len(self._ids)) for figure in run.ms]
@@ -71,15 +125,88 @@ class Sides:
         for stacks, ms in run.stacks:
             self.tree.add(side, stacks, ms)
 
+    def set_strays_aside(self, read: Callable[[Path], RunFigures], remarks: Remarks) -> None:
+        """The tree has only sums, so a stray is read again to take it out."""
+        before, after = (np.array(runs.totals) for runs in self.runs)
+        for side, found in enumerate(stray_runs(before, after, self._interval_ms)):
+            runs = self.runs[side]
+            can_spare = len(runs.files) - len(found) >= permutation.LEAST_RUNS
+            outcome = "It is not counted." if can_spare else "With more runs, it would not count."
+            for index in found:
+                file = runs.files[index]
+                remarks.warn(
+                    f"{file} is a stray run: it took {runs.totals[index]:,.0f} ms, and the others "
+                    f"about {np.median(np.delete(runs.totals, found)):,.0f} ms. {outcome}"
+                )
+                if can_spare:
+                    runs.strays.append(file)
+                    for stacks, ms in read(file).stacks:
+                        self.tree.remove(side, stacks, ms)
+
     def compare(self, threshold: Threshold, remarks: Remarks) -> Comparison:
         old, new = self.runs
-        counts = len(old.files), len(new.files)
+        self._warn_of_differences(remarks)
+        self._find_renames(remarks)
+        figures, times = self._matched()
+        all_before, all_after = np.split(times, [len(old.files)])
+        before, after = all_before[old.counted()], all_after[new.counted()]
+        starts = [[side.starts[index] for index in side.counted()] for side in self.runs]
+        paired, apart = drift.are_paired(*starts), drift.are_apart(*starts)
+        spread = callers.spread(self.tree)
+        found = rows.judged(
+            figures, before, after, spread, threshold, paired, self._interval_ms, apart
+        )
+        [total] = found["total"]
+
+        if old.strays or new.strays:
+            changes = (all_after.mean(axis=0) - all_before.mean(axis=0)).tolist()
+            with_strays = dict(zip(figures, changes, strict=True))
+            for section, some in found.items():
+                for row in some:
+                    change = with_strays[section, FigureKey(*row.key)]
+                    doubts.allow_for_strays(row, change, threshold)
+        waits = next((row for row in found["delays"] if row.key == UNCLEAR_WAITS), None)
+        self._withdraw_doubtful(found, waits, threshold)
+        found["callers"] = callers.unexplained(
+            found["callers"], found["functions"], self.tree, (len(before), len(after))
+        )
+        for some in found.values():
+            some.sort(key=lambda row: (row.verdict not in CHANGED, -abs(row.change_ms), row.key))
+
+        for text in _minified_notes(found["functions"], total):
+            remarks.note(text)
+        if apart and total.detectable_ms is not None:
+            remarks.note(
+                "One side was recorded after the other, so the margins allow for a drift of the "
+                f"machine of {drift.LEAST_DRIFT:.0%} or more. `profctl compare --runs N` has them "
+                "take turns, which shows smaller changes."
+            )
+        return Comparison(
+            total.verdict,
+            "wall" if self.wall else "cpu",
+            str(threshold),
+            paired,
+            apart,
+            waits is not None and doubts.waits_grew(total, waits, threshold),
+            old.summary(),
+            new.summary(),
+            total,
+            *(found[section] for section in rows.LISTS),
+        )
+
+    def _warn_of_differences(self, remarks: Remarks) -> None:
+        old, new = self.runs
         for text in setups.differences(old.setups, new.setups):
             remarks.warn(text)
         for text in setups.symbol_differences(old.unnamed, new.unnamed):
             remarks.warn(text)
-        if not permutation.are_enough(*counts):
-            remarks.warn(too_few_runs(*counts))
+        if scripts := list(self._bundles.partly_mapped()):
+            remarks.warn(
+                f"Only some runs have the source map of {_some_of(scripts)}, so those functions "
+                "get no verdict. Give each build's folder with --symbol-dir."
+            )
+        if not permutation.are_enough(len(old.files), len(new.files)):
+            remarks.warn(too_few_runs(len(old.files), len(new.files)))
         if self._is_scrubbed:
             remarks.note(
                 "These runs are scrubbed. A pseudonym stands for something else in each file, so "
@@ -90,56 +217,46 @@ class Sides:
                 "These runs look scrubbed. A pseudonym may stand for something else in each file, "
                 "so trust no row that has one."
             )
-        figures, times = self._matched(remarks)
-        before, after = np.split(times, [len(old.files)])
-        paired = drift.are_paired(old.starts, new.starts)
-        in_order = before[np.argsort(old.starts)], after[np.argsort(new.starts)]
-        spread = callers.spread(self.tree)
-        found = rows.judged(figures, *in_order, spread, threshold, paired, self._interval_ms)
+
+    def _withdraw_doubtful(
+        self,
+        found: dict[Section, list[ComparedFigure]],
+        waits: ComparedFigure | None,
+        threshold: Threshold,
+    ) -> None:
+        old, new = self.runs
+        waited = set(map(self._renamed, self._waited))
+        partly_mapped = chain.from_iterable(self._bundles.partly_mapped().values())
+        unmatched = set(map(self._renamed, partly_mapped))
         for row in chain.from_iterable(found.values()):
-            _allow_for_missing_time(row, old, new)
-            if self._is_scrubbed and _PSEUDONYM.search(f"{row.name} {row.origin}"):
-                row.verdict, row.at_equal_pace = "inconclusive", None
-        found["callers"] = callers.unexplained(
-            found["callers"], found["functions"], self.tree, counts
-        )
-        for some in found.values():
-            some.sort(key=lambda row: (row.verdict not in CHANGED, -abs(row.change_ms), row.key))
-        is_changed = any(row.verdict in CHANGED for some in found.values() for row in some)
-        if is_changed and drift.are_apart(old.starts, new.starts):
-            remarks.note(
-                "One side was recorded after the other, so a drift of the machine can pass for a "
-                "change. `profctl compare --runs N` has them take turns."
-            )
-        [total] = found["total"]
-        return Comparison(
-            total.verdict,
-            "wall" if self.wall else "cpu",
-            str(threshold),
-            paired,
-            _side(old, before[:, 0]),
-            _side(new, after[:, 0]),
-            total,
-            *(found[section] for section in rows.LISTS),
-        )
+            doubts.allow_for_missing_time(row, bool(old.partial), bool(new.partial))
+            if waits and row.key in waited:
+                doubts.allow_for_waits(row, waits, threshold)
+            has_pseudonym = self._is_scrubbed and _PSEUDONYM.search(f"{row.name} {row.origin}")
+            if has_pseudonym or row.key in unmatched:
+                doubts.withdraw(row)
 
-    def _matched(self, remarks: Remarks) -> tuple[list[Figure], np.ndarray]:
-        """The figures under the names that they have after, and a row of them for each run."""
+    def _find_renames(self, remarks: Remarks) -> None:
         keys = [self._scripts.shortened(key) for _, key in self._ids]
-        before, after = self.runs
-        # What only some runs have is as likely to be missing from the other side by chance.
-        always_old, always_new = before.origins_in_all(keys), after.origins_in_all(keys)
-        candidates = renamed_origins(before.keys_in_any(keys), after.keys_in_any(keys)).items()
-        origins = {old: new for old, new in candidates if old in always_old and new in always_new}
-        if origins:
-            pairs = [f"{old} is now {new}" for old, new in origins.items()]
-            rest = f", and {len(pairs) - _MOST_NAMED} more" if len(pairs) > _MOST_NAMED else ""
-            remarks.note(f"By the names in them, {', '.join(pairs[:_MOST_NAMED])}{rest}.")
+        before, after = (side.keys_in_any(keys) for side in self.runs)
+        if not (candidates := renamed_origins(before, after, self._pages)):
+            return
+        least_ms = _LEAST_SAMPLES * self._interval_ms
+        steady_old, steady_new = (side.steady_origins(keys, least_ms) for side in self.runs)
+        self._origins = {
+            old: new for old, new in candidates.items() if old in steady_old and new in steady_new
+        }
+        if pairs := [f"{old} is now {new}" for old, new in self._origins.items()]:
+            remarks.note(f"By the names in them, {_some_of(pairs)}.")
 
-        def renamed(key: tuple[str, str, str]) -> FigureKey:
-            name, kind, origin = self._scripts.shortened(key)
-            return FigureKey(name, kind, origins.get(origin, origin))
+    def _renamed(self, key: tuple[str, str, str]) -> FigureKey:
+        """As it is called after."""
+        name, kind, origin = self._scripts.shortened(key)
+        return FigureKey(name, kind, self._origins.get(origin, origin))
 
+    def _matched(self) -> tuple[list[Figure], np.ndarray]:
+        """The figures under the names that they have after, and a row of them for each run."""
+        renamed = self._renamed
         self.tree.rename(lambda function: function._replace(origin=renamed(function).origin))
         figures: dict[Figure, int] = {}
         column = np.array(  # for each id; those that now have the same name share one
@@ -150,25 +267,16 @@ class Sides:
         return list(figures), np.array(times, float)
 
 
-def _allow_for_missing_time(row: ComparedFigure, before: SideRuns, after: SideRuns) -> None:
-    """A side that lacks time may be slower than it looks, but not faster."""
-    if row.verdict == "slower":
-        is_doubtful = bool(before.partial)
-    elif row.verdict == "faster":
-        is_doubtful = bool(after.partial)
-    else:
-        is_doubtful = bool(before.partial or after.partial)
-    if is_doubtful:
-        row.verdict, row.at_equal_pace = "inconclusive", None
+def _minified_notes(functions: list[ComparedFigure], total: ComparedFigure) -> Iterator[str]:
+    least_ms = _LEAST_MINIFIED_SHARE * (total.before_ms + total.after_ms)
+    minified = (row for row in functions if row.name == MINIFIED)
+    if scripts := [row.origin for row in minified if row.before_ms + row.after_ms > least_ms]:
+        yield (
+            f"A minifier's names change from build to build, so those in {_some_of(scripts)} count "
+            f"as one, {MINIFIED}. --symbol-dir with each build's folder reads its source maps."
+        )
 
 
-def _side(runs: SideRuns, totals: np.ndarray) -> SideSummary:
-    return SideSummary(
-        path=str(runs.path),
-        build="; ".join(setups.known(runs.setups, "build")),
-        machine="; ".join(setups.known(runs.setups, "machine")),
-        runs=list(map(str, runs.files)),
-        runs_ms=totals.round(3).tolist(),
-        left_out=list(map(str, runs.left_out)),
-        partial=list(map(str, runs.partial)),
-    )
+def _some_of(names: list[str]) -> str:
+    rest = f", and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
+    return ", ".join(names[:_MOST_NAMED]) + rest

@@ -60,11 +60,12 @@ def judge(
     threshold: Threshold,
     paired: bool = False,
     rounding: np.ndarray | float = 0.0,
+    drift: np.ndarray | float = 0.0,
 ) -> list[Change]:
-    """A row is a run, and a column a figure. For the rest, see `permutation.margins`."""
+    """A row is a run, and a column a figure. `drift` is added to `permutation.margins`."""
     margins = [None] * len(weights)
     if permutation.are_enough(len(before), len(after)):
-        margins = permutation.margins(before, after, weights, paired, rounding).tolist()
+        margins = (permutation.margins(before, after, weights, paired, rounding) + drift).tolist()
     columns = zip(before.mean(axis=0).tolist(), after.mean(axis=0).tolist(), margins, strict=True)
     return [_change(old, new, margin, threshold) for old, new, margin in columns]
 

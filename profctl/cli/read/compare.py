@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 import shutil
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -50,6 +51,7 @@ class _RunFlags:
         str | None,
         typer.Option("--output", "-o", metavar="DIR", help="Where to keep those runs."),
     ] = None
+    warmup: run.Warmup = None
     append: options.Append = False
     duration: options.Duration = None
     fresh_profile: run.FreshProfile = False
@@ -99,7 +101,8 @@ def command(
     """Tell whether a change made things slower, and where.
 
     A verdict takes four runs on each side, and ten show smaller changes. It exits 1 for `slower`
-    alone, and 2 for any error, or for runs that may hide time.
+    alone, and 2 for any error, or for runs that may hide time. With --fresh-profile, a page can end
+    its run with window.close().
 
     \b
     Examples:
@@ -123,6 +126,11 @@ def command(
             path, own, symbol_dirs, no_symbols, chosen, between, True, during
         )
 
+    def check_part(path: Path) -> None:
+        """Raises if the run lacks what is to be compared."""
+        if chosen or between or during:
+            analysis_options.load_named(path, Remarks(), None, True, chosen, between, True, during)
+
     remarks, allowed = output.ShownRemarks(), Threshold.parse(threshold)
     paths = Path(before), Path(after)
     if launch.runs:
@@ -133,7 +141,9 @@ def command(
     if launch.runs:
         saving = SaveFlags(no_symbols=no_symbols, symbol_dirs=symbol_dirs).saving(remarks)
         stdout_is_taken = as_json or markdown == _STDOUT
-        _record((before, after), paths, launch, settings, saving, stdout_is_taken, remarks)
+        _record(
+            (before, after), paths, launch, settings, saving, stdout_is_taken, check_part, remarks
+        )
         where_saved = f"The runs are saved. {_command_for(paths)} compares them again."
         remarks.note(where_saved)
     elif launch != _RunFlags() or settings != _RecordingFlags():
@@ -165,6 +175,11 @@ def command(
             f"Time may be missing from {plural(len(partial), 'run')}, so a slowdown could hide.",
             "Record whole runs, or compare a part that all of them hold, with --between.",
         )
+    if result.waits_grew:
+        raise ProfctlError(
+            "The program waits longer, and the runs do not tell whether it was blocked or idle.",
+            "Record with --sudo, or compare a measure around the work, or the CPU time.",
+        )
 
 
 def _check_outputs(
@@ -187,6 +202,7 @@ def _record(
     settings: _RecordingFlags,
     saving: "Saving",
     stdout_is_taken: bool,
+    check_part: Callable[[Path], None],
     remarks: Remarks,
 ) -> None:
     from profctl.recording.launch_plan import LaunchOptions
@@ -198,7 +214,15 @@ def _record(
         prefs=run.parse_prefs(launch.prefs),
         stdout_is_taken=stdout_is_taken,
     )
-    recorder = SeriesRecorder(settings.layer(), how, saving, remarks, launch.timeout)
+    recorder = SeriesRecorder(
+        settings.layer(),
+        how,
+        saving,
+        remarks,
+        launch.timeout,
+        warmup=launch.warmup,
+        check_first=check_part,
+    )
     old, new = Series(_words(commands[0]), folders[0]), Series(_words(commands[1]), folders[1])
     was_interrupted = series.record(recorder, [old, new], launch.runs or 1, launch.append)
     if was_interrupted:

@@ -32,6 +32,12 @@ WrappedFirefox = Annotated[
 SharedDir = Annotated[
     Path | None, typer.Option(metavar="DIR", help="A folder that Firefox's sandbox may write to.")
 ]
+Warmup = Annotated[
+    int | None,
+    typer.Option(
+        min=0, max=100, metavar="N", help="Runs to discard first. [default: 1; 0 for a single run]"
+    ),
+]
 FreshProfile = Annotated[
     bool, typer.Option("--fresh-profile", help="Use a throwaway profile, and close it after.")
 ]
@@ -61,6 +67,7 @@ def command(
         int | None,
         typer.Option(min=1, max=1000, metavar="N", help="Record it this often, for `compare`."),
     ] = None,
+    warmup: Warmup = None,
     append: options.Append = False,
     exit_code: Annotated[
         bool, typer.Option("--exit-code", help="Wait for the program, and exit with its status.")
@@ -79,7 +86,8 @@ def command(
 ) -> None:
     """Launch a program, and record it from its first instruction.
 
-    The profile is saved when the program quits, on Ctrl-C, or after the duration.
+    The profile is saved when the program quits, on Ctrl-C, or after the duration. With
+    --fresh-profile, a page can end its run with window.close().
 
     \b
     Examples:
@@ -104,6 +112,8 @@ def command(
         raise BadInput("An Android app has no exit status.", "Leave out --exit-code.")
     if append and not runs:
         raise BadInput("--append adds to a folder of runs.", "Add --runs N.")
+    if warmup is not None and not runs:
+        raise BadInput("--warmup comes before a series of runs.", "Add --runs N.")
     if not runs:
         saving.check()
     itt_variables = results.check_itt(itt)
@@ -143,7 +153,7 @@ def command(
     if runs:
         from profctl.workflows.series import Series, SeriesRecorder
 
-        recorder = SeriesRecorder(settings.layer(), how, saving, remarks, timeout, strict)
+        recorder = SeriesRecorder(settings.layer(), how, saving, remarks, timeout, strict, warmup)
         made = Series(program or [], series.folder(named, "runs"))
         was_interrupted = series.record(recorder, [made], runs, append)
         series.show(made, remarks, as_json)

@@ -53,7 +53,7 @@ def _packed(result: Comparison, tree: MergedTree) -> dict[str, Any]:
     verdicts: dict[tuple[str, ...], str] = {row.key: row.verdict for row in changed}
     known = list(tree.ids)
     before, after = (
-        (tree.totals(own) / len(side.runs)).round(3).tolist()
+        (tree.totals(own) / (len(side.runs) - len(side.strays))).round(3).tolist()
         for own, side in zip(tree.own, (result.before, result.after), strict=True)
     )
     return {

@@ -103,7 +103,7 @@ def test_exit_code_survives_a_caller_that_ignores_sigchld():
 
 def test_exit_code_of_a_series_is_that_of_its_first_failure():
     script = "[ -e once ] && exit 6; touch once"
-    profctl("run", "--exit-code", "--runs", 2, "--", "sh", "-c", script, expect=6)
+    profctl("run", "--exit-code", "--runs", 2, "--warmup=0", "--", "sh", "-c", script, expect=6)
 
 
 def test_json_has_stdout_to_itself():

@@ -21,7 +21,8 @@ def test_two_commands_take_turns_and_the_slower_one_fails():
     old, new = f"{spinner} A 20", f"{spinner} B 200"
     done = profctl("compare", "--runs", 4, "-o", "out", "--json", old, new, expect=1)
     result = json.loads(done.stdout)
-    assert Path("turns").read_text() == "ABBAABBA"
+    assert Path("turns").read_text() == "AB" + "ABBAABBA"  # after a warm-up of each
+    assert len(files("out")) == 8
     assert "Run 8 of 8" in done.stderr
     assert result["verdict"] == "slower"
     assert profctl_json("compare", "out/before", "out/after", expect=1)["total"] == result["total"]
@@ -29,7 +30,7 @@ def test_two_commands_take_turns_and_the_slower_one_fails():
 
 def test_a_failed_run_is_named_and_kept_apart():
     script = "echo >> count; echo oops; [ $(wc -l < count) != 2 ] || exit 3"
-    done = profctl("run", "--runs", 3, "-o", "new/runs/", "--", "sh", "-c", script)
+    done = profctl("run", "--runs", 3, "--warmup=0", "-o", "new/runs/", "--", "sh", "-c", script)
     assert "Run 2 is left out, in new/runs/left-out. sh exited with status 3." in done.stderr
     assert "Saved 2 runs in new/runs, and left out 1.\n" in done.stderr
     assert done.stdout == "oops\n" * 3
@@ -47,7 +48,15 @@ def test_each_run_reads_the_whole_input():
     Path("input").write_text("one\ntwo\n")
     with open("input") as lines:
         profctl("run", "--runs", 2, "--", "sh", "-c", "cat >> seen", stdin=lines)
-    assert Path("seen").read_text() == "one\ntwo\n" * 2
+    assert Path("seen").read_text() == "one\ntwo\n" * 3  # with the warm-up
+
+
+def test_a_series_stops_at_once_if_its_first_run_lacks_the_marker():
+    command = "sh -c 'echo >> count'"
+    done = profctl("compare", "--runs", 9, "-o", "out", "--during=job", command, command, expect=2)
+    assert "stops at its first run" in done.stderr and "'job'" in done.stderr
+    assert Path("count").read_text() == "\n"
+    assert files("out") == ["before/left-out/run-001.json.gz", "before/left-out/run-001.log"]
 
 
 def test_a_closed_input_is_no_error():
@@ -69,7 +78,8 @@ def test_a_command_that_always_fails_is_given_up_and_is_not_called_slower():
 
 def test_ctrl_c_keeps_the_saved_runs_and_sets_the_cut_one_apart():
     script = "if [ -e first ]; then touch second; exec sleep 600; fi; touch first"
-    command = [*PROFCTL, "run", "--runs", 9, "-o", "runs", "--json", "--", "sh", "-c", script]
+    command = [*PROFCTL, "run", "--runs", 9, "--warmup=0", "-o", "runs", "--json"]
+    command += ["--", "sh", "-c", script]
     with running(command, False, process_group=0) as run:
         until(Path("second").exists, "the second run")
         os.killpg(run.pid, signal.SIGINT)
@@ -81,7 +91,9 @@ def test_ctrl_c_keeps_the_saved_runs_and_sets_the_cut_one_apart():
 def test_a_program_that_outlasts_the_duration_is_ended_before_the_next_run():
     slow_to_end = "trap 'sleep 1; exit' TERM; echo $$ >> pids; sleep 600 & wait"
     script = f"echo $$ >> pids; sh -c {shlex.quote(slow_to_end)} & wait"
-    result = profctl_json("run", "--runs", 2, "--duration", "0.2s", "--", "sh", "-c", script)
+    result = profctl_json(
+        "run", "--runs", 2, "--warmup=0", "--duration", "0.2s", "--", "sh", "-c", script
+    )
     assert len(result["runs"]) == 2
     pids = [int(pid) for pid in Path("pids").read_text().split()]
     assert not [pid for pid in pids if psutil.pid_exists(pid) and not is_gone(psutil.Process(pid))]
