@@ -17,7 +17,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from support import glean_waits, gleaning, secrets, trimming, troubles, truth
+from support import glean_waits, gleaning, restless, secrets, trimming, troubles, truth
 from support.firefox import launch
 from support.processes import PROGRAMS, is_gone, page_process, profctl, running, until
 from support.profiles import by_name, profiler_cli
@@ -222,6 +222,50 @@ def held_by_glean(engine, folder):
     return noted
 
 
+def keep_only(document, threads, markers):
+    """Those threads, and of their markers those whose names begin with one of `markers`."""
+    trimming.keep_threads(document, lambda thread: thread["name"] in threads)
+    for process in (document, *document["processes"]):
+        process.pop("counters", None)
+    for thread in trimming.threads(document):
+        rows, strings = thread["markers"]["data"], thread["stringTable"]
+        rows[:] = [row for row in rows if strings[row[0]].startswith(markers)]
+        for row in rows:
+            if row[5:] and row[5]:
+                row[5].pop("stack", None)
+
+
+def waking(version, folder):
+    """The `power` preset without the kernel's record, while four things keep Firefox awake."""
+    with restless.started(version) as (firefox, url):
+        restless.keep_awake(firefox, url)
+        flags = ("--preset", "power", "--sampler", "off", "--duration", "3s")
+        profctl("record", firefox.pid, *flags, "-o", "whole.json")
+        noted = restless.wakeups(firefox)
+    document = trimming.read(Path("whole.json"))
+    threads = ("GeckoMain", "DOM Worker", "Timer", "Compositor", "Renderer")
+    markers = ("Awake", "setTimeout", "RefreshDriverTick", "CSS", "PostTimerEvent", "Extension")
+    keep_only(document, threads, (*markers, "VsyncTimestamp", "Composite #", "DevTools"))
+    trimming.write(document, folder / "profile.json.gz")
+    return {"woke": noted}
+
+
+def janky(version, folder):
+    """A page's animation is held up by its script, then by layout, then by the renderer."""
+    faults = ["smooth", "script", "smooth", "layout", "smooth", "renderer", "smooth"]
+    with restless.started(version) as (firefox, url):
+        profctl("start", firefox.pid, "--features", "js", "--interval", "2ms")
+        stretches = restless.drop_frames(firefox, url, faults)
+        profctl("stop", "-o", "whole.json")
+    document = trimming.read(Path("whole.json"))
+    trimming.keep_processes(document, holding("moveParticles"))
+    markers = ("RefreshDriverTick", "requestAnimationFrame", "Styles", "Reflow", "ViewManager")
+    markers += ("VsyncTimestamp", "Composite #", "LongTask")
+    keep_only(document, ("GeckoMain", "Compositor", "Renderer"), markers)
+    trimming.write(document, folder / "profile.json.gz")
+    return {"stretches": stretches}
+
+
 SCENARIOS = {
     "timed-perf-compute": Scenario(partial(timed, "compute", "perf")),
     "timed-perf-kernel": Scenario(partial(timed, "kernel", "perf")),
@@ -249,6 +293,8 @@ SCENARIOS = {
     "glean-157-perf": Scenario(partial(gleaning.planted, 157, "perf")),
     "glean-157-ptrace": Scenario(partial(gleaning.planted, 157, "ptrace")),
     "glean-157-launch": Scenario(partial(gleaning.launched, 157), privileged=True),
+    "waking-157": Scenario(partial(waking, 157)),
+    "janky-157": Scenario(partial(janky, 157)),
     "private-157": Scenario(partial(private, 157)),
 }
 
