@@ -10,11 +10,12 @@ __all__ += ["Cost", "CounterCourse", "FoundMarker", "FunctionDetail", "LoadedPro
 __all__ += ["MarkerTotal", "Report", "Request", "Stall", "load"]
 __all__ += ["Allocator", "Interaction", "PageLoad", "PageTime"]
 __all__ += ["GleanLedger", "PathStep"]
+__all__ += ["DroppedFrames", "WakeUp"]
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from profctl.analysis.critical_path.results import PathStep
-    from profctl.analysis.findings import Cost, CounterCourse, Request, Stall
+    from profctl.analysis.findings import Cost, CounterCourse, DroppedFrames, Request, Stall, WakeUp
     from profctl.analysis.glean.results import GleanLedger
     from profctl.analysis.markers.search import FoundMarker, MarkerTotal
     from profctl.analysis.results import FunctionDetail, Report

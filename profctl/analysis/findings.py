@@ -95,6 +95,48 @@ class Request(InThread):
 
 
 @dataclass
+class WakeUp(InThread):
+    """One cause of a thread's wake-ups. For an extension, `site` is its name."""
+
+    cause: str  # such as "setInterval pollTabs" or "CSS animation spin"
+    # Of pages and extensions: "timer", "animation" or "worker". Of Firefox, or following from
+    # those: "extension_call", "rendering", "display", "firefox_timer" or "other".
+    kind: str
+    page: str | None
+    origin: str | None  # a timer's script and line
+    count: int
+    per_second: float
+    cpu_ms: float | None
+    steady: bool  # it went on all through the recording
+
+    @property
+    def is_of_content(self) -> bool:
+        return self.kind in ("timer", "animation", "worker")
+
+
+@dataclass
+class DroppedFrames(InThread):
+    """A stretch in which an animation kept missing the display's refreshes."""
+
+    start_ms: float
+    duration_ms: float
+    dropped: int
+    shown: int
+    frame_ms: float  # from one refresh to the next
+    stage: str  # the longest of `stages_ms`
+    # In a late frame, on average: "script", "layout", "paint", "renderer" and "other".
+    stages_ms: dict[str, float]
+    function: str | None  # on the thread of that stage
+    origin: str | None
+    page: str | None
+
+    @property
+    def is_in_script(self) -> bool:
+        """A script's origin has a line, and a library's has none."""
+        return ":" in (self.origin or "")
+
+
+@dataclass
 class CounterCourse:
     """A level, such as memory in use; or else an amount that adds up, such as bytes sent."""
 

@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from profctl.analysis import caveats, counters, own_work
+from profctl.analysis import caveats, counters, frames, own_work, wakeups
 from profctl.analysis.findings import Cost
 from profctl.analysis.glean import ledger
 from profctl.analysis.glean.calls import calls_on
@@ -82,6 +82,8 @@ def build(
     has_ids = any(process.libraries for process in profile.processes)
     fetched = requests.slowest_first(profile, findings.requests)
     reports.sort(key=lambda t: (t.name in set_aside, -(t.cpu_ms or 0), -t.running_ms))
+    woken = findings.wakeups.most_first()
+    worst_frames, dropped_frames = findings.frames.worst_first(limit)
     built = Report(
         product=profile.product,
         start_ms=round(profile.window.start - profile.zero, 3),
@@ -108,6 +110,11 @@ def build(
         request_count=len(fetched),
         counters=counters.courses(profile),
         glean=ledger.build(profile, glean_calls, limit),
+        wakeups=woken[:limit],
+        wakeups_per_second=round(sum(each.per_second for each in woken), 2),
+        measures_power=wakeups.measures_power(profile),
+        frames=worst_frames,
+        dropped_frames=dropped_frames,
         by_cpu=by_cpu and any(each.cpu_ms is not None for each in reports),
     )
     findings.visits.fill(built, fetched)
@@ -131,11 +138,19 @@ class _MarkerFindings:
         self.long, self.stalls = LongMarkers(profile), stalls.Stalls(profile, stall_limit)
         self.costs, self.requests = list[Cost](), list[Marker]()
         self.visits = Visits(profile, limit)
+        self.wakeups, self.frames = wakeups.WakeUps(profile), frames.Frames(profile)
 
     def add(self, thread: Thread, tally: Tally) -> None:
         samples, of_pages = tally.rows, []
         profile, pieces, events = self._profile, [], []
-        for marker in profile.markers(thread, is_of_interest):
+        of_wakeups, of_frames = [], []
+        for marker in profile.markers(thread, _is_read):
+            if marker.name in wakeups.MARKERS:
+                of_wakeups.append(marker)
+            if frames.is_wanted(marker.name):
+                of_frames.append(marker)
+            if not is_of_interest(marker.name, marker.is_interval):
+                continue
             if marker.category == "Network" and is_request(marker.name):
                 self.requests.append(marker)
                 continue
@@ -147,12 +162,18 @@ class _MarkerFindings:
             if marker.name in page_thread.MARKERS:
                 of_pages.append(marker)
         self.visits.add(thread, tally, of_pages)
+        self.wakeups.add(thread, of_wakeups)
+        self.frames.add(thread, samples, of_frames)
         if pieces:
             self.costs += costs.of_thread(profile, thread, samples, pieces, self._limit)
         if thread.is_main:
             self.stalls.add(
                 thread, samples if profile.is_whole else thread.samples(ALL_TIME), events
             )
+
+
+def _is_read(name: str, is_interval: bool) -> bool:
+    return is_of_interest(name, is_interval) or name in wakeups.MARKERS or frames.is_wanted(name)
 
 
 def _thread(thread: Thread, tally: Tally, is_whole: bool) -> ThreadReport:

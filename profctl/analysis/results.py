@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from profctl.analysis.critical_path.results import PathStep
-from profctl.analysis.findings import Cost, CounterCourse, Request, Stall
+from profctl.analysis.findings import Cost, CounterCourse, DroppedFrames, Request, Stall, WakeUp
 from profctl.analysis.glean.results import GleanLedger
 from profctl.analysis.web.results import Allocator, Interaction, PageLoad, PageTime
 from profctl.profile.model import Caveat
@@ -194,6 +194,11 @@ class Report:
     interaction_count: int = 0  # of all
     page_times: list[PageTime] = field(default_factory=list)
     allocations: list[Allocator] = field(default_factory=list)
+    wakeups: list[WakeUp] = field(default_factory=list)
+    wakeups_per_second: float = 0.0  # of all
+    measures_power: bool = False  # it was recorded as the `power` preset does
+    frames: list[DroppedFrames] = field(default_factory=list)
+    dropped_frames: int = 0  # in all runs
     by_cpu: bool = False  # the functions' times are CPU times, as in text; not a field of the JSON
     critical_path: list[PathStep] | None = None  # of `--critical-path`
     function_details: list[FunctionDetail] | None = None  # of `--function`

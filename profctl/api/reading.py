@@ -8,7 +8,7 @@ from pathlib import Path
 from profctl.analysis import caveats, report
 from profctl.analysis.critical_path.results import PathStep
 from profctl.analysis.critical_path.steps import find_path
-from profctl.analysis.findings import Cost, CounterCourse, Request, Stall
+from profctl.analysis.findings import Cost, CounterCourse, DroppedFrames, Request, Stall, WakeUp
 from profctl.analysis.glean.results import GleanLedger
 from profctl.analysis.markers import search as marker_search
 from profctl.analysis.markers.search import FoundMarker, MarkerTotal, Search
@@ -91,6 +91,14 @@ class LoadedProfile:
     def critical_path(self) -> list[PathStep]:
         """What the chosen time was spent waiting for. Raises `BadInput` with `during`."""
         return find_path(self._profile)
+
+    @property
+    def wakeups(self) -> list[WakeUp]:
+        return self.report.wakeups
+
+    @property
+    def frames(self) -> list[DroppedFrames]:
+        return self.report.frames
 
     def check(self, *budgets: str) -> None:
         """Raises `ProfctlError` unless the profile shows that each budget is kept.

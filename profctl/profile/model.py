@@ -33,6 +33,12 @@ class Caveat:
     text: str
 
 
+class Extension(NamedTuple):
+    id: str
+    name: str
+    base_url: str  # of its pages and scripts
+
+
 class MarkerSchema(NamedTuple):
     """How a type of payload is shown."""
 
@@ -186,6 +192,7 @@ class Profile:
     pages: dict[int, str] = field(default_factory=dict)  # URLs, by the `innerWindowID` of markers
     # By a script's URL, that of its map, or "" for none. Older versions of Firefox do not tell.
     source_maps: dict[str, str] = field(default_factory=dict)
+    extensions: list[Extension] = field(default_factory=list)
     marker_schemas: dict[str, MarkerSchema] = field(default_factory=dict)  # by a payload's `type`
 
     @property

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -23,6 +23,7 @@ from profctl.formats.reading import Source
 from profctl.profile.kernel_record import Counts, KernelRecord
 from profctl.profile.model import (
     Caveat,
+    Extension,
     Marker,
     MarkerFilter,
     Profile,
@@ -112,6 +113,7 @@ def described(root: GeckoProcess, processes: list[ProfiledProcess]) -> Profile:
         stopped=root.number("profilingEndTime"),
         configuration=meta.get("configuration"),
         is_scrubbed=meta.get(SCRUBBED) is True,
+        extensions=_extensions(meta.get("extensions")),
     )
     for each in root.walk():
         profile.pages |= {page.id: page.url for page in each.optional("pages", list[_Page]) or ()}
@@ -122,6 +124,19 @@ def described(root: GeckoProcess, processes: list[ProfiledProcess]) -> Profile:
         text = "CPU time is estimated from cycles: about the highest rate counts as a whole core."
         profile.caveats.append(Caveat("estimated_cpu", text))
     return profile
+
+
+def _extensions(table: Any) -> list[Extension]:
+    """The raw format has a row for each, and the processed one a column for each field."""
+    match table:
+        case {"data": list(rows)}:
+            pass
+        case {"id": list(ids), "name": list(names), "baseURL": list(urls)}:
+            rows = list(zip(ids, names, urls, strict=False))
+        case _:
+            return []
+    whole = (row for row in rows if isinstance(row, list | tuple) and len(row) == 3 and all(row))
+    return [Extension(*map(str, row)) for row in whole]
 
 
 def _provenance(root: GeckoProcess) -> Provenance | None:

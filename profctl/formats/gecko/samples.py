@@ -47,16 +47,15 @@ class SampleReader:
         samples = recorders.infer_states(
             found._replace(cpu=cpu), thread, self._kind, interval, began
         )
-        if not len(samples) and not record:
+        step = max(interval, samples.spacing or 0)
+        if (record or samples.cpu is None) and awake.has_no_stacks(found, thread):
             ended = self._root.number("profilingEndTime")
-            return awake.from_markers(thread, began, ended) or samples
+            if marked := awake.from_markers(thread, found, began, ended):
+                samples, step = marked, 0  # a marker's edges are exact
         if thread.name == MAIN_THREAD and thread.engine is None:
             delay = np.array([row.delay for rows, _ in batches for row in rows], float)
             samples.long_events = long_events(found.time, delay)
-        if record:
-            step = max(interval, samples.spacing or 0)
-            return with_kernel_record(samples, record, thread.stacks, step)
-        return samples
+        return with_kernel_record(samples, record, thread.stacks, step) if record else samples
 
     def _interval(self, process: GeckoProcess, thread: Thread) -> float:
         stated = process.number("interval") or 1.0

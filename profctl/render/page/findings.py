@@ -8,7 +8,7 @@ from profctl.analysis.findings import CounterCourse, InThread, Request
 from profctl.analysis.glean.results import GleanCharge, GleanLedger
 from profctl.analysis.results import Report
 from profctl.profile.samples import STALL_MS
-from profctl.render import glean_words, path_words, web_words, words
+from profctl.render import glean_words, motion_words, path_words, web_words, words
 from profctl.render.page.document import shown
 from profctl.render.terminal.layout import duration
 from profctl.settings.units import format_bytes
@@ -68,6 +68,8 @@ def of(report: Report, first_rows: int) -> dict[str, Any]:
     sections = (
         ("Slow interactions", f"of {report.interaction_count:,}", _interactions(report)),
         ("Page loads", "", _page_loads(report)),
+        ("Dropped frames", f"{report.dropped_frames:,} in all", _frames(report)),
+        ("Wake-ups", f"{motion_words.rate(report.wakeups_per_second)} in all", _wakeups(report)),
         ("Stalls", words.stalls(report), stalls),
         ("Glean", "", _glean(report.glean) if report.glean else []),
         ("In many small pieces", "", costs),
@@ -101,6 +103,33 @@ def _glean(ledger: GleanLedger) -> list[dict[str, Any]]:
             details.insert(0, plural(entry.calls, "call"))
         rows.append(_row(duration(entry.cpu_ms), glean_words.name(entry), ", ".join(details)))
     return rows + [_row("", fact) for fact in glean_words.facts(ledger)]
+
+
+def _frames(report: Report) -> list[dict[str, Any]]:
+    return [
+        _row(
+            f"{each.dropped:,} of {each.dropped + each.shown:,}",
+            motion_words.late_stage(each),
+            f"at {words.seconds(each.start_ms)} for {duration(each.duration_ms)}, "
+            f"in {each.page or _where(each)}",
+            phases=list(each.stages_ms.items()),
+        )
+        for each in motion_words.notable_frames(report)
+    ]
+
+
+def _wakeups(report: Report) -> list[dict[str, Any]]:
+    return [
+        _row(
+            motion_words.rate(each.per_second),
+            f"{motion_words.cause(each)}, of {motion_words.owner(each)}",
+            "" if each.cpu_ms is None else f"{duration(each.cpu_ms)} of CPU",
+            each.page or "",
+        )
+        for each in (
+            report.wakeups if report.measures_power else motion_words.notable_wakeups(report)
+        )
+    ]
 
 
 def _interactions(report: Report) -> list[dict[str, Any]]:

@@ -9,6 +9,7 @@ from profctl.profile.causes import FUTEXES, INTERRUPT, WaitKind
 from profctl.profile.function_names import short_name, short_origin, source_name, without_arguments
 from profctl.profile.marker_text import join_title
 from profctl.profile.samples import STALL_MS
+from profctl.profile.stacks import ROOT
 from profctl.render.terminal.layout import Layout, duration, share
 from profctl.render.terminal.parts import MOST_ROWS, OF_ELAPSED_TIME, Importance, Invocation, Part
 from profctl.render.words import at_least, hottest, process_name, seconds, thread_name
@@ -35,7 +36,7 @@ def parts(report: Report, layout: Layout, invocation: Invocation) -> Iterator[Pa
         return _threads_to_show(report.threads, rows)
 
     def by_self(rows: int | None) -> Iterator[str]:
-        has_stacks = not all(function.stackless for function in report.functions)
+        has_stacks = not all(f.stackless or f.name == ROOT.name for f in report.functions)
         functions = report.functions[:rows] if has_stacks else []
         return _functions(hottest(report, "self"), functions, report, layout)
 

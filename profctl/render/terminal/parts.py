@@ -27,6 +27,7 @@ class Importance(IntEnum):
     FINDING = 1  # something is wrong; an ordinary recording has no such part
     OVERVIEW = 2  # in every report: the threads, and the hottest functions
     BACKGROUND = 3  # shown if there is room
+    ON_REQUEST = 4  # shown only with `--limit`
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,9 +73,12 @@ _ROUNDS = (
     ((Importance.ASKED,), BRIEF_ROWS),
     ((Importance.OVERVIEW,), 1),
     ((Importance.FINDING,), 1),
-    ((Importance.FINDING, Importance.OVERVIEW), 2),
-    ((Importance.FINDING, Importance.OVERVIEW), BRIEF_ROWS),
-    ((Importance.ASKED, Importance.FINDING, Importance.OVERVIEW), MOST_ROWS),
+    ((Importance.FINDING,), 2),
+    ((Importance.ASKED,), MOST_ROWS),
+    ((Importance.OVERVIEW,), 2),
+    ((Importance.FINDING,), BRIEF_ROWS),
+    ((Importance.OVERVIEW,), BRIEF_ROWS),
+    ((Importance.FINDING, Importance.OVERVIEW), MOST_ROWS),
     ((Importance.BACKGROUND,), BRIEF_ROWS),
 )
 

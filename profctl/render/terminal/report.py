@@ -9,11 +9,13 @@ from profctl.render.terminal import (
     activity,
     allocations,
     findings,
+    frames,
     glean,
     interactions,
     overview,
     page_loads,
     page_time,
+    wakeups,
 )
 from profctl.render.terminal.layout import Layout, paragraphs
 from profctl.render.terminal.parts import Invocation, Part, fitted, in_order
@@ -30,6 +32,8 @@ _SUBJECTS = (
     page_loads.parts,
     allocations.parts,
     page_time.parts,
+    frames.parts,
+    wakeups.parts,
     findings.parts,
     overview.parts,
     activity.parts,

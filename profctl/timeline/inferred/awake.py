@@ -1,4 +1,4 @@
-"""The states of a thread of which Firefox took no samples, as with the `power` preset.
+"""The states of a thread of which Firefox took no stacks, as with the `power` preset.
 
 Firefox still marks each time that the thread was awake, with the CPU time that it has used since it
 last fell asleep. That gives how much it ran, and about when. It gives no stacks, and does not say
@@ -11,8 +11,9 @@ import numpy as np
 
 from profctl.profile.model import Marker, Thread
 from profctl.profile.samples import Samples, State, Window
-from profctl.profile.stacks import NO_SAMPLES, UNSEEN_RUNNING, UNSEEN_WAIT
+from profctl.profile.stacks import NO_SAMPLES, NO_STACK, ROOT, UNSEEN_RUNNING, UNSEEN_WAIT
 from profctl.settings.threads import MAIN_THREAD
+from profctl.timeline.inferred.steps import RawSamples
 from profctl.timeline.labels import AWAKE
 
 
@@ -28,7 +29,18 @@ def cpu_ms(awake: Marker) -> float | None:
     return float(found) if isinstance(found, int | float) and found >= 0 else None
 
 
-def from_markers(thread: Thread, began: float | None, ended: float | None) -> Samples | None:
+def has_no_stacks(raw: RawSamples, thread: Thread) -> bool:
+    """With `nostacksampling`, a thread has no samples, or ones with nothing but a time."""
+    if not len(raw.stack):
+        return True
+    stack = int(raw.stack[0])
+    is_bare = stack == NO_STACK or thread.stacks.top(stack).function == ROOT
+    return is_bare and bool((raw.stack == stack).all())
+
+
+def from_markers(
+    thread: Thread, raw: RawSamples, began: float | None, ended: float | None
+) -> Samples | None:
     """`began` and `ended` are the recording's. None if no marker has a CPU time."""
     markers = sorted(thread.markers(lambda name, _: name in AWAKE), key=lambda each: each.end)
     measured = [(each, cpu) for each in markers if (cpu := cpu_ms(each)) is not None]
@@ -52,7 +64,9 @@ def from_markers(thread: Thread, began: float | None, ended: float | None) -> Sa
     rows.append(_Row(end, State.UNKNOWN, gap))
     ends, states, stacks = map(np.array, zip(*rows, strict=True))
     cpus = np.where(states == State.RUNNING, np.diff(ends, prepend=span.start), 0)
-    return Samples(span.start, ends, cpus, states, stacks, np.zeros(len(ends), int))
+    sampled_rows = np.searchsorted(ends, raw.time).clip(max=len(ends) - 1)
+    counts = np.bincount(sampled_rows, raw.taken, len(ends)).astype(int)
+    return Samples(span.start, ends, cpus, states, stacks, counts)
 
 
 def _recorded_life(

@@ -1,0 +1,214 @@
+"""Runs of dropped frames, and the stage that was late.
+
+A page that animates should begin a frame at each refresh of the display. Firefox does not mark the
+frames that it misses, so they are counted from the gaps between those that it made. A long gap
+alone proves nothing, since a page may animate slowly on purpose. It is late only if the page's
+thread was at work all through it, or said that it waited for the renderer.
+
+Some animations run without the page's thread. Their frames are the renderer's own, and one is late
+if the renderer needed more than a refresh for it and went straight on to the next.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from profctl.analysis import ticks
+from profctl.analysis.findings import DroppedFrames, thread_fields
+from profctl.analysis.stalls import blame
+from profctl.profile.model import Marker, Thread
+from profctl.profile.samples import Samples, State, Window, joined
+from profctl.profile.view import ProfileView
+
+# The markers of each stage on the page's thread. One inside another counts for the earlier here,
+# so a reflow that a script forces is layout.
+_STAGES = {
+    "layout": ("Styles", "Reflow", "Reflow (sync)", "Reflow (interruptible)"),
+    "paint": ("ViewManagerFlush", "DisplayList", "WrDisplayList"),
+    "script": (
+        *("requestAnimationFrame callbacks", "setTimeout callback", "DOMEvent"),
+        *("Perform microtasks", "ScriptExecution", "requestIdleCallback"),
+    ),
+}
+_RENDERED = "Composite #"  # on the Renderer thread, with the number of a window
+_MARKERS = {ticks.TICK, ticks.SKIPPED_TICK, ticks.VSYNC}.union(*_STAGES.values())
+
+_USUAL_PERIOD_MS = 1000 / 60
+_LEAST_INTERVALS = 20  # to tell a display's rate from
+_LATE = 1.25  # periods from one frame to the next; less is jitter
+_LONGEST_RECOVERY_MS = 250  # of frames on time, inside one run
+_LEAST_LATE_FRAMES = 3  # fewer are stalls
+
+
+def is_wanted(name: str) -> bool:
+    return name in _MARKERS or name.startswith(_RENDERED)
+
+
+class _Animation(NamedTuple):
+    """The gaps from each frame to the next."""
+
+    thread: Thread
+    page: str | None
+    start: np.ndarray
+    end: np.ndarray
+    idle_ms: np.ndarray  # in which no stage was at work, or infinity if no frame was wanted
+    stages_ms: dict[str, np.ndarray]
+
+
+class Frames:
+    def __init__(self, profile: ProfileView) -> None:
+        self._profile = profile
+        self._pages: list[_Animation] = []
+        self._renderers: list[_Animation] = []
+        self._vsyncs: list[float] = []
+
+    def add(self, thread: Thread, samples: Samples, markers: list[Marker]) -> None:
+        """With those of its markers that `is_wanted`."""
+        by_name: dict[str, list[Marker]] = defaultdict(list)
+        for marker in sorted(markers, key=lambda each: each.start):
+            by_name[marker.name].append(marker)
+        self._vsyncs += [marker.start for marker in by_name.get(ticks.VSYNC, ())]
+        by_page: dict[int, list[Marker]] = defaultdict(list)
+        for tick in by_name.get(ticks.TICK, ()):
+            by_page[ticks.window_id(tick)].append(tick)
+        for window, frames in by_page.items():
+            if len(frames) > _LEAST_LATE_FRAMES:
+                page = self._profile.pages.get(window)
+                self._pages.append(_of_page(thread, page, frames, samples, by_name))
+        for name, frames in by_name.items():
+            if name.startswith(_RENDERED) and len(frames) > _LEAST_LATE_FRAMES:
+                self._renderers.append(_of_renderer(thread, frames))
+
+    def worst_first(self, limit: int | None) -> tuple[list[DroppedFrames], int]:
+        """And how many frames all of the runs dropped."""
+        period = self._period()
+        runs = [run for animation in self._pages for run in _runs(animation, period)]
+        felt = [run.span for run in runs]  # a page that waits for the renderer has them already
+        for animation in self._renderers:
+            runs += [r for r in _runs(animation, period) if not any(map(r.span.overlap, felt))]
+        runs.sort(key=lambda run: -run.dropped)
+        return [self._explained(run, period) for run in runs[:limit]], sum(r.dropped for r in runs)
+
+    def _period(self) -> float:
+        """The display's. Without the Compositor's markers, pages show only if it is quicker."""
+        if len(self._vsyncs) > _LEAST_INTERVALS:
+            return float(np.median(np.diff(sorted(self._vsyncs)))) or _USUAL_PERIOD_MS
+        gaps = [(each.end - each.start)[np.isfinite(each.idle_ms)] for each in self._pages]
+        usual = [float(np.median(each)) for each in gaps if len(each) > _LEAST_INTERVALS]
+        quickest = min(filter(None, usual), default=_USUAL_PERIOD_MS)
+        return quickest if quickest < 0.9 * _USUAL_PERIOD_MS else _USUAL_PERIOD_MS
+
+    def _explained(self, run: "_Run", period: float) -> DroppedFrames:
+        animation = run.animation
+        stages = {stage: float(ms[run.late].sum()) for stage, ms in animation.stages_ms.items()}
+        stage = max(stages, key=stages.__getitem__)
+        renderers = [each.thread for each in self._renderers]
+        at_fault = renderers[:1] if stage == "renderer" else [animation.thread]
+        blames = (blame.blame(t.stacks, t.samples(run.span), State.RUNNING) for t in at_fault)
+        blamed = next(blames, None)
+        return DroppedFrames(
+            *thread_fields(animation.thread),
+            start_ms=round(run.span.start - self._profile.zero, 3),
+            duration_ms=round(run.span.duration, 3),
+            dropped=run.dropped,
+            shown=run.shown,
+            frame_ms=round(period, 3),
+            stage=stage,
+            stages_ms={name: round(ms / len(run.late), 3) for name, ms in stages.items()},
+            function=blamed and blamed.function.name,
+            origin=blamed and blamed.function.origin,
+            page=animation.page,
+        )
+
+
+class _Run(NamedTuple):
+    animation: _Animation
+    span: Window
+    late: list[int]  # which of the animation's gaps
+    shown: int
+    dropped: int
+
+
+def _runs(animation: _Animation, period: float) -> Iterator[_Run]:
+    start, end = animation.start, animation.end
+    # A frame that is ready must still wait for the next refresh.
+    is_wanted = animation.idle_ms <= _LATE * period
+    for pause in animation.thread.process.pauses:
+        is_wanted &= (end <= pause.start) | (pause.end <= start)
+    groups: list[list[int]] = []
+    for gap in np.flatnonzero(is_wanted & (end - start > _LATE * period)).tolist():
+        last = groups[-1][-1] if groups else gap
+        is_near = start[gap] - end[last] <= _LONGEST_RECOVERY_MS and is_wanted[last:gap].all()
+        if groups and is_near:
+            groups[-1].append(gap)
+        else:
+            groups.append([gap])
+    for late in groups:
+        # Late frames do not begin at a refresh, so only a whole run can be rounded.
+        span, shown = Window(float(start[late[0]]), float(end[late[-1]])), late[-1] - late[0] + 1
+        dropped = round(span.duration / period) - shown
+        if min(len(late), dropped) >= _LEAST_LATE_FRAMES:
+            yield _Run(animation, span, late, shown, dropped)
+
+
+def _of_page(
+    thread: Thread,
+    page: str | None,
+    frames: list[Marker],
+    samples: Samples,
+    by_name: dict[str, list[Marker]],
+) -> _Animation:
+    times = np.array([frame.start for frame in frames])
+    animates = np.array([bool(ticks.reason(str(each.payload.get("name")))) for each in frames])
+    stages, spans, marked_ms = {}, [], np.zeros(len(frames) - 1)
+    for stage, names in _STAGES.items():
+        spans += [(each.start, each.end) for name in names for each in by_name.get(name, ())]
+        stages[stage] = _covered(spans, times) - marked_ms
+        marked_ms += stages[stage]
+    spans += [(each.start, each.end) for each in frames]
+    busy_ms = np.maximum(_covered(spans, times), _awake_ms(samples, times))
+    stages["other"] = busy_ms - marked_ms
+
+    # From a tick that was skipped until the next frame, whatever time is left is the renderer's.
+    skipped = np.array([each.start for each in by_name.get(ticks.SKIPPED_TICK, ())])
+    was_skipped = np.diff(skipped.searchsorted(times)) > 0
+    left_ms = np.diff(times) - busy_ms
+    stages["renderer"] = np.where(was_skipped, left_ms, 0)
+    idle_ms = np.where(animates[:-1] & animates[1:], left_ms - stages["renderer"], np.inf)
+    return _Animation(thread, page, times[:-1], times[1:], idle_ms, stages)
+
+
+def _of_renderer(thread: Thread, frames: list[Marker]) -> _Animation:
+    times = np.array([frame.start for frame in frames])
+    busy_ms = np.array([frame.duration for frame in frames[:-1]])
+    gaps = np.diff(times)
+    # A quick frame that follows late is no fault of the renderer's.
+    idle_ms = np.where(busy_ms >= gaps / 2, gaps - busy_ms, np.inf)
+    return _Animation(thread, None, times[:-1], times[1:], idle_ms, {"renderer": busy_ms})
+
+
+def _covered(spans: Iterable[tuple[float, float]], times: np.ndarray) -> np.ndarray:
+    """The milliseconds that `spans` cover, from each of `times` to the next."""
+    apart = np.array(joined(spans)).reshape(-1, 2)
+    if not len(apart):
+        return np.zeros(len(times) - 1)
+    lengths = apart[:, 1] - apart[:, 0]
+    so_far = np.column_stack((np.cumsum(lengths) - lengths, np.cumsum(lengths)))
+    return _growth(apart.ravel(), so_far.ravel(), times)
+
+
+def _awake_ms(samples: Samples, times: np.ndarray) -> np.ndarray:
+    """The milliseconds in which the thread had work, from each of `times` to the next."""
+    if not len(samples):
+        return np.zeros(len(times) - 1)
+    has_work = np.isin(samples.state, (State.RUNNING, State.RUNNABLE, State.BLOCKED))
+    so_far = np.append(0, np.cumsum(np.where(has_work, samples.lengths, 0)))
+    return _growth(np.append(samples.start, samples.end), so_far, times)
+
+
+def _growth(edges: np.ndarray, so_far: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """Of a sum that is known at `edges`, from each of `times` to the next."""
+    growth: np.ndarray = np.diff(np.interp(times, edges, so_far))
+    return growth
