@@ -20,6 +20,11 @@ class Remarks:
             self.notes.append(text)
             self.show("note", text)
 
+    def repeat(self, text: str) -> None:
+        """A note that an earlier command has shown. It is only kept, for JSON and for Python."""
+        if text not in self.notes:
+            self.notes.append(text)
+
     def warn(self, text: str) -> None:
         """The result differs from what was asked for."""
         if text not in self.warnings:

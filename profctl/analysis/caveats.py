@@ -46,6 +46,11 @@ _STACKLESS = {
         "only running threads. Record with profctl, on a quiet machine.",
     ),
 }
+# These put only some parts of a report in doubt. Any other kind is about all of it.
+OF_PARTS = (
+    *("kernel_time", "unsampled_cpu", "unsampled_runnable", "unseen_waits"),
+    *("unresolved_symbols", "busy_machine"),
+)
 _SEEN_WITH_SUDO = (stacks.KERNEL, stacks.UNSEEN_RUNNING, stacks.UNSEEN_WAIT)
 
 

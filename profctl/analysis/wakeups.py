@@ -107,9 +107,11 @@ class WakeUps:
         stretches.sort(key=lambda each: each.span.end)
 
     def most_first(self) -> list[WakeUp]:
-        """What pages and extensions cause comes before Firefox's own, which mostly follows."""
+        """What pages and extensions keep doing comes first, since the rest mostly follows."""
         found = [row for thread in self._stretches for row in self._of_thread(thread)]
-        return sorted(found, key=lambda each: (not each.is_of_content, -each.per_second))
+        return sorted(
+            found, key=lambda each: (not (each.is_of_content and each.steady), -each.per_second)
+        )
 
     def _cause(self, marker: Marker, animations: dict[int, str]) -> _Cause | None:
         text, window = str(marker.payload.get("name")), ticks.window_id(marker)

@@ -99,8 +99,8 @@ class Plan:
             self.not_honoured.append(f"Firefox gives no track to {unseen}. {why}".strip())
 
     def announce(self, remarks: Remarks, strict: bool) -> None:
-        for note in filter(None, self.notes):
-            remarks.note(note)
+        if any(self.notes):  # they are all about how it records
+            remarks.note(" ".join(filter(None, self.notes)))
         if strict and self.not_honoured:
             raise ProfctlError(
                 f"--strict: {' '.join(self.not_honoured)}",
@@ -150,7 +150,8 @@ def _choose_firefox_backend(plan: Plan) -> None:
         return
     plan.firefox = next((name for name, why in obstacles.items() if why is None), None)
     if plan.firefox == "signal":
-        plan.notes.append(f"Using signals. {obstacles['devtools']}")
+        if BACKENDS["signal"].limits(plan.settings, plan.facts.build):  # else nothing is lost
+            plan.notes.append(f"Using signals. {obstacles['devtools']}")
     elif plan.firefox is None and obstacles:
         reasons = " ".join(str(each) for each in reversed(obstacles.values()))
         plan.not_honoured.append(f"The sampler records alone. {reasons}")

@@ -14,6 +14,11 @@ from profctl.text import nearest
 _STARTUP_SECONDS = 120  # Glean starts when the launch has gone quiet
 
 
+def _is_checked_at_start(state: RecordingState) -> bool:
+    is_launch = state.backend_states.sampler.launching
+    return state.threads_typed and "sampler" in state.backends and not is_launch
+
+
 def remark_at_start(recording: StoredRecording, remarks: Remarks) -> None:
     """While a typo costs nothing yet."""
     state, target = recording.state, recording.state.target
@@ -51,7 +56,9 @@ def remark_on_unmatched(
         if state and not _sees_unregistered(state) and known_threads().is_unregistered(pattern):
             continue  # it may well have run, and the plan has said why it has no track
         if pattern.lower() in known_threads().startup_only:
-            remarks.note(_about_startup_thread(pattern, state))
+            was_said = state and not when and _is_checked_at_start(state)
+            say = remarks.repeat if was_said else remarks.note
+            say(_about_startup_thread(pattern, state))
             continue
         close = nearest(pattern, names, count=3, cutoff=0.5)
         hint = "`profctl threads` lists them." if sys.platform == "linux" else ""

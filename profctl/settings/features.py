@@ -159,7 +159,9 @@ class _Selection:
             self._problem(self.chosen[name], f"{name} cancels {cancelled}.", "Keep one of the two.")
 
     def _drop(self, loser: str, winner: str) -> None:
-        self.notes.append(f"{winner} cancels {loser}, from {self.chosen.pop(loser).origin}.")
+        source = self.chosen.pop(loser)
+        if source is not self.chosen[winner]:  # a preset of Firefox's may list both, to no effect
+            self.notes.append(f"{winner} cancels {loser}, from {source.origin}.")
 
     def _problem(self, source: FeatureList, cause: str, fix: str) -> None:
         self.problems.append(BadInput(f"{source.origin}: {cause}", fix))

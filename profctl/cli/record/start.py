@@ -49,7 +49,8 @@ def start(
         return
     backends = results.backends_text(plan.backends, plan.engine)
     output.print_sentence(f"Recording {plan.facts.label} with {backends}.")
-    results.print_settings(result | {"not_honoured": []})  # those were warnings just now
+    # Wherever Firefox's own account differs, that was a warning just now.
+    results.print_settings(result | {"configuration": None, "not_honoured": []})
     output.remark("`profctl stop` saves it.")
 
 

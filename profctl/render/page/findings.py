@@ -8,7 +8,7 @@ from profctl.analysis.findings import CounterCourse, InThread, Request
 from profctl.analysis.glean.results import GleanCharge, GleanLedger
 from profctl.analysis.results import Report
 from profctl.profile.samples import STALL_MS
-from profctl.render import glean_words, motion_words, path_words, web_words, words
+from profctl.render import glean_words, motion_words, path_words, wait_words, web_words, words
 from profctl.render.page.document import shown
 from profctl.render.terminal.layout import duration
 from profctl.settings.units import format_bytes
@@ -78,6 +78,7 @@ def of(report: Report, first_rows: int) -> dict[str, Any]:
         ("Slow requests", f"of {report.request_count:,}", requests),
         ("Critical path", path_words.by_state(steps), _critical_path(steps)),
         ("Memory and other counters", "", counters),
+        ("What threads were blocked on", "", _blocked(report)),
         (words.hottest(report, "self"), "", functions),
     )
     return {
@@ -103,6 +104,18 @@ def _glean(ledger: GleanLedger) -> list[dict[str, Any]]:
             details.insert(0, plural(entry.calls, "call"))
         rows.append(_row(duration(entry.cpu_ms), glean_words.name(entry), ", ".join(details)))
     return rows + [_row("", fact) for fact in glean_words.facts(ledger)]
+
+
+def _blocked(report: Report) -> list[dict[str, Any]]:
+    return [
+        _row(
+            duration(wait.ms),
+            wait_words.cause(wait),
+            f"in {words.function(wait.caller, None)}",
+            f"{thread.name} tid:{thread.tid}, of {words.process_name(thread.process, thread.site)}",
+        )
+        for thread, wait in wait_words.blocked(report.threads)[:_MOST_LINES]
+    ]
 
 
 def _frames(report: Report) -> list[dict[str, Any]]:

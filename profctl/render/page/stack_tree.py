@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from profctl.profile.causes import FUTEXES, INTERRUPT, Cause, WaitKind
 from profctl.profile.function_names import short_name
 from profctl.profile.stacks import ROOT, STACKLESS, Function, Stacks
 from profctl.render.page.document import encode, shown
@@ -27,14 +28,14 @@ _NODES_PER_HOT_FUNCTION = 4
 class StackTree:
     """Node 0 is the root, and a node comes after its parent.
 
-    As in `analysis.call_tree`, callers that are only addresses are left out.
+    As in `analysis.call_tree`, callers that are only addresses are left out. A wait's cause
+    is a node of its own, at the top of its stack.
     """
 
     def __init__(self, stacks: Stacks, times: SlotTimes, importance: np.ndarray) -> None:
         """`importance` says, for each row of `times`, how much it matters to keep its stack."""
         ids = {ROOT: _ROOT, OTHER: _OTHER}
         function_of_frame = [ids.setdefault(frame.function, len(ids)) for frame in stacks.frames]
-        self._functions = list(ids)
         is_address = [each.kind == "address" for each in ids]
         nodes, depths = {(0, _ROOT): 0}, [0]
         # For each stack, its node and the one that its callees go below. NO_STACK is the last.
@@ -45,6 +46,12 @@ class StackTree:
             caller[stack] = above if is_address[function] else node
             if node == len(depths):
                 depths.append(depths[above] + 1)
+            if label := _waited_for(stacks.cause(stack)):
+                function = ids.setdefault(Function(label), len(ids))
+                own[stack] = nodes.setdefault((node, function), len(nodes))
+                if own[stack] == len(depths):
+                    depths.append(depths[node] + 1)
+        self._functions = list(ids)
         self._parent, self._function = np.array(list(nodes)).T
         self._times = times._replace(stack=np.array(own, int)[times.stack])
         totals = np.bincount(self._times.stack, importance, len(nodes)).tolist()
@@ -111,6 +118,14 @@ class StackTree:
             "up": (np.arange(len(parents)) - parents).tolist(),  # to the parent
             **self._times._replace(stack=leaves[which]).packed(slots),
         }
+
+
+def _waited_for(cause: Cause) -> str | None:
+    if cause.kind == WaitKind.BRIEF:
+        return None
+    if cause.waker and cause.waker != INTERRUPT and cause.kind in (*FUTEXES, WaitKind.UNSEEN):
+        return f"(waits for {cause.waker.name})"
+    return f"(waits for {cause.name})" if cause.name else None
 
 
 @lru_cache(1 << 16)

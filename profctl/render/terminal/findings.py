@@ -9,7 +9,7 @@ from profctl.render.terminal.layout import Layout, duration
 from profctl.render.terminal.parts import OF_ELAPSED_TIME, Importance, Invocation, Part
 from profctl.text import plural
 
-_NOTABLE_GROWTH = 50 * 2**20  # bytes
+_NOTABLE_GROWTH, _LEAST_GROWTH = 50 * 2**20, 2**20  # bytes
 
 
 def parts(report: Report, layout: Layout, invocation: Invocation) -> Iterator[Part]:
@@ -19,8 +19,11 @@ def parts(report: Report, layout: Layout, invocation: Invocation) -> Iterator[Pa
     yield Part("costs", Importance.FINDING, section.costs, costs_ms)
     # A request's time is not a thread's, so requests come after the parts that explain some.
     yield Part("requests", Importance.FINDING, section.requests)
-    has_grown = any(each.is_level and each.growth >= _NOTABLE_GROWTH for each in report.counters)
-    importance = Importance.FINDING if has_grown else Importance.BACKGROUND
+    growth = max((each.growth for each in report.counters if each.is_level), default=0)
+    if growth >= _NOTABLE_GROWTH:
+        importance = Importance.FINDING
+    else:
+        importance = Importance.BACKGROUND if growth >= _LEAST_GROWTH else Importance.ON_REQUEST
     yield Part("counters", importance, section.counters)
 
 

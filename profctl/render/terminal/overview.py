@@ -2,14 +2,12 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 
 from profctl.analysis.results import HotFunction, Report, ThreadReport, TreeNode, UnnamedTime, Wait
-from profctl.profile.causes import FUTEXES, INTERRUPT, WaitKind
 from profctl.profile.function_names import short_name, short_origin, source_name, without_arguments
 from profctl.profile.marker_text import join_title
-from profctl.profile.samples import STALL_MS
 from profctl.profile.stacks import ROOT
+from profctl.render import wait_words
 from profctl.render.terminal.layout import Layout, duration, share
 from profctl.render.terminal.parts import MOST_ROWS, OF_ELAPSED_TIME, Importance, Invocation, Part
 from profctl.render.words import at_least, hottest, process_name, seconds, thread_name
@@ -35,23 +33,24 @@ def parts(report: Report, layout: Layout, invocation: Invocation) -> Iterator[Pa
     def shown(rows: int | None) -> list[ThreadReport]:
         return _threads_to_show(report.threads, rows)
 
+    # With `nostacksampling`, no function has a name.
+    has_stacks = not all(each.stackless or each.name == ROOT.name for each in report.functions)
+
     def by_self(rows: int | None) -> Iterator[str]:
-        has_stacks = not all(f.stackless or f.name == ROOT.name for f in report.functions)
         functions = report.functions[:rows] if has_stacks else []
         return _functions(hottest(report, "self"), functions, report, layout)
 
     def by_total(rows: int | None) -> Iterator[str]:
-        return _functions(
-            hottest(report, "total"), report.functions_by_total[:rows], report, layout
-        )
-
-    yield Part("threads", Importance.OVERVIEW, lambda rows: _threads(report, shown(rows), layout))
+        functions = report.functions_by_total[:rows]
+        return _functions(hottest(report, "total"), functions, report, layout)
 
     def blocked(rows: int | None) -> Iterator[str]:
         return _blocked(report, shown(rows and max(rows, MOST_ROWS)), layout, rows)
 
-    # Time spent waiting for a CPU changes nothing in a list of CPU times.
-    doubts = _OF_FUNCTIONS if report.by_cpu else (*_OF_FUNCTIONS, *OF_ELAPSED_TIME)
+    doubts: tuple[str, ...] = _OF_FUNCTIONS
+    if not report.by_cpu:  # waiting for a CPU changes nothing in a list of CPU times
+        doubts += ("unsampled_runnable", *OF_ELAPSED_TIME)
+    yield Part("threads", Importance.OVERVIEW, lambda rows: _threads(report, shown(rows), layout))
     yield Part("functions", Importance.OVERVIEW, by_self, caveats=doubts)
     yield Part("waits", Importance.BACKGROUND, blocked, caveats=("unseen_waits",))
     background: dict[str, Callable[[int | None], Iterator[str]]] = {
@@ -186,29 +185,23 @@ def _thread_label(name: str, tid: int, threads: list[ThreadReport]) -> str:
 def _blocked(
     report: Report, shown: list[ThreadReport], layout: Layout, limit: int | None
 ) -> Iterator[str]:
-    """A main thread comes first, shown or not, as that is a freeze."""
+    """Of the threads that are shown, and of every main thread."""
     mains = [thread for thread in report.threads if thread.name == MAIN_THREAD]
     threads = mains + [thread for thread in shown if thread.name != MAIN_THREAD]
-    entries = [(thread, wait) for thread in threads for wait in _merged_waits(thread, "blocked")]
-
-    def rank(entry: tuple[ThreadReport, Wait]) -> tuple[bool, float]:
-        thread, wait = entry
-        is_freeze = thread.name == MAIN_THREAD and wait.ms >= STALL_MS
-        return not is_freeze, -wait.ms
-
-    entries.sort(key=rank)
-    return _waits("Blocked in", entries[:limit], threads, layout)
+    return _waits("Blocked in", wait_words.blocked(threads)[:limit], threads, layout)
 
 
 def _waiting(threads: list[ThreadReport], layout: Layout, limit: int | None) -> Iterator[str]:
-    entries = [(thread, wait) for thread in threads for wait in _merged_waits(thread, "waiting")]
+    entries = [
+        (thread, wait) for thread in threads for wait in wait_words.merged(thread, "waiting")
+    ]
     entries.sort(key=lambda entry: -entry[1].ms)
     return _waits("Waiting in", entries[:limit], threads, layout)
 
 
 def _idle(threads: list[ThreadReport], layout: Layout, limit: int | None) -> Iterator[str]:
     """The sampler's threads come first: those were asked for by name."""
-    entries = [(thread, wait) for thread in threads for wait in _merged_waits(thread, "idle")]
+    entries = [(thread, wait) for thread in threads for wait in wait_words.merged(thread, "idle")]
     entries.sort(key=lambda entry: (entry[0].source == "firefox", -entry[1].ms))
     return _waits("Idle in", entries[:limit], threads, layout)
 
@@ -223,7 +216,7 @@ def _waits(
     rows = [
         (
             *(duration(wait.ms), share(wait.ms, thread.span_ms), without_arguments(wait.caller)),
-            _cause(wait) if has_causes else wait.call,
+            wait_words.cause(wait) if has_causes else wait.call,
             _thread_label(thread.name, thread.tid, threads),
         )
         for thread, wait in entries
@@ -231,27 +224,6 @@ def _waits(
     return layout.table(
         (">Time", ">", f"*{title}", "*For" if has_causes else "*Call", "*Thread"), rows
     )
-
-
-def _merged_waits(thread: ThreadReport, state: str) -> list[Wait]:
-    """Waits that would look alike on the screen become one."""
-    found: dict[object, Wait] = {}
-    for wait in thread.waits:
-        if wait.state != state:
-            continue
-        key = wait.caller, _cause(wait)
-        found[key] = replace(wait, ms=wait.ms + found[key].ms) if key in found else wait
-    return list(found.values())
-
-
-def _cause(wait: Wait) -> str:
-    """A file's name with its call, a lock's waker, or else what the wait was on."""
-    if wait.kind == WaitKind.FILE and wait.object:
-        return f"{wait.call} {wait.object.rpartition('/')[2]}"
-    is_futex = wait.kind in FUTEXES or wait.kind == WaitKind.UNSEEN
-    if is_futex and wait.woken_by and wait.woken_by != INTERRUPT.name:
-        return wait.woken_by
-    return wait.object or wait.call
 
 
 def _markers(report: Report, layout: Layout, limit: int | None) -> Iterator[str]:

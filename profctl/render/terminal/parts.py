@@ -17,7 +17,7 @@ from profctl.text import printable
 
 BRIEF_ROWS = 3
 MOST_ROWS = 5
-OF_ELAPSED_TIME = ("busy_machine", "unsampled_runnable")  # kinds of caveat
+OF_ELAPSED_TIME = ("busy_machine",)  # kinds of caveat
 
 
 class Importance(IntEnum):
@@ -38,8 +38,7 @@ class Part:
     # several lines. A part with nothing but a heading is not shown.
     write: Callable[[int | None], Iterable[str]]
     ms: float = 0.0  # the time that it explains, which orders parts of equal importance
-    # Kinds of caveat that are about it. One that no part claims is about the whole report.
-    caveats: tuple[str, ...] = ()
+    caveats: tuple[str, ...] = ()  # which of the kinds in `caveats.OF_PARTS` are about it
 
     def lines(self, rows: int | None) -> list[str]:
         lines = list(self.write(rows))

@@ -67,17 +67,16 @@ def _one_screen(
     telling = in_order(parts)
     room = SCREEN_LINES - _FRAME_LINES
     # The caveats need room too, so they are chosen for the parts that would fit without them.
-    chosen = _about(report.caveats, fitted(telling, room, layout), parts)[:_MOST_CAVEATS]
+    chosen = _about(report.caveats, fitted(telling, room, layout))[:_MOST_CAVEATS]
     shown = fitted(telling, room - len(list(_caveat_lines(chosen, layout))), layout)
-    chosen = _about(chosen, shown, parts)
+    chosen = _about(chosen, shown)
     left_out = [part.name for part in telling if part not in shown]
     return _framed(report, paragraphs(shown.values()), chosen, left_out, layout, invocation)
 
 
-def _about(found: list[Caveat], shown: Iterable[Part], parts: list[Part]) -> list[Caveat]:
+def _about(found: list[Caveat], shown: Iterable[Part]) -> list[Caveat]:
     """Without those that are only about parts that are not shown."""
-    claimed = {kind for part in parts for kind in part.caveats}
-    unwanted = claimed - {kind for part in shown for kind in part.caveats}
+    unwanted = {*caveats.OF_PARTS} - {kind for part in shown for kind in part.caveats}
     return caveats.gravest_first([each for each in found if each.kind not in unwanted])
 
 

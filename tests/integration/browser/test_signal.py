@@ -40,7 +40,7 @@ def typed(*words):
 class TestStockFirefox:
     def test_gleans_dispatcher_gets_a_track_with_stacks(self, firefox):
         started = typed("start", firefox.pid, "--threads", "glean.dispatcher,glean.init")
-        assert "Using signals" in started.stderr
+        assert "with signal" in started.stdout
         assert "SamplerThread" in firefox.thread_names()
         stopped = typed("stop")
         (path,) = Path().iterdir()
@@ -51,7 +51,8 @@ class TestStockFirefox:
         assert profile.names - {"glean.init"} == {"GeckoMain", "glean.dispatcher"}
         assert deepest_stack(profile.thread("glean.dispatcher")) >= 5
         if "glean.init" not in profile.names:  # it can start late
-            assert "note: glean.init runs only during startup" in stopped.stderr
+            assert "note: glean.init runs only during startup" in started.stderr
+        assert (started.stderr + stopped.stderr).count("note: ") <= 2
         with profiler_cli(path) as query:
             assert "glean.dispatcher" in str(query("profile", "info"))
         assert list((firefox.home / "Downloads").iterdir()) == []

@@ -27,7 +27,8 @@ def test_the_best_reachable_backend_is_taken():
     assert plan(backend="signal").backends == ["signal", "sampler"]
     assert plan(sampler="off").backends == ["devtools"]
     fallen = plan(devtools=NO)
-    assert (fallen.firefox, fallen.notes) == ("signal", ["Using signals. Not here. Do this."])
+    assert (fallen.firefox, fallen.notes, fallen.not_honoured) == ("signal", [], [])
+    assert plan(devtools=NO, interval="5ms").notes == ["Using signals. Not here. Do this."]
     alone = plan(devtools=NO, signal=NO)
     assert alone.backends == ["sampler"]
     assert "alone" in alone.not_honoured[0]
