@@ -172,7 +172,8 @@ def _of_page(
     stages["other"] = busy_ms - marked_ms
 
     # From a tick that was skipped until the next frame, whatever time is left is the renderer's.
-    skipped = np.array([each.start for each in by_name.get(ticks.SKIPPED_TICK, ())])
+    window, skips = ticks.window_id(frames[0]), by_name.get(ticks.SKIPPED_TICK, ())
+    skipped = np.array([each.start for each in skips if ticks.window_id(each) == window])
     was_skipped = np.diff(skipped.searchsorted(times)) > 0
     left_ms = np.diff(times) - busy_ms
     stages["renderer"] = np.where(was_skipped, left_ms, 0)

@@ -26,9 +26,8 @@ from profctl.timeline.labels import AWAKE
 _PAGE_TIMER, _FIREFOX_TIMER = "setTimeout callback", "PostTimerEvent"
 _EXTENSION_CALL = "ExtensionParent"
 _ANIMATIONS = ("CSS animation", "CSS animation iteration", "CSS transition")
-MARKERS = frozenset(
-    (*AWAKE, _PAGE_TIMER, _FIREFOX_TIMER, _EXTENSION_CALL, ticks.TICK, ticks.VSYNC, *_ANIMATIONS)
-)
+_FRAMES = (ticks.TICK, ticks.SKIPPED_TICK, ticks.VSYNC)
+MARKERS = frozenset((*AWAKE, _PAGE_TIMER, _FIREFOX_TIMER, _EXTENSION_CALL, *_FRAMES, *_ANIMATIONS))
 
 _WORKER = "DOM Worker"
 _RUNS_PAGE_TIMERS = "TimeoutExecutor Runnable"  # one of Firefox's timers
@@ -109,9 +108,8 @@ class WakeUps:
     def most_first(self) -> list[WakeUp]:
         """What pages and extensions keep doing comes first, since the rest mostly follows."""
         found = [row for thread in self._stretches for row in self._of_thread(thread)]
-        return sorted(
-            found, key=lambda each: (not (each.is_of_content and each.steady), -each.per_second)
-        )
+        found.sort(key=lambda each: (not (each.is_of_content and each.steady), -each.per_second))
+        return found
 
     def _cause(self, marker: Marker, animations: dict[int, str]) -> _Cause | None:
         text, window = str(marker.payload.get("name")), ticks.window_id(marker)
@@ -127,6 +125,8 @@ class WakeUps:
                 name = animations.get(window, name)
             site = self._extension_at(page or "")
             return _Cause("animation" if name else "rendering", name or "rendering", site, page)
+        if marker.name == ticks.SKIPPED_TICK:
+            return _Cause("rendering", "waiting for paint", self._extension_at(page or ""), page)
         if marker.name == _EXTENSION_CALL and (match := _API.match(text)):
             names = (each.name for each in self._profile.extensions if each.id == match[1])
             return _Cause("extension_call", match[2], next(names, match[1]))

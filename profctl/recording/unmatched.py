@@ -16,7 +16,8 @@ _STARTUP_SECONDS = 120  # Glean starts when the launch has gone quiet
 
 def _is_checked_at_start(state: RecordingState) -> bool:
     is_launch = state.backend_states.sampler.launching
-    return state.threads_typed and "sampler" in state.backends and not is_launch
+    is_local = isinstance(state.target, OsProcess) and "sampler" in state.backends
+    return state.threads_typed and is_local and not is_launch
 
 
 def remark_at_start(recording: StoredRecording, remarks: Remarks) -> None:

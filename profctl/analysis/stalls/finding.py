@@ -10,7 +10,7 @@ from functools import cache, partial
 
 import numpy as np
 
-from profctl.analysis import own_work
+from profctl.analysis import own_work, ticks
 from profctl.analysis.findings import Stall, thread_fields
 from profctl.analysis.markers.index import MarkerIndex
 from profctl.analysis.stalls import blame, signs
@@ -120,7 +120,7 @@ class Stalls:
         blamed = blame.blame(thread.stacks, samples)
         events = found.events.covering(span)
         events.sort(key=lambda marker: (_EVENTS.index(marker.name), marker.duration))
-        pages = (profile.pages.get(_window_id(marker)) for marker in events)
+        pages = (profile.pages.get(ticks.window_id(marker)) for marker in events)
         end = min(profile.extent[1].end, every.end[-1] if len(every) else span.end)
         return Stall(
             *thread_fields(thread),
@@ -138,11 +138,6 @@ class Stalls:
             states_ms=states,
             waiting_for=blockers.of(thread, samples),
         )
-
-
-def _window_id(marker: Marker) -> int:
-    found = marker.payload.get("innerWindowID")
-    return found if isinstance(found, int) else 0
 
 
 def _only_page(profile: ProfileView, thread: Thread) -> str | None:
