@@ -21,7 +21,7 @@ from profctl.analysis.glean.results import (
 from profctl.profile.causes import WaitKind
 from profctl.profile.model import FROM_MARKERS, Thread
 from profctl.profile.probes import find_probes
-from profctl.profile.samples import ALL_TIME, Window
+from profctl.profile.samples import ALL_TIME, State, Window
 from profctl.profile.view import ProfileView
 from profctl.settings.probes import built_in_probes
 
@@ -161,7 +161,8 @@ class _Ledger:
         if meter.usage(Window(min(since, meter.life.end), ALL_TIME.end)).cpu_ms > 0:
             return True
         is_ignored = any(since < call.time < until for call in self._calls)
-        return False if is_ignored and _has_exact_times(meter) else None
+        is_stuck = any(s.state == State.BLOCKED and s.end > since for s in meter.sleeps)
+        return False if is_ignored and not is_stuck and _has_exact_times(meter) else None
 
     def _phases(self, started: bool | None) -> list[GleanPhase]:
         if started is None:

@@ -43,7 +43,8 @@ def lines(steps: Sequence[PathStep], layout: Layout, limit: int | None, file: st
     yield ""
     for gap in path_words.gaps(steps):
         yield from layout.wrap(gap, margin=0)
-    yield _closer_look(longest[0], layout, file)
+    if named := [step for step in longest if step.function]:
+        yield _closer_look(named[0], layout, file)
 
 
 def _closer_look(step: PathStep, layout: Layout, file: str) -> str:

@@ -59,12 +59,13 @@ def has_uploaded(_):
 
 def test_glean_is_caught_at_work_and_its_pings_go_nowhere():
     assert pings_of_a_launch(has_uploaded) == []
-    threads = profctl_json("report", "launch.json", "--threads", "glean")["threads"]
-    by_name = {thread["name"]: thread for thread in reversed(threads)}
+    report = profctl_json("report", "launch.json", "--threads", "glean")
+    by_name = {thread["name"]: thread for thread in reversed(report["threads"])}
     assert by_name["glean.init"]["cpu_ms"] > 0
     dispatcher = by_name["glean.dispatcher"]
     assert dispatcher["bytes_written"] > 0
     assert any("::" in each["name"] for each in dispatcher["activity"]["preceded_by"])
+    assert [phase["name"] for phase in report["glean"]["phases"]][:2] == ["waiting_for_init", "init"]
 
 
 @pytest.mark.release

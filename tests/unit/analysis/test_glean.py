@@ -153,6 +153,8 @@ def test_a_dispatcher_that_ignores_calls_has_not_started():
     main.listed_markers = [call(1000, "cheap")]
     assert ledger(main, dispatcher).started is False
     assert "Glean has not started yet" in text(main, dispatcher)
+    dispatcher.rows = [blocked(END, kind=WaitKind.FILE)]
+    assert ledger(main, dispatcher).started is None
 
 
 @pytest.mark.parametrize(
