@@ -103,7 +103,7 @@ def busy_spans(meter: Meter, call_times: Sequence[float] = ()) -> list[Window]:
     starts = [meter.life.start, *(each.end for each in rests)]
     ends = [*(each.start for each in rests), meter.life.end]
     spans = (Window(start, end) for start, end in zip(starts, ends, strict=True))
-    return [span for span in spans if meter.usage(span).cpu_ms > 0]
+    return [span for span in spans if (used := meter.usage(span)).cpu_ms or used.disk_ms]
 
 
 def _is_rest(sleep: Sleep, call_times: Sequence[float]) -> bool:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
 from profctl.analysis.results import HotFunction, Report, ThreadReport, TreeNode, UnnamedTime, Wait
 from profctl.profile.function_names import short_name, short_origin, source_name, without_arguments
@@ -10,6 +11,7 @@ from profctl.profile.stacks import ROOT
 from profctl.render import wait_words
 from profctl.render.terminal.layout import Layout, duration, share
 from profctl.render.terminal.parts import MOST_ROWS, OF_ELAPSED_TIME, Importance, Invocation, Part
+from profctl.render.terminal.short_lived import SEVERAL, with_short_lived_joined
 from profctl.render.words import at_least, hottest, process_name, seconds, thread_name
 from profctl.settings.threads import MAIN_THREAD
 from profctl.text import printable
@@ -36,6 +38,10 @@ def parts(report: Report, layout: Layout, invocation: Invocation) -> Iterator[Pa
     # With `nostacksampling`, no function has a name.
     has_stacks = not all(each.stackless or each.name == ROOT.name for each in report.functions)
 
+    def threads(rows: int | None) -> Iterator[str]:
+        listed = report.threads if rows is None else with_short_lived_joined(report)
+        return _threads(replace(report, threads=listed), _threads_to_show(listed, rows), layout)
+
     def by_self(rows: int | None) -> Iterator[str]:
         functions = report.functions[:rows] if has_stacks else []
         return _functions(hottest(report, "self"), functions, report, layout)
@@ -50,7 +56,7 @@ def parts(report: Report, layout: Layout, invocation: Invocation) -> Iterator[Pa
     doubts: tuple[str, ...] = _OF_FUNCTIONS
     if not report.by_cpu:  # waiting for a CPU changes nothing in a list of CPU times
         doubts += ("unsampled_runnable", *OF_ELAPSED_TIME)
-    yield Part("threads", Importance.OVERVIEW, lambda rows: _threads(report, shown(rows), layout))
+    yield Part("threads", Importance.OVERVIEW, threads)
     yield Part("functions", Importance.OVERVIEW, by_self, caveats=doubts)
     yield Part("waits", Importance.BACKGROUND, blocked, caveats=("unseen_waits",))
     background: dict[str, Callable[[int | None], Iterator[str]]] = {
@@ -101,7 +107,7 @@ def _threads(report: Report, shown: list[ThreadReport], layout: Layout) -> Itera
         (
             thread_name(thread.name, thread.script) + ("" if thread.source == "firefox" else "*"),
             process_name(thread.process, thread.site),
-            str(thread.tid),
+            "" if thread.tid == SEVERAL else str(thread.tid),
             "?" if thread.cpu_ms is None else duration(thread.cpu_ms),
             " ".join(
                 share(thread.states_ms[state], thread.span_ms).rjust(len(title))

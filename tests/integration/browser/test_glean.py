@@ -65,7 +65,8 @@ def test_glean_is_caught_at_work_and_its_pings_go_nowhere():
     dispatcher = by_name["glean.dispatcher"]
     assert dispatcher["bytes_written"] > 0
     assert any("::" in each["name"] for each in dispatcher["activity"]["preceded_by"])
-    assert [phase["name"] for phase in report["glean"]["phases"]][:2] == ["waiting_for_init", "init"]
+    phases = [phase["name"] for phase in report["glean"]["phases"]]
+    assert phases[:2] == ["waiting_for_init", "init"]
 
 
 @pytest.mark.release

@@ -145,6 +145,9 @@ def test_phases_and_threads_of_one_name():
     assert costs(found) == {"(init)": (80, 9 * STORE), "cheap": (1, 0)}
     rows = [(each.name, each.count, each.cpu_ms) for each in found.threads]
     assert rows == [("glean.dispatcher", 1, 81), ("glean.upload", 9, 18), ("glean.init", 1, 5)]
+    [row] = [line for line in text(main, dispatcher, *uploads).splitlines() if "upload*" in line]
+    assert row.split()[:2] == ["9", "glean.upload*"]
+    assert " 18 ms " in row
 
 
 def test_a_dispatcher_that_ignores_calls_has_not_started():
