@@ -1,11 +1,15 @@
 """Glean's ledger, on a dispatcher whose every task has a known cost."""
 
+import json
+import re
+
 import pytest
 
 from profctl.analysis.report import build
 from profctl.profile.causes import WaitKind
 from profctl.profile.kernel_record import Write
 from profctl.profile.model import FROM_MARKERS
+from profctl.render.page import summary
 from profctl.render.terminal import report as screen
 from profctl.render.terminal.layout import Layout
 from profctl.render.terminal.parts import Invocation
@@ -183,3 +187,12 @@ def test_who_waited_for_glean(wait, evidence):
 
 def test_there_is_no_ledger_without_gleans_threads():
     assert build(view_of(*tracks(), threads="GeckoMain"), None).glean is None
+
+
+def test_the_page_has_the_ledger_and_the_critical_path():
+    main = [work(101), blocked(400, DISPATCHER, "ask"), idle(END)]
+    page = summary.page(view_of(*tracks((100, ["costly"], 300, [STORE]), main=main)), "a page")
+    data = json.loads(re.search(rb'id="data">(.*?)</script>', page)[1])
+    rows = {part["title"]: part["rows"] for part in data["findings"]["parts"]}
+    assert ("300 ms", "costly") in [(row["figure"], row["text"]) for row in rows["Glean"]]
+    assert "(unnamed work) for ask" in [row["text"] for row in rows["Critical path"]]
