@@ -21,7 +21,7 @@ _REASONS = {
     "coarse": "too coarse to attribute",
 }
 _LEAST_SHARE = 0.005
-_PHASES = {"waiting_for_init": "waiting for init"}
+_PHASES = {"waiting_for_init": "before init"}
 
 Entry = GleanCharge | GleanRest
 
