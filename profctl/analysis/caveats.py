@@ -143,7 +143,7 @@ def of_load(threads: Sequence[ThreadReport]) -> Iterator[Caveat]:
         yield Caveat(
             "busy_machine",
             f"The machine was busy: running threads had a CPU {cpu / active:.0%} of the time, "
-            "so their work took longer than it needs.",
+            "which made their work take longer.",
         )
 
 
@@ -166,6 +166,8 @@ def of_stackless_time(profile: ProfileView, threads: Sequence[ThreadReport]) -> 
         elif thread.name == MAIN_THREAD:
             groups[f" of {thread.name} tid:{thread.tid}"].append(thread)
     for label, (kind, states, text) in _STACKLESS.items():
+        if label == stacks.NO_SAMPLES and profile.has_feature("nostacksampling"):
+            text = "the time{} is in an unknown state: awake, but not on a CPU."
         found = defaultdict(list)  # by advice, so that one with a fix is not hidden by one without
         for name, group in groups.items():
             parts = [(each.source, each.stackless_ms.get(label.name, 0)) for each in group]

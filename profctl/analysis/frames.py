@@ -11,6 +11,7 @@ if the renderer needed more than a refresh for it and went straight on to the ne
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -40,6 +41,7 @@ _LEAST_INTERVALS = 20  # to tell a display's rate from
 _LATE = 1.25  # periods from one frame to the next; less is jitter
 _LONGEST_RECOVERY_MS = 250  # of frames on time, inside one run
 _LEAST_LATE_FRAMES = 3  # fewer are stalls
+MANY_FRAMES = 10  # a person sees that so many were dropped
 
 
 def is_wanted(name: str) -> bool:
@@ -145,12 +147,28 @@ def _runs(animation: _Animation, period: float) -> Iterator[_Run]:
             groups[-1].append(gap)
         else:
             groups.append([gap])
-    for late in groups:
+    for late in (part for group in groups for part in _by_stage(animation, group, period)):
         # Late frames do not begin at a refresh, so only a whole run can be rounded.
         span, shown = Window(float(start[late[0]]), float(end[late[-1]])), late[-1] - late[0] + 1
         dropped = round(span.duration / period) - shown
         if min(len(late), dropped) >= _LEAST_LATE_FRAMES:
             yield _Run(animation, span, late, shown, dropped)
+
+
+def _by_stage(animation: _Animation, late: list[int], period: float) -> list[list[int]]:
+    """Splits a run where another stage takes over for long, so that no fault hides another."""
+    stages_ms, lengths = animation.stages_ms, animation.end - animation.start
+    parts: list[list[int]] = [[]]
+    current = None
+    for stage, alike in groupby(late, lambda gap: max(stages_ms, key=lambda s: stages_ms[s][gap])):
+        gaps = list(alike)
+        dropped = lengths[gaps].sum() / period - len(gaps)
+        if len(gaps) >= _LEAST_LATE_FRAMES and dropped >= MANY_FRAMES:
+            if current not in (None, stage):
+                parts.append([])
+            current = stage
+        parts[-1] += gaps
+    return parts
 
 
 def _of_page(

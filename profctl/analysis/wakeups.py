@@ -69,13 +69,9 @@ class _Stretch(NamedTuple):
 
 
 def measures_power(profile: ProfileView) -> bool:
-    """Where Firefox cannot read power meters, that preset is known by its other features."""
-    features = (profile.configuration or {}).get("features")
-    if not isinstance(features, list):
-        return False
-    return "power" in features or (
-        "nostacksampling" in features and "markersallthreads" in features
-    )
+    """Whether it was recorded as by the `power` preset, which some platforms have no meter for."""
+    wants_power = profile.has_feature("power") or profile.has_feature("markersallthreads")
+    return wants_power and profile.has_feature("nostacksampling")
 
 
 class WakeUps:

@@ -199,6 +199,11 @@ class Profile:
     def threads(self) -> list[Thread]:
         return [thread for process in self.processes for thread in process.threads]
 
+    def has_feature(self, name: str) -> bool:
+        """Whether Firefox says that it recorded with it."""
+        features = (self.configuration or {}).get("features")
+        return isinstance(features, list) and name in features
+
     @cached_property
     def extent(self) -> tuple[float, Window]:
         """The moment that times are shown from, and all the time that was recorded."""

@@ -1,6 +1,7 @@
 """Wake-ups and dropped frames in words, for the terminal and for the page."""
 
 from profctl.analysis.findings import DroppedFrames, WakeUp
+from profctl.analysis.frames import MANY_FRAMES
 from profctl.analysis.results import Report
 from profctl.profile.function_names import short_origin
 from profctl.render import words
@@ -10,20 +11,19 @@ from profctl.text import plural
 
 _LEAST_PER_SECOND = 4
 _BUSY = 0.5  # of the time running: such a thread has work, and is not merely kept awake
-_HEAVY_FRAME_MS = 4  # of CPU time: what matters in such an animation is its frames
-_LEAST_DROPPED, _LEAST_DROPPED_SHARE = 10, 0.2  # in one run
+_LEAST_DROPPED_SHARE = 0.2  # of a run's frames
 _STAGES = {"layout": "style and layout", "paint": "painting", "other": "other work"}
 
 
 def notable_wakeups(report: Report) -> list[WakeUp]:
     """What a page or an extension does all the time, in a thread that has little else to do."""
     busy = {t.tid for t in report.threads if t.states_ms["running"] > _BUSY * t.span_ms}
+    busy |= {run.tid for run in notable_frames(report) if run.stage in ("script", "layout")}
     return [
         each
         for each in report.wakeups
         if each.is_of_content and each.steady and each.per_second >= _LEAST_PER_SECOND
         if each.tid not in busy
-        if each.kind != "animation" or (each.cpu_ms or 0) < _HEAVY_FRAME_MS * each.count
     ]
 
 
@@ -31,7 +31,7 @@ def notable_frames(report: Report) -> list[DroppedFrames]:
     return [
         each
         for each in report.frames
-        if each.dropped >= max(_LEAST_DROPPED, _LEAST_DROPPED_SHARE * (each.dropped + each.shown))
+        if each.dropped >= max(MANY_FRAMES, _LEAST_DROPPED_SHARE * (each.dropped + each.shown))
     ]
 
 

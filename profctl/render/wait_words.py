@@ -28,7 +28,9 @@ def merged(thread: ThreadReport, state: str) -> list[Wait]:
             continue
         key = wait.caller, cause(wait)
         found[key] = replace(wait, ms=wait.ms + found[key].ms) if key in found else wait
-    return [wait for wait in found.values() if wait.ms >= _LEAST_MS]
+    long = [wait for wait in found.values() if wait.ms >= _LEAST_MS]
+    # That a thread was blocked is worth a row, even if nothing says on what.
+    return long if state == "blocked" else [wait for wait in long if cause(wait)]
 
 
 def blocked(threads: list[ThreadReport]) -> list[tuple[ThreadReport, Wait]]:

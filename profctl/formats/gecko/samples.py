@@ -48,9 +48,9 @@ class SampleReader:
             found._replace(cpu=cpu), thread, self._kind, interval, began
         )
         step = max(interval, samples.spacing or 0)
-        if (record or samples.cpu is None) and awake.has_no_stacks(found, thread):
+        if awake.has_no_stacks(found, thread):
             ended = self._root.number("profilingEndTime")
-            if marked := awake.from_markers(thread, found, began, ended):
+            if marked := awake.from_markers(thread, found._replace(cpu=cpu), began, ended):
                 samples, step = marked, 0  # a marker's edges are exact
         if thread.name == MAIN_THREAD and thread.engine is None:
             delay = np.array([row.delay for rows, _ in batches for row in rows], float)

@@ -96,7 +96,7 @@ class ProcessedSampleReader:
         raw = raw._replace(stack=_renumbered(raw.stack, rows), cpu=cpu)
         began = self._header.number("profilingStartTime")
         samples = recorders.infer_states(raw, thread, self._kind, self._interval, began)
-        if samples.cpu is None and awake.has_no_stacks(raw, thread):
+        if awake.has_no_stacks(raw, thread):
             ended = self._header.number("profilingEndTime")
             samples = awake.from_markers(thread, raw, began, ended) or samples
         if thread.name == MAIN_THREAD and self._kind == RecorderKind.FIREFOX:

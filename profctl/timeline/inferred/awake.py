@@ -59,9 +59,12 @@ def from_markers(
         rows.append(_Row(end, State.RUNNING, run))
         now = end
     end = max(now, span.end)
-    still_awake = [each.start for each in markers if now <= each.start < end]
-    rows.append(_Row(min(still_awake, default=end), asleep, wait))
-    rows.append(_Row(end, State.UNKNOWN, gap))
+    woke = min((each.start for each in markers if now <= each.start < end), default=end)
+    # It was still awake at the end, so only its samples can have that CPU time.
+    sampled_cpu = float(np.nansum(raw.cpu[(woke < raw.time) & (raw.time <= end)]))
+    rows.append(_Row(woke, asleep, wait))
+    rows.append(_Row(max(woke, end - sampled_cpu), State.UNKNOWN, gap))
+    rows.append(_Row(end, State.RUNNING, run))
     ends, states, stacks = map(np.array, zip(*rows, strict=True))
     cpus = np.where(states == State.RUNNING, np.diff(ends, prepend=span.start), 0)
     sampled_rows = np.searchsorted(ends, raw.time).clip(max=len(ends) - 1)
