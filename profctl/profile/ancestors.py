@@ -28,19 +28,24 @@ class Ancestors:
         """Each node's own value, or if that is 0 or False, the nearest other value above it."""
         if not values.any():
             return values
-        values = np.pad(values, (0, 1))
+        values = _with_top(values)
         for jump in self._jumps:
             values = np.where(values, values, values[jump])
         return values[: self._size]
 
     def sum_with_ancestors(self, values: np.ndarray) -> np.ndarray:
-        values = np.pad(values, (0, 1))
+        values = _with_top(values)
         for jump in self._jumps:
             values = values + values[jump]
         return values[: self._size]
 
     def sum_with_descendants(self, values: np.ndarray) -> np.ndarray:
-        values = np.pad(values, (0, 1))
+        values = _with_top(values)
         for jump in self._jumps:
             values = values + np.bincount(jump, values, self._size + 1)
         return values[: self._size]
+
+
+def _with_top(values: np.ndarray) -> np.ndarray:
+    """With a zero for the node above all roots."""
+    return np.concatenate((values, np.zeros(1, values.dtype)))

@@ -12,7 +12,7 @@ MARK = "Mark"  # of `profctl mark`
 USER_TIMING = "UserTiming"  # performance.mark and performance.measure
 
 _DETAIL_FIELDS = ("name", "eventType", "URI", "filename", "messageType", "label")
-_NOT_FIELDS = ("type", "stack", "cause")
+NOT_FIELDS = ("type", "stack", "cause")
 # Such as {marker.data.url}, or {marker.data.isSync ? 'sync' : 'async'}.
 _PLACEHOLDER = re.compile(r"\{marker\.(data\.)?(\w+)(?:\s*\?\s*'([^']*)'\s*:\s*'([^']*)')?\s*\}")
 _UNITS = dict.fromkeys(("duration", "time", "milliseconds", "seconds"), "ms")
@@ -111,7 +111,7 @@ def detail(marker: Marker, schemas: Schemas) -> str:
 
 
 def fields(marker: Marker) -> dict[str, Any]:
-    return {key: value for key, value in marker.payload.items() if key not in _NOT_FIELDS}
+    return {key: value for key, value in marker.payload.items() if key not in NOT_FIELDS}
 
 
 def labelled_fields(marker: Marker, schemas: Schemas) -> dict[str, str]:

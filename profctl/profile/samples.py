@@ -70,7 +70,8 @@ class Samples:
     def lengths(self) -> Column:
         import numpy as np
 
-        return np.diff(self.end, prepend=self.start)
+        edges = np.concatenate(([self.start], self.end))
+        return edges[1:] - edges[:-1]
 
     @property
     def cpu_ms(self) -> float:

@@ -3,9 +3,9 @@
 import heapq
 from array import array
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, lru_cache
 from math import inf
 from typing import Any, Literal
 
@@ -20,6 +20,8 @@ from profctl.profile.view import ProfileView
 from profctl.text import holds
 
 Order = Literal["length", "time"]
+
+_TEXTS_REMEMBERED = 50_000  # markers repeat few texts very often
 
 
 @dataclass(frozen=True)
@@ -116,12 +118,13 @@ def _matching(profile: ProfileView, search: Search) -> Iterator[Marker]:
     has_category = cache(lambda category: holds(category, search.category))
     start = -inf if profile.started is None else profile.window.start
     end = inf if profile.stopped is None else profile.stopped
+    has_text = _text_test(search.text)
     for marker in _named(profile, search.name):
         # The viewer, too, leaves out those before and after the recording.
         is_inside = start <= marker.end and marker.start <= end
         is_sized = search.min_ms <= marker.duration <= search.max_ms
         is_candidate = is_inside and is_sized and has_category(marker.category)
-        if is_candidate and _has_text(marker, search.text):
+        if is_candidate and (not search.text or has_text(marker)):
             yield marker
 
 
@@ -132,11 +135,21 @@ def _named(profile: ProfileView, text: str) -> Iterator[Marker]:
     return (marker for thread in profile.threads for marker in profile.markers(thread, has_name))
 
 
-def _has_text(marker: Marker, text: str) -> bool:
-    if not text:
-        return True
-    values = (each for each in marker_text.fields(marker).values() if isinstance(each, str))
-    return any(holds(each, text) for each in (marker_text.title(marker), marker.category, *values))
+def _text_test(text: str) -> Callable[[Marker], bool]:
+    """Whether a marker has `text` in its title, its category or a field."""
+    has_text = lru_cache(_TEXTS_REMEMBERED)(lambda each: holds(each, text))
+    # Otherwise it is in the title only if it is in the name or in a field.
+    may_span_title = any(char in text for char in ": …~")
+
+    def test(marker: Marker) -> bool:
+        if has_text(marker.name) or has_text(marker.category):
+            return True
+        for key, value in marker.payload.items():
+            if type(value) is str and has_text(value) and key not in marker_text.NOT_FIELDS:
+                return True
+        return may_span_title and has_text(marker_text.title(marker))
+
+    return test
 
 
 def _field(marker: Marker, name: str, profile: ProfileView) -> str | None:

@@ -65,6 +65,8 @@ class Activities:
 
     def _waiters(self, thread: Thread) -> list[Waiter]:
         """Not a thread that it only gave work to, which was idle until then."""
+        if len(thread.process.threads) == 1:
+            return []
         waits: dict[tuple[str, int], list[float]] = defaultdict(list)
         for marker in self._profile.markers(thread, lambda name, _: name == WAITED_FOR):
             name, tid = str(marker.payload.get("by")), marker.payload.get("tid")

@@ -19,13 +19,18 @@ _EVERY_SCRIPT = Function("js::RunScript")
 def by_self(sums: Sums, has_cpu: bool, limit: int | None) -> list[HotFunction]:
     found = np.flatnonzero(sums.own[MS] + sums.own[SAMPLES])
     ranked = found[np.lexsort((-sums.total[MS, found], -sums.own[MS, found].round(6)))]
-    return [_row(sums, index, has_cpu) for index in ranked[:limit]]
+    return _rows(sums, ranked[:limit].tolist(), has_cpu)
 
 
-def _row(sums: Sums, index: int, has_cpu: bool) -> HotFunction:
+def _rows(sums: Sums, indexes: list[int], has_cpu: bool) -> list[HotFunction]:
+    own, total = (each[:, indexes].T.round(3).tolist() for each in (sums.own, sums.total))
+    return [_row(sums, *each, has_cpu) for each in zip(indexes, own, total, strict=True)]
+
+
+def _row(
+    sums: Sums, index: int, own: list[float], total: list[float], has_cpu: bool
+) -> HotFunction:
     function = sums.functions[index]
-    own = sums.own[:, index].round(3).tolist()
-    total = sums.total[:, index].round(3).tolist()
     row = HotFunction(
         *function,
         self_ms=own[MS],
@@ -114,7 +119,7 @@ class HotFunctions:
             if function not in self._on_every_path
             if function.kind == "js" or not passes_on[index]
         ]
-        return [_row(sums, index, self._has_cpu) for index in ranked[:limit]]
+        return _rows(sums, ranked[:limit], self._has_cpu)
 
 
 def unnamed_by_caller(sums: Sums, limit: int | None) -> list[UnnamedTime]:

@@ -5,6 +5,7 @@ that pass through it. The stacks form a tree, so the total is the sum over the s
 nodes. A recursive function has nodes inside its own subtrees, and only the outermost ones count.
 """
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -33,30 +34,58 @@ def by_function(stacks: Stacks, weights: np.ndarray) -> Sums:
     ids = {ROOT: 0}
     of_frame = np.array([ids.setdefault(frame.function, len(ids)) for frame in stacks.frames], int)
     function = of_frame[stacks.frame]
-    parent = np.array(stacks.parent, int)
-    tree = Ancestors(parent)
-    totals = np.array([tree.sum_with_descendants(row) for row in weights])
-    outermost = _outermost(function, parent, tree)
+    is_address = bytes(each.kind == "address" for each in ids)
+    make_shape = _small_shape if len(stacks) <= _SMALL_TREE else _shape
+    shape = make_shape(stacks.parent.tobytes(), function.tobytes(), is_address)
 
-    # For each stack, its own function if that has a name, or else its nearest caller that has.
-    is_named = np.array([each.kind != "address" for each in ids])[function]
-    named = tree.inherited(np.where(is_named, function + 1, 0))  # from 1, as 0 is for none
-    named = np.maximum(named - 1, ids[ROOT])
-    callees = outermost[is_named[outermost] & (totals[MS, outermost] > 0)]
-    callers = np.where(parent[callees] == NO_STACK, ids[ROOT], named[parent[callees]])
+    totals = np.array([shape.tree.sum_with_descendants(row) for row in weights])
+    outer_function = function[shape.outermost]
+    is_used = totals[MS, shape.callees] > 0
+    callees = shape.callees[is_used]
     return Sums(
         functions=list(ids),
         own=np.array([np.bincount(function, row, len(ids)) for row in weights]),
         total=np.array(
-            [np.bincount(function[outermost], row[outermost], len(ids)) for row in totals]
+            [np.bincount(outer_function, row, len(ids)) for row in totals[:, shape.outermost]]
         ),
-        unnamed_ms=np.bincount(named, np.where(is_named, 0, weights[MS]), len(ids)),
-        calls=(callers, function[callees], totals[MS, callees]),
+        unnamed_ms=np.bincount(shape.named, weights[MS] * shape.is_address, len(ids)),
+        calls=(shape.callers[is_used], function[callees], totals[MS, callees]),
         lines=_lines(stacks, weights[MS], totals[MS]),
     )
 
 
+class _Shape(NamedTuple):
+    """What follows from the tree alone, whatever its functions are called and its stacks weigh."""
+
+    tree: Ancestors
+    outermost: np.ndarray  # the stacks that are no recursive calls
+    is_address: np.ndarray  # for each stack
+    named: np.ndarray  # for each stack, its function if that has a name, or its nearest caller's
+    callees: np.ndarray  # the outermost stacks whose function has a name
+    callers: np.ndarray  # the named function that called each of those
+
+
+def _shape(parents: bytes, functions: bytes, addresses: bytes) -> _Shape:
+    """Takes the columns as bytes, so that they can be a cache's key. The root is function 0."""
+    parent, function = np.frombuffer(parents, "i").astype(int), np.frombuffer(functions, int)
+    tree = Ancestors(parent)
+    outermost = _outermost(function, parent, tree)
+    is_address = np.frombuffer(addresses, bool)[function]
+    named = tree.inherited(np.where(is_address, 0, function + 1))  # from 1, as 0 is for none
+    named = np.maximum(named - 1, 0)
+    callees = outermost[~is_address[outermost]]
+    callers = np.where(parent[callees] == NO_STACK, 0, named[parent[callees]])
+    return _Shape(tree, outermost, is_address, named, callees, callers)
+
+
+# A build has thousands of short processes, whose few stacks form the same trees again and again.
+_small_shape = lru_cache(4096)(_shape)
+_SMALL_TREE = 32
+
+
 def _lines(stacks: Stacks, own: np.ndarray, total: np.ndarray) -> Lines:
+    if all(frame.file is None for frame in stacks.frames):
+        return {}
     own_by_frame = np.bincount(stacks.frame, own, len(stacks.frames)).tolist()
     total_by_frame = np.bincount(stacks.frame, total, len(stacks.frames)).tolist()
     found: Lines = {}

@@ -1,5 +1,7 @@
 """What a thread's samples add up to: by state, by stack, and over time."""
 
+from functools import cache, cached_property, lru_cache
+
 import numpy as np
 
 from profctl.profile.model import Thread
@@ -32,12 +34,16 @@ class Tally:
         self.states_ms: list[float] = self._ms.sum(axis=1).tolist()
 
         # The rows MS, CPU_MS and SAMPLES, of the counted states, with a column for each stack.
-        is_counted = np.isin(np.arange(LEFT_OUT + 1), profile.counted)[state]
+        is_counted = _is_among(profile.counted)[state]
         counted = (np.where(is_counted, column, 0) for column in (length, cpu, count))
         self.weights = np.array([np.bincount(stack, each, shape[1]) for each in counted], float)
 
-        running_ms = cpu if self.has_cpu else np.where(state == State.RUNNING, length, 0)
-        self.timeline_ms = _by_slot(running_ms, samples, profile.window)
+        self._running_ms = cpu if self.has_cpu else np.where(state == State.RUNNING, length, 0)
+        self._window = profile.window
+
+    @cached_property
+    def timeline_ms(self) -> list[float]:
+        return _by_slot(self._running_ms, self.rows, self._window)
 
     @property
     def active_ms(self) -> float:
@@ -48,6 +54,8 @@ class Tally:
         return sum(self.states_ms[state] for state in ASLEEP)
 
     def by_stack(self, state: State) -> dict[int, float]:
+        if not self.states_ms[state]:
+            return {}
         stacks = np.flatnonzero(self._ms[state])
         return dict(zip(stacks.tolist(), self._ms[state, stacks].tolist(), strict=True))
 
@@ -64,9 +72,21 @@ class Tally:
 
 def _by_slot(ms: np.ndarray, samples: Samples, window: Window) -> list[float]:
     """Shares out an amount for each sample among the timeline's slots."""
-    slot_edges = np.linspace(*window, SLOTS + 1)
-    slot_edges[0] = -np.inf  # the very first sample begins before the window
-    sample_edges = np.append(samples.start, samples.end)
-    so_far = np.interp(slot_edges, sample_edges, np.append(0, np.cumsum(ms)), left=0)
-    by_slot: list[float] = np.diff(so_far).tolist()
+    sample_edges = np.concatenate(([samples.start], samples.end))
+    at_sample_edges = np.concatenate(([0], ms.cumsum()))
+    so_far = np.interp(_slot_edges(window), sample_edges, at_sample_edges, left=0)
+    by_slot: list[float] = (so_far[1:] - so_far[:-1]).tolist()
     return by_slot
+
+
+@lru_cache(1)
+def _slot_edges(window: Window) -> np.ndarray:
+    edges = np.linspace(*window, SLOTS + 1)
+    edges[0] = -np.inf  # the very first sample begins before the window
+    return edges
+
+
+@cache
+def _is_among(states: tuple[State, ...]) -> np.ndarray:
+    """For each state."""
+    return np.isin(np.arange(LEFT_OUT + 1), states)

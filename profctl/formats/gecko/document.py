@@ -20,6 +20,7 @@ class GeckoThread:
 
     def __init__(self, fields: dict[str, Any]) -> None:
         self.fields = fields
+        self.opened_tables: dict[str, tuple[Any, Any]] = {}  # for `tables.opened`
 
     def get(self, key: str, default: Any = None) -> Any:
         value = self.fields.get(key, default)
@@ -29,6 +30,7 @@ class GeckoThread:
             raise damaged(f"a thread's {key} cannot be read ({error})") from None
 
     def set(self, key: str, value: Any) -> None:
+        self.opened_tables.pop(key, None)
         self.fields[key] = msgspec.Raw(msgspec.json.encode(value))
 
     def raw(self, key: str) -> msgspec.Raw | None:
@@ -81,8 +83,10 @@ class GeckoProcess:
 
     def optional(self, key: str, shape: type[T]) -> T | None:
         """One of the `other` fields, if it is there and has that shape."""
+        if (value := self.other.get(key)) is None:
+            return None
         try:
-            return msgspec.json.decode(msgspec.json.encode(self.other.get(key)), type=shape)
+            return msgspec.json.decode(msgspec.json.encode(value), type=shape)
         except (msgspec.DecodeError, RecursionError):
             return None
 

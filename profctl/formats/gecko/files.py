@@ -16,6 +16,7 @@ NEWEST_VERSION = 36
 MAX_PROCESS_DEPTH = 16
 MAX_HEADER_BYTES = 16 << 20  # each of `meta` and `libs`, which are decoded whole
 _SLICE = 1 << 20
+_OFTEN_ALIKE = ("categories", "markerSchema", "configuration", "sampleUnits")
 
 _Fields = dict[str, msgspec.Raw]
 _FOREIGN = {
@@ -78,7 +79,7 @@ def parse(source: Source) -> GeckoProcess:
         except msgspec.ValidationError:
             fields = source.json(_Fields)
         _check_format(fields, path, source.remarks)
-        root = _process(fields, depth=0)
+        root = _process(fields, 0, {})
     except RecursionError:
         raise DamagedProfile(f"{path} is nested too deeply to be a profile.", UNEDITED) from None
     except _Refused as refusal:
@@ -125,11 +126,14 @@ def _part(text: Any, key: str, shape: Any) -> Any:
         raise _Refused(f"is damaged: in `{key}`: {error}") from None
 
 
-def _process(fields: _Fields, depth: int) -> GeckoProcess:
+def _process(fields: _Fields, depth: int, parent_meta: dict[str, Any]) -> GeckoProcess:
     if depth > MAX_PROCESS_DEPTH:
         raise _Refused(f"nests processes deeper than the limit of {MAX_PROCESS_DEPTH}")
     _header(fields, "meta", Meta)
     meta = _header(fields, "meta", dict[str, Any])
+    for key in _OFTEN_ALIKE:  # with thousands of processes, the copies would take most memory
+        if key in meta and meta[key] == parent_meta.get(key):
+            meta[key] = parent_meta[key]
     libs = _header(fields, "libs", list[dict[str, Any]]) if "libs" in fields else []
     threads = _part(fields.get("threads", []), "threads", list[_Fields])
     children = _part(fields.get("processes", []), "processes", list[_Fields | None])
@@ -138,7 +142,7 @@ def _process(fields: _Fields, depth: int) -> GeckoProcess:
         meta=meta,
         libs=libs,
         threads=[GeckoThread(thread) for thread in threads],
-        processes=[_process(child, depth + 1) for child in children if child],
+        processes=[_process(child, depth + 1, meta) for child in children if child],
         other={key: value for key, value in fields.items() if key not in known},
     )
 
@@ -163,9 +167,9 @@ def pieces(profile: GeckoProcess) -> Iterator[bytes | memoryview]:
 def _members(fields: dict[str, Any]) -> Iterator[bytes | memoryview]:
     for index, (key, value) in enumerate(fields.items()):
         yield b"%s%s:" % (b"," if index else b"", msgspec.json.encode(key))
-        if isinstance(value, Iterator):  # of text
-            yield from value
-            continue
-        text = memoryview(value if isinstance(value, msgspec.Raw) else msgspec.json.encode(value))
-        for start in range(0, len(text), _SLICE):
-            yield text[start : start + _SLICE]
+        if not isinstance(value, Iterator):  # which would be of text
+            value = [value if isinstance(value, msgspec.Raw) else msgspec.json.encode(value)]
+        for part in value:
+            text = memoryview(part)
+            for start in range(0, len(text), _SLICE):
+                yield text[start : start + _SLICE]

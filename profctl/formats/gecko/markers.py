@@ -6,7 +6,7 @@ one until it was sent and one until it ended, which are joined in the same way.
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from itertools import chain
 from math import inf
 from typing import Any
@@ -63,8 +63,12 @@ class MarkerReader:
         self, process: GeckoProcess, categories: list[str], pooled: dict[str, list[str]]
     ) -> None:
         """A process lists only the types that it used, so `pooled` has its parent's fields."""
-        self._process, self._own, self._pooled = process, indexed_fields(process), pooled
+        self._process, self._pooled = process, pooled
         self._categories: dict[int | None, str] = dict(enumerate(categories))
+
+    @cached_property
+    def _indexed(self) -> dict[str, list[str]]:
+        return self._pooled | indexed_fields(self._process)
 
     def markers(self, raw: GeckoThread, thread: Thread, wanted: MarkerFilter) -> Iterator[Marker]:
         names, is_wanted = tables.strings(raw), cache(wanted)
@@ -143,9 +147,8 @@ class MarkerReader:
             except (msgspec.DecodeError, RecursionError) as error:
                 raise damaged(f"a marker cannot be read ({error})") from None
             if isinstance(part, dict):
-                kind = str(part.get("type"))
-                for key in self._own.get(kind, self._pooled.get(kind, ())):
+                for key in self._indexed.get(str(part.get("type")), ()):
                     if isinstance(index := part.get(key), int) and 0 <= index < len(strings):
                         part[key] = strings[index]
-                merged |= part
+                merged = merged | part if merged else part
         return merged

@@ -118,7 +118,8 @@ def described(root: GeckoProcess, processes: list[ProfiledProcess]) -> Profile:
     for each in root.walk():
         profile.pages |= {page.id: page.url for page in each.optional("pages", list[_Page]) or ()}
         profile.source_maps |= _source_maps(each)
-        profile.marker_schemas |= schemas(each)
+        if each is root or each.meta.get("markerSchema") is not meta.get("markerSchema"):
+            profile.marker_schemas |= schemas(each)
     profile.unanswered = sorted(losses.unanswered(root) - {each.pid for each in profile.threads})
     if "cycles" in root.cpu_unit:
         text = "CPU time is estimated from cycles: about the highest rate counts as a whole core."

@@ -29,10 +29,11 @@ Batch = tuple[list[tables.SampleRow], Any]  # rows, and how many each stands for
 
 def without_repeats(thread: GeckoThread, edges: np.ndarray) -> list[Batch]:
     """Batches of rows, and how many each stands for. Those on both sides of `edges` are kept."""
-    with tables.opened(thread, tables.SampleRow) as (text, decoder, schema):
-        if schema.get("stack") == 0 and schema.get("threadCPUDelta") == len(schema) - 1:
-            with suppress(msgspec.DecodeError, IndexError):  # not laid out as Firefox does
-                return [_thinned(piece, decoder, edges) for piece in _pieces(text)]
+    text, schema = tables.opened(thread, tables.SampleRow.table)
+    if schema.get("stack") == 0 and schema.get("threadCPUDelta") == len(schema) - 1:
+        decoder = tables.decoder_for(tables.SampleRow, schema)
+        with suppress(msgspec.DecodeError, IndexError, RecursionError):  # not as Firefox writes it
+            return [_thinned(piece, decoder, edges) for piece in _pieces(text)]
     return [(rows, np.ones(len(rows))) for rows in tables.batches(thread, tables.SampleRow)]
 
 

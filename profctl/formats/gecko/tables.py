@@ -7,14 +7,13 @@ profctl wants. For each schema, a decoder is built that puts those positions int
 
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from functools import cache
+from functools import cache, lru_cache
 from itertools import chain
-from typing import Annotated, Any, ClassVar, TypeVar
+from typing import Annotated, Any, ClassVar, NamedTuple, TypeVar, cast
 
 import msgspec
 
-from profctl.formats.damage import damaged
+from profctl.formats.damage import DamagedProfile, damaged
 from profctl.formats.gecko.document import GeckoThread
 from profctl.profile.samples import State
 
@@ -26,6 +25,9 @@ _MAX_COLUMNS = 64
 _BETWEEN_ROWS = re.compile(rb"\]\s*,\s*\[")
 _USUAL_HEAD = re.compile(rb'{"schema":{[^{}]*},"data":(?=\[)')
 _FLAT_ROW = re.compile(rb"\[[^][]*\]")
+_NO_TABLE = msgspec.Raw(b'{"schema":{},"data":[]}')
+_ANY_ROWS = msgspec.json.Decoder(list[list[Any]])
+_STRINGS = msgspec.json.Decoder(list[str])
 
 
 class TableRow(msgspec.Struct):
@@ -84,6 +86,13 @@ class _TableText(msgspec.Struct):
     data: msgspec.Raw
 
 
+class Table(NamedTuple):
+    """A table whose rows are still text."""
+
+    text: memoryview
+    schema: dict[str, int]
+
+
 def rows(thread: GeckoThread, kind: type[R]) -> Iterator[R]:
     """Each row of one table, with the attributes of `kind`. A missing table has no rows."""
     return chain.from_iterable(batches(thread, kind))
@@ -91,39 +100,58 @@ def rows(thread: GeckoThread, kind: type[R]) -> Iterator[R]:
 
 def batches(thread: GeckoThread, kind: type[R]) -> Iterator[list[R]]:
     """The same rows, some thousands at a time."""
-    with opened(thread, kind) as (text, decoder, _):
-        yield from _decoded(text, decoder)
+    table = opened(thread, kind.table)
+    return _batches(thread, kind.table, table.text, decoder_for(kind, table.schema))
 
 
 def first_and_last_sample(thread: GeckoThread) -> list[SampleRow]:
     """Without decoding those between; empty if there are none."""
-    with opened(thread, SampleRow) as (text, decoder, _):
-        first = _FLAT_ROW.findall(text[1:1024])[:1]
-        last = _FLAT_ROW.findall(text[1:][-1024:])[-1:]
-        found: list[SampleRow] = decoder.decode(b"[%s]" % b",".join(first + last))
-        return found
+    text, schema = opened(thread, SampleRow.table)
+    first = _FLAT_ROW.findall(text[1:1024])[:1]
+    last = _FLAT_ROW.findall(text[1:][-1024:])[-1:]
+    ends = memoryview(b"[%s]" % b",".join(first + last))
+    decoder = decoder_for(SampleRow, schema)
+    return list(chain.from_iterable(_batches(thread, SampleRow.table, ends, decoder)))
 
 
-@contextmanager
-def opened(
-    thread: GeckoThread, kind: type[TableRow]
-) -> Iterator[tuple[memoryview, msgspec.json.Decoder[Any], dict[str, int]]]:
-    """The text of a table's rows, a decoder for lists of them, and the schema."""
+def opened(thread: GeckoThread, name: str) -> Table:
+    """Finding where a table's rows end takes a pass over them, so a large one's is remembered."""
+    raw = thread.raw(name) or _NO_TABLE
+    known_raw, known = thread.opened_tables.get(name, (None, None))
+    if known_raw is raw:
+        return cast(Table, known)
+    text = memoryview(raw)
     try:
-        text = memoryview(thread.raw(kind.table) or b'{"schema":{},"data":[]}')
         head = _USUAL_HEAD.match(text)
         if head and not has_quote(text[head.end() :]):  # no other key follows: skip a parse
-            table, data = (
-                msgspec.json.decode(head[0] + b"0}", type=_TableText),
-                text[head.end() : -1],
-            )
+            table = Table(text[head.end() : -1], _schema_in(head[0]))
         else:
-            table = msgspec.json.decode(text, type=_TableText)
-            data = memoryview(table.data)
-        yield data, _decoder(kind, tuple(table.schema.items())), table.schema
+            parts = msgspec.json.decode(text, type=_TableText)
+            table = Table(memoryview(parts.data), parts.schema)
     except (msgspec.DecodeError, RecursionError) as error:
-        reason = str(error).partition(" - at ")[0]  # the place would count from the piece's start
-        raise damaged(f"{kind.table} of {thread} cannot be read ({reason})") from None
+        raise _unreadable(thread, name, error) from None
+    if len(text) > _PIECE:
+        thread.opened_tables[name] = raw, table
+    return table
+
+
+@lru_cache(64)
+def _schema_in(head: bytes) -> dict[str, int]:
+    return msgspec.json.decode(head + b"0}", type=_TableText).schema
+
+
+def _batches(
+    thread: GeckoThread, name: str, text: memoryview, decoder: msgspec.json.Decoder[Any]
+) -> Iterator[Any]:
+    try:
+        yield from _decoded(text, decoder)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise _unreadable(thread, name, error) from None
+
+
+def _unreadable(thread: GeckoThread, name: str, error: Exception) -> DamagedProfile:
+    reason = str(error).partition(" - at ")[0]  # the place would count from the piece's start
+    return damaged(f"{name} of {thread} cannot be read ({reason})")
 
 
 def append(thread: GeckoThread, table: str, rows: list[dict[str, Any]]) -> None:
@@ -142,36 +170,49 @@ def rewrite(
     """Have `change` edit the rows in place, some thousands at a time."""
     if table not in thread.fields:
         return
-    fields, schema = split(thread, table)
-    pieces = []
-    try:
-        for batch in _decoded(memoryview(fields["data"]), msgspec.json.Decoder(list[list[Any]])):
-            change(batch, schema)
-            if batch:
-                pieces.append(msgspec.json.encode(batch)[1:-1])
-    except (msgspec.DecodeError, RecursionError) as error:
-        raise damaged(f"{table} of {thread} cannot be read ({error})") from None
-    thread.set(table, fields | {"data": msgspec.Raw(b"[%s]" % b",".join(pieces))})
+    fields, _ = split(thread, table)
+    pieces = changed_rows(thread, table, change)
+    thread.set(table, fields | {"data": msgspec.Raw(b"".join(pieces))})
+
+
+def changed_rows(
+    thread: GeckoThread, table: str, change: Callable[[list[list[Any]], dict[str, int]], None]
+) -> Iterator[bytes]:
+    """The text of the list of rows after `change`, in pieces. The thread stays as it is."""
+    text, schema = opened(thread, table)
+    yield b"["
+    separator = b""
+    for batch in _batches(thread, table, text, _ANY_ROWS):
+        change(batch, schema)
+        if batch:
+            yield separator + msgspec.json.encode(batch)[1:-1]
+            separator = b","
+    yield b"]"
 
 
 def split(thread: GeckoThread, table: str) -> tuple[dict[str, msgspec.Raw], dict[str, int]]:
     try:
-        text = thread.raw(table) or b"{}"
-        schema = msgspec.json.decode(text, type=_TableText).schema
-        return msgspec.json.decode(text, type=dict[str, msgspec.Raw]), schema
+        members = msgspec.json.decode(thread.raw(table) or b"null", type=dict[str, msgspec.Raw])
+        return members, opened(thread, table).schema
     except msgspec.DecodeError as error:
         raise damaged(f"{table} of {thread} cannot be read ({error})") from None
 
 
 def has_quote(text: memoryview) -> bool:
+    if len(text) <= _PIECE:
+        return b'"' in bytes(text)
     return any(b'"' in bytes(text[at : at + _PIECE]) for at in range(0, len(text), _PIECE))
 
 
 def strings(thread: GeckoThread) -> list[str]:
     try:
-        return msgspec.json.decode(thread.raw("stringTable") or b"[]", type=list[str])
+        return _STRINGS.decode(thread.raw("stringTable") or b"[]")
     except msgspec.DecodeError as error:
         raise damaged(f"stringTable of {thread} cannot be read ({error})") from None
+
+
+def decoder_for(kind: type[TableRow], schema: dict[str, int]) -> msgspec.json.Decoder[Any]:
+    return _decoder(kind, tuple(schema.items()))
 
 
 @cache

@@ -22,20 +22,24 @@ _BEFORE_HOST = ("http", "https", "ws", "wss")
 _BEFORE_USER = ("home", "users")
 
 
-def strings_in(pieces: Iterable[bytes]) -> set[bytes]:
+def strings_in(pieces: Iterable[bytes | memoryview]) -> set[bytes]:
     """Every string and key of JSON text, which is cut anywhere."""
     found, unfinished = set[bytes](), b""
     for piece in pieces:
+        text = unfinished + piece
+        if b'"' not in text:  # much quicker than a split
+            continue
         # With no escaped quotes left, every second stretch between quotes is a string.
-        unescaped = (unfinished + piece).replace(b"\\\\", b"/").replace(b'\\"', b"'")
-        stretches = unescaped.split(b'"')
+        if b"\\" in text:
+            text = text.replace(b"\\\\", b"/").replace(b'\\"', b"'")
+        stretches = text.split(b'"')
         ends_inside_string = len(stretches) % 2 == 0
         unfinished = b'"' + stretches.pop() if ends_inside_string else b""
         found.update(stretches[1::2])
     return found
 
 
-def left_over(pieces: Iterable[bytes], met: Pseudonyms) -> list[str]:
+def left_over(pieces: Iterable[bytes | memoryview], met: Pseudonyms) -> list[str]:
     """The hosts, user names and extension ids that are still in the JSON text."""
     text = b"\n".join(strings_in(pieces)).decode(errors="replace")
     # Source files are named by their repository, whose site the user may also have visited.

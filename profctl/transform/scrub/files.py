@@ -112,18 +112,19 @@ def save_scrubbed(
     return scrub(source, path, force, kept)
 
 
-def _scrubbed(source: Source, scrubber: Scrubber) -> list[bytes]:
+def _scrubbed(source: Source, scrubber: Scrubber) -> Sequence[bytes | memoryview]:
     profile = files.read(source)
     if profile.format_name == "gecko":
         root = profile.processes[0].origin
         assert isinstance(root, GeckoProcess)
         sampled = {(each.pid, each.tid) for each in profile.threads if each.engine}
-        return list(map(bytes, gecko_files.pieces(gecko.scrub(root, sampled, scrubber))))
+        return list(gecko_files.pieces(gecko.scrub(root, sampled, scrubber)))
     if profile.format_name == "processed":
         from profctl.formats.processed.document import Document
         from profctl.transform.scrub import processed
 
-        text = msgspec.json.encode(processed.scrub(Document(source, is_whole=True), scrubber))
+        scrubbed = processed.scrub(Document(source, is_whole=True), scrubber)
+        text = memoryview(msgspec.json.encode(scrubbed))
         return [text[start : start + (1 << 20)] for start in range(0, len(text), 1 << 20)]
     raise UnsupportedProfile(
         f"A {profile.format_name} trace cannot be scrubbed.",

@@ -5,7 +5,7 @@ is rewritten by its own rule into a new table, and what nothing refers to is lef
 numbers stay JSON text, so most of a file is only copied.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -26,6 +26,7 @@ from profctl.transform.scrub.scrubber import Scrubber
 
 _Rows = list[list[Any]]
 _Schema = dict[str, int]
+_MAY_HOLD_TEXT = frozenset((str, list, dict))
 _PROCESS_NUMBERS = ("pausedRanges", "profilingLog", "profileGatheringLog", "counters")
 _SAMPLER_NUMBERS = ("engine", "cpuMs", "pid", "tid", "version", "startTime", "endTime", "counts")
 
@@ -157,14 +158,14 @@ class _ThreadScrubber:
         """Without `change`, the table should hold only numbers, and is decoded only if not."""
         value = self._scrubber.fields.value
 
-        def rule(_: Any) -> msgspec.Raw:
+        def rule(_: Any) -> Iterator[bytes | memoryview]:
+            text, schema = tables.opened(self._thread, key)
+            rows: list[bytes | memoryview] = [text]
             if change:
-                tables.rewrite(self._thread, key, change)
-            members, schema = tables.split(self._thread, key)
-            data = members["data"]
-            if not change and tables.has_quote(memoryview(data)):
-                data = value(msgspec.json.decode(data))
-            return msgspec.Raw(msgspec.json.encode({"schema": value(schema), "data": data}))
+                rows = list(tables.changed_rows(self._thread, key, change))
+            elif tables.has_quote(text):
+                rows = [msgspec.json.encode(value(msgspec.json.decode(text)))]
+            return iter([b'{"schema":%s,"data":' % msgspec.json.encode(value(schema)), *rows, b"}"])
 
         return rule
 
@@ -203,4 +204,6 @@ class _ThreadScrubber:
 
 
 def _keep_only_numbers(row: list[Any]) -> None:
-    row[:] = [None if isinstance(cell, str | list | dict) else cell for cell in row]
+    for column, cell in enumerate(row):
+        if type(cell) in _MAY_HOLD_TEXT:
+            row[column] = None
