@@ -150,6 +150,7 @@ def small_disk(folder):
         subprocess.run(["umount", "--lazy", folder], check=True)
 
 
+@pytest.mark.release
 def test_a_full_disk_loses_nothing(home, tmp_path):
     with (
         launch(157) as firefox,

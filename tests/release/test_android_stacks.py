@@ -41,7 +41,6 @@ def test_a_late_thread_has_its_functions_on_firefoxs_clock(device):
         assert any("doze" in sample.frames for sample in track.waiting)
 
 
-@pytest.mark.release
 def test_a_launch_that_crashes_keeps_gleans_stacks(device):
     command = ["run", *APP, "--threads", "glean.dispatcher", "--interval", 10, "-o", "p.json"]
     with running([*PROFCTL, *command], False, stderr=subprocess.STDOUT) as run:
@@ -54,7 +53,6 @@ def test_a_launch_that_crashes_keeps_gleans_stacks(device):
     assert any("syscall" in sample.frames for sample in dispatcher.waiting)
 
 
-@pytest.mark.release
 def test_a_launch_that_fails_leaves_no_simpleperf_waiting(device):
     failed = profctl("run", *APP, "--threads", "glean", "--", "nonsense:x", expect=1)
     assert "unable to resolve Intent" in failed.stderr
