@@ -9,7 +9,10 @@ from profctl.profile.view import ProfileView
 
 # These span time in which nothing is being done, or repeat the timeline.
 _IGNORED_CATEGORIES = ("Idle", "Timer")
-_IGNORED_NAMES = ("Awake", "Running", WAITED_FOR, "PollWrapper", "Unregistered thread search")
+_IGNORED_NAMES = (
+    *("Awake", "Running", WAITED_FOR, "PollWrapper"),
+    *("Unregistered thread search", "DevTools:RDP Actor"),  # the profiler's work, and profctl's
+)
 
 
 def is_of_interest(name: str, is_interval: bool) -> bool:

@@ -25,7 +25,7 @@ def runs(cli, *threads, **meta):
 
 def test_frames_that_follow_each_other_at_once_are_counted_over_the_whole_run(cli):
     samples = steady((script("draw"), 1050))
-    [run] = runs(cli, thread(samples=samples, markers=ticks(31, 35, 35)))
+    [run] = runs(cli, thread(samples=samples, markers=ticks(31, 35, 35)), profilingStartTime=0)
     assert (run["start_ms"], run["duration_ms"], run["shown"]) == (0, 1050, 30)
     assert (run["dropped"], run["stage"], run["function"]) == (63 - 30, "script", "draw")
 

@@ -46,7 +46,7 @@ def test_of_many_caveats_two_about_missing_data_lead_and_the_rest_are_one_flag_a
     command, _, *flags = lines[-1].removeprefix("More: profctl ").split()
     assert len(re.findall("^! ", cli(command, document, *flags), re.MULTILINE)) == 5
     assert len(cli("report", document, "--json")["caveats"]) == 5
-    assert "missing" in cli("report", document, "--budget", "stall<=1s", expect=1)
+    assert "cannot be checked" in cli("report", document, "--budget", "stall<=1s", expect=1)
 
 
 def test_a_caveat_about_a_part_that_is_not_shown_is_only_counted(cli):
@@ -71,7 +71,8 @@ def test_profctls_own_devtools_calls_are_no_finding_but_a_persons_script_is(cli)
     samples = steady((SERVER, 90), ("Sleep", 10, 0), (typed, 60), ("Sleep", 10, 0))
 
     def recorded_with(backend):
-        return process(thread(samples=samples), profctl={"backends": [backend]})
+        tasks = [("LongTask", 0, 90, 1), ("LongTask", 100, 160, 1)]
+        return process(thread(samples=samples, markers=tasks), profctl={"backends": [backend]})
 
     def stalls(backend):
         return [s["function"] for s in cli("report", recorded_with(backend), "--json")["stalls"]]
@@ -85,9 +86,10 @@ def test_the_page_says_what_a_thread_waited_on_as_the_report_does(cli):
     document = json.loads(recordings.stored("timed-perf-lock").replay().read_text())
     threads = cli("report", document, "--json")["threads"]
     waits = [wait for each in threads for wait in each["waits"] if wait["state"] == "blocked"]
-    waker = max(waits, key=lambda wait: wait["ms"])["woken_by"]
+    longest = max(waits, key=lambda wait: wait["ms"])
     page = cli("export", document, "--format", "html")
     data = json.loads(re.search(r'id="data">(.*?)</script>', page)[1])
     [rows] = [each["rows"] for each in data["findings"]["parts"] if "blocked" in each["title"]]
-    assert rows[0]["text"] == waker
-    assert f"(waits for {waker})" in json.dumps(data["threads"])
+    assert rows[0]["text"] == longest["object"]
+    assert longest["object"] in cli("report", document).partition("Blocked in")[2]
+    assert f"(waits for {longest['object']})" in json.dumps(data["threads"])
