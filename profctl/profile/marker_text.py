@@ -9,6 +9,7 @@ from profctl.settings.units import format_bytes
 from profctl.text import holds
 
 MARK = "Mark"  # of `profctl mark`
+SCREENSHOT = "CompositorScreenshot"  # the name of such a marker, and the type of its payload
 USER_TIMING = "UserTiming"  # performance.mark and performance.measure
 
 _DETAIL_FIELDS = ("name", "eventType", "URI", "filename", "messageType", "label")

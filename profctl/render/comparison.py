@@ -18,6 +18,7 @@ class Line(NamedTuple):
     verdict: str
     name: str
     origin: str = ""
+    kind: str = ""
 
 
 def headline(result: Comparison) -> str:
@@ -114,7 +115,7 @@ def lines(result: Comparison, layout: Layout, limit: int | None) -> Iterator[str
 
 
 def _lines(row: ComparedFigure) -> Iterator[Line]:
-    yield Line(_figures(row), row.verdict, short_name(row.name, row.kind), row.origin)
+    yield Line(_figures(row), row.verdict, short_name(row.name, row.kind), row.origin, row.kind)
     if row.at_equal_pace:
         yield Line(["", "", *_figures(row.at_equal_pace)[2:]], "", _PACED)
 

@@ -20,7 +20,7 @@ def comparison_lines(
         yield ""
         yield _row(title, "In", *comparison.FIGURES, "Verdict")
         yield _row("---", "---", *["--:"] * len(comparison.FIGURES), "---")
-        for figures, verdict, name, origin in rows:
+        for figures, verdict, name, origin, _ in rows:
             strong = "**" if verdict in CHANGED else ""
             name = _code(name) if verdict else name
             yield _row(name, _code(origin), *figures, f"{strong}{verdict}{strong}")

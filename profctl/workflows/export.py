@@ -1,5 +1,6 @@
 """Converts part of a profile for another tool, or to a page."""
 
+import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -39,6 +40,17 @@ class Export:
                 raise BadInput("--waits is about samples, and VTune has its own.", "Leave it out.")
         elif self.markers is not None or self.hostname is not None:
             raise BadInput("--markers and --hostname are for --format vtune.", "Leave them out.")
+
+    def filters(self) -> str:
+        """The flags that choose a part of the profile, as they are typed."""
+        words = []
+        if self.threads is not None:
+            words += ["--threads", self.threads]
+        if self.between:
+            words += ["--between", *self.between]
+        if self.during is not None:
+            words += ["--during", self.during]
+        return shlex.join(words)
 
 
 def choose_destination(
@@ -81,7 +93,7 @@ def convert(export: Export, remarks: Remarks) -> Iterator[bytes | memoryview]:
         if source.format_name == "html":
             from profctl.render.page.summary import page
 
-            return iter([page(profile, source.file.name)])
+            return iter([page(profile, source.file.name, source.filters())])
         has_time = source.format_name not in _SAMPLES_ONLY or _has_counted_time(profile)
         return _warning_if_empty(files.encode(profile, source.format_name), has_time, remarks)
 

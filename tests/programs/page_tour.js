@@ -67,14 +67,14 @@ const { chromium } = require(`${modules}/playwright-core`);
   seen.clicked = [await frame(), await colour(0.1, 1)];
   await page.uncheck("#script");
 
-  await page.locator("button[data-stall]").nth(1).press("Enter");
+  await page.locator("button.head").nth(1).press("Enter");
   seen.stall = [await text("#range"), await frame()];
   await page.click("#all");
   await page.locator(".stall-mark").first().click();
   seen.mark = await text("#range");
 
   seen.findings = await text("#findings");
-  seen.markup = await page.locator("img, a, body script:not([type])").count();
+  seen.markup = await page.locator("img:not(#preview), a, body script:not([type])").count();
   await page.emulateMedia({ colorScheme: "dark" });
   await page.waitForFunction(
     () => document.querySelector("canvas").getContext("2d").getImageData(500, 3, 1, 1).data[0] < 99,

@@ -20,6 +20,8 @@ def test_the_differential_flame_graph(cli):
     command += [require("chromium"), Path("page.html").absolute()]
     seen = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
     stacks = "over all its stacks"
+    grown = "100 ms before, 400 ms after: +300 ms (+300.0%)"
+    shrunk = "100 ms before, 50 ms after: −50 ms (−50.0%)"
     assert seen == {
         "errors": [],
         "title": "Slower: CPU time went from 400 ms to 650 ms (+62.5%).",
@@ -27,8 +29,8 @@ def test_the_differential_flame_graph(cli):
         "runs": 10,
         "after": [SLOWER, SLOWER, FASTER],
         "before": [SLOWER, SAME, FASTER],
-        "clicked": f"{HOSTILE} 100 ms before, 400 ms after: +300 ms (+300.0%) · slower {stacks}",
-        "found": f"trim 100 ms before, 50 ms after: −50 ms (−50.0%) · faster {stacks}",
+        "clicked": f"{HOSTILE} Total {grown} Self {grown} · slower {stacks}",
+        "found": f"trim Total {shrunk} Self {shrunk} · faster {stacks}",
         "markup": 0,
         "narrowWidth": 360,
     }

@@ -81,6 +81,6 @@ def test_the_page_by_mouse_and_keyboard(cli):
             f"{main} 301 ms (100.0%)",
         ],
         "clicked": [f"{script} 101 ms (33.6%), self 101 ms · JavaScript", JS],
-        "stall": ["0.5 s to 0.75 s (250 ms)", f"{main} 250 ms (100.0%)"],
+        "stall": ["0.5 s to 0.75 s (250 ms)", "copy 200 ms (80.0%), self 200 ms · label"],
         "mark": "0 s to 0.401 s (401 ms)",
     }

@@ -66,6 +66,16 @@ def thread(name="GeckoMain", samples=(), markers=(), tid=1, pid=1, **fields):
     }
 
 
+def with_screenshots(raw, images):
+    """Adds to a thread. `images` has a URL for each time; Firefox keeps it in the string table."""
+    strings = raw["stringTable"]
+    for time, url in images.items():
+        strings += ["CompositorScreenshot", url]
+        payload = {"type": "CompositorScreenshot", "url": len(strings) - 1, "windowID": 1}
+        raw["markers"]["data"].append([len(strings) - 2, time, 0, 0, 1, payload])
+    return raw
+
+
 def script(name, url="https://a.test/app.js"):
     """The frame of a JS function."""
     return f"{name} ({url}:1:1)"

@@ -63,7 +63,7 @@ def build(bundler, folder, node_modules):
     return folder / "dist"
 
 
-def _noise_as_png(side=200):
+def noise_as_png(side=200):
     """A plain image would be no candidate for the largest contentful paint."""
 
     def chunk(kind, data):
@@ -87,7 +87,7 @@ class _Handler(http.server.SimpleHTTPRequestHandler):
         elif first == "slow":
             time.sleep(int(rest[0]) / 1000)
             if path.endswith(".png"):
-                self._answer(200, "Content-Type", "image/png", _noise_as_png())
+                self._answer(200, "Content-Type", "image/png", noise_as_png())
             else:
                 self._answer(200, "Content-Type", "text/css", b"h1 { color: teal }")
         else:
@@ -155,8 +155,9 @@ class _Marionette:
         self.wait_for(_AFTER_A_PAINT)
 
 
-def visit(version, url, output, *flags, devtools=True):
-    """Records a load, clicks and a key. Gives what the page's PerformanceObserver saw."""
+@contextlib.contextmanager
+def driven(version, devtools=False):
+    """Gives a Firefox, and the Marionette that drives it."""
     arguments, prefs = ("--headless", "--marionette"), {"marionette.port": 0}
     blank = (SOURCES / "blank.html").as_uri()
     with launch(
@@ -165,15 +166,20 @@ def visit(version, url, output, *flags, devtools=True):
         port = firefox.profile / "MarionetteActivePort"
         until(lambda: port.exists() and port.read_text(), "Marionette")
         with socket.create_connection(("127.0.0.1", int(port.read_text()))) as connection:
-            browser = _Marionette(connection)
-            profctl("start", firefox.pid, *flags)
-            browser.send("Navigate", url=f"{url}/")
-            browser.wait_for(_AFTER_A_PAINT)
-            for selector in ("#reprice", "#remember", "#search"):
-                browser.click(selector)
-            browser.press("a")
-            browser.wait_for(_OTHER_WORK)
-            script = "return JSON.stringify(window.eval('observed'))"
-            observed = json.loads(browser.send("ExecuteScript", script=script, args=[]))
-            profctl("stop", firefox.pid, "-o", output)
+            yield firefox, _Marionette(connection)
+
+
+def visit(version, url, output, *flags, devtools=True):
+    """Records a load, clicks and a key. Gives what the page's PerformanceObserver saw."""
+    with driven(version, devtools) as (firefox, browser):
+        profctl("start", firefox.pid, *flags)
+        browser.send("Navigate", url=f"{url}/")
+        browser.wait_for(_AFTER_A_PAINT)
+        for selector in ("#reprice", "#remember", "#search"):
+            browser.click(selector)
+        browser.press("a")
+        browser.wait_for(_OTHER_WORK)
+        script = "return JSON.stringify(window.eval('observed'))"
+        observed = json.loads(browser.send("ExecuteScript", script=script, args=[]))
+        profctl("stop", firefox.pid, "-o", output)
     return observed

@@ -16,7 +16,7 @@ import msgspec
 from profctl.formats.damage import damaged
 from profctl.formats.gecko import losses, tables
 from profctl.formats.gecko.document import GeckoProcess, GeckoThread
-from profctl.profile.marker_text import is_request
+from profctl.profile.marker_text import SCREENSHOT, is_request
 from profctl.profile.model import Marker, MarkerFilter, MarkerSchema, Thread
 from profctl.profile.samples import Window
 from profctl.profile.stacks import NO_STACK
@@ -147,7 +147,9 @@ class MarkerReader:
             except (msgspec.DecodeError, RecursionError) as error:
                 raise damaged(f"a marker cannot be read ({error})") from None
             if isinstance(part, dict):
-                for key in self._indexed.get(str(part.get("type")), ()):
+                kind = str(part.get("type"))
+                # No schema says that a screenshot's image is in the string table.
+                for key in ["url"] if kind == SCREENSHOT else self._indexed.get(kind, ()):
                     if isinstance(index := part.get(key), int) and 0 <= index < len(strings):
                         part[key] = strings[index]
                 merged = merged | part if merged else part

@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 
 from profctl.analysis.comparison.merged_tree import MergedTree
-from profctl.analysis.comparison.results import Comparison
+from profctl.analysis.comparison.results import ComparedFigure, Comparison
 from profctl.analysis.comparison.verdicts import CHANGED
 from profctl.profile.function_names import short_name
-from profctl.render import comparison
+from profctl.render import comparison, words
 from profctl.render.page.document import document, shown
 
 MOST_NODES = 20_000
 
 _ROWS, _LONGEST_SENTENCE = 10, 1000
-_ASSETS = ("flame_graph.css", "comparison.css", "flame_graph.js", "comparison.js")
+_ASSETS = ("flame_graph.css", "comparison.css", "flame_graph.js", "search.js", "comparison.js")
 
 
 def page(result: Comparison, tree: MergedTree, warnings: Sequence[str]) -> bytes:
@@ -28,6 +28,7 @@ def page(result: Comparison, tree: MergedTree, warnings: Sequence[str]) -> bytes
             {
                 "about": shown(comparison.about(side), _LONGEST_SENTENCE),
                 "runs": list(zip(map(shown, side.runs), side.runs_ms, strict=True)),
+                "strays": list(map(shown, side.strays)),
             }
             for side in (result.before, result.after)
         ],
@@ -36,7 +37,10 @@ def page(result: Comparison, tree: MergedTree, warnings: Sequence[str]) -> bytes
         "tables": [
             (
                 title,
-                [(row.figures, row.verdict, shown(row.name), shown(row.origin)) for row in rows],
+                [
+                    (row.figures, row.verdict, shown(row.name), shown(row.origin), row.kind)
+                    for row in rows
+                ],
             )
             for title, rows in comparison.tables(result, _ROWS)
         ],
@@ -49,24 +53,30 @@ def _packed(result: Comparison, tree: MergedTree) -> dict[str, Any]:
     tree.keep_heaviest(MOST_NODES)
     parent, function = tree.columns()
     used, function = np.unique(function, return_inverse=True)
-    changed = (row for row in (*result.callers, *result.functions) if row.verdict in CHANGED)
-    verdicts: dict[tuple[str, ...], str] = {row.key: row.verdict for row in changed}
+    self_verdicts, total_verdicts = _verdicts(result.functions), _verdicts(result.callers)
     known = list(tree.ids)
-    before, after = (
-        (tree.totals(own) / (len(side.runs) - len(side.strays))).round(3).tolist()
-        for own, side in zip(tree.own, (result.before, result.after), strict=True)
-    )
+    counts = [[len(side.runs) - len(side.strays)] for side in (result.before, result.after)]
+    own_before, own_after = tree.own / counts
     return {
         "functions": [
             (
                 shown(short_name(each.name, each.kind)),
                 shown(each.origin),
-                verdicts.get(each),
+                shown(words.function(each.name, each.origin)),
+                each.kind,
+                self_verdicts.get(each),
+                total_verdicts.get(each),
             )
             for each in map(known.__getitem__, used.tolist())
         ],
         "function": function.tolist(),
         "parent": parent.tolist(),
-        "before": before,
-        "after": after,
+        "before": tree.totals(own_before).round(3).tolist(),
+        "after": tree.totals(own_after).round(3).tolist(),
+        "self_before": own_before.round(3).tolist(),
+        "self_after": own_after.round(3).tolist(),
     }
+
+
+def _verdicts(rows: list[ComparedFigure]) -> dict[tuple[str, ...], str]:
+    return {row.key: row.verdict for row in rows if row.verdict in CHANGED}

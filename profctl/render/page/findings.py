@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
+from profctl.analysis.caveats import gravest_first
 from profctl.analysis.critical_path.results import PathStep
 from profctl.analysis.findings import CounterCourse, InThread, Request
 from profctl.analysis.glean.results import GleanCharge, GleanLedger
 from profctl.analysis.results import Report
 from profctl.profile.samples import STALL_MS
 from profctl.render import glean_words, motion_words, path_words, wait_words, web_words, words
+from profctl.render.page import targets
 from profctl.render.page.document import shown
 from profctl.render.terminal.layout import duration
 from profctl.settings.units import format_bytes
@@ -27,10 +29,10 @@ def of(report: Report, first_rows: int) -> dict[str, Any]:
             words.stall(each),
             f"at {words.seconds(each.start_ms)} in {_where(each)}",
             *words.stall_details(each),
-            stall=index,
+            target=targets.of_stall(each),
             stack=each.stack,
         )
-        for index, each in enumerate(report.stalls)
+        for each in report.stalls
     ]
     costs = [
         _row(
@@ -61,7 +63,11 @@ def of(report: Report, first_rows: int) -> dict[str, Any]:
         if each.is_level or each.growth
     ]
     functions = [
-        _row(duration(each.self_ms), words.function(each.name, each.origin))
+        _row(
+            duration(each.self_ms),
+            words.function(each.name, each.origin),
+            target=targets.of_function(each.name, each.origin),
+        )
         for each in report.functions
     ]
     steps = report.critical_path or []
@@ -82,7 +88,9 @@ def of(report: Report, first_rows: int) -> dict[str, Any]:
         (words.hottest(report, "self"), "", functions),
     )
     return {
-        "caveats": [shown(caveat.text, _LONGEST_CAVEAT) for caveat in report.caveats],
+        "caveats": [
+            shown(caveat.text, _LONGEST_CAVEAT) for caveat in gravest_first(report.caveats)
+        ],
         "parts": [{"title": t, "note": note, "rows": rows} for t, note, rows in sections if rows],
         "first_rows": first_rows,
     }
@@ -153,6 +161,7 @@ def _interactions(report: Report) -> list[dict[str, Any]]:
             f"at {words.seconds(each.start_ms)} in {each.page or _where(each)}",
             *web_words.interaction_causes(each),
             phases=[(part, ms) for part, ms, _ in web_words.interaction_parts(each)],
+            target=targets.of_interaction(each),
         )
         for each in report.interactions
     ]
@@ -165,6 +174,7 @@ def _page_loads(report: Report) -> list[dict[str, Any]]:
             each.url or _where(each),
             ", ".join((*web_words.milestones(each), *web_words.largest_element(each))),
             *map(web_words.hold_up, each.held_by[:_MOST_LINES]),
+            target=targets.of_load(each),
         )
         for each in report.page_loads
     ]
@@ -226,7 +236,7 @@ def _row(
     figure: str,
     text: str,
     *details: str,
-    stall: int | None = None,
+    target: targets.Target | None = None,
     phases: Sequence[tuple[str, float]] = (),
     course: Sequence[float] = (),
     stack: Sequence[str] = (),
@@ -235,7 +245,7 @@ def _row(
         "figure": figure,
         "text": shown(text),
         "details": [shown(line) for line in details if line],
-        "stall": stall,
+        "target": target,
         "phases": phases,
         "course": course,
         "stack": [shown(name) for name in stack[:_MOST_LINES]],

@@ -48,6 +48,8 @@ def lanes(
             "name": shown(thread.name),
             "process": shown(process.site or process.label),
             "ids": f"pid {thread.pid}, tid {thread.tid}",
+            "pid": thread.pid,
+            "tid": thread.tid,
             "stalls": own_stalls,
             **tree.packed(slots, _BYTES_FOR_EACH + bytes_per_size * tree.size),
         }

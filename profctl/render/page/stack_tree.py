@@ -14,6 +14,7 @@ import numpy as np
 from profctl.profile.causes import FUTEXES, INTERRUPT, Cause, WaitKind
 from profctl.profile.function_names import short_name
 from profctl.profile.stacks import ROOT, STACKLESS, Function, Stacks
+from profctl.render import words
 from profctl.render.page.document import encode, shown
 from profctl.render.page.slots import SlotTimes
 
@@ -129,8 +130,11 @@ def _waited_for(cause: Cause) -> str | None:
 
 
 @lru_cache(1 << 16)
-def _described(function: Function) -> tuple[str, str, str]:
+def _described(function: Function) -> tuple[str, ...]:
+    """Its name, kind and origin; and how a report prints it, if that is not its name."""
     name, kind, origin = function
     if function in (ROOT, OTHER, *STACKLESS):
         return name, "stackless" if function in STACKLESS else "other", ""
-    return shown(short_name(name, kind)), kind, shown(origin)
+    short, printed = shown(short_name(name, kind)), shown(words.function(name, origin))
+    described = short, kind, shown(origin)
+    return described if printed == short else (*described, printed)

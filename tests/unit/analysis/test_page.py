@@ -9,7 +9,7 @@ import pytest
 from profctl.render.page import lanes, summary
 from profctl.render.page.document import encode
 from profctl.render.page.stack_tree import MOST_DEPTH
-from support.profiles import process, steady, thread
+from support.profiles import process, steady, thread, with_screenshots
 
 XUL = {"name": "libxul.so", "start": 0x1000, "end": 0x9000, "offset": 0, "breakpadId": "0" * 33}
 
@@ -95,6 +95,26 @@ def test_threads_that_do_not_fit_share_a_lane(cli, monkeypatch, by_size):
     data = exported(cli, document)
     assert [lane["name"] for lane in data["threads"]] == ["t5", "t4", "3 more threads"]
     assert stacks(data, 2) == {"(other)": 6}
+
+
+def test_a_page_says_how_it_was_filtered(cli):
+    main = thread(samples=steady(("a", 2000)), markers=[("LongTask", 10, 900, 1)])
+    document = process(main, thread("Other", steady(("b", 5)), tid=2), profilingStartTime=0)
+    assert exported(cli, document)["filtered"] == ""
+    flags = ["--threads", "GeckoMain,secret.test", "--between", "0.5s", "1s"]
+    kept = "Filtered: 1 of 2 threads, 0.50 s to 1.00 s of 2.00 s"
+    assert exported(cli, document, *flags)["filtered"] == f"{kept} ({' '.join(flags)})"
+    assert exported(cli, document, *flags, "--scrub")["filtered"] == kept
+    assert "(--during LongTask)" in exported(cli, document, "--during", "LongTask")["filtered"]
+
+
+def test_only_images_are_screenshots_and_scrubbing_leaves_none(cli):
+    image = "data:image/jpeg;base64,AAAA"
+    urls = {2: image, 4: "https://a.test/spy.png", 6: "data:image/svg+xml;base64,AAAA"}
+    main = with_screenshots(thread(samples=steady(("a", 9))), urls)
+    document = process(main, profilingStartTime=0)
+    assert exported(cli, document)["page_tracks"]["screenshots"] == [[2, image]]
+    assert exported(cli, document, "--scrub")["page_tracks"]["screenshots"] == []
 
 
 def test_a_profile_gives_the_parts_that_it_can(cli):

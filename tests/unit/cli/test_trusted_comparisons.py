@@ -36,6 +36,10 @@ def side(name, parts_of_runs):
     return folder(name, (process(each, profilingStartTime=0) for each in threads))
 
 
+def page_data():
+    return json.loads(re.search(r'id="data">(.*?)</script>', Path("page.html").read_text())[1])
+
+
 def verdicts(result):
     return {row["name"]: row["verdict"] for row in result["functions"]}
 
@@ -47,8 +51,17 @@ def test_a_stray_run_is_named_and_hides_no_slowdown(compare):
     assert (result["total"]["after_ms"], result["after"]["strays"]) == (260, ["b/run-1.json"])
     assert result["after"]["runs_ms"] == [1060, 261, 259, 262, 258]
     assert "b/run-1.json is a stray run: it took 1,060 ms" in result["warnings"][0]
-    data = json.loads(re.search(r'id="data">(.*?)</script>', Path("page.html").read_text())[1])
-    assert data["tree"]["after"][0] == 260
+    assert page_data()["tree"]["after"][0] == 260
+
+
+def test_the_page_keeps_a_verdict_on_self_time_apart_from_total_times(compare):
+    runs("a", {"draw": 200, "draw;copy": 100}), runs("b", {"draw": 100, "draw;copy": 500})
+    compare("--html", "page.html", expect=1)
+    tree = page_data()["tree"]
+    name, *_, self_verdict, total_verdict = tree["functions"][tree["function"][1]]
+    assert (name, self_verdict, total_verdict) == ("draw", "faster", None)
+    times = [tree[key][1] for key in ("self_before", "self_after", "before", "after")]
+    assert times == [200, 100, 300, 600]
 
 
 def test_leaving_out_a_slow_run_never_rules_out_a_slowdown(cli):
@@ -147,6 +160,37 @@ def test_minified_names_count_as_one_and_keep_no_budget(cli, compare):
     budgets = ["--budget", "function:YA<=60ms", "--budget", "function:render<=60ms"]
     checks = cli("report", "b/run-1.json", "--json", *budgets, expect=1).json["budgets"]
     assert [each["status"] for each in checks] == ["unsure", "kept"]
+
+
+def mapped_side(name, functions):
+    """Each function has its name in the bundle, its name and line in the source, and its time."""
+    generated = {
+        "functions": [[short, "https://a.test/main.js:1:900"] for short, *_ in functions],
+        "frames": [[index, index, 1, 900] for index in range(len(functions))],
+    }
+
+    def document(wobble):
+        parts = (
+            ((f"{written} (https://a.test/src/prices.js:{line}:1)",), ms + wobble)
+            for _, written, line, ms in functions
+        )
+        return process(thread(samples=steady(*parts), profctlGenerated=generated))
+
+    folder(name, map(document, WOBBLE))
+
+
+def test_mapped_functions_match_by_their_source_whatever_the_minifier_did(compare):
+    mapped_side("a", [("YA", "discountFor", 3, 100), ("sO", "tax", 20, 100)])
+    mapped_side("b", [("sO", "discountFor", 5, 200), ("YA", "tax", 22, 100)])
+    assert list(verdicts(compare(expect=1)).items()) == [("discountFor", "slower"), ("tax", "same")]
+
+
+def test_a_map_on_one_side_gives_its_functions_no_verdict(compare):
+    mapped_side("a", [("YA", "discountFor", 3, 100)])
+    runs("b", {bundled("YA", 900): 100})
+    result = compare()
+    assert verdicts(result) == dict.fromkeys(("discountFor", "(minified code)"), "inconclusive")
+    assert "Only some runs have the source map of main.js" in result["warnings"][0]
 
 
 def test_single_runs_take_no_image_or_rare_script_for_renamed(compare):

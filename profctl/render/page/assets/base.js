@@ -33,6 +33,14 @@ const share = (part, whole) => `${((100 * part) / (whole || 1)).toFixed(1)}%`;
 const MILLISECONDS = new Intl.NumberFormat("en", { maximumFractionDigits: 1 });
 const duration = (ms) => `${ms < 1 ? +ms.toFixed(3) : MILLISECONDS.format(ms)} ms`;
 
+// Folded into one line, which has their number and the first one.
+function showWarnings(texts) {
+  const count = make("b", texts.length === 1 ? "1 warning" : `${texts.length} warnings`);
+  const list = make("ul", ...texts.map((text) => make("li", text)));
+  byId("warnings").append(make("summary", count, " ", make("span", texts[0])), list);
+  byId("warnings").hidden = !texts.length;
+}
+
 // An entry of a legend, in the colour of a CSS variable.
 function swatch(variable, text) {
   const patch = make("i");

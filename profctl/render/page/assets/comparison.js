@@ -10,14 +10,24 @@ const COLOURS = {
 const search = byId("search");
 let width = "after";
 
-function stackTree({ functions, function: which, parent, before, after }) {
+// A verdict is on a function's self time or on its total time, over all its stacks.
+const functions = DATA.tree.functions.map(
+  ([name, origin, printed, kind, selfVerdict, totalVerdict]) =>
+    ({ name, origin, printed, kind, selfVerdict, totalVerdict }),
+);
+
+function stackTree({ function: which, parent, before, after, self_before, self_after }) {
   const nodes = which.map((key, at) => {
-    const [name, origin, verdict] = functions[key];
     return {
-      key, name: at ? name : "All threads", origin, verdict,
-      before: before[at], after: after[at], callees: [],
+      ...functions[key], key, callees: [],
+      before: before[at], after: after[at], selfBefore: self_before[at], selfAfter: self_after[at],
       get value() {
         return this[width];
+      },
+      holds(matches) {
+        const pending = [this];
+        for (const node of pending) for (const child of node.children) pending.push(child);
+        return pending.some(matches);
       },
       // In one order for both sides, so that a frame stays in its place.
       get children() {
@@ -27,41 +37,48 @@ function stackTree({ functions, function: which, parent, before, after }) {
     };
   });
   nodes.forEach((node, at) => at && nodes[parent[at]].callees.push(node));
-  nodes[0].verdict = ["slower", "faster"].find((each) => each === DATA.verdict);
+  nodes[0].name = "All threads";
+  nodes[0].totalVerdict = ["slower", "faster"].find((each) => each === DATA.verdict);
   return nodes[0];
 }
 
+function times(label, before, after, verdict) {
+  const [sign, change] = [after < before ? "−" : "+", Math.abs(after - before)];
+  return make(
+    "div",
+    `${label} ${duration(before)} before, ${duration(after)} after: ${sign}${duration(change)}`,
+    before > 0 && ` (${sign}${share(change, before)})`,
+    verdict && make("span.dim", ` · ${verdict} over all its stacks`),
+  );
+}
+
 const graph = new FlameGraph(byId("flame"), {
-  colour({ verdict, before, after }) {
-    if (Math.abs(after - before) <= 0.05 * before && !verdict) return "--frame-other";
-    // A function that is slower in all may have got less time in this stack.
+  // The width is the total time, so a verdict colours a frame only if this stack's times agree.
+  colour({ before, after, totalVerdict, selfBefore, selfAfter, selfVerdict }) {
     const [strong, faint] = after > before ? ["slower", "more"] : ["faster", "less"];
-    return `--${verdict === strong ? strong : faint}`;
+    const selfAgrees = (selfAfter - selfBefore) * (after - before) > 0;
+    if (totalVerdict === strong || (selfVerdict === strong && selfAgrees)) return `--${strong}`;
+    return Math.abs(after - before) <= 0.05 * before ? "--frame-other" : `--${faint}`;
   },
-  describe({ name, origin, verdict, before, after }) {
-    const [sign, change] = [after < before ? "−" : "+", Math.abs(after - before)];
-    return [
-      make("div", make("b", name), " ", make("span.dim", origin)),
-      make(
-        "div",
-        `${duration(before)} before, ${duration(after)} after: ${sign}${duration(change)}`,
-        before > 0 && ` (${sign}${share(change, before)})`,
-        verdict && make("span.dim", ` · ${verdict} over all its stacks`),
-      ),
-    ];
-  },
+  describe: ({ name, origin, before, after, totalVerdict, selfBefore, selfAfter, selfVerdict }) => [
+    make("div", make("b", name), " ", make("span.dim", origin)),
+    times("Total", before, after, totalVerdict),
+    times("Self", selfBefore, selfAfter, selfVerdict),
+  ],
 });
 
 function find(matches) {
   graph.highlight(matches);
-  if (matches) graph.nextMatch();
+  graph.revealMatch();
 }
 
 function runStrips(sides) {
   const times = sides.flatMap(({ runs }) => runs.map(([, ms]) => ms));
   const [least, most] = [Math.min(...times), Math.max(...times)];
+  const strays = sides.flatMap((side) => side.strays);
   const dot = ([name, ms]) => {
     const element = withAttributes(make("i"), { title: `${name}: ${duration(ms)}` });
+    if (strays.includes(name)) element.classList.add("stray");
     element.style.left = percent(ms - least, most - least);
     return element;
   };
@@ -75,15 +92,17 @@ function runStrips(sides) {
 }
 
 function table([title, rows]) {
-  const line = ([figures, verdict, name, origin]) => {
-    const isFrame = (node) => node.name === name && node.origin === origin;
-    const isDrawn = DATA.tree.functions.some(([name, origin]) => isFrame({ name, origin }));
-    const label = make(isDrawn && title.endsWith("time") ? "button" : "span", name);
-    if (label.type) {
+  const line = ([figures, verdict, name, origin, kind]) => {
+    const isFrame = (each) => each.name === name && each.origin === origin && each.kind === kind;
+    const isDrawn = functions.some(isFrame);
+    const label = make(isDrawn ? "button" : "span", name);
+    if (isDrawn) {
       label.onclick = () => {
         search.value = name;
+        // A function that is gone has a width only before, and a new one only after.
+        if (!root.holds(isFrame)) document.querySelector("[name=width]:not(:checked)").click();
         find(isFrame);
-        graph.view.focus();
+        graph.bringIntoView();
       };
     }
     return make(
@@ -99,7 +118,7 @@ function table([title, rows]) {
 
 byId("title").textContent = document.title;
 byId("explanation").textContent = DATA.explanation;
-byId("warnings").append(...DATA.warnings.map((text) => make("li", text)));
+showWarnings(DATA.warnings);
 byId("runs").append(...runStrips(DATA.sides));
 byId("findings").append(...DATA.tables.map(table), make("p.hint", DATA.legend));
 byId("colours").append(...Object.entries(COLOURS).map(([name, text]) => swatch(name, text)));
@@ -112,10 +131,7 @@ for (const choice of document.getElementsByName("width")) {
     graph.show(root);
   };
 }
-search.oninput = () => {
-  const text = search.value.toLowerCase();
-  find(text ? ({ name, origin }) => `${name} ${origin}`.toLowerCase().includes(text) : null);
-};
+search.oninput = () => find(matcherFor(search.value, functions));
 onKeys(search, { Enter: (event) => graph.nextMatch(event.shiftKey ? -1 : 1) });
 search.addEventListener("keydown", (event) => event.key === "/" && event.stopPropagation());
 onKeys(graph.view, { n: () => graph.nextMatch(1), N: () => graph.nextMatch(-1) });

@@ -23,10 +23,10 @@ function courseChart(values) {
   return make("div.chart", chart);
 }
 
-function finding({ figure, text, details, stall, phases, course, stack }) {
-  const head = make(`${stall === null ? "div" : "button"}.head`, make("b.figure", figure));
+function finding({ figure, text, details, target, phases, course, stack }, show) {
+  const head = make(`${target ? "button" : "div"}.head`, make("b.figure", figure));
   head.append(make("span", text));
-  if (stall !== null) head.dataset.stall = stall;
+  if (target) head.onclick = () => show(target);
   const frames = stack.map((name) => make("li", name));
   return make(
     "li.finding",
@@ -38,10 +38,11 @@ function finding({ figure, text, details, stall, phases, course, stack }) {
   );
 }
 
-function showFindings({ caveats, parts, first_rows }) {
-  byId("caveats").append(...caveats.map((text) => make("li", text)));
+// `show(target)` is called for a click on a finding that has a place in the graphs.
+function showFindings({ caveats, parts, first_rows }, show) {
+  showWarnings(caveats);
   for (const { title, note, rows } of parts) {
-    const items = rows.map(finding);
+    const items = rows.map((row) => finding(row, show));
     const rest = items.splice(first_rows);
     const more = make("details", make("summary", `${rest.length} more`), make("ul", ...rest));
     const heading = make("div.bar", make("h2", title), make("span.dim", note));

@@ -7,6 +7,7 @@
 class FlameGraph {
   static ROW = 20;
   static NARROWEST = 2; // in pixels, of a node whose children are drawn
+  static READABLE = 80; // likewise, of one whose name can be read
 
   #root = { name: "", value: 0, children: [] };
   #zooms = []; // each is the keys from the root to a node; the last is in force
@@ -81,7 +82,42 @@ class FlameGraph {
     const found = this.#rows.flat().filter((box) => this.#matches?.(box.node));
     found.sort((a, b) => b.node.value - a.node.value);
     const at = found.indexOf(this.#focus);
-    this.#moveTo(found.at(at < 0 ? 0 : (at + step) % found.length));
+    if (at < 0) this.revealMatch();
+    else this.#moveTo(found.at((at + step) % found.length));
+  }
+
+  // Focuses the widest marked node of the whole tree, and zooms as far as it takes to read it.
+  revealMatch() {
+    const path = this.#widestMatch();
+    if (!path) return;
+    const keys = path.map(({ key }) => key);
+    const widest = (path.at(-1).value * this.view.clientWidth) / FlameGraph.READABLE;
+    const depth = [this.#root, ...path].findIndex(({ value }) => value <= widest);
+    this.#zooms = depth > 0 ? [keys.slice(0, depth)] : [];
+    this.#layOut(keys);
+    this.view.scrollTop = this.#focus.depth * FlameGraph.ROW - this.view.clientHeight / 3;
+    this.#moveTo(this.#focus);
+  }
+
+  // The nodes from below the root down to it.
+  #widestMatch() {
+    let best;
+    const pending = this.#root.children.map((node) => ({ node })).reverse();
+    while (this.#matches && pending.length) {
+      const step = pending.pop();
+      if (step.node.value <= (best?.node.value ?? 0)) continue;
+      if (this.#matches(step.node)) best = step;
+      else for (const node of step.node.children.toReversed()) pending.push({ node, above: step });
+    }
+    const path = [];
+    for (let step = best; step; step = step.above) path.unshift(step.node);
+    return best && path;
+  }
+
+  // Takes the keyboard, and scrolls the page so that the focus and the read-out can be seen.
+  bringIntoView() {
+    this.view.focus({ preventScroll: true });
+    this.view.parentElement.scrollIntoView({ block: "nearest" });
   }
 
   #pathOf(box) {
@@ -90,8 +126,8 @@ class FlameGraph {
     return keys.reverse();
   }
 
-  #layOut() {
-    const [zoom, focus] = [this.#zooms.at(-1) ?? [], this.#pathOf(this.#focus)];
+  #layOut(focus = this.#pathOf(this.#focus)) {
+    const zoom = this.#zooms.at(-1) ?? [];
     let row = [{ node: this.#root, depth: 0, x: 0, width: this.view.clientWidth }];
     let isOnPath = true;
     [this.#rows, this.#focus, this.#hover] = [[], row[0], undefined];

@@ -8,11 +8,18 @@ const KINDS = {
   stackless: "time without a stack",
 };
 
+const MOST_OTHER_THREADS = 3; // that a search lists
+
+// Gives the function that shows a finding's target. See targets.py.
 function explore() {
   const { edges, states, stalls } = DATA;
   const threads = DATA.threads.map((each) => new Thread(each, edges.length - 1, states.length));
   const [search, inverted, scriptOnly, waits] = ["search", "invert", "script", "waits"].map(byId);
-  let root, view;
+  const functions = threads.flatMap((thread) => thread.functions);
+  let root, treeKey;
+  let matches = null; // says which functions the search, or a finding, means
+  // What a finding set for its own range and thread, and so must not outlive them.
+  let borrowed = null; // {place, waits, search}; the last two say whether it set that
 
   const graph = new FlameGraph(byId("flame"), {
     colour: ({ kind }) => `--frame-${kind in KINDS ? kind : "other"}`,
@@ -29,25 +36,93 @@ function explore() {
     ],
   });
 
+  const place = () => [timeline.thread, timeline.from, timeline.to].join();
+  const view = () => ({
+    from: timeline.from,
+    to: timeline.to,
+    counted: waits.checked ? [...states.keys()] : DATA.active,
+    isInverted: inverted.checked,
+    isScriptOnly: scriptOnly.checked,
+  });
+
+  // The threads that have time in what is searched for, the most first.
+  function threadsWithMatches(chosen = view()) {
+    const timed = threads.map((each, index) => ({ index, ms: each.timeIn(matches, chosen) }));
+    return timed.filter(({ ms }) => ms > 0).sort((a, b) => b.ms - a.ms);
+  }
+
+  function showMatches() {
+    graph.highlight(matches && ((node) => node.kind !== "root" && matches?.(node)));
+    const found = matches ? threadsWithMatches() : [];
+    const ms = found.find(({ index }) => index === timeline.thread)?.ms;
+    const none = matches && functions.some(matches) ? "None in this view" : "None";
+    const here = ms ? `${duration(ms)} (${share(ms, root.value)})` : none;
+    byId("found").textContent = matches ? here : "";
+
+    const others = found.filter(({ index }) => index !== timeline.thread);
+    const buttons = others.slice(0, MOST_OTHER_THREADS).map(({ index, ms }) => {
+      const { name, process } = threads[index];
+      const button = make("button", `${name} `, make("span.dim", process), ` ${duration(ms)}`);
+      button.onclick = () => {
+        borrowed = borrowed && { ...borrowed, search: false };
+        timeline.select({ thread: index });
+        graph.revealMatch();
+        graph.bringIntoView();
+      };
+      return button;
+    });
+    const rest = others.length - buttons.length;
+    const parts = [make("span.dim", "In other threads:"), ...buttons];
+    if (rest) parts.push(make("span.dim", `and ${rest} more`));
+    byId("elsewhere").replaceChildren(...(others.length ? parts : []));
+  }
+
+  // If this thread has no match, the one with the most is shown.
   function find() {
-    const text = search.value.toLowerCase();
-    const matches = ({ name, kind, origin }) =>
-      kind !== "root" && `${name} ${origin}`.toLowerCase().includes(text);
-    graph.highlight(text ? matches : null);
-    const ms = text && root.valueWith(matches);
-    byId("found").textContent = ms ? `${duration(ms)} (${share(ms, root.value)})` : text && "None";
+    matches = matcherFor(search.value, functions);
+    if (borrowed) borrowed.search = false;
+    const found = matches ? threadsWithMatches() : [];
+    const isOnlyElsewhere = found.length && !found.some(({ index }) => index === timeline.thread);
+    if (isOnlyElsewhere) timeline.select({ thread: found[0].index });
+    else showMatches();
+  }
+
+  function giveBack() {
+    if (borrowed?.waits) waits.checked = false;
+    if (borrowed?.search) [search.value, matches] = ["", null];
+    borrowed = null;
+  }
+
+  function show(target, lane) {
+    giveBack();
+    const range = "start_ms" in target ? timeline.around(target) : { from: 0, to: edges.length - 1 };
+    const needsWaits = Boolean(target.has_waits) && !waits.checked;
+    waits.checked ||= needsWaits;
+    if (target.function) {
+      const [printed, origin] = target.function;
+      search.value = printed;
+      matches = (each) => each.printed === printed && each.origin === origin;
+      scriptOnly.checked &&= functions.filter(matches).some(isScript);
+    }
+    const isOwn = ({ pid, tid }) => "tid" in target && pid === target.pid && tid === target.tid;
+    lane ??= threads.findIndex(isOwn);
+    if (lane < 0 && target.function) lane = threadsWithMatches({ ...view(), ...range })[0]?.index;
+    treeKey = null;
+    timeline.select({ thread: lane >= 0 ? lane : timeline.thread, ...range });
+    borrowed = { place: place(), waits: needsWaits, search: Boolean(target.function) };
+    if (target.function) graph.revealMatch();
+    graph.bringIntoView();
   }
 
   function update() {
+    if (borrowed && borrowed.place !== place()) giveBack();
     const { from, to } = timeline;
     const thread = threads[timeline.thread];
-    const [isInverted, isScriptOnly] = [inverted.checked, scriptOnly.checked];
-    const counted = waits.checked ? [...states.keys()] : DATA.active;
-    const last = view;
-    view = [timeline.thread, isInverted, isScriptOnly].join();
-    root = thread.tree({ from, to, counted, isInverted, isScriptOnly });
-    graph.show(root, { isUnrelated: view !== last });
-    find();
+    const lastKey = treeKey;
+    treeKey = [place(), inverted.checked, scriptOnly.checked].join();
+    root = thread.tree(view());
+    graph.show(root, { isUnrelated: treeKey !== lastKey });
+    showMatches();
 
     const ends = [from, to].map((edge) => timeline.moment(edges[edge])).join(" to ");
     byId("range").textContent = `${ends} (${duration(edges[to] - edges[from])})`;
@@ -62,8 +137,12 @@ function explore() {
 
   const timeline = new Timeline(DATA, threads, update);
   waits.checked = DATA.with_waits;
-  for (const box of [inverted, scriptOnly, waits]) box.onchange = update;
-  const has = (...kinds) => threads.some((t) => t.functions.some(([, k]) => kinds.includes(k)));
+  inverted.onchange = scriptOnly.onchange = update;
+  waits.onchange = () => {
+    if (borrowed) borrowed.waits = waits.checked;
+    update();
+  };
+  const has = (...kinds) => functions.some(({ kind }) => kinds.includes(kind));
   scriptOnly.parentElement.hidden = !has("js");
   byId("stacks").hidden = !has("js", "native", "label", "address");
   byId("kinds").append(
@@ -93,17 +172,15 @@ function explore() {
   document.addEventListener("click", ({ target }) => {
     const number = +target.closest("[data-stall]")?.dataset.stall;
     if (!stalls[number]) return;
-    waits.checked ||= stalls[number].has_waits;
-    view = null;
-    const thread = threads.findIndex((each) => each.stalls.includes(number));
-    timeline.select({ thread, ...timeline.around(stalls[number]) });
-    byId("explorer").scrollIntoView({ block: "nearest" });
+    show(stalls[number], threads.findIndex((each) => each.stalls.includes(number)));
   });
+  showPageTracks(DATA.page_tracks, edges, show);
   timeline.selectAll();
+  return show;
 }
 
 byId("title").textContent = document.title;
 byId("about").textContent = DATA.about;
-showFindings(DATA.findings);
+byId("filtered").textContent = DATA.filtered;
 byId("explorer").hidden = !DATA.threads.length;
-if (DATA.threads.length) explore();
+showFindings(DATA.findings, DATA.threads.length ? explore() : () => {});

@@ -52,7 +52,7 @@ class Timeline {
     this.select({ from: 0, to: this.edges.length - 1 });
   }
 
-  // The choice that shows a stall.
+  // The choice that shows a span of time.
   around({ start_ms, duration_ms }) {
     const from = Math.min(this.#nearest(start_ms), this.edges.length - 2);
     return { from, to: Math.max(from + 1, this.#nearest(start_ms + duration_ms)) };
