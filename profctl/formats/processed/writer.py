@@ -18,10 +18,13 @@ from profctl.formats.processed.document import Document, Table
 from profctl.formats.processed.frames import StackTables
 from profctl.formats.processed.reader import ProcessedSource
 from profctl.formats.processed.versions import FRAME_FLAGS, FUNCTION_FLAGS
+from profctl.profile.function_names import script_of
 from profctl.profile.model import Profile
-from profctl.profile.stacks import NO_STACK, Frame, in_order, positions
+from profctl.profile.scripts import position_of
+from profctl.profile.stacks import NO_STACK, Frame, Function, in_order, positions
 
 _Object = dict[str, Any]
+_Start = tuple[int, int] | None  # the line and column of a JS function
 _SAMPLE_TABLES = ("samples", "jsAllocations", "nativeAllocations")
 
 
@@ -91,7 +94,8 @@ class _NameWriter:
         self._frames, self._functions = holder.child("frameTable"), holder.child("funcTable")
         self._string, self._source = cache(self._new_string), cache(self._new_source)
         self._frame = cache(self._new_frame)
-        self._function_rows: dict[tuple[int, str, str | None], int] = {}
+        self._mapped_frame = cache(self._new_mapped_frame)
+        self._function_rows: dict[tuple[int, str, str | None, _Start], int] = {}
 
     def amend(self, changed: list[ProcessedSource], users: list[_Edit]) -> None:
         """A stack keeps its meaning as in the model, and all are then put in order."""
@@ -127,6 +131,8 @@ class _NameWriter:
         stacks, rows = source.extracted[0], source.extracted[1].tolist()
         for stack, row in enumerate(rows):
             top = stacks.top(stack)
+            if top.generated:
+                frames[row] = self._mapped_frame(self._tables.frame_row(row), top.function)
             if top.address is None or top.function.kind != "native":
                 continue
             old_frame = self._tables.frame_row(row)
@@ -143,24 +149,44 @@ class _NameWriter:
             parents[child] = NO_STACK if caller == NO_STACK else rows[caller]
 
     def _new_frame(
-        self, like: int, name: str, file: str | None, line: int | None, depth: int
+        self,
+        like: int,
+        name: str,
+        file: str | None,
+        line: int | None,
+        depth: int,
+        start: _Start = None,
     ) -> int:
         frames = self._frames
-        function = self._function(frames["func"][like], name, file)
+        function = self._function(frames["func"][like], name, file, start)
         if "flags" not in frames.table:
             return frames.add_row(like, func=function, line=line, inlineDepth=depth)
         flags = _flagged(frames["flags"][like], FRAME_FLAGS, inlineDepth=depth, line=line)
         return frames.add_row(like, func=function, line=line or 0, flags=flags)
 
-    def _function(self, like: int, name: str, file: str | None) -> int:
-        key = self._functions["resource"][like], name, file
+    def _new_mapped_frame(self, like: int, function: Function) -> int:
+        """For a function that a source map named. The lines of the bundle no longer apply."""
+        file, start = script_of(function.origin), position_of(function)
+        assert start
+        frame = self._new_frame(like, function.name, file, None, 0, start)
+        if "flags" in self._frames.table:
+            flags = self._frames["flags"]
+            flags[frame] = _flagged(flags[frame], FRAME_FLAGS, column=None)
+        elif "column" in self._frames.table:
+            self._frames["column"][frame] = None
+        return frame
+
+    def _function(self, like: int, name: str, file: str | None, start: _Start) -> int:
+        key = self._functions["resource"][like], name, file, start
         if key not in self._function_rows:
-            self._function_rows[key] = self._new_function(like, name, file)
+            self._function_rows[key] = self._new_function(like, name, file, start)
         return self._function_rows[key]
 
-    def _new_function(self, like: int, name: str, file: str | None) -> int:
+    def _new_function(self, like: int, name: str, file: str | None, start: _Start) -> int:
         functions = self._functions
         values: _Object = {"name": self._string(name)}
+        if start:
+            values["lineNumber"], values["columnNumber"] = start
         if "fileName" in functions.table:
             values["fileName"] = None if file is None else self._string(file)
         elif "flags" in functions.table:

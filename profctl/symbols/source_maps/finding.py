@@ -92,7 +92,12 @@ class BundleFinder:
 
     def fetch(self, url: str, named_map: str | None) -> Bundle | None:
         """None if it has no map. `named_map` is the one that Firefox saw, if it tells."""
-        script = self._get(url, url, LARGEST_SCRIPT)
+        try:
+            script = self._get(url, url, LARGEST_SCRIPT)
+        except Unusable:
+            if named_map is None:  # nothing says that it has a map to miss
+                return None
+            raise
         if not (named := named_map or _named_map(script)):
             return None
         if named.startswith("data:"):

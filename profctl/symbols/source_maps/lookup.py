@@ -2,14 +2,14 @@
 
 Nothing in a map says which build it is of, and a wrong one gives wrong names that look right. So
 there are two checks. The script must have each recorded function where Firefox saw it. And the
-map's identifiers must begin where the script's words do, which a shifted map's do not.
+map's entries must not begin inside the script's words, as those of a shifted map do.
 
 Lines and columns count from 1. As in JavaScript, a column counts UTF-16 units.
 """
 
 import re
 from collections.abc import Collection
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 from urllib.parse import urljoin
 
@@ -17,8 +17,7 @@ from profctl.symbols.source_maps import source_names
 from profctl.symbols.source_maps.finding import Bundle, Unusable
 
 _NEAR = 120  # columns around a function's start that are read
-_STEP = 3  # columns between two probes of the map
-_MOST_MISPLACED = 2  # of the identifiers at the start of one function
+_MOST_MISPLACED = 2  # of the entries at the start of one function
 _NEWLINE = re.compile("\r\n|[\n\r\u2028\u2029]")
 _IDENTIFIER = re.compile(r"[\w$]+")
 _FUNCTION_START = re.compile(r"\(|[\w$]+\s*=>|(?:async|class|function)\b")
@@ -54,51 +53,70 @@ class SourceMap:
         if not len(self._tokens):
             raise Unusable("its map is empty")
         self._lines = [_units(line) for line in _NEWLINE.split(text)]
-        self._url_of = cache(lambda source: urljoin(bundle.map_url, source))
+        self._first_column = 1
+        self._url_of = cache(partial(_source_url, bundle.map_url))
 
     def check_build(self, functions: Collection[tuple[str, Position]]) -> None:
         """With the name and position that Firefox gave each function."""
-        if not all(self._has_function(name, position) for name, position in functions):
+        for first_column in (1, 0):  # older versions of Firefox count columns from 0
+            self._first_column = first_column
+            if all(self._has_function(name, self._own(at)) for name, at in functions):
+                break
+        else:
             raise Unusable("the script is from another build than the one that was recorded")
-        if any(self._misplaced(position) > _MOST_MISPLACED for _, position in functions):
+        if any(self._misplaced(self._own(at)) > _MOST_MISPLACED for _, at in functions):
             raise Unusable("its map is from another build")
+
+    def _own(self, recorded: Position) -> Position:
+        return Position(recorded.line, max(1, recorded.column + 1 - self._first_column))
 
     def _has_function(self, name: str, position: Position) -> bool:
         if position.line > len(self._lines):
             return False
         if not _IDENTIFIER.fullmatch(name):  # Firefox made it up, so the script does not have it
             return True
-        # Older versions of Firefox count columns from 0.
-        for column in (position.column, position.column + 1):
-            before, after = _cut(self._lines[position.line - 1], column)
-            if _FUNCTION_START.match(after):
-                declared = _DECLARATION.search(before)
-                return not declared or declared[1] == name
-        return False
+        before, after = _cut(self._lines[position.line - 1], position.column)
+        declared = _DECLARATION.search(before)
+        return bool(_FUNCTION_START.match(after)) and (not declared or declared[1] == name)
 
     def _misplaced(self, start: Position) -> int:
-        """How many of the map's identifiers after `start` begin inside a word of the script."""
+        """How many of the map's entries after `start` begin inside a word of the script."""
         line = self._lines[start.line - 1]
-        probes = range(start.column, min(start.column + _NEAR, len(line) // 2), _STEP)
-        tokens = (self._tokens.lookup(start.line - 1, column) for column in probes)
-        columns = {t.dst_col for t in tokens if t and t.name and t.dst_line == start.line - 1}
-        cuts = (_cut(line, column + 1) for column in columns)
+        columns, column = set(), min(start.column + _NEAR, len(line) // 2)
+        while column >= start.column:  # a lookup gives the entry at a column, or the one before
+            token = self._tokens.lookup(start.line - 1, column)
+            if not token or token.dst_line != start.line - 1:
+                break
+            columns.add(token.dst_col)
+            column = min(column, token.dst_col) - 1
+        # Some tools write an entry for every character.
+        cuts = (_cut(line, each + 1) for each in columns if each - 1 not in columns)
         return sum(bool(_INSIDE_A_WORD.match(before[-1:] + after[:1])) for before, after in cuts)
 
     def original(self, position: Position) -> Original | None:
         """None in code that the bundler wrote itself."""
-        token = self._tokens.lookup(position.line - 1, max(0, position.column - 1))
+        position = self._own(position)
+        token = self._tokens.lookup(position.line - 1, position.column - 1)
         if not token or not token.src or token.dst_line != position.line - 1:
             return None
         return Original(self._url_of(token.src), token.src_line + 1, token.src_col + 1)
 
     def name(self, position: Position) -> str:
         """Of the function that starts there."""
-        token = self._scopes.lookup(position.line, max(1, position.column), 0)
+        token = self._scopes.lookup(*self._own(position), 0)
         if not token or not token.context_line:
             return source_names.from_scope(token and token.function_name)
         before, after = _cut(_units(token.context_line), token.col)
         return source_names.name_at(before, after, token.function_name)
+
+
+def _source_url(map_url: str, source: str) -> str:
+    """Without spaces, which end a name in a frame's text."""
+    path = source.replace("\\", "/").replace(" ", "%20")
+    try:
+        return urljoin(map_url, path)
+    except ValueError:
+        return path
 
 
 def _units(line: str) -> bytes:
