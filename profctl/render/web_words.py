@@ -61,10 +61,10 @@ def interaction_causes(found: Interaction) -> Iterator[str]:
 
 
 def is_in_an_interaction(stall: Stall, interactions: list[Interaction]) -> bool:
-    """Whether an interaction's row says all that the stall's would."""
+    """Whether an interaction's row covers most of it, and so says what its own would."""
     span = Window(stall.start_ms, stall.start_ms + stall.duration_ms)
     return not stall.waiting_for and any(
-        span.overlap(Window(each.start_ms, each.start_ms + each.duration_ms)) > span.duration * 0.9
+        span.overlap(Window(each.start_ms, each.start_ms + each.duration_ms)) > span.duration / 2
         for each in interactions
         if (each.pid, each.tid) == (stall.pid, stall.tid)
     )

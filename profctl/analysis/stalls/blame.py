@@ -15,7 +15,7 @@ import numpy as np
 
 from profctl.analysis.time.waits import is_plumbing
 from profctl.profile.samples import Samples, State
-from profctl.profile.scripts import TOP_LEVEL, package_of
+from profctl.profile.scripts import TOP_LEVEL, is_page_script, package_of
 from profctl.profile.stacks import STACKLESS, UNSEEN_RUNNABLE, UNSEEN_RUNNING, Function, Stacks
 
 _FRAMES_READ = 500
@@ -80,7 +80,7 @@ def blame(stacks: Stacks, samples: Samples, state: State | None = None) -> Blame
         return None  # the real cause is in the rest
     large = {function for function, ms in totals.items() if ms >= counted / 2}
     apps = {f for f, ms in totals.items() if _is_apps(f) and ms >= counted * _LEAST_APP_SHARE}
-    if not large & apps and any(map(package_of, large)):
+    if not large & apps and any(map(_is_framework, large)):
         large = apps or large  # a framework shares its time out among many of the app's functions
     if large:
         preferred = large & apps or set(filter(is_script, large)) or large
@@ -92,7 +92,12 @@ def blame(stacks: Stacks, samples: Samples, state: State | None = None) -> Blame
 
 def _is_apps(function: Function) -> bool:
     """A bundle's top level is also that of its packages."""
-    return is_script(function) and not package_of(function) and function.name != TOP_LEVEL
+    return is_page_script(function) and not package_of(function) and function.name != TOP_LEVEL
+
+
+def _is_framework(function: Function) -> bool:
+    """A package's function, or one of Firefox's, through which WebDriver sends its input."""
+    return is_script(function) and (not is_page_script(function) or bool(package_of(function)))
 
 
 def _innermost(stacks: Stacks, ms_by_stack: dict[int, float], functions: set[Function]) -> Function:

@@ -6,6 +6,8 @@ as the slowest of its events takes to reach the end of the next frame.
 """
 
 from bisect import bisect_left, bisect_right
+from collections.abc import Callable
+from functools import cache
 from typing import NamedTuple
 
 from profctl.analysis.findings import thread_fields
@@ -14,7 +16,7 @@ from profctl.analysis.web.results import Interaction
 from profctl.formats.gecko.document import number
 from profctl.profile.marker_text import without_addresses
 from profctl.profile.model import Marker
-from profctl.profile.samples import STALL_MS, Window
+from profctl.profile.samples import STALL_MS, Window, joined
 
 SLOW_MS = 100  # a slower answer no longer feels immediate
 
@@ -27,6 +29,7 @@ _CONSEQUENCES = frozenset(
         *("contextmenu", "keypress", "beforeinput", "input"),
     )
 )
+_RENDERER_IS_LATE = "RefreshDriverTick waiting for paint"
 # Firefox draws within a frame or two of a change. If it has not by then, nothing changed.
 _LONGEST_WAIT_FOR_FRAME_MS = 100
 
@@ -75,7 +78,14 @@ def _input_events(page: PageThread) -> list[_Event]:
     found = []
     frames = page.markers[FRAME]
     frame_starts = [frame.start for frame in frames]
-    tasks = sorted(page.long_tasks)
+
+    @cache
+    def busy() -> list[Window]:
+        """The times in which no frame could be drawn."""
+        waits = page.thread.markers(lambda name, _: name == _RENDERER_IS_LATE)
+        markers = (*page.markers[EVENT], *waits)
+        return joined([*page.long_tasks, *((each.start, each.end) for each in markers)])
+
     for marker in page.markers[EVENT]:
         payload = marker.payload
         kind, latency = str(payload.get("eventType")), number(payload.get("latency"))
@@ -83,7 +93,7 @@ def _input_events(page: PageThread) -> list[_Event]:
             continue
         following = bisect_left(frame_starts, marker.end)
         frame = frames[following] if following < len(frames) else None
-        if frame and _is_in_time(Window(marker.end, frame.start), tasks):
+        if frame and _is_in_time(Window(marker.end, frame.start), busy):
             shown, is_whole = frame.end, frame.is_whole
         else:
             was_watched = marker.end + _LONGEST_WAIT_FOR_FRAME_MS < page.profile.extent[1].end
@@ -93,11 +103,11 @@ def _input_events(page: PageThread) -> list[_Event]:
     return found
 
 
-def _is_in_time(wait: Window, tasks: list[Window]) -> bool:
-    """Whether a frame after that wait is the event's. The thread's long tasks put it off."""
+def _is_in_time(wait: Window, busy: Callable[[], list[Window]]) -> bool:
+    """Whether a frame after that wait is the event's."""
     if wait.duration <= _LONGEST_WAIT_FOR_FRAME_MS:
         return True
-    free_since = wait.start
+    free_since, tasks = wait.start, busy()
     for task in tasks[max(0, bisect_right(tasks, (wait.start,)) - 1) :]:
         if task.start >= wait.end or task.start - free_since > _LONGEST_WAIT_FOR_FRAME_MS:
             break
