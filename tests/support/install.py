@@ -39,11 +39,11 @@ def conda(folder, *specs, alone=False, platform=None):
     done.touch()
 
 
-def npm(spec):
-    if not (TOOLS / "node/node_modules" / spec.rpartition("@")[0]).exists():
-        print(f"Installing {spec} from npm into {TOOLS}/node", file=sys.stderr)
+def npm(spec, folder="node"):
+    if not (TOOLS / folder / "node_modules" / spec.rpartition("@")[0]).exists():
+        print(f"Installing {spec} from npm into {TOOLS / folder}", file=sys.stderr)
         subprocess.run(
-            [NODE / "npm", "install", "--silent", "--prefix", TOOLS / "node", spec],
+            [NODE / "npm", "install", "--silent", "--prefix", TOOLS / folder, spec],
             env=os.environ | {"PATH": f"{NODE}:{os.environ['PATH']}"},
             check=True,
         )
@@ -57,12 +57,16 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--firefox", type=int, choices=CONDA_FIREFOXES, nargs="+", default=[])
     parser.add_argument("--release", action="store_true")
+    parser.add_argument("--web", action="store_true", help="React and two bundlers")
     wanted = parser.parse_args()
     for major in CONDA_FIREFOXES if wanted.release else (NEWEST_FIREFOX, *wanted.firefox):
         firefox(major)
     conda("samply", "samply=0.13")
     conda("nodejs", "nodejs=22")
     npm("@firefox-devtools/profiler-cli@0.10")
+    if wanted.release or wanted.web:
+        for spec in ("react@19", "react-dom@19", "lodash-es@4", "esbuild@0.28", "vite@8"):
+            npm(spec, "web")
     if wanted.release:
         conda("powershell", "powershell")
         npm("playwright-core@1")

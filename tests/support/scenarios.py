@@ -17,7 +17,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from support import glean_waits, gleaning, restless, secrets, trimming, troubles, truth
+from support import glean_waits, gleaning, restless, secrets, shop, trimming, troubles, truth
 from support.firefox import launch
 from support.processes import PROGRAMS, is_gone, page_process, profctl, running, until
 from support.profiles import by_name, profiler_cli
@@ -266,6 +266,27 @@ def janky(version, folder):
     return {"stretches": stretches}
 
 
+def shopped(version, bundler, folder):
+    """A visit to the React app. The profile has its sources' names, and none of their code."""
+    flags = ("--preset", "web-developer", "--features", "+jsallocations,-screenshots,-memory")
+    with shop.served(shop.build(bundler, Path("shop").resolve())) as url:
+        observed = shop.visit(version, url, "whole.json", *flags)
+    document = trimming.read(Path("whole.json"))
+    trimming.keep_processes(document, holding("discountFor"))
+    trimming.keep_threads(document, lambda thread: thread["name"] in ("GeckoMain", "DOM Worker"))
+    parent = document["threads"][0]
+    requests = [name for name in parent["stringTable"] if re.match(r"Load \d+: http", name)]
+    document["threads"] = [parent]
+    trimming.keep_little(parent, markers=requests)
+    for thread in document["processes"][0]["threads"]:
+        trimming.drop_frequent_markers(
+            thread, but=["DOMEvent", "RefreshDriverTick", "JS allocation"]
+        )
+    document.pop("sources", None)
+    trimming.write(document, folder / "profile.json.gz")
+    return {"url": url, "observed": observed}
+
+
 SCENARIOS = {
     "timed-perf-compute": Scenario(partial(timed, "compute", "perf")),
     "timed-perf-kernel": Scenario(partial(timed, "kernel", "perf")),
@@ -295,6 +316,10 @@ SCENARIOS = {
     "glean-157-launch": Scenario(partial(gleaning.launched, 157), privileged=True),
     "waking-157": Scenario(partial(waking, 157)),
     "janky-157": Scenario(partial(janky, 157)),
+    "shop-157-vite": Scenario(partial(shopped, 157, "vite")),
+    "shop-157-esbuild": Scenario(partial(shopped, 157, "esbuild"), checked_in=False),
+    "shop-153-vite": Scenario(partial(shopped, 153, "vite"), checked_in=False),
+    "shop-153-esbuild": Scenario(partial(shopped, 153, "esbuild"), checked_in=False),
     "private-157": Scenario(partial(private, 157)),
 }
 

@@ -16,13 +16,15 @@ import time
 import zlib
 from functools import partial
 
+import pytest
+
 from support.firefox import launch
 from support.processes import PROGRAMS, profctl, until
-from support.tools import NODE
+from support.tools import NODE, WEB_PACKAGES, require
 
 SOURCES = PROGRAMS / "shop"
-PACKAGES = ("react@19", "react-dom@19", "lodash-es@4", "esbuild@0.28", "vite@8")
 _VITE_CONFIG = """export default {
+  resolve: { preserveSymlinks: true },
   build: {
     sourcemap: true,
     rollupOptions: { input: "src/main.jsx", output: { entryFileNames: "assets/main.js" } },
@@ -30,7 +32,7 @@ _VITE_CONFIG = """export default {
 };"""
 _BUILDS = {
     "esbuild": "esbuild src/main.jsx --bundle --minify --sourcemap --format=esm --jsx=automatic"
-    " --outfile=dist/assets/main.js",
+    " --preserve-symlinks --outfile=dist/assets/main.js",
     "vite": "vite build",
 }
 _OTHER_WORK = """
@@ -51,10 +53,15 @@ const done = arguments[0];
 _AFTER_A_PAINT = "requestAnimationFrame(() => setTimeout(arguments[0], 300))"
 
 
-def build(bundler, folder, node_modules):
-    """Gives the folder to serve."""
-    shutil.copytree(SOURCES, folder, dirs_exist_ok=True)
-    shutil.copytree(node_modules, folder / "node_modules", symlinks=True, dirs_exist_ok=True)
+def build(bundler, folder, change=lambda source: source):
+    """Gives the folder to serve. `change` edits the text of prices.js."""
+    require(WEB_PACKAGES / ".bin" / bundler)
+    shutil.copytree(SOURCES, folder)
+    (folder / "node_modules").mkdir()  # Vite writes there, so it cannot be a link itself
+    for package in WEB_PACKAGES.iterdir():
+        (folder / "node_modules" / package.name).symlink_to(package)
+    prices = folder / "src/prices.js"
+    prices.write_text(change(prices.read_text()))
     (folder / "vite.config.mjs").write_text(_VITE_CONFIG)
     path = f"{folder}/node_modules/.bin:{NODE}:{os.environ['PATH']}"
     subprocess.run(_BUILDS[bundler].split(), cwd=folder, env={"PATH": path}, check=True)
@@ -183,3 +190,29 @@ def visit(version, url, output, *flags, devtools=True):
         observed = json.loads(browser.send("ExecuteScript", script=script, args=[]))
         profctl("stop", firefox.pid, "-o", output)
     return observed
+
+
+def assert_the_times_are_the_pages_own(loaded, observed):
+    """Within 20 ms or 5%. Event Timing itself rounds to 8 ms."""
+
+    def about(ms):
+        return pytest.approx(ms, abs=20, rel=0.05)
+
+    [load] = loaded.page_loads
+    milestones = {key: about(observed[key]) for key in ("fcp_ms", "lcp_ms", "load_ms")}
+    assert {key: getattr(load, key) for key in milestones} == milestones
+    slowest = (
+        max(entries, key=lambda e: (e["duration"], e["processingEnd"] - e["processingStart"]))
+        for entries in observed["interactions"].values()
+    )
+    entries = [entry for entry in slowest if entry["duration"] >= 200]
+    assert len(entries) >= 2
+    for entry in entries:
+        start = load.start_ms + entry["startTime"]
+        found = min(loaded.interactions, key=lambda each: abs(each.start_ms - start))
+        assert found.event == entry["name"]
+        assert found.duration_ms == about(entry["duration"])
+        handled = entry["processingEnd"] - entry["startTime"]
+        assert found.input_delay_ms + found.handler_ms == about(handled)
+        parts = found.input_delay_ms + found.handler_ms + found.rendering_ms
+        assert parts == pytest.approx(found.duration_ms, abs=0.01)

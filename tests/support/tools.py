@@ -26,6 +26,7 @@ def tools_folder():
 TOOLS = tools_folder()  # read now: the tests change HOME
 NODE = TOOLS / "nodejs/bin"
 PROFILER_CLI = TOOLS / "node/node_modules/.bin/profiler-cli"
+WEB_PACKAGES = TOOLS / "web/node_modules"  # React and two bundlers
 SAMPLY = TOOLS / "samply/bin/samply"
 
 # What `scripts/setup` installs for `scripts/test`, besides the two builds of Firefox.
