@@ -78,7 +78,8 @@ class ContentFlags:
         typer.Option(
             "--symbolicate/--no-symbolicate",
             show_default=False,
-            help="Then ask symbol servers for names. [default: the config's `symbolicate`]",
+            help="Then ask servers for symbols and source maps. "
+            "[default: the config's `symbolicate`]",
         ),
     ] = None
     symbol_servers: options.SymbolServers = None

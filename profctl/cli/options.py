@@ -90,7 +90,11 @@ Device = Annotated[
 ]
 SymbolDirs = Annotated[
     list[Path] | None,
-    typer.Option("--symbol-dir", metavar="DIR", help="Also look for symbols here. Repeatable."),
+    typer.Option(
+        "--symbol-dir",
+        metavar="DIR",
+        help="Also look for symbols and source maps here. Repeatable.",
+    ),
 ]
 SymbolServers = Annotated[
     list[str] | None,

@@ -76,7 +76,7 @@ class SymbolFlags:
     symbol_dirs: options.SymbolDirs = None
     symbol_servers: options.SymbolServers = None
     debuginfod: options.Debuginfod = None
-    offline: Annotated[bool, typer.Option("--offline", help="Ask no symbol server.")] = False
+    offline: Annotated[bool, typer.Option("--offline", help="Ask no other host.")] = False
     cache_limit: Annotated[
         str | None,
         typer.Option(

@@ -18,7 +18,8 @@ class BudgetFlags:
         typer.Option(
             "--budget",
             metavar="NAME<=TIME",
-            help="Exit 1 if a function, marker, thread or `stall` takes longer. Repeatable.",
+            help="Exit 1 if a function, marker, thread, `stall` or such as `page:lcp` takes "
+            "longer. Repeatable.",
         ),
     ] = None
     no_saved_budgets: Annotated[
