@@ -1,5 +1,6 @@
 """The messages of Mozilla's symbolication API, `/symbolicate/v5`, as its client sees them."""
 
+import re
 from collections.abc import Mapping, Sequence
 
 import msgspec
@@ -9,6 +10,10 @@ from profctl.symbols.demangle import demangle
 from profctl.symbols.symbol import PLACEHOLDER, SourceLocation, Symbol
 
 Query = Mapping[Library, Sequence[int]]  # the addresses to name
+BATCH_SIZE = 10_000  # addresses in a request, as the Firefox Profiler sends them
+# One name or id of any other form, such as "[kernel.kallsyms]", fails the whole request.
+_DEBUG_NAME = re.compile(r"[A-Za-z0-9_.+{}@<> ~-]+")
+_DEBUG_ID = re.compile(r"[0-9A-Fa-f]+")
 
 
 class _Inline(msgspec.Struct):
@@ -36,6 +41,24 @@ class _Result(msgspec.Struct):
 
 class _Response(msgspec.Struct):
     results: tuple[_Result]
+
+
+def batches(query: Query) -> list[Query]:
+    """Only what the API accepts. Its addresses have 32 bits."""
+    wanted = [
+        (library, address)
+        for library, addresses in query.items()
+        if _DEBUG_NAME.fullmatch(library.debug_name) and _DEBUG_ID.fullmatch(library.breakpad_id)
+        for address in addresses
+        if 0 <= address < 1 << 32
+    ]
+    found: list[Query] = []
+    for start in range(0, len(wanted), BATCH_SIZE):
+        batch: dict[Library, list[int]] = {}
+        for library, address in wanted[start : start + BATCH_SIZE]:
+            batch.setdefault(library, []).append(address)
+        found.append(batch)
+    return found
 
 
 def request(query: Query) -> bytes:

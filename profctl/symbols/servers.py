@@ -1,5 +1,6 @@
 """Asks symbolication servers, and downloads from Breakpad symbol servers and debuginfod."""
 
+import email.utils
 import gzip
 import http.client
 import logging
@@ -11,6 +12,7 @@ import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 from urllib.parse import quote, urlsplit
 
 from profctl import __version__
@@ -22,10 +24,16 @@ from profctl.symbols import api
 from profctl.symbols.symbol import Symbol
 from profctl.system.waiting import DEFAULT_TIMEOUT
 
+if TYPE_CHECKING:
+    import tenacity
+
 MOZILLA_FILES = "https://symbols.mozilla.org"
 MOZILLA_API = "https://symbolication.services.mozilla.com"
 ATTEMPTS = 3
-PATIENT_TIMEOUT = 120.0  # debuginfod and the API are silent while they fetch a large file
+API_ATTEMPTS = 5  # more, since what comes next may be a download of 1 GB
+PATIENT_TIMEOUT = 120.0  # debuginfod is silent while it fetches a large file
+API_TIMEOUT = 300.0  # what Mozilla's API allows itself for a request
+_LONGEST_WAIT = 300.0  # that a server may ask for
 _LARGEST_ANSWER = 1 << 30
 _GIVE_UP_AFTER = 2  # libraries in a row, for a server that answers but keeps failing
 _HEADERS = {"User-Agent": f"profctl/{__version__}", "Accept-Encoding": "gzip"}
@@ -83,10 +91,52 @@ def check_url(url: str, what: str) -> None:
         )
 
 
-class _DownloadFailed(Exception):
+class _RequestFailed(Exception):
     def __init__(self, reason: str, retry: bool = True, unreachable: bool = False) -> None:
         super().__init__(reason)
         self.retry, self.unreachable = retry, unreachable
+        self.retry_after = 0.0  # seconds
+
+    @classmethod
+    def of(cls, error: urllib.error.HTTPError) -> "_RequestFailed":
+        error.close()
+        wait = _seconds_to_wait(error.headers.get("Retry-After", ""))
+        reason = f"it answered HTTP {error.code}"
+        if wait > _LONGEST_WAIT:
+            return cls(f"{reason}, and asks for a wait of {wait:,.0f} s", retry=False)
+        failure = cls(reason, retry=error.code >= 500 or error.code in (408, 429))
+        failure.retry_after = wait
+        return failure
+
+
+def _seconds_to_wait(retry_after: str) -> float:
+    """The header has a number of seconds, or a date."""
+    if retry_after.strip().isdecimal():
+        return float(retry_after)
+    try:
+        return email.utils.parsedate_to_datetime(retry_after).timestamp() - time.time()
+    except (ValueError, OverflowError):
+        return 0.0
+
+
+def _retrying(attempts: int) -> "tenacity.Retrying":
+    """It waits longer each time, and at least as long as the server asks."""
+    import tenacity
+
+    backoff = tenacity.wait_exponential(multiplier=0.25, exp_base=4)
+
+    def wait(state: tenacity.RetryCallState) -> float:
+        failure = state.outcome.exception() if state.outcome else None
+        asked = failure.retry_after if isinstance(failure, _RequestFailed) else 0.0
+        return max(asked, backoff(state))
+
+    return tenacity.Retrying(
+        retry=tenacity.retry_if_exception(lambda e: isinstance(e, _RequestFailed) and e.retry),
+        stop=tenacity.stop_after_attempt(attempts),
+        wait=wait,
+        before_sleep=tenacity.before_sleep_log(_log, logging.DEBUG),
+        reraise=True,
+    )
 
 
 class Downloader:
@@ -101,45 +151,55 @@ class Downloader:
 
     def ask(self, server: Server, query: api.Query) -> dict[Library, dict[int, Symbol]]:
         """The names of just these addresses, for the libraries that the server's API knows."""
-        query = {  # the API takes addresses of 32 bits
-            library: [address for address in addresses if 0 <= address < 1 << 32]
-            for library, addresses in query.items()
-        }
-        if server in self._without_api or not query:
-            return {}
         url = f"{server.api_url.rstrip('/')}/symbolicate/v5"
-        self._remarks.progress(f"Asking {server.api_url.partition('//')[2]} for names")
+        # Any other server may be only a store of files, whose errors mean that it has no API.
+        is_known_api = server.api_url != server.url
+        found: dict[Library, dict[int, Symbol]] = {}
+        batches = [] if server in self._without_api else api.batches(query)
+        for number, batch in enumerate(batches):
+            self._remarks.progress(f"Asking {server.api_url.partition('//')[2]} for names")
+            try:
+                answers = _retrying(API_ATTEMPTS)(self._post, url, batch, is_known_api)
+            except _RequestFailed as failure:
+                self._without_api.add(server)
+                if is_known_api or failure.retry:
+                    self._remarks.note(f"{url} gave no names ({failure}), so files are downloaded.")
+                unfinished = {library for rest in batches[number:] for library in rest}
+                return {library: found[library] for library in found.keys() - unfinished}
+            is_known_api = True
+            for library, symbols in answers.items():
+                found.setdefault(library, {}).update(symbols)
+        return found
+
+    def _post(
+        self, url: str, query: api.Query, is_known_api: bool
+    ) -> dict[Library, dict[int, Symbol]]:
+        """The API asks its clients to try again after 429, 5xx, or an answer that is not JSON."""
         _log.debug("POST %s", url)
         headers = _HEADERS | {"Content-Type": "application/json"}
         request = urllib.request.Request(url, api.request(query), headers)
         try:
-            with urllib.request.urlopen(request, timeout=self._timeout or PATIENT_TIMEOUT) as reply:
+            with urllib.request.urlopen(request, timeout=self._timeout or API_TIMEOUT) as reply:
                 return api.parse(query, _unpacked(reply).read(_LARGEST_ANSWER))
+        except urllib.error.HTTPError as error:
+            failure = _RequestFailed.of(error)
+            failure.retry &= is_known_api or error.code in (429, 503)
+            raise failure from None
+        except (urllib.error.URLError, TimeoutError) as error:
+            raise _RequestFailed(str(error), retry=False) from None
         except (http.client.HTTPException, EOFError, zlib.error, OSError, ValueError) as error:
-            _log.debug("%s: %s", url, error)
-            self._without_api.add(server)
-            if server.api_url != server.url:  # any other may be only a store of files
-                self._remarks.note(f"{url} gave no names ({error}), so files are downloaded.")
-            return {}
+            raise _RequestFailed(str(error), retry=is_known_api) from None
 
     def fetch(self, server: Server, library: Library, target: Path, max_bytes: int) -> bool:
         """Whether the server's file for `library` is now whole at `target`."""
         url = server.file_url(library)
         if url is None or self._failures[server] >= _GIVE_UP_AFTER:
             return False
-        import tenacity
-
         timeout = self._timeout or (PATIENT_TIMEOUT if server.is_debuginfod else DEFAULT_TIMEOUT)
-        retrying = tenacity.Retrying(
-            retry=tenacity.retry_if_exception(lambda e: isinstance(e, _DownloadFailed) and e.retry),
-            stop=tenacity.stop_after_attempt(ATTEMPTS),
-            wait=tenacity.wait_exponential(multiplier=0.25, exp_base=4),
-            before_sleep=tenacity.before_sleep_log(_log, logging.DEBUG),
-            reraise=True,
-        )
+        retrying = _retrying(ATTEMPTS)
         try:
             found = retrying(self._download, url, library.name, target, max_bytes, timeout)
-        except _DownloadFailed as failure:
+        except _RequestFailed as failure:
             if failure.unreachable:
                 self._failures[server] += _GIVE_UP_AFTER
             elif failure.retry:  # any other failure is this file's, and not the server's
@@ -158,25 +218,24 @@ class Downloader:
             with urllib.request.urlopen(request, timeout=timeout) as response:
                 self._receive(response, name, target, max_bytes)
         except urllib.error.HTTPError as error:
-            error.close()
+            failure = _RequestFailed.of(error)
             if error.code in (404, 410):
                 return False
-            is_transient = error.code >= 500 or error.code in (408, 429)
-            raise _DownloadFailed(f"it answered HTTP {error.code}", retry=is_transient) from None
+            raise failure from None
         except urllib.error.URLError as error:
-            raise _DownloadFailed(
+            raise _RequestFailed(
                 f"it cannot be reached ({error.reason})", unreachable=True
             ) from None
         except TimeoutError:
-            raise _DownloadFailed(f"it sent nothing for {timeout:g} s (--timeout)") from None
+            raise _RequestFailed(f"it sent nothing for {timeout:g} s (--timeout)") from None
         except (http.client.HTTPException, EOFError, zlib.error, OSError, ValueError) as error:
             if (
                 isinstance(error, OSError)
                 and error.strerror
                 and not isinstance(error, ConnectionError)
             ):
-                raise _DownloadFailed(f"the download failed ({error.strerror})") from None
-            raise _DownloadFailed("the download was cut short") from None
+                raise _RequestFailed(f"the download failed ({error.strerror})") from None
+            raise _RequestFailed("the download was cut short") from None
         return True
 
     def _receive(
@@ -190,7 +249,7 @@ class Downloader:
                 last_chunk = chunk
                 if max(written, total or 0) > max_bytes:
                     reason = f"the file is above the --cache-limit of {format_bytes(max_bytes)}"
-                    raise _DownloadFailed(reason, retry=False)
+                    raise _RequestFailed(reason, retry=False)
                 if time.monotonic() > shown_at + 0.1:
                     shown_at = time.monotonic()
                     share = f" ({1 - (response.length or 0) / total:.0%})" if total else ""
