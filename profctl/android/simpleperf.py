@@ -15,7 +15,13 @@ from profctl.android.apps import launcher_activity
 from profctl.errors import ProfctlError, TimedOut
 from profctl.system.waiting import wait_for
 
-HARDENING = "security.perf_harden"  # simpleperf turns it off, and leaves it so
+# simpleperf sets these properties, and leaves them so. Setting the first applies the limits.
+HARDENING = "security.perf_harden"
+LIMITS = (
+    "debug.perf_event_max_sample_rate",
+    "debug.perf_cpu_time_max_percent",
+    "debug.perf_event_mlock_kb",
+)
 _FIRST_SDK = 29  # Android 10, which brought profileable apps
 _SLOWEST_SAVE = 600.0  # seconds; the device unwinds and converts every sample
 _WAITING = "Waiting for process"

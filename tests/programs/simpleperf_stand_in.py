@@ -16,6 +16,7 @@ import sys
 from pathlib import Path
 
 FOLDER, COMMAND, *WORDS = sys.argv[1:]
+ANDROID_13 = 33  # the first whose trace says when a thread got a CPU again
 SAMPLE = re.compile(r"(.*?) +(\d+)/(\d+) +(\d+)\.(\d{9}): +(?:(\d+) +([\w-]+)\S*|\w+_SWITCH (\w+))")
 FRAME = re.compile(r"\s+([0-9a-f]+) (.*) \((.*)\)$")
 
@@ -43,6 +44,9 @@ def app_pids(package):
 
 def record(attempts=10):
     given = parse("--app -c -e --clockid --size-limit --start_profiling_fd -o", "-g --trace-offcpu")
+    ask("setprop", "debug.perf_event_max_sample_rate", "100000")
+    ask("setprop", "debug.perf_cpu_time_max_percent", "25")
+    ask("setprop", "debug.perf_event_mlock_kb", "32800")
     ask("setprop", "security.perf_harden", "0")
     if ask("getprop", "profileable").strip() != "yes":
         fail(f"Package {given.app} doesn't exist or isn't debuggable/profileable.")
@@ -61,7 +65,10 @@ def record(attempts=10):
     (orders, order), (answer, answers) = os.pipe(), os.pipe()
     command = ["perf", "record", "-q", "-B", "-N", "-m1024", "-p", ",".join(pids), "-o", given.o]
     command += ["-e", f"{given.e}/period={given.c}/", "-k", given.clockid, *["-g"] * given.g]
-    command += ["-e", "context-switches/period=1/", "--switch-events"] * given.trace_offcpu
+    if given.trace_offcpu:
+        command += ["-e", "context-switches/period=1/"]
+        if int(ask("getprop", "ro.build.version.sdk")) >= ANDROID_13:
+            command.append("--switch-events")
     command += ["--no-bpf-event", "-D", "-1", "--control", f"fd:{orders},{answers}"]
     perf = subprocess.Popen(command, pass_fds=(orders, answers))
     signal.signal(signal.SIGTERM, lambda *_: perf.send_signal(signal.SIGINT))

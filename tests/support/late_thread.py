@@ -12,7 +12,7 @@ from support.tools import require
 
 
 @contextlib.contextmanager
-def profileable_device(home, monkeypatch):
+def profileable_device(home, monkeypatch, sdk=34):
     """Its copy of the library is stripped, and the one in `symbols` is not."""
     require("perf")
     Path("symbols").mkdir()
@@ -20,11 +20,14 @@ def profileable_device(home, monkeypatch):
     subprocess.run([require("gcc"), *flags, PROGRAMS / "late_thread.c"], check=True)
     subprocess.run(["strip", "symbols/liblate.so", "-o", home / "liblate.so"], check=True)
     facts = {"profileable": "yes", "preload": str(home / "liblate.so")}
+    facts |= {"ro.build.version.sdk": str(sdk), "debug.perf_event_mlock_kb": "516"}
     with device_with_firefox(home, monkeypatch, **facts) as device:
         os.mkfifo(device.folder / "orders")
         yield device
         assert (list(device.tmp.iterdir()), leftovers()) == ([], [])
         assert device.facts["security.perf_harden"] == "1"
+        changed = {k: v for k, v in device.facts.items() if k.startswith("debug.perf_") and v}
+        assert changed == {"debug.perf_event_mlock_kb": "516"}
 
 
 def late_thread(device):

@@ -1,6 +1,10 @@
 """From a thread's events to its state at every moment.
 
 Context switches say exactly when it ran. A sample gives its stack to one interval of that time.
+
+Before Android 13 there are no switches. A sample still marks each moment at which the thread leaves
+the CPU, but nothing marks its return. The timer counts only running time, so the thread is taken to
+have come back just early enough for that to add up to one interval at the next timer sample.
 """
 
 from collections import deque
@@ -30,6 +34,7 @@ class TraceStates:
         self._pauses = deque(each for each in trace.pauses if each[0] >= first.time)
         self._unclaimed = 0  # running time that earlier samples did not find to claim
         self._is_running = first.kind != Kind.SWITCH_IN and trace.has_switches
+        self._ran_since_sample = 0
         self._wait: int | None = None  # its stack
         for event, after in zip_longest(events, events[1:]):
             self._take(event, after)
@@ -47,10 +52,14 @@ class TraceStates:
                 left = rows.claim(stack, event.amount + self._unclaimed, unseen)
                 self._unclaimed = min(left, _TIMER_SLACK * event.amount)
             else:  # it keeps its length, even where that pushes it later
-                self._continue_until(event.time - event.amount)
-                rows.extend(rows.now + event.amount, State.RUNNING, stack)
+                length = event.amount
+                if not self._trace.has_switches:
+                    length = max(0, length - self._ran_since_sample)
+                self._continue_until(event.time - length)
+                rows.extend(rows.now + length, State.RUNNING, stack)
             rows.count_sample(stack)
-            self._is_running, self._wait = self._trace.has_switches, None
+            self._is_running, self._wait = self._trace.sees_waits, None
+            self._ran_since_sample = 0
         elif event.kind == Kind.WAIT:
             self._continue_until(
                 after.time if after and after.kind == Kind.SWITCH_OUT else event.time
@@ -76,11 +85,12 @@ class TraceStates:
         if until <= rows.now:
             return
         if self._is_running:
+            self._ran_since_sample += until - rows.now
             rows.extend(until, State.RUNNING, label(model.UNSEEN_RUNNING))
         elif self._wait is not None:
             rows.extend(until, self._state_at(self._wait), self._wait)
             rows.count[-1] += 1
-        elif self._trace.has_switches:
+        elif self._trace.sees_waits:
             rows.extend(until, State.WAITING, label(model.UNSEEN_WAIT))
         else:
             rows.extend(until, State.UNKNOWN, label(model.NO_SAMPLES))

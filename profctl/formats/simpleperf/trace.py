@@ -90,7 +90,8 @@ class Trace:
     app: str = ""
     lost: int = 0
     has_clock: bool = True
-    has_switches: bool = False
+    has_switches: bool = False  # from Android 13 on
+    sees_waits: bool = False  # it says when a thread leaves the CPU, by a switch or by a sample
     interval: int = 1_000_000
     start: int = 0
     end: int = 0
@@ -104,6 +105,7 @@ class Trace:
         self.threads |= later.threads
         self.lost, self.end = self.lost + later.lost, max(self.end, later.end)
         self.has_switches |= later.has_switches
+        self.sees_waits |= later.sees_waits
 
 
 class _Message:
@@ -188,6 +190,7 @@ class _Parser:
         kinds, trace.has_clock = _kinds_of_events(types)
         times = [*self._add_samples(trace, kinds, wanted), *self._add_switches(trace, wanted)]
         trace.has_switches = bool(self._records[_SWITCH])
+        trace.sees_waits = trace.has_switches or Kind.WAIT in kinds.values()
         trace.start, trace.end = min(times, default=0), max(times, default=0)
         _sort_and_weigh(trace)
         return trace

@@ -90,6 +90,7 @@ class SimpleperfState(Struct):
     began: int = 0  # the first run that was collected, on the device's wall clock
     lost: int = 0  # samples
     hardening: str | None = None  # the device's setting, to put back
+    limits: dict[str, str] = {}  # likewise
     gaps: list[str] = []  # a sentence for each run that is cut short or lost
 
 

@@ -30,7 +30,8 @@ class SimpleperfSessions:
     def begin(self, awaits_app: bool = False) -> None:
         state = self.state
         if state.hardening is None:
-            state.hardening = self.device.shell("getprop", simpleperf.HARDENING).strip()
+            state.limits = {name: self._property(name) for name in simpleperf.LIMITS}
+            state.hardening = self._property(simpleperf.HARDENING)
         self.await_end()  # two sessions would write the same file in the app's own folder
         state.begun += 1
         self.save()
@@ -75,10 +76,14 @@ class SimpleperfSessions:
         state = self.state
         for number in range(1, state.begun + 1):
             self._session(number).remove()
-        if state.hardening not in (None, "", "0"):
-            self.device.shell("setprop", simpleperf.HARDENING, state.hardening)
+        if state.hardening is not None:
+            for name, value in (*state.limits.items(), (simpleperf.HARDENING, state.hardening)):
+                self.device.shell("setprop", name, value)  # an empty one counts as not set
         state.begun = state.stopped = state.collected = 0
         state.hardening = None
+
+    def _property(self, name: str) -> str:
+        return self.device.shell("getprop", name).strip()
 
     def _note(self, sentence: str) -> None:
         self.state.gaps = [*dict.fromkeys([*self.state.gaps, sentence])]
