@@ -93,7 +93,7 @@ def record(
     saving = with_servers(saving, symbolicate, None, None, remarks)
     saving = saving.scrubbing(scrub, [keep] if isinstance(keep, str) else keep)
     saving.check()
-    target = find_target(pid, remarks)
+    target = find_target(pid, remarks, exact=backend == "sampler")
     settings = {
         "preset": preset,
         "threads": threads,

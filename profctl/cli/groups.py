@@ -139,7 +139,7 @@ class TargetFlags(AndroidFlags):
     def wanted(self) -> "App | int | None":
         return self.app(self.pid) or self.pid
 
-    def target(self, remarks: Remarks) -> "Target":
+    def target(self, remarks: Remarks, exact: bool) -> "Target":
         from profctl.recording.targets import find_target
 
-        return self.app(self.pid) or find_target(self.pid, remarks)
+        return self.app(self.pid) or find_target(self.pid, remarks, exact)

@@ -7,6 +7,7 @@ on the same profile: that second process only hands its arguments to the running
 
 import contextlib
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -16,7 +17,9 @@ from pathlib import Path
 from profctl.errors import ProfctlError
 from profctl.firefox.devtools_console import Console, ConsoleError
 from profctl.firefox.gecko import Gecko, option_value
+from profctl.firefox.packages import Package, host_path
 from profctl.firefox.prefs import PROMPT_PREF, unset_devtools_prefs
+from profctl.system import caller
 from profctl.system.owner import acting_as, running_as
 from profctl.system.waiting import wait_for
 
@@ -74,7 +77,7 @@ def existing_servers(gecko: Gecko) -> list[str]:
     for address in process.listening_sockets():
         is_known = address.lstrip("@") == named or _FOLDER_PREFIX in address
         if is_known or (allowed and "wayland" not in address):  # Firefox proxies its display
-            reached = str(process.reach(address)) if address.startswith("/") else address
+            reached = str(host_path(process, Path(address))) if address[:1] == "/" else address
             found.insert(0 if is_known else len(found), reached)
     return list(dict.fromkeys(found))
 
@@ -106,13 +109,15 @@ def obstacle(gecko: Gecko, forced: bool = False) -> ProfctlError | None:
             cause = "Firefox would ask before each DevTools connection."
             return ProfctlError(cause, f"{setup} Or use --backend devtools, and accept.")
         return None
+    reason = _why_no_remoting(gecko)
+    place = "PORT" if sys.platform == "win32" else "/PRIVATE/FOLDER/socket"
+    relaunch = f"with `profctl run`, or with {SERVER_FLAG} {place}."
     if unset is None or (unset and not (forced and unset == [PROMPT_PREF])):
-        return ProfctlError("Firefox's prefs do not allow a DevTools server.", setup)
-    if reason := _why_no_remoting(gecko):
-        return ProfctlError(
-            f"Firefox cannot be asked to open a DevTools server, since {reason}.",
-            "Launch it with `profctl run`, or with --start-debugger-server /PRIVATE/FOLDER/socket.",
-        )
+        fix = f"{setup} Then launch it {relaunch}" if reason else setup
+        return ProfctlError("Firefox's prefs do not allow a DevTools server.", fix)
+    if reason:
+        cause = f"Firefox cannot be asked to open a DevTools server, since {reason}."
+        return ProfctlError(cause, f"Launch it {relaunch}")
     return None
 
 
@@ -121,9 +126,13 @@ def _why_no_remoting(gecko: Gecko) -> str | None:
     arguments, environment = gecko.process.arguments(), gecko.process.environment()
     if option_value(arguments, "headless") is not None or environment.get("MOZ_HEADLESS"):
         return "it is headless"
-    if sandbox := gecko.sandbox():
-        return f"it is in a sandbox ({sandbox})"
-    if not gecko.binary_is_current:
+    if package := gecko.package():
+        environment = _launcher_environment(gecko, package)
+        if not shutil.which(package.launcher[0], path=environment.get("PATH")):
+            return f"`{package.launcher[0]}` was not found"
+    elif gecko.sandbox():
+        return "it is in a container"
+    elif not gecko.binary_is_current:
         return "it was updated after it started"
     has_bus = environment.get("DBUS_SESSION_BUS_ADDRESS", "disabled:") != "disabled:" or (
         os.path.exists(Path(environment.get("XDG_RUNTIME_DIR", "/nonexistent"), "bus"))
@@ -131,11 +140,25 @@ def _why_no_remoting(gecko: Gecko) -> str | None:
     return "it has no D-Bus session" if sys.platform == "linux" and not has_bus else None
 
 
+def _launcher_environment(gecko: Gecko, package: Package) -> dict[str, str]:
+    """Firefox's own variables describe the inside of its sandbox, so the caller's are used."""
+    inside, owner = gecko.process.environment(), gecko.process.owner()
+    environment = {k: v for k, v in inside.items() if k in ("DISPLAY", "WAYLAND_DISPLAY")}
+    if owner:
+        environment["XDG_RUNTIME_DIR"] = f"/run/user/{owner.uid}"
+    own = caller.inheritance().environment
+    if running_as(owner):  # root's session is not the user's
+        own = {name: own[name] for name in ("PATH", "XAUTHORITY") if name in own}
+    return environment | own | {"HOME": str(package.home)}
+
+
 def connect(gecko: Gecko, timeout: float, may_open: bool = False) -> Console:
-    patience = (
-        min(timeout, _PATIENCE) if PROMPT_PREF not in (_unset_prefs(gecko) or ()) else timeout
-    )
-    addresses = existing_servers(gecko) or ([_open_server(gecko, patience)] if may_open else [])
+    patience = min(timeout, _PATIENCE)
+    if PROMPT_PREF in (_unset_prefs(gecko) or ()):
+        patience = timeout
+    addresses = existing_servers(gecko)
+    if may_open and not addresses:  # a package's launcher may first have to build its sandbox
+        addresses = [_open_server(gecko, timeout if gecko.package() else patience)]
     errors: list[ProfctlError] = []
     for address in addresses:
         try:
@@ -161,15 +184,21 @@ def _connect_to(gecko: Gecko, address: str, patience: float, timeout: float) -> 
 
 def _open_server(gecko: Gecko, patience: float) -> str:
     process, owner = gecko.process, gecko.process.owner()
-    environment = {k: v for k, v in process.environment().items() if "MOZ_PROFILER" not in k}
+    if package := gecko.package():
+        launcher, environment = package.launcher, _launcher_environment(gecko, package)
+        base: str | None = str(package.data_folder)
+    else:
+        launcher, environment = [str(gecko.install.binary)], process.environment()
+        base = environment.get("XDG_RUNTIME_DIR")
+    environment = {k: v for k, v in environment.items() if "MOZ_PROFILER" not in k}
     with acting_as(owner):
-        folder = new_server_folder(environment.get("XDG_RUNTIME_DIR"))
-    address, profile = new_address(folder), str(gecko.profile_folder())
+        folder = new_server_folder(base)
+    address, profile = new_address(folder), str(gecko.own_profile_folder())
     try:
         # It exits 0 whatever happened, and without --silent a failure opens a window.
         with contextlib.suppress(subprocess.TimeoutExpired, OSError):
             subprocess.run(
-                [gecko.install.binary, "--profile", profile, "--silent", SERVER_FLAG, address],
+                [*launcher, "--profile", profile, "--silent", SERVER_FLAG, address],
                 env=environment,
                 cwd=folder.anchor,
                 stdin=subprocess.DEVNULL,

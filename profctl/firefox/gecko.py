@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from profctl.firefox.install import Install, describe_folder, ini_value
+from profctl.firefox.packages import Package, host_path, package_of
 from profctl.system.owner import read_small_file
 from profctl.system.process import OsProcess, all_processes
 
@@ -30,7 +31,13 @@ def _words(process: OsProcess) -> list[str]:
 
 
 def is_gecko_child(process: OsProcess) -> bool:
-    return _CHILD_FLAG in _words(process)[:8] and process.gecko_library() is not None
+    """Firefox passes its flag only to a child that runs Firefox's own binary."""
+    program = Path(process.program())
+    # On macOS, each kind of child has a bundle of its own inside Firefox's.
+    bundles = [folder for folder in program.parents[:6] if folder.suffix == ".app"]
+    is_helper = program.stem == "plugin-container" or len(bundles) > 1
+    has_flag = _CHILD_FLAG in _words(process)[:8]
+    return (is_helper or has_flag) and process.gecko_library() is not None
 
 
 @dataclass(frozen=True)
@@ -47,6 +54,13 @@ class Gecko:
     def profile_folder(self) -> Path | None:
         return _profile_folder(self.process)
 
+    def own_profile_folder(self) -> Path | None:
+        """By the path that Firefox itself uses, which differs in a sandbox."""
+        return _own_profile_folder(self.process)
+
+    def package(self) -> Package | None:
+        return package_of(self.process)
+
     def sampler_thread(self) -> int | None:
         """The thread that exists while the profiler is on."""
         threads = self.process.thread_names().items()
@@ -62,11 +76,8 @@ class Gecko:
         return [child.inner_pid() for child in self.profiled_children() if child.age() > 5]
 
     def sandbox(self) -> str | None:
-        environment = self.process.environment()
-        if "SNAP" in environment and self.process.program().startswith("/snap/"):
-            return "Snap"
-        if os.path.exists(self.process.reach("/.flatpak-info")):
-            return "Flatpak"
+        if package := self.package():
+            return package.kind
         apart = self.process.reach("/") != Path("/") or self.process.inner_pid() != self.process.pid
         return "container" if apart else None
 
@@ -115,7 +126,14 @@ def _as_launched(process: OsProcess, binary: Path) -> Install:
 
 
 def _profile_folder(process: OsProcess) -> Path | None:
+    folder = _own_profile_folder(process)
+    return host_path(process, folder) if folder else None
+
+
+def _own_profile_folder(process: OsProcess) -> Path | None:
     locks = [Path(path) for path in process.open_files() if path.endswith(_PROFILE_LOCKS)]
     # Some builds hold a second lock, in their install folder.
-    folders = [process.reach(lock.parent) for lock in locks]
-    return next((each for each in folders if os.path.exists(each / "compatibility.ini")), None)
+    for lock in locks:
+        if os.path.exists(process.reach(lock.parent / "compatibility.ini")):
+            return lock.parent
+    return None

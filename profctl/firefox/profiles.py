@@ -7,6 +7,7 @@ from pathlib import Path
 
 from profctl.firefox.gecko import Gecko, option_value, running_geckos
 from profctl.firefox.install import Install, ini_value
+from profctl.firefox.packages import Package
 from profctl.system.owner import read_small_file
 
 
@@ -22,7 +23,8 @@ def _roots() -> list[Path]:
     return [
         home / ".mozilla/firefox",
         Path(os.environ.get("XDG_CONFIG_HOME") or home / ".config", "mozilla/firefox"),
-        home / "snap/firefox/common/.mozilla/firefox",
+        *sorted(home.glob("snap/firefox*/common/.mozilla/firefox")),
+        *sorted(home.glob("snap/firefox*/common/.config/mozilla/firefox")),
         *sorted(home.glob(".var/app/*/.mozilla/firefox")),  # Flatpak
         *sorted(home.glob(".var/app/*/config/mozilla/firefox")),  # Flatpak, from Firefox 147
         home / "Library/Application Support/Firefox",
@@ -38,13 +40,21 @@ def known_profiles() -> list[FirefoxProfile]:
             ini.read_string(read_small_file(root / "profiles.ini").lstrip("\ufeff"))
         except configparser.Error:
             continue
-        defaults = {ini[name].get("Default") for name in ini if name.startswith("Install")}
+        defaults = _default_paths(ini, is_snap=root.is_relative_to(os.path.expanduser("~/snap")))
         found += [
             FirefoxProfile(section.get("Name", ""), root / path, path in defaults)
             for section in ini.values()
             if (path := section.get("Path"))
         ]
     return found
+
+
+def _default_paths(ini: configparser.ConfigParser, is_snap: bool) -> set[str | None]:
+    """Each install has a default of its own. A Snap keeps to the older, single one."""
+    if not is_snap:
+        return {ini[name].get("Default") for name in ini if name.startswith("Install")}
+    profiles = [section for section in ini.values() if "Path" in section]
+    return {each["Path"] for each in profiles if each.get("Default") == "1" or len(profiles) == 1}
 
 
 def is_profile_folder(folder: Path) -> bool:
@@ -60,10 +70,12 @@ def names_a_profile(arguments: list[str]) -> bool:
 
 
 def profile_for_launch(
-    arguments: list[str], install: Install | None, app_id: str = ""
+    arguments: list[str], install: Install | None, package: Package | None = None
 ) -> Path | None:
     """The folder that Firefox will use, if that can be told. An app has profiles of its own."""
-    known = [each for each in known_profiles() if not app_id or app_id in each.folder.parts]
+    known = known_profiles()
+    if package:
+        known = [each for each in known if each.folder.is_relative_to(package.data_folder)]
     if folder := os.environ.get("XRE_PROFILE_PATH") or option_value(arguments, "profile"):
         return Path(folder).absolute()
     if (name := option_value(arguments, "p")) is not None:

@@ -8,9 +8,11 @@ from pathlib import Path
 
 from profctl.errors import BadInput
 from profctl.firefox.install import Install, install_behind, script_text
+from profctl.firefox.packages import Package
 
 _FIREFOX_NAME = re.compile(r"firefox(?!.*\.py$)|mach$", re.IGNORECASE)
 _APP_ID = re.compile(r"(?:app/)?((?:\w+\.){2,}firefox\w*)(/.*)?", re.IGNORECASE)  # as in Flatpak
+_SNAP = re.compile(r"(?:/snap/bin/|\bsnap run )(firefox(?:_\w+)?)(?![\w.-])")
 _ALL_ARGUMENTS = re.compile(r"\$\{?[@*]")  # "$@" and its kin
 _SHELL = re.compile(r"(ba|da|k|z)?sh")
 
@@ -22,14 +24,13 @@ class Program:
     install: Install | None
     is_firefox: bool  # or may well launch one
     takes_flags: bool  # whether Firefox's flags, added at the end, reach Firefox
-    is_snap: bool
-    app_id: str = ""
+    package: Package | None = None
 
     def __str__(self) -> str:
         install = self.install
         if install:
             return f"{install.name} {install.version}"
-        return self.app_id or Path(self.command[0]).name
+        return self.package.name if self.package else Path(self.command[0]).name
 
 
 def locate(name: str) -> str:
@@ -49,19 +50,30 @@ def identify(command: list[str], known_to_be_firefox: bool = False) -> Program:
     install = next(filter(None, map(install_behind, programs)), None)
     is_named_firefox = any(_FIREFOX_NAME.match(each.name) for each in programs)
     code = _shell_code(Path(path), command)
-    is_snap = not install and ("/snap/bin/" in path or "/snap/bin/" in code)
-    app_id = _flatpak_app_id(command)
+    package = None if install else _package(command, programs)
     script_runs_firefox = "firefox" in code.lower()
     # After `sh -c CODE`, the first added argument would become $0, and be lost.
     script_passes_arguments = bool(_ALL_ARGUMENTS.search(code)) and command[1:2] != ["-c"]
     takes_flags = (
         known_to_be_firefox
-        or bool(install or app_id)
+        or bool(install or package)
         or (script_runs_firefox and script_passes_arguments)
-        or (is_snap and is_named_firefox)
     )
     is_firefox = takes_flags or is_named_firefox or script_runs_firefox
-    return Program(path, list(command), install, is_firefox, takes_flags, is_snap, app_id)
+    return Program(path, list(command), install, is_firefox, takes_flags, package)
+
+
+def _package(command: list[str], programs: list[Path]) -> Package | None:
+    """Flatpak exports a script for each app, and Ubuntu's /usr/bin/firefox is one for its Snap."""
+    home = Path(os.path.expanduser("~"))
+    scripts = [_shell_code(each, command).split() for each in programs]
+    for words in (command, *scripts):
+        if app_id := _flatpak_app_id(words):
+            return Package("Flatpak", app_id, home)
+    for words in (command, list(map(str, programs)), *scripts):
+        if match := _SNAP.search(" ".join(words)):
+            return Package("Snap", match[1], home)
+    return None
 
 
 def _flatpak_app_id(command: list[str]) -> str:

@@ -1,5 +1,6 @@
 """A folder that both profctl and the Firefox that it launches can see."""
 
+import contextlib
 import os
 from pathlib import Path
 
@@ -22,10 +23,10 @@ def new_shared_folder(program: Program, chosen: Path | None) -> Path:
     """A packaged app has a /tmp of its own, and a data folder that no other app can see."""
     if chosen:
         base = str(chosen.absolute())
-    elif program.is_snap:
-        base = os.path.expanduser("~/snap/firefox/common")
-    elif program.app_id:
-        base = os.path.expanduser(f"~/.var/app/{program.app_id}")
+    elif program.package:
+        base = str(program.package.data_folder)
+        with contextlib.suppress(OSError):
+            os.makedirs(base, 0o700, exist_ok=True)  # it is not there before the first launch
     else:
         base = None  # the temporary folder
     folder = new_server_folder(base)

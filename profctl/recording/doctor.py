@@ -94,7 +94,7 @@ def _sandbox(gecko: Gecko) -> Check:
     kind = gecko.sandbox()
     if kind is None:
         return Check("sandbox", True, "None.")
-    if devtools_server.existing_servers(gecko):
+    if gecko.package() or devtools_server.existing_servers(gecko):
         return Check("sandbox", True, f"In a {kind}; its files are reached through /proc.")
     return Check(
         "sandbox",

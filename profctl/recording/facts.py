@@ -17,7 +17,7 @@ from profctl.sampler.control import Access, check_access, uses_sudo
 from profctl.settings.builds import installed_build, unknown_build, version_build
 from profctl.settings.catalogue import Build, catalogue_versions, major_of
 from profctl.settings.layers import Layer
-from profctl.settings.platforms import parse_platform
+from profctl.settings.platforms import host_platform, parse_platform
 from profctl.system.process import OsProcess
 
 
@@ -43,6 +43,8 @@ def build_of(target: Target, remarks: Remarks, timeout: float) -> tuple[Build, b
     gecko = as_gecko(target)
     if gecko is None:
         return unknown_build(), False
+    if gecko.sandbox() and gecko.install.version:  # its binary cannot be run from outside
+        return version_build(gecko.install.version, host_platform(), remarks), True
     return installed_build(gecko.install, remarks, target.owner(), gecko.binary_is_current), True
 
 

@@ -116,7 +116,7 @@ def _build(program: Program, options: LaunchOptions, remarks: Remarks) -> Build:
 
 
 def _own_profile_has_server(program: Program) -> bool:
-    folder = profile_for_launch(program.command[1:], program.install, program.app_id)
+    folder = profile_for_launch(program.command[1:], program.install, program.package)
     if folder and program.takes_flags and (gecko := user_of(folder)):
         raise handed_over(f"{gecko} (PID {gecko.process.pid}) already has that profile open")
     return bool(program.takes_flags and folder and not unset_devtools_prefs(folder, None, False))

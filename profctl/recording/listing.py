@@ -5,6 +5,7 @@ from typing import Any
 from profctl.android import apps as android
 from profctl.android.adb import Device
 from profctl.firefox.gecko import running_geckos
+from profctl.firefox.packages import host_path
 from profctl.recording.facts import survey
 from profctl.recording.state import all_recordings
 from profctl.settings.builds import unknown_build
@@ -26,7 +27,7 @@ def local_firefoxes() -> list[dict[str, Any]]:
                 "version": gecko.install.version,
                 "recording": gecko.process in recorded or bool(gecko.sampler_thread()),
                 "backends": usable,
-                "binary": str(gecko.install.binary),
+                "binary": str(host_path(gecko.process, gecko.install.binary)),
                 "profile": str(folder) if (folder := gecko.profile_folder()) else None,
             }
         )

@@ -13,7 +13,7 @@ from profctl.recording import adoption
 from profctl.recording.backends.base import Target
 from profctl.recording.facts import label_of
 from profctl.recording.state import Claim, StoredRecording, all_recordings, exclusive, folder_for
-from profctl.recording.targets import find_target, gecko_parent
+from profctl.recording.targets import find_target, gecko_below, gecko_parent
 from profctl.remarks import Remarks
 from profctl.system.presence import announcer
 from profctl.system.process import OsProcess
@@ -32,7 +32,7 @@ class NotRecording(ProfctlError):
 def recordings_of(pid: int) -> list[StoredRecording]:
     """That of the process which has the PID now comes first, then those of earlier ones."""
     process = OsProcess.find(pid)
-    live = process and (gecko_parent(process) or process)
+    live = process and (gecko_parent(process) or gecko_below(process) or process)
     found = [
         each
         for each in all_recordings()
@@ -60,7 +60,7 @@ def _locate(wanted: Wanted, remarks: Remarks) -> tuple[Path, Target | None]:
     if isinstance(wanted, int):
         if found := recordings_of(wanted):
             if (pid := found[0].state.target.pid) != wanted:
-                remarks.note(f"{wanted} is part of process {pid}, which is used instead.")
+                remarks.note(f"{wanted} belongs with process {pid}, which is used instead.")
             return found[0].folder, None
         wanted = find_target(wanted, remarks)
     elif wanted is None:

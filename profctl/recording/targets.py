@@ -14,7 +14,8 @@ from profctl.system.waiting import wait_for
 _LOADS_WITHIN = 5.0  # seconds from launch until Firefox's library is mapped, on a loaded machine
 
 
-def find_target(pid: int | None, remarks: Remarks) -> OsProcess:
+def find_target(pid: int | None, remarks: Remarks, exact: bool = False) -> OsProcess:
+    """With `exact`, a wrapper stands for itself."""
     if pid is None:
         return _only_firefox()
     process = OsProcess.find(pid)
@@ -34,7 +35,21 @@ def find_target(pid: int | None, remarks: Remarks) -> OsProcess:
         )
         return parent
     _await_launch(process)
+    if not exact and (firefox := gecko_below(process)):
+        remarks.note(f"{process.pid} only wraps Firefox, so {firefox.pid} is used instead.")
+        return firefox
     return process
+
+
+def gecko_below(process: OsProcess) -> OsProcess | None:
+    """The one Firefox behind a script, a sandbox, or the launcher process of Windows.
+
+    A program with threads, such as a desktop that has launched Firefox, is meant for itself.
+    """
+    if as_gecko(process) or len(process.thread_names()) > 1:
+        return None
+    found = [each for each in process.descendants() if as_gecko(each)]
+    return found[0] if len(found) == 1 else None
 
 
 def gecko_parent(process: OsProcess) -> OsProcess | None:
@@ -49,7 +64,7 @@ def _await_launch(process: OsProcess) -> None:
     """For `firefox & profctl start $!`."""
     left = _LOADS_WITHIN - process.age()
     if left > 0 and process.program() and install_behind(Path(process.program())):
-        wait_for(lambda: as_gecko(process) or not process.is_alive(), left)
+        wait_for(lambda: as_gecko(process) or gecko_below(process) or not process.is_alive(), left)
 
 
 def _only_firefox() -> OsProcess:

@@ -68,18 +68,38 @@ def thread_names(pid: int) -> dict[int, str]:
 
 
 def gecko_library(pid: int) -> str | None:
-    """The one beside the program: macOS does not list another process's mappings."""
     with _inspecting(pid) as process:
         try:
             program = Path(process.exe())
         except OSError:  # as under Wine
             program = Path("".join(process.cmdline()[:1]))
-    if program.stem.lower() in ("crashreporter", "crashhelper", "pingsender", "updater"):
+        library = program.parent / "xul.dll"
+        if not library.is_file():
+            return _library_of_bundle(program)
+        # Firefox's launcher process and its helper programs are beside it, and never load it.
+        loaded = (Path(each.path).name.lower() for each in process.memory_maps())
+        return str(library) if library.name in loaded else None
+
+
+def _library_of_bundle(program: Path) -> str | None:
+    """macOS does not list another process's mappings, so this goes by where the program is."""
+    if (program.parent / "XUL").is_file():
+        is_browser = program.name.removesuffix("-bin") in ("firefox", _bundle_program(program))
+        return str(program.parent / "XUL") if is_browser else None
+    # A child is in a bundle of its own: MacOS/plugin-container.app/Contents/MacOS.
+    outer = [folder / "XUL" for folder in program.parents[3:4]]
+    return next((str(library) for library in outer if library.is_file()), None)
+
+
+def _bundle_program(program: Path) -> object:
+    import plistlib
+    from xml.parsers.expat import ExpatError
+
+    try:
+        info = plistlib.loads((program.parent.parent / "Info.plist").read_bytes())
+    except (OSError, ValueError, ExpatError):
         return None
-    # A child on macOS is in a bundle of its own: MacOS/plugin-container.app/Contents/MacOS.
-    folders = [program.parent, *program.parents[3:4]]
-    beside = [folder / name for folder in folders for name in ("XUL", "xul.dll")]
-    return next((str(library) for library in beside if library.is_file()), None)
+    return info.get("CFBundleExecutable")
 
 
 def root_folder(pid: int) -> str:

@@ -1,11 +1,13 @@
 """Which Firefox profile `profctl setup` is about."""
 
 import os
+import shutil
 from pathlib import Path
 
 from profctl.errors import BadInput
 from profctl.firefox.gecko import as_gecko, running_geckos
-from profctl.firefox.profiles import is_profile_folder, known_profiles
+from profctl.firefox.profiles import is_profile_folder, known_profiles, profile_for_launch
+from profctl.firefox.program import identify
 from profctl.recording.targets import find_target
 from profctl.remarks import Remarks
 from profctl.text import did_you_mean
@@ -20,11 +22,18 @@ def find_profile(which: str | None, remarks: Remarks) -> Path:
         if running_geckos():
             return _used_by(None, remarks)
         defaults = [each.folder for each in profiles if each.is_default or len(profiles) == 1]
+        if len(defaults) > 1 and shutil.which("firefox"):  # such as a Snap's and an older install's
+            program = identify(["firefox"])
+            if usual := profile_for_launch([], program.install, program.package):
+                return usual
         if len(defaults) != 1:
             raise BadInput("It is not clear which Firefox profile is meant.", choices)
         return defaults[0]
     if os.path.isdir(path := os.path.expanduser(which)):
         return _checked(Path(path))
+    if names.count(which) > 1:
+        folders = ", ".join(str(each.folder) for each in profiles if each.name == which)
+        raise BadInput(f"Several profiles are called '{which}'.", f"Give one of: {folders}.")
     if which in names:
         return _checked(profiles[names.index(which)].folder)
     if which.isascii() and which.isdigit():

@@ -12,8 +12,8 @@ from pathlib import Path
 
 import psutil
 
-from support.processes import PROGRAMS, kill_tree, until
-from support.tools import firefox_binary
+from support.processes import PROGRAMS, kill_tree, running, until
+from support.tools import firefox_binary, require
 
 OFFLINE_PREFS = {
     "network.dns.disabled": True,
@@ -142,6 +142,20 @@ def launch(
         finally:
             _end_session(process.pid)
             process.wait()
+
+
+@contextlib.contextmanager
+def desktop():
+    """The variables of a real X server and a real session bus."""
+    xvfb = [require("Xvfb"), "-displayfd", 1, "-nolisten", "tcp"]
+    bus = [require("dbus-daemon"), "--session", "--nofork", "--print-address"]
+    with running(xvfb, False) as display, running(bus, False, stderr=subprocess.DEVNULL) as dbus:
+        yield {
+            "DISPLAY": f":{display.stdout.readline().strip()}",
+            "DBUS_SESSION_BUS_ADDRESS": dbus.stdout.readline().strip(),
+        }
+        display.terminate()  # so that it removes its socket
+        display.wait()
 
 
 def _end_session(leader):

@@ -3,11 +3,12 @@
 import argparse
 import asyncio
 import os
+import shutil
 import subprocess
 import sys
 
-from support import guest
-from support.tools import CONDA_FIREFOXES, NEWEST_FIREFOX, NODE, PYTHONS, TOOLS
+from support import guest, snapd_guest
+from support.tools import CONDA_FIREFOXES, NEWEST_FIREFOX, NODE, PYTHONS, TOOLS, firefox_binary
 
 
 def conda(folder, *specs, alone=False, platform=None):
@@ -53,6 +54,16 @@ def firefox(major):
     conda(f"firefox-{major}", f"firefox=={CONDA_FIREFOXES[major]}", alone=True)
 
 
+def flatpak():
+    folder = TOOLS / "flatpak"
+    if not (folder / "system/exports/bin/org.mozilla.firefox").exists():
+        print(f"Building Firefox as a Flatpak in {folder}", file=sys.stderr)
+        shutil.rmtree(folder, ignore_errors=True)
+        script = guest.CHECKOUT / "tests/programs/build_flatpak.sh"
+        build = firefox_binary(NEWEST_FIREFOX).parent
+        subprocess.run([script, folder, build], check=True, stdout=subprocess.DEVNULL)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--firefox", type=int, choices=CONDA_FIREFOXES, nargs="+", default=[])
@@ -73,6 +84,9 @@ def main():
         npm("speedscope@1")
         guest.install(guest.HOST)
         guest.install("arm64")
+        flatpak()
+        if os.geteuid() == 0:
+            snapd_guest.install()
         conda("python-windows", "python=3.11", platform="win-64")
         for version in PYTHONS:  # the build with the usual ABI, not the free-threaded one
             conda(f"python-{version}", f"python={version}", "python_abi[build='^.*_cp\\d+$']")

@@ -36,7 +36,7 @@ def start(
     from profctl.recording import start as starting
 
     remarks = output.ShownRemarks()
-    target = which.target(remarks)
+    target = which.target(remarks, exact=settings.backend == "sampler")
     if dry_run:
         plan = starting.prepare(target, settings.layer(), remarks, which.timeout)
         results.print_plan(plan, target.pid, strict, remarks, as_json)
@@ -80,7 +80,7 @@ def record(
     saving = save.saving(remarks)
     saving.check()
     results.check_itt(itt)
-    target = which.target(remarks)
+    target = which.target(remarks, exact=settings.backend == "sampler")
     if dry_run:
         plan = starting.prepare(target, settings.layer(), remarks, timeout)
         results.print_plan(plan, target.pid, strict, remarks, as_json)

@@ -11,10 +11,17 @@ import pytest
 import profctl as api
 from profctl.firefox.devtools_console import Console
 from profctl.firefox.prefs import written_values
-from support.firefox import DEVTOOLS_PREFS, OFFLINE_PREFS, launch, machine_to_itself, write_prefs
+from support.firefox import (
+    DEVTOOLS_PREFS,
+    OFFLINE_PREFS,
+    desktop,
+    launch,
+    machine_to_itself,
+    write_prefs,
+)
 from support.processes import is_gone, page_process, profctl, profctl_json, running, until
 from support.saved import SavedProfile, leftovers
-from support.tools import firefox_binary, require
+from support.tools import firefox_binary
 
 SETTINGS = [
     *("--features", "js,screenshots,fileio,cpuallthreads", "--threads", "glean.disp,DOM Worker"),
@@ -171,20 +178,6 @@ class TestControl:
         assert profctl_json("stop", "-o", "hang.json")["complete"]
         assert len(SavedProfile("hang.json").processes) > 1
         assert list((firefox.home / "Downloads").iterdir()) == []
-
-
-@contextlib.contextmanager
-def desktop():
-    """The variables of a real X server and a real session bus."""
-    xvfb = [require("Xvfb"), "-displayfd", 1, "-nolisten", "tcp"]
-    bus = [require("dbus-daemon"), "--session", "--nofork", "--print-address"]
-    with running(xvfb, False) as display, running(bus, False, stderr=subprocess.DEVNULL) as dbus:
-        yield {
-            "DISPLAY": f":{display.stdout.readline().strip()}",
-            "DBUS_SESSION_BUS_ADDRESS": dbus.stdout.readline().strip(),
-        }
-        display.terminate()  # so that it removes its socket
-        display.wait()
 
 
 @pytest.mark.parametrize("version", [pytest.param(153, marks=pytest.mark.release), 157])

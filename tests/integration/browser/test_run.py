@@ -171,7 +171,6 @@ def test_a_sandbox_with_a_tmp_and_a_home_of_its_own(home, monkeypatch, is_known)
     require("bwrap")
     unshare("--map-current-user", "--mount")
     monkeypatch.setenv("APP_BINARY", str(firefox_binary(157)))
-    (home / ".var/app/org.mozilla.firefox").mkdir(parents=True)
     command = [PROGRAMS / "flatpak", "run", "org.mozilla.firefox"]
     if not is_known:
         command = [script("jail", f'exec "{PROGRAMS}/flatpak" run org.example.Other "$@"')]

@@ -65,7 +65,10 @@ class SignalBackend(FirefoxBackend):
     def _send(self, gecko: Gecko, number: int) -> None:
         if problem := safety.handler_obstacle(gecko):
             raise problem
-        gecko.process.send(number)
+        try:
+            gecko.process.send(number)
+        except PermissionError:
+            raise safety.refusal(gecko) from None
 
     def start(self, settings: Settings) -> None:
         self._begin()
@@ -77,7 +80,12 @@ class SignalBackend(FirefoxBackend):
         self._locate_dump(gecko)
         self.states.firefox.start_sent = time.time()
         self.save()
-        self._send(gecko, signal.SIGUSR1)
+        try:
+            self._send(gecko, signal.SIGUSR1)
+        except safety.SignalRefused:
+            self.states.firefox.start_sent = None
+            self.save()
+            raise
         self.remarks.progress("Waiting for Firefox to begin")
         wait_for(lambda: gecko.sampler_thread() or not self.is_alive(), self.timeout)
         self._state.sampler_thread = gecko.sampler_thread()
@@ -192,10 +200,16 @@ class SignalBackend(FirefoxBackend):
         self._state.for_capture, self._has_sent_stop = self._is_capturing, True
         self._note_stop_sent("maybe")  # `_collect` finds out, should this command be killed here
         self._dump.make_private()
-        self._send(gecko, signal.SIGUSR2)
+        try:
+            self._send(gecko, signal.SIGUSR2)
+        except safety.SignalRefused:  # so the next `stop` begins afresh
+            self._note_stop_sent(None)
+            self._dump.clear(keep=self._dump.versions())
+            self._dump.restore_older()
+            raise
         self._note_stop_sent("yes")
 
-    def _note_stop_sent(self, certainty: Literal["maybe", "yes"]) -> None:
+    def _note_stop_sent(self, certainty: Literal["maybe", "yes"] | None) -> None:
         self._state.stop_sent = certainty
         self.save()
 

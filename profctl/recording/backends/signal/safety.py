@@ -26,6 +26,22 @@ _SETTING = re.compile(
 )
 
 
+class SignalRefused(ProfctlError):
+    """The system did not deliver the signal, so Firefox is as it was."""
+
+
+def refusal(gecko: Gecko) -> SignalRefused:
+    """A Snap takes signals only from other Snaps, and from what has no AppArmor label."""
+    if gecko.sandbox() != "Snap":
+        cause = f"The system does not let profctl signal {gecko}."
+        return SignalRefused(cause, "Run it as Firefox's user, outside any sandbox.")
+    return SignalRefused(
+        "Firefox's Snap refuses signals from here: AppArmor labels this terminal, as in VS Code.",
+        "Use another terminal, or put `systemd-run --user --pty --same-dir -p KillMode=process` "
+        "before the command. After `profctl setup`, no signal is needed.",
+    )
+
+
 def handler_obstacle(gecko: Gecko) -> ProfctlError | None:
     if sys.platform == "win32":
         return ProfctlError("Windows has no signals.", "See `profctl setup`.")
