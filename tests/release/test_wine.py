@@ -7,9 +7,11 @@ import shutil
 import socket
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
 
 from profctl.firefox.devtools_console import Console
 from support.firefox import DEVTOOLS_PREFS, launch
@@ -20,12 +22,18 @@ from support.tools import TOOLS, require
 ROOT = Path(__file__).parents[2]
 PYTHON = TOOLS / "python-windows/python.exe"
 START = """() => Services.profiler.StartProfiler(
-  2**26, 2, ["js", "stackwalk"], ["GeckoMain", "Compositor", "Renderer", "DOM Worker"], 0, 0)"""
-DEPENDENCIES = [
-    *("colorama", "isal", "msgspec", "numpy==1.26.4", "platformdirs", "psutil"),
-    "pydantic==2.7.1",  # later wheels need a DLL that Wine 8 lacks
-    *("pyyaml", "rich", "tenacity", "tomli-w", "typer", "webencodings"),
-]
+  2**26, 2, ["js", "stackwalk", "unregisteredthreads"], ["GeckoMain", "glean.dispatcher"], 0, 0)"""
+# Rust's random numbers come from this DLL, which Wine 8 lacks. It has an older function for them.
+FORWARDER = "LIBRARY bcryptprimitives.dll\nEXPORTS\nProcessPrng = advapi32.SystemFunction036\n"
+
+
+def dependencies():
+    """Their newest versions. pip would judge their markers by this machine."""
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    windows = {"sys_platform": "win32", "platform_machine": "AMD64"}
+    listed = map(Requirement, project["dependencies"])
+    wanted = [each for each in listed if not each.marker or each.marker.evaluate(windows)]
+    return ["colorama", *(f"{each.name}{each.specifier}" for each in wanted)]
 
 
 @pytest.fixture(scope="module")
@@ -34,12 +42,13 @@ def python(tmp_path_factory):
     folder = tmp_path_factory.mktemp("wine")
     pip = [sys.executable, "-m", "pip", "install", "--quiet", "--target", folder / "site"]
     for_windows = ["--platform", "win_amd64", "--python-version", "3.11", "--only-binary", ":all:"]
-    subprocess.run([*pip, *for_windows, *DEPENDENCIES], check=True)
+    subprocess.run([*pip, *for_windows, *dependencies()], check=True)
     subprocess.run([*pip, "--no-deps", ROOT], check=True)
     environment = {
         "PATH": os.environ["PATH"],
         "HOME": str(folder),
         "WINEDEBUG": "-all",
+        "WINEDLLOVERRIDES": "ucrtbase=n,b",  # numpy needs more of it than Wine's own has
         "WINEPATH": f"Z:{PYTHON.parent}/Library/bin",
         "PYTHONPATH": f"Z:{folder}/site",
     }
@@ -48,6 +57,10 @@ def python(tmp_path_factory):
     (folder / ".wine").mkdir()
     for command in ([require("wineserver"), "--persistent"], [require("wine"), "wineboot"]):
         subprocess.run(command, env=environment, stdout=-3, stderr=-3, check=True)
+    (folder / "dll.def").write_text(FORWARDER)
+    dll = folder / ".wine/drive_c/windows/system32/bcryptprimitives.dll"
+    link = [require("ld"), "-m", "i386pep", "--dll", "-e", "0", "-o", dll, folder / "dll.def"]
+    subprocess.run(link, check=True)
 
     def run(*arguments, expect=0):
         command = [require("wine"), PYTHON, *map(str, arguments)]
@@ -99,9 +112,32 @@ def stand_in():
     for each in PYTHON.parent.iterdir():
         (folder / each.name).symlink_to(each)
     shutil.copy(PYTHON, folder / "firefox.exe")
-    (folder / "xul.dll").touch()
+    shutil.copy(PYTHON, folder / "nmhproxy.exe")
+    shutil.copy(PYTHON.with_name("python3.dll"), folder / "xul.dll")
     (folder / "application.ini").write_text("[App]\nName=Firefox\nVersion=157.0\nBuildID=1\n")
     return f"Z:{folder}/firefox.exe"
+
+
+FIND = """
+import json, subprocess, sys
+firefox, script = sys.argv[1:]
+def profctl(*words):
+    command = [sys.executable, "-m", "profctl", *map(str, words), "--json"]
+    return json.loads(subprocess.run(command, stdout=subprocess.PIPE).stdout)
+pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+beside = firefox.replace("firefox.exe", "nmhproxy.exe")
+helper = subprocess.Popen([beside, "-c", "input()"], **pipes)
+launcher = subprocess.Popen([firefox, script, "0", "0", "--profile", ".", "--headless"], **pipes)
+browser = int(launcher.stdout.readline())
+listed = [each["pid"] for each in profctl("ps")["processes"]]
+print(json.dumps([browser, listed, profctl("setup", launcher.pid, "--yes")["changed"]]))
+"""
+
+
+def test_only_the_browser_is_a_firefox_and_its_launcher_leads_to_it(python):
+    done = python("-c", FIND, stand_in(), PROGRAMS / "windows_browser.py")
+    browser, listed, found_its_profile = json.loads(done.stdout)
+    assert (listed, found_its_profile) == ([browser], True)
 
 
 def test_run_over_a_port_then_reports_and_exports(windows):
@@ -111,6 +147,7 @@ def test_run_over_a_port_then_reports_and_exports(windows):
     with launch(157, prefs=DEVTOOLS_PREFS, arguments=arguments) as firefox:
         until(lambda: "Started devtools server" in firefox.log, "the server")
         settings = ["--fresh-profile", "--interval", "2", "--duration", "2s", "-o", "p.json.gz"]
+        settings += ["--threads", "GeckoMain,glean.dispatcher"]
         command = [stand_in(), PROGRAMS / "windows_browser.py", port, firefox.pid]
         with Console(port, 60) as console:  # what the variables would do in a Windows Firefox
             console.call(START)
@@ -121,6 +158,7 @@ def test_run_over_a_port_then_reports_and_exports(windows):
             [],
         )
         assert "SamplerThread" not in firefox.thread_names()
+    assert "No stacks for glean.dispatcher" in windows("report", "p.json.gz").stdout
     assert "crunchNumbers" in windows("report", "p.json.gz", "--threads", "GeckoMain").stdout
     windows("export", "p.json.gz", "--format", "collapsed", "-o", "p.folded")
     assert "crunchNumbers" in Path("p.folded").read_text()
