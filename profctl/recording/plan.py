@@ -33,12 +33,20 @@ class Plan:
         return self.resolved.settings
 
     @property
+    def profile_settings(self) -> Settings:
+        """With each `pid:N` as Firefox's profile will have it."""
+        pids = self.facts.inner_pids if self.firefox else {}
+        renamed = {f"pid:{outer}": f"pid:{inner}" for outer, inner in pids.items()}
+        threads = tuple(renamed.get(each, each) for each in self.settings.threads)
+        return self.settings.model_copy(update={"threads": threads})
+
+    @property
     def firefox_settings(self) -> Settings:
         """What Firefox is given."""
+        settings = self.profile_settings
         if not self.uses_markers:
-            return self.settings
-        features = self.settings.features | {UNREGISTERED_FEATURE}
-        return self.settings.model_copy(update={"features": features})
+            return settings
+        return settings.model_copy(update={"features": settings.features | {UNREGISTERED_FEATURE}})
 
     @property
     def backends(self) -> list[str]:
@@ -125,10 +133,11 @@ def make_plan(resolved: Resolved, facts: Facts) -> Plan:
         _drop_what_only_firefox_records(plan)
     else:
         causes = [each.cause for each in facts.obstacles.values() if each]
+        devtools = facts.obstacles.get("devtools")
         why = "The sampler is off." if plan.settings.sampler == "off" else facts.engines[0].cause
         raise ProfctlError(
             " ".join([f"Nothing can record {facts.label}.", *causes, why]),
-            "`profctl doctor` lists the fixes.",
+            f"{devtools.fix if devtools else ''} `profctl doctor` lists the fixes.".strip(),
         )
     if plan.settings.logs and not facts.launching:
         plan.not_honoured.append("Logs can be turned on only at launch, with `profctl run`.")

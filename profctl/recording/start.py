@@ -119,7 +119,7 @@ def new_recording(target: Target, plan: Plan) -> StoredRecording:
         target,
         facts.label,
         plan.backends,
-        plan.settings.model_dump(mode="json"),
+        plan.profile_settings.model_dump(mode="json"),
         list(plan.not_honoured),
         threads_typed=plan.resolved.threads_typed,
         product=facts.product,

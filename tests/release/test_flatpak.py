@@ -94,6 +94,8 @@ def test_signals_then_setup_then_exact_settings(launcher, home):
             assert recorded.meta["interval"] == 4
             assert recorded.names == {"GeckoMain", "glean.dispatcher"}
         print(started, saved)
+        by_pid = profctl_json("record", "--threads", f"pid:{row['pid']}", "--duration", "0.5s")
+        assert {"Compositor", "glean.dispatcher"} <= SavedProfile(by_pid["path"]).names
         assert len(list(root.parents[1].glob("profctl-devtools-*"))) == 1
         until(lambda: len(sandboxes()) == 1, "the second launch to end")
         assert psutil.pid_exists(row["pid"])

@@ -37,7 +37,7 @@ class ThreadEncoder:
         self._offset, self._starts = offset, starts
         self._categories = {name: index for index, name in enumerate(document.categories)}
         self._indexed = indexed_fields(document)
-        self._cpu_unit = NANOSECONDS_PER_CPU_UNIT.get(document.cpu_unit, 1)
+        self._cpu_unit = document.cpu_unit
         is_old = (document.number("version") or 0) < _FIRST_WITHOUT_OPTIMIZATIONS
         self._frame_columns = [c for c in _FRAME_COLUMNS if is_old or c != "optimizations"]
 
@@ -99,7 +99,7 @@ class ThreadEncoder:
                 shown_as(state, stack)
         shown = (
             (shown_as(state, stack), self._time(time), 0, cpu)
-            for state, stack, time, cpu in _spread(padded, self._cpu_unit)
+            for state, stack, time, cpu in _spread(padded, self._nanoseconds_per_unit(thread))
         )
         encoded: dict[str, object] = {}
         encoded["samples"] = _table(("stack", "time", "eventDelay", "threadCPUDelta"), shown)
@@ -133,6 +133,15 @@ class ThreadEncoder:
         # Last, because writing the markers adds to it.
         return GeckoThread(fields | ids | encoded | {"stringTable": strings})
 
+    def _nanoseconds_per_unit(self, thread: Thread) -> float:
+        """Windows counts cycles, and the viewer draws all threads to one scale."""
+        if "cycles" in self._cpu_unit:
+            for other in thread.process.threads:
+                if isinstance(other.source, GeckoSource):
+                    rate = other.source.profile_reader.samples.cycles_per_ms
+                    return 1e6 / rate if rate > 0 else 1
+        return NANOSECONDS_PER_CPU_UNIT.get(self._cpu_unit, 1)
+
     def _time(self, time: float | None) -> Any:
         return None if time is None else round(time - self._offset, 6)
 
@@ -164,15 +173,16 @@ class ThreadEncoder:
             yield index(marker.name), self._time(marker.start), end, phase, category, data
 
 
-def _spread(samples: Samples, cpu_unit: int) -> Iterator[tuple[int, int, float, int]]:
+def _spread(samples: Samples, cpu_unit: float) -> Iterator[tuple[int, int, float, int]]:
     """Each sample as often as it counts: state, stack, time, and CPU since the last."""
-    left, total = sum(samples.count), round(samples.cpu_ms * 1e6) // cpu_unit
+    left, total = sum(samples.count), int(round(samples.cpu_ms * 1e6) // cpu_unit)
     used, written = 0.0, 0
     for start, end, cpu, state, stack, count in samples:
         first = state in ASLEEP and count > 1  # a wait has one at each end
         for step in range(1, count + 1):
             share, left = (step - first) / (count - first), left - 1
-            so_far = min(total, round((used + cpu * share) * 1e6) // cpu_unit) if left else total
+            units = int(round((used + cpu * share) * 1e6) // cpu_unit)
+            so_far = min(total, units) if left else total
             yield state, stack, start + (end - start) * share, so_far - written
             written = so_far
         used += cpu

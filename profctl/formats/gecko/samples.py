@@ -41,7 +41,7 @@ class SampleReader:
         found = _columns(batches, thread.offset_ms)
         if found.stack.max(initial=NO_STACK) >= len(thread.stacks):
             raise damaged(f"a sample of {thread} has a stack that is out of range")
-        cpu = cpu_in_ms(found.cpu, process.cpu_unit, lambda: self._cycles_per_ms)
+        cpu = cpu_in_ms(found.cpu, process.cpu_unit, lambda: self.cycles_per_ms)
         interval = max(self._interval(process, thread), _SHORTEST_INTERVAL_MS)
         began = self._root.number("profilingStartTime")
         samples = recorders.infer_states(
@@ -74,7 +74,7 @@ class SampleReader:
         return on_cpu.find_period(self._all_threads())
 
     @cached_property
-    def _cycles_per_ms(self) -> float:
+    def cycles_per_ms(self) -> float:
         return recorders.cycles_per_ms(self._all_threads())
 
 

@@ -1,12 +1,17 @@
 """Tracks from the markers of `unregisteredthreads`, as Gecko's SpyOnUnregisteredThreads writes."""
 
+import json
+
 import pytest
 
 from profctl.formats import files
+from profctl.formats.reading import Source
 from profctl.remarks import Remarks
+from profctl.render.viewer.contents import Contents
 from profctl.settings.threads import ThreadFilter
 from profctl.transform.unregistered import add_tracks
 from support.profiles import process, steady, thread, written
+from support.saved import rows
 
 
 def life(tid, name, start=None, end=None, event="Thread disappeared"):
@@ -104,3 +109,13 @@ def test_a_comparison_sees_such_a_track(cli):
     before, after = recorded(*DISPATCHER), recorded(*DISPATCHER, *more, name="after.json")
     text = cli("compare", before, after, "--threads", "glean").stdout
     assert "20 ms" in text and "50 ms" in text
+
+
+def test_on_windows_the_viewer_gets_cycles_like_those_of_the_other_threads():
+    units = {"time": "ms", "eventDelay": "ms", "threadCPUDelta": "variable CPU cycles"}
+    main = thread(samples=steady(("main", 100, 3)), markers=INIT)  # 3 million cycles each ms
+    configuration = {"features": ["unregisteredthreads"]}
+    path = written(process(main, configuration=configuration, sampleUnits=units))
+    served = json.loads(b"".join(Contents.of(Source(path, Remarks())).pieces))
+    cycles = sum(row["threadCPUDelta"] for row in rows(served["threads"][1], "samples"))
+    assert cycles == pytest.approx(2 * 3e6)
