@@ -14,9 +14,6 @@ step() {
 }
 profctl=(python3 -m profctl)
 
-launch=(--fresh-profile --duration 20s --no-symbols --json -- firefox --headless about:blank)
-step run-sudo "${profctl[@]}" run --sudo "${settings[@]}" -o /out/run-sudo.gz "${launch[@]}"
-
 # A profile as the Snap keeps it, beside one that an older install left.
 own=~/snap/firefox/common/.mozilla/firefox
 mkdir -p $own/own ~/.mozilla/firefox/old
@@ -26,21 +23,13 @@ printf '[Install1]\nDefault=old\n[Profile0]\nName=default\nPath=old\n' >~/.mozil
 cp /out/user.js $own/own
 step setup "${profctl[@]}" setup --yes --json
 
-# `run` on that profile leaves Firefox running, so it is ended here.
-step run "${profctl[@]}" run "${settings[@]}" -o /out/run.gz "${launch[@]:1}"
-firefox_pid() {
-    "${profctl[@]}" ps --json | python3 -c 'import json, sys; print(json.load(sys.stdin)["processes"][0]["pid"])'
-}
-pid=$(firefox_pid)
-kill -KILL "$pid"
-while kill -0 "$pid"; do sleep 1; done 2>/dev/null
-
 Xvfb $DISPLAY -nolisten tcp &
 until [ -e /tmp/.X11-unix/X1 ]; do sleep 1; done
-firefox "data:text/html,<script>dump('page ready\n')</script>" > >(cat >firefox.log) 2>&1 &
+stages=$own/own/sessionCheckpoints.json
+rm -f $stages
+firefox about:blank &
 pid=$!
-until grep -q 'page ready' firefox.log || ! kill -0 $pid; do sleep 5; done
-cp firefox.log /out
+until grep -qs windows-restored $stages || ! kill -0 $pid; do sleep 5; done
 step start "${profctl[@]}" start $pid "${settings[@]}" --json
 step stop "${profctl[@]}" stop --timeout 600 --no-symbols -o /out/stop.gz --json
 step start-sudo "${profctl[@]}" start $pid --sudo "${settings[@]}" --json
@@ -52,3 +41,9 @@ step refused aa-exec -p vscode -- "${signal[@]}"
 step status "${profctl[@]}" status --json
 step way-round aa-exec -p vscode -- \
     systemd-run --user --pipe --same-dir -p KillMode=process "${signal[@]}"
+kill -KILL $pid
+wait $pid
+
+launch=(--duration 90s --no-symbols --json -- firefox --headless about:blank)
+step run-sudo "${profctl[@]}" run --sudo --fresh-profile "${settings[@]}" -o /out/run-sudo.gz "${launch[@]}"
+step run "${profctl[@]}" run "${settings[@]}" -o /out/run.gz "${launch[@]}"

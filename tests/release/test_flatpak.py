@@ -44,9 +44,10 @@ def sandboxes():
 @contextlib.contextmanager
 def browser(launcher, profile):
     """The row of `profctl ps`, once the window is up."""
-    page = "data:text/html,<script>dump('page ready\\n')</script>"
-    with running([launcher, page], handshake=False, stderr=subprocess.DEVNULL) as app:
-        assert "page ready\n" in app.stdout
+    stages = profile / "sessionCheckpoints.json"
+    stages.unlink(missing_ok=True)
+    with running([launcher, "about:blank"], handshake=False, stderr=subprocess.DEVNULL):
+        until(lambda: stages.exists() and "windows-restored" in stages.read_text(), "the window")
         rows = profctl_json("ps")["processes"]
         (row,) = (each for each in rows if each["profile"] == str(profile))
         yield row
@@ -80,7 +81,6 @@ def test_signals_then_setup_then_exact_settings(launcher, home):
         assert (started["pid"], started["backends"]) == (row["pid"], ["signal", "sampler"])
         assert "is not the file" not in " ".join(started["notes"])
         saved = profctl_json("stop", sandbox)
-        print(started, saved)
         assert SavedProfile(saved["path"]).names == {"GeckoMain", "glean.dispatcher"}
         assert str(profile) in profctl("setup", sandbox, expect=1).stderr  # it is in use
     assert profctl_json("setup", "--yes")["profile"] == str(profile)
@@ -93,7 +93,6 @@ def test_signals_then_setup_then_exact_settings(launcher, home):
             recorded = SavedProfile(saved["path"])
             assert recorded.meta["interval"] == 4
             assert recorded.names == {"GeckoMain", "glean.dispatcher"}
-        print(started, saved)
         by_pid = profctl_json("record", "--threads", f"pid:{row['pid']}", "--duration", "0.5s")
         assert {"Compositor", "glean.dispatcher"} <= SavedProfile(by_pid["path"]).names
         assert len(list(root.parents[1].glob("profctl-devtools-*"))) == 1
