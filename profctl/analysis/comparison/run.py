@@ -10,9 +10,9 @@ import numpy as np
 from profctl.analysis import caveats
 from profctl.analysis.comparison import keys
 from profctl.analysis.comparison.bundles import RunScripts
-from profctl.analysis.comparison.cut_short import cut_short
 from profctl.analysis.comparison.keys import FigureKey
 from profctl.analysis.comparison.setups import Setup
+from profctl.analysis.cut_short import cut_short
 from profctl.analysis.markers.longest import is_of_interest, is_work
 from profctl.analysis.markers.time_inside import time_inside
 from profctl.analysis.stalls import finding as stalls
