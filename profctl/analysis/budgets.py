@@ -9,6 +9,7 @@ import numpy as np
 
 from profctl.analysis import caveats
 from profctl.analysis.comparison import keys
+from profctl.analysis.cut_short import cut_short
 from profctl.analysis.markers.time_inside import time_inside
 from profctl.analysis.stalls import finding as stalls
 from profctl.analysis.stalls import signs
@@ -18,7 +19,7 @@ from profctl.profile import marker_text
 from profctl.profile.ancestors import Ancestors
 from profctl.profile.function_names import short_name, short_origin
 from profctl.profile.model import UNSEEN_THREADS, Thread
-from profctl.profile.samples import ACTIVE, ALL_TIME, STALL_MS, Samples, State
+from profctl.profile.samples import ALL_TIME, STALL_MS, Samples, State
 from profctl.profile.scripts import minified
 from profctl.profile.stacks import STACKLESS, Function
 from profctl.profile.view import ProfileView
@@ -67,17 +68,22 @@ def check(profile: ProfileView, budget: Budget) -> list[BudgetCheck]:
         found.append(row := BudgetCheck(name, kind, "kept", limit, ms, None, source))
         if (ms or 0) > limit:
             row.status = "broken"
-        elif doubt := time.doubt or loss or _missed_by_sampler(profile, kind, time, limit):
+        elif doubt := time.doubt or loss or _missed_work(profile, kind, time, limit):
             row.status, row.reason = "unsure", doubt
     return found
 
 
-def _missed_by_sampler(profile: ProfileView, kind: str, time: _Time, limit: float) -> str | None:
-    """Nothing says which thread or function that CPU time was of, so it may be the budget's."""
-    missed = caveats.unseen_cpu_ms(profile)
-    if kind in ("marker", STALL, PAGE) or time.has_unseen_cpu or (time.ms or 0) + missed <= limit:
+def _missed_work(profile: ProfileView, kind: str, time: _Time, limit: float) -> str | None:
+    """Why a total may be too low. A marker or a stall shows by itself whether it is whole."""
+    if kind not in ("function", "self", "cpu", "thread"):
         return None
-    return f"The sampler missed {missed:,.0f} ms of CPU time, which may be its time too."
+    if cut := cut_short(profile, profile.threads):
+        return cut.text
+    # Nothing says which thread or function this CPU time was of, so it may be the budget's.
+    missed = 0 if time.has_unseen_cpu else caveats.unseen_cpu_ms(profile)
+    if (time.ms or 0) + missed > limit:
+        return f"The sampler missed {missed:,.0f} ms of CPU time, which may be its time too."
+    return None
 
 
 def _is_called(function: Function, text: str) -> bool:
@@ -93,17 +99,21 @@ def _is_called(function: Function, text: str) -> bool:
 
 
 def _function(profile: ProfileView, budget: Budget) -> _Time | None:
-    ms, hidden, is_known = 0.0, 0.0, False
+    """Time without a stack may be the function's too, but how much of it depends on the recorder.
+
+    Firefox samples by the clock, so what it misses is like the samples beside it. The sampler can
+    miss a whole kind of time, such as all that is spent in the kernel, in any native function.
+    """
+    ms, beside_ms, unsampled_ms = 0.0, 0.0, 0.0
+    found: set[Function] = set()
     name_doubt = None
     for thread in profile.threads:
         samples, stacks = profile.samples(thread), thread.stacks
         functions = {frame.function for frame in stacks.frames}
-        has_no_stacks = thread.engine is not None and not np.any(samples.count)
-        if has_no_stacks:  # while it ran, so it may have been in any function
-            hidden += samples.lengths[np.isin(samples.state, ACTIVE)].sum()
-        if not (called := {each for each in functions if _is_called(each, budget.name)}):
+        called = {each for each in functions if _is_called(each, budget.name)}
+        found |= called
+        if not (called or thread.engine) or not len(samples):
             continue
-        is_known = True
         if not called.isdisjoint(minified(functions)):
             name_doubt = _MINIFIED
         by_stack = np.array([frame.function in called for frame in stacks.frames])[stacks.frame]
@@ -111,18 +121,20 @@ def _function(profile: ProfileView, budget: Budget) -> _Time | None:
             by_stack = Ancestors(stacks.parent).inherited(by_stack)
         is_in = by_stack[samples.stack]
         is_counted = np.isin(samples.state, profile.counted)
-        lengths = samples.lengths
         if budget.kind == "cpu" and samples.cpu is None:
             return _Time(None, _NO_CPU)
-        lengths = np.asarray(samples.cpu) if budget.kind == "cpu" else lengths
+        lengths = np.asarray(samples.cpu) if budget.kind == "cpu" else samples.lengths
         ms += lengths[is_in & is_counted].sum()
-        is_blind = _is_stackless(thread, samples) & ~is_in
-        may_count = is_counted | (np.asarray(samples.state) == State.UNKNOWN)
-        if has_no_stacks:
-            may_count &= ~np.isin(samples.state, ACTIVE)
-        hidden += lengths[is_blind & may_count & _is_beside(is_in, ~is_blind)].sum()
+        has_no_stack = _is_stackless(thread, samples) & ~is_in
+        may_count = has_no_stack & (is_counted | (np.asarray(samples.state) == State.UNKNOWN))
+        if thread.engine:
+            unsampled_ms += lengths[may_count].sum()
+        else:
+            beside_ms += lengths[may_count & _is_beside(is_in, ~has_no_stack)].sum()
+    is_native = any(function.kind in ("native", "address") for function in found)
+    hidden = beside_ms + (unsampled_ms if is_native else 0)
     doubt = f"{hidden:,.0f} ms have no stack, and may be its time too."
-    return _Time(ms, doubt if ms + hidden > budget.limit_ms else name_doubt) if is_known else None
+    return _Time(ms, doubt if ms + hidden > budget.limit_ms else name_doubt) if found else None
 
 
 def _is_stackless(thread: Thread, samples: Samples) -> np.ndarray:

@@ -14,7 +14,14 @@ from profctl.text import buffer_wrapped, plural
 _LEAST_SHARE = 0.05  # of time without a stack or a name
 _LEAST_MS = {"sampler": 10, "firefox": 100}  # without a stack, in one thread
 _LEAST_BUSY_MS, _LEAST_SLOWDOWN = 1000, 2
-_LOSSES = ("incomplete", "buffer_wrapped", "sampler_wrapped", "missing_processes", "paused")
+_LOSSES = {
+    "incomplete",
+    "buffer_wrapped",
+    "sampler_wrapped",
+    "missing_processes",
+    "process_ended",
+    "paused",
+}
 
 # For each label: the caveat's kind, the states that its share is of, and what to say.
 _STACKLESS = {
@@ -123,7 +130,7 @@ def losses(profile: ProfileView) -> list[Caveat]:
     """Those which say that time may be missing from the part that is looked at."""
     whole_from = max(profile.extent[1].start, profile.zero + profile.lost_ms)
     outside = ["buffer_wrapped"] if profile.window.start > whole_from else []
-    return [each for each in of_recording(profile) if each.kind in {*_LOSSES} - {*outside}]
+    return [each for each in of_recording(profile) if each.kind in _LOSSES - {*outside}]
 
 
 def of_spacing(interval_ms: float, spacings: Sequence[tuple[float, int]]) -> Iterator[Caveat]:

@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 
 from profctl.analysis import caveats, counters, frames, own_work, wakeups
+from profctl.analysis.cut_short import cut_short
 from profctl.analysis.findings import Cost
 from profctl.analysis.glean import ledger
 from profctl.analysis.glean.calls import calls_on
@@ -92,6 +93,7 @@ def build(
         counted_ms=round(counted_ms, 3),
         caveats=[
             *caveats.of_recording(profile),
+            *filter(None, [cut_short(profile, threads)]),
             *caveats.of_spacing(profile.interval_ms, spacings),
             *caveats.of_load(reports),
             *caveats.of_stackless_time(profile, reports),

@@ -19,5 +19,6 @@ class Provenance(msgspec.Struct, rename="camel"):
     sampler_wrapped: bool = False
     sampler_privileged: bool = False
     incomplete: list[str] = []  # a sentence for each part that is missing or cut short
+    left_running: bool = False  # whether a launched program had a process left at the end
     cut_short_ms: float | None = None  # when a launch's recording ended, if the program still ran
     endings: list[str] = []  # a sentence for each process that crashed or was killed

@@ -42,7 +42,7 @@ def note_endings(
                 Marker(thread, "Process ended", at, at, False, "Other", data)
             )
         if process is target:
-            if status and tells_of_target:
+            if status and (tells_of_target or status < 0):  # a launch tells its own exit code
                 notes.endings.append(f"The target {how(status)}.")
         elif process.kind not in _UNPROFILED_KINDS and thread.died < until:
             is_lost = has_firefox and thread in kept

@@ -250,6 +250,8 @@ class Launch:
         """Waits for the program to end, and gives its status as a shell would."""
         while self.child.poll() is None and not interrupted():
             time.sleep(0.05)
+        # Ctrl-C reached the program too, which may take a while to clean up.
+        wait_for(lambda: self.child.poll() is not None, self.timeout)
         status = self.child.poll()
         return shell_status(-signal.SIGINT if status is None else status)
 

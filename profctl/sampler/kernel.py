@@ -6,6 +6,7 @@ gives an empty answer.
 
 import os
 import resource
+import signal
 import time
 from typing import NamedTuple
 
@@ -51,6 +52,16 @@ class Kernel:
     def process_of(self, tid: int) -> int:
         """0 if there is no such thread."""
         return next(iter(procfs.status(tid, "Tgid")), 0)
+
+    def session(self, pid: int) -> int:
+        try:
+            return os.getsid(pid)
+        except OSError:
+            return 0
+
+    def discards_children(self, pid: int) -> bool:
+        """If it ignores SIGCHLD, the kernel keeps nothing of its children once they have ended."""
+        return bool(sum(procfs.status(pid, "SigIgn")) >> signal.SIGCHLD - 1 & 1)
 
     def scheduler_counts(self, pid: int, tid: int) -> bytes:
         """As text, which is quick to compare. It changes whenever the thread is given a CPU."""

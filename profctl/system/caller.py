@@ -11,6 +11,7 @@ they were set. A launched program gets the default action for those two.
 import contextlib
 import os
 import signal
+import stat
 import sys
 from dataclasses import dataclass, field
 
@@ -52,6 +53,17 @@ def set_variables(variables: dict[str, str]) -> None:
     os.environ.update(variables)
     if _snapshot:
         _snapshot.environment.update(variables)
+
+
+def release_pipes(keep_stdout: bool) -> None:
+    """Once the program has them, so that their other ends see it when the program closes them."""
+    if _snapshot is None or sys.platform == "win32":
+        return
+    with open(os.devnull, "r+b") as nothing:
+        for descriptor in [0, *([] if keep_stdout else [1]), *_snapshot.descriptors]:
+            mode = os.fstat(descriptor).st_mode
+            if stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode):
+                os.dup2(nothing.fileno(), descriptor)
 
 
 def _read() -> Inheritance:

@@ -40,6 +40,7 @@ class Stat(NamedTuple):
     flags: int
     cpu: int  # nanoseconds, in steps of a clock tick
     children_cpu: int  # the same, of the child processes that it has collected, and theirs
+    children_faults: int  # their page faults, which grow with every child that it collects
     started: int  # clock ticks since boot
 
     @property
@@ -131,7 +132,7 @@ def parse_stat(data: bytes) -> Stat | None:
     parent, flags, started = (int(fields[index]) for index in (1, 6, 19))
     cpu = (int(fields[11]) + int(fields[12])) * TICK_NS
     children_cpu = (int(fields[13]) + int(fields[14])) * TICK_NS
-    return Stat(name, state, parent, flags, cpu, children_cpu, started)
+    return Stat(name, state, parent, flags, cpu, children_cpu, int(fields[8]), started)
 
 
 def stat(pid: int, tid: int) -> Stat | None:
@@ -198,7 +199,10 @@ def status_text(task: int | str) -> bytes:
 
 def numbers(status: bytes, field: str) -> list[int]:
     line = status.partition(f"\n{field}:".encode())[2].partition(b"\n")[0].removesuffix(b"kB")
-    return [int(word, 16 if field.startswith(("Cap", "SigCgt")) else 10) for word in line.split()]
+    return [
+        int(word, 16 if field.startswith(("Cap", "SigCgt", "SigIgn")) else 10)
+        for word in line.split()
+    ]
 
 
 def status(task: int | str, field: str) -> list[int]:

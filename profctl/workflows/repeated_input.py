@@ -8,6 +8,7 @@ import sys
 from typing import NamedTuple
 
 from profctl.errors import BadInput
+from profctl.system import caller
 
 _STDIN = 0
 
@@ -28,28 +29,39 @@ class RepeatedInput:
             mode = os.fstat(_STDIN).st_mode
         except OSError:  # it is closed
             mode = 0
-        self._offset = os.lseek(_STDIN, 0, os.SEEK_CUR) if stat.S_ISREG(mode) else None
+        inputs = filter(_is_input_file, [_STDIN, *caller.inheritance().descriptors])
+        self._offsets = {each: os.lseek(each, 0, os.SEEK_CUR) for each in inputs}
         self._is_pipe = stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode)
         self._before: _PipeState | None = None
 
     def rewind(self) -> None:
         """Call it before each run."""
-        if self._offset is not None:
-            os.lseek(_STDIN, self._offset, os.SEEK_SET)
-        elif self._is_pipe:
+        for descriptor, offset in self._offsets.items():
+            os.lseek(descriptor, offset, os.SEEK_SET)
+        if self._is_pipe:
             now = _pipe_state()
             if self._before and _was_read(self._before, now):
                 raise BadInput(
-                    "A run read its input from a pipe, so the next would not get the same input.",
+                    "The input comes from a pipe, so the next run may not get the same input.",
                     "Save the input to a file and give it with <, or add </dev/null.",
                 )
             self._before = now
 
 
+def _is_input_file(descriptor: int) -> bool:
+    """Reading nothing fails on a file that is open only for writing."""
+    try:
+        return stat.S_ISREG(os.fstat(descriptor).st_mode) and os.read(descriptor, 0) == b""
+    except OSError:
+        return False
+
+
 def _was_read(before: _PipeState, after: _PipeState) -> bool:
-    """The second case is a writer that came and went while the run read everything."""
-    is_drained = after.is_closed and not after.unread_bytes
-    return after.unread_bytes < before.unread_bytes or (is_drained and not before.is_closed)
+    """Also where that cannot be told."""
+    if before.is_closed:
+        return after.unread_bytes < before.unread_bytes
+    # A writer may have replaced what was read, or have come and gone while the run read it all.
+    return bool(before.unread_bytes or after.unread_bytes or after.is_closed)
 
 
 def _pipe_state() -> _PipeState:

@@ -3,6 +3,7 @@
 import pytest
 
 from support import recordings, truth
+from support.processes import profctl_json
 from support.sampling import track
 
 
@@ -64,3 +65,13 @@ def test_the_viewer_gets_a_sample_for_each_millisecond_of_cpu_time():
     recorded = recordings.stored("timed-perf-compute")
     samples = track(recorded.replay(), "timed").running
     assert len(samples) == pytest.approx(recorded.truth["clocks"]["cpu"], rel=truth.TOTAL_TOLERANCE)
+
+
+@pytest.mark.parametrize(
+    ("name", "status"), [("timed-perf-kernel", "unsure"), ("timed-sudo-kernel", "broken")]
+)
+def test_a_function_keeps_no_budget_by_spending_its_time_in_the_kernel(name, status):
+    recorded = recordings.stored(name)
+    budget = f"cpu:timed<={recorded.truth['clocks']['cpu'] * 0.8:.0f}ms"
+    report = profctl_json("report", recorded.replay(), "--budget", budget, expect=None)
+    assert report["budgets"][0]["status"] == status

@@ -175,6 +175,12 @@ def command(
             f"Time may be missing from {plural(len(partial), 'run')}, so a slowdown could hide.",
             "Record whole runs, or compare a part that all of them hold, with --between.",
         )
+    left_out = [*result.before.left_out, *result.after.left_out]
+    if left_out and result.verdict == "inconclusive":
+        raise ProfctlError(
+            f"With {plural(len(left_out), 'run')} left out, too few remain to rule out a slowdown.",
+            "See why they failed, and record more with --append.",
+        )
     if result.waits_grew:
         raise ProfctlError(
             "The program waits longer, and the runs do not tell whether it was blocked or idle.",

@@ -3,7 +3,7 @@
 import json
 import signal
 import sys
-from contextlib import nullcontext, redirect_stdout
+from contextlib import redirect_stdout, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -16,6 +16,7 @@ from profctl.cli.groups import AndroidFlags, LaunchFlags, SaveFlags
 from profctl.cli.record import interruption, results, series
 from profctl.cli.record.start import record_until_told
 from profctl.errors import BadInput
+from profctl.system import caller
 
 CONTEXT_SETTINGS = {"allow_interspersed_args": False}
 
@@ -164,6 +165,8 @@ def command(
         return
     with interruption.deferred() as interrupted:
         launched = launch.launch(program or [], settings.layer(), how, remarks, timeout, strict)
+        if not launched.program.is_firefox:  # which may have to be launched again
+            caller.release_pipes(keep_stdout=as_json)
         results.announce_recording(launched.planned.plan, duration)
         launched.wait(duration, interrupted)
         saved = launched.finish(replace(saving, servers=None), interrupted())
@@ -173,8 +176,11 @@ def command(
     pid = launched.recording.state.target.pid
     more = {"pid": pid, "exit_code": launched.child.poll()}
     # stdout is the program's, so the summary goes to stderr, as that of `time` does.
-    with nullcontext() if as_json else redirect_stdout(sys.stderr):
+    if as_json:
         results.print_saved(saved, save, remarks, as_json, **more)
+    else:  # and if nobody reads it, the profile and the status are good all the same
+        with suppress(BrokenPipeError), redirect_stdout(sys.stderr):
+            results.print_saved(saved, save, remarks, as_json, **more)
     if status:
         raise typer.Exit(status)
 

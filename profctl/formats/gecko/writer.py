@@ -1,5 +1,6 @@
 """From the model to a raw Gecko profile. What Firefox wrote is kept, at Firefox's own version."""
 
+import json
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from copy import deepcopy
@@ -33,7 +34,9 @@ def write(profile: Profile) -> Iterator[bytes | memoryview]:
         _declare(root, _SAMPLERS_MARKERS)  # the viewer reads these from the parent
         _set_time_range(root, profile)
     if profile.provenance and "profctl" not in root.meta:
-        root.meta["profctl"] = msgspec.to_builtins(profile.provenance)
+        # Its texts may quote a name or a path that is not UTF-8, which JSON cannot hold.
+        text = json.dumps(msgspec.to_builtins(profile.provenance), ensure_ascii=False)
+        root.meta["profctl"] = json.loads(text.encode(errors="replace"))
     for child in children:
         is_read = isinstance(child.origin, GeckoProcess)
         root.processes.append(_copy(child.origin) if is_read else _new_child(root, child))

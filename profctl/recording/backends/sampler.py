@@ -6,7 +6,7 @@ from pathlib import Path
 from msgspec.structs import asdict
 
 from profctl.errors import ProfctlError
-from profctl.profile.model import Profile
+from profctl.profile.model import UNSEEN_THREADS, Profile
 from profctl.recording.backends.base import Backend, BackendStatus, Parts
 from profctl.recording.endings import note_endings
 from profctl.sampler import control
@@ -69,6 +69,9 @@ class SamplerBackend(Backend):
         note_endings(parts.profile, sampled, notes, not self.states.sampler.launching)
         parts.seen_names |= sampled.thread_names
         notes.lost_samples, notes.sampler_wrapped = own.lost_samples, own.sampler_wrapped
+        if self.states.sampler.launching and not self.states.sampler.gecko and not was_running:
+            alive = (t for t in sampled.threads if t.died is None and t.name != UNSEEN_THREADS)
+            notes.left_running = any(alive)
         notes.unseen_cpu_ms = own.unseen_cpu_ms
         if self.name == SamplerBackend.name:  # and not a device's
             notes.sampler_privileged = self.states.sampler.sudo or os.geteuid() == 0

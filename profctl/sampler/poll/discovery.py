@@ -7,6 +7,7 @@ catches what that misses.
 
 from collections.abc import Callable
 
+from profctl.sampler.poll.escapes import Escapes
 from profctl.sampler.tracks import TrackedProcess, TrackedThread, Tracks
 from profctl.system.procfs import Stat
 
@@ -16,14 +17,17 @@ _MOST_NEW_IDS = 256
 
 
 class Discovery:
-    def __init__(self, tracks: Tracks, on_found: Callable[[TrackedThread, bool], None]) -> None:
+    def __init__(
+        self, tracks: Tracks, escapes: Escapes, on_found: Callable[[TrackedThread, bool], None]
+    ) -> None:
         """`on_found` is also told whether the thread was born during the recording."""
         self._tracks, self._kernel, self._on_found = tracks, tracks.kernel, on_found
+        self._escapes = escapes
         self._last_id = self._kernel.newest_id()
         self._unseen: list[int] = []  # ids that were given out, but were not in /proc yet
         self._checked = self._kernel.now()
         self._surveyed, self._survey_every = 0, _SURVEY_EVERY * (10 if tracks.job.mains_only else 1)
-        self._needs_survey = False
+        self._needs_survey = self._has_surveyed = False
         self._process_cpu: dict[TrackedProcess, int | None] = {}
         self._strangers: set[int] = set()
         self._births: dict[TrackedThread, int] = {}  # in clock ticks; tells a reused id
@@ -40,6 +44,7 @@ class Discovery:
                 if (stat := kernel.stat(pid, tid)) and not stat.is_dead:
                     self._on_found(self._add(pid, tid, stat, self._tracks.job.launching), False)
         self.survey(self._checked)
+        self._has_surveyed = True
 
     def check(self, now: int) -> None:
         newest = self._kernel.newest_id()
@@ -121,8 +126,12 @@ class Discovery:
             thread = self._add(pid, task, stat, stat.name in names)
             self._young[thread] = now
             self._on_found(thread, not took_over)
+            if task == pid and stat.parent in tracks.processes:
+                self._escapes.child_found(stat)
         elif pid == task and not is_ours:
             self._strangers.add(pid)
+            if self._has_surveyed:  # else it may have been there before the recording
+                self._escapes.stranger_found(pid, stat, now)
         return True
 
     def _is_descendant(self, stat: Stat) -> bool:

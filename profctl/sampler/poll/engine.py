@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from profctl.sampler.poll.discovery import Discovery
+from profctl.sampler.poll.escapes import Escapes
 from profctl.sampler.recorder import Recorder
 from profctl.sampler.tracks import Observer, TrackedProcess, TrackedThread
 from profctl.sampler.unseen import UnseenCpu
@@ -66,7 +67,10 @@ class PollingEngine(Observer):
         self._wants_short_threads = not job.mains_only and (not is_default or job.wants_all)
         self._next_count = 0
         self._is_attached = False
-        self._discovery = Discovery(tracks, self._found)
+        if job.reaper:  # it collects the program, so it has the last of the program's total
+            self._unseen.found(job.reaper, is_newborn=False)
+        self._escapes = Escapes(recorder)
+        self._discovery = Discovery(tracks, self._escapes, self._found)
         tracks.observers.append(self)
         self._discovery.find_existing()
         self._is_attached = True
@@ -94,6 +98,8 @@ class PollingEngine(Observer):
                 self._keep_last(thread, polled)
             elif thoroughly and thread.recorded:
                 self._read_wait(thread, polled)
+        if reaper := self._tracks.job.reaper:
+            self._unseen.read(reaper, self._kernel.process_cpu_time(reaper))
         self._unseen.tidy()
         if self._wants_short_threads:
             self._recorder.unseen_cpu = self._unseen.so_far
@@ -220,6 +226,7 @@ class PollingEngine(Observer):
                     self._poll(thread, unchanged_until=self._slowly_swept)
         if now >= self._next_count and self._wants_short_threads:
             self._next_count = now + _COUNT_EVERY
+            self._escapes.check(now)
             for process in self._with_moved_clock(self._counted_clocks):
                 for thread in [each for each in process.threads.values() if not each.recorded]:
                     self._count_only(thread)

@@ -52,7 +52,7 @@ class MetaScrubber:
         fields, constant = self._fields, self._texts.constant
         rules: dict[str, FieldRule] = {"settings": self._settings}
         rules |= fields.rules("version", "missingProcesses", "lostSamples", "samplerWrapped")
-        rules |= fields.rules("samplerPrivileged", "cutShortMs", "unseenCpuMs")
+        rules |= fields.rules("samplerPrivileged", "cutShortMs", "leftRunning", "unseenCpuMs")
         rules |= fields.rules(backends=constant, endings=constant, target=self._product)
         rules |= fields.rules(notHonoured=_reason, incomplete=_reason)
         return fields.apply(provenance, rules)

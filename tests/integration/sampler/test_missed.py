@@ -162,3 +162,80 @@ def test_a_program_that_keeps_its_privilege_has_its_cpu_time_and_a_reason(launch
     assert "has CPU time but no stacks" in " ".join(saved["warnings"])
     (thread,) = profctl_json("report", home / "out.json")["threads"]
     assert thread["cpu_ms"] > 0
+
+
+def status_of(budget, *run, expect=0):
+    profctl("run", "-o", "out.json", *run, expect=expect)
+    return profctl_json("report", "out.json", "--budget", budget, expect=None)["budgets"][0][
+        "status"
+    ]
+
+
+def test_a_budget_is_not_kept_by_a_program_that_was_cut_short():
+    program = ("--", "sh", "-c", "echo $$ > pid; exec sleep 60 >/dev/null 2>&1")
+    try:
+        assert status_of("thread:*<=10s", "--duration", "0.3s", *program) == "unsure"
+    finally:
+        os.kill(int(until(Path("pid").read_text, "its PID")), 9)
+
+
+def test_a_budget_is_not_kept_by_a_program_that_crashed():
+    assert status_of("thread:*<=10s", "--", "sh", "-c", "kill -KILL $$") == "unsure"
+
+
+def test_a_budget_is_not_kept_by_work_that_went_on_in_the_background():
+    spin = "(: > began; while :; do :; done) >/dev/null 2>&1 & echo $! > pid; sleep 0.3"
+    try:
+        assert status_of("thread:*<=10s", "--", "sh", "-c", spin) == "unsure"
+    finally:
+        os.kill(int(Path("pid").read_text()), 9)
+
+
+def test_an_idle_process_in_the_background_spoils_no_budget():
+    idle = "sleep 60 >/dev/null 2>&1 & echo $! > pid; sleep 0.7"
+    try:
+        assert status_of("thread:*<=10s", "--", "sh", "-c", idle) == "kept"
+    finally:
+        os.kill(int(Path("pid").read_text()), 9)
+
+
+def test_a_program_whose_name_is_not_utf8_is_saved():
+    name = os.fsdecode(b"./caf\xe9")
+    shutil.copy(shutil.which("true"), name)
+    profctl("run", "-o", "out.json", "--", name, errors="replace")
+    assert [t["name"][:3] for t in profctl_json("report", "out.json")["threads"]] == ["caf"]
+
+
+def test_polling_says_when_a_parent_keeps_no_total_of_its_children():
+    script = """if 1:
+        import os, signal, time
+        signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+        if not os.fork():
+            time.sleep(0.5)
+            os._exit(0)
+        try:
+            os.wait()
+        except ChildProcessError:
+            pass"""
+    saved = profctl_json("run", "--sampler", "procfs", "--", sys.executable, "-c", script)
+    assert not saved["complete"] and "ignores SIGCHLD" in " ".join(saved["warnings"])
+
+
+def test_polling_says_when_a_program_that_it_did_not_launch_leaves_an_orphan():
+    script = "echo ready; read line; (sleep 60 >/dev/null & echo $!); read line"
+    with running(["sh", "-c", script], start_new_session=True) as child:
+        profctl("start", child.pid, "--sampler", "procfs")
+        print(file=child.stdin, flush=True)
+        orphan = int(child.stdout.readline())
+        saved = profctl_json("stop", child.pid, "-o", "out.json")
+        os.kill(orphan, 9)
+    assert not saved["complete"] or orphan in [thread["pid"] for thread in saved["threads"]]
+
+
+def test_the_reader_of_a_pipe_sees_it_when_the_program_closes_it():
+    command = [*PROFCTL, "run", "--exit-code", "--", "sh", "-c", "exec >&-; read line; exit 7"]
+    with running(command, handshake=False, stderr=subprocess.PIPE) as run:
+        assert run.stdout.read() == ""
+        run.stderr.close()  # nobody reads the summary
+        print(file=run.stdin, flush=True)
+        assert run.wait() == 7

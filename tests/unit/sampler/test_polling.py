@@ -61,7 +61,9 @@ class MadeUpKernel:
 
     def stat(self, pid, tid):
         if task := self.tasks.get(tid):
-            return Stat(task.name, "S", task.parent, 0, task.cpu, self.children_cpu.get(pid, 0), 1)
+            return Stat(
+                task.name, "S", task.parent, 0, task.cpu, *[self.children_cpu.get(pid, 0)] * 2, 1
+            )
         return None
 
     def reading(self, pid, tid):
@@ -90,6 +92,8 @@ class MadeUpKernel:
 
     family = staticmethod(list)
     own_cpu_time = staticmethod(lambda: 0)
+    discards_children = staticmethod(lambda pid: False)
+    session = staticmethod(lambda pid: pid)
     gecko_process_type = staticmethod(lambda pid: "default")
     namespace_ids = add_transfers = forget = staticmethod(lambda *_: None)
 

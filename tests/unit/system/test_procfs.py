@@ -16,7 +16,7 @@ def stat_line(tid, name, user=3, system=4, started=500):
 
 @pytest.mark.parametrize("name", ["plain", "a) R 1 (b", "two\nlines", ""])
 def test_a_name_may_hold_anything(name):
-    expected = (name, "S", 1, 64, 70_000_000, 110_000_000, 500)
+    expected = (name, "S", 1, 64, 70_000_000, 110_000_000, 0, 500)
     assert procfs.parse_stat(stat_line(7, name).encode()) == expected
 
 
