@@ -6,6 +6,7 @@ from functools import cache
 
 from profctl.profile.causes import BRIEF_WAIT, WaitKind
 from profctl.profile.libraries import file_name
+from profctl.settings.threads import ThreadFilter
 from profctl.transform.scrub.native_paths import public_function_name, public_source_file
 from profctl.transform.scrub.pseudonyms import Pseudonyms
 from profctl.transform.scrub.public import public
@@ -94,7 +95,8 @@ class TextScrubber:
             return name
         if numbered := _NUMBERED_MARKER.fullmatch(name):
             prefix, rest = numbered.groups()
-            is_listed = public().has_numbered_word(rest) and prefix.startswith("tid")
+            full_name = ThreadFilter(()).full_name(rest)  # the kernel may have cut a thread's
+            is_listed = public().has_numbered_word(full_name) and prefix.startswith("tid")
             return prefix + (rest if is_listed else self.untrusted(rest))
         return self.untrusted(name, "marker")
 

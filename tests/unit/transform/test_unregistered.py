@@ -119,3 +119,9 @@ def test_on_windows_the_viewer_gets_cycles_like_those_of_the_other_threads():
     served = json.loads(b"".join(Contents.of(Source(path, Remarks())).pieces))
     cycles = sum(row["threadCPUDelta"] for row in rows(served["threads"][1], "samples"))
     assert cycles == pytest.approx(2 * 3e6)
+
+
+def test_scrubbing_leaves_the_markers_that_the_tracks_are_made_of(cli):
+    coming = [*life(4, "Timer", 1, 3, "Thread registered itself"), *cpu(4, "Timer", 1, 2, 1)]
+    cli("scrub", recorded(*DISPATCHER, *coming), "-o", "clean.json")
+    assert tracks(cli, "clean.json") == tracks(cli, "profile.json") != []
