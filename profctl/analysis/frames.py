@@ -16,9 +16,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from profctl.analysis import ticks
 from profctl.analysis.findings import DroppedFrames, thread_fields
 from profctl.analysis.stalls import blame
+from profctl.profile import ticks
 from profctl.profile.model import Marker, Thread
 from profctl.profile.samples import Samples, State, Window, joined
 from profctl.profile.view import ProfileView

@@ -14,8 +14,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from profctl.analysis import ticks
 from profctl.analysis.findings import WakeUp, thread_fields
+from profctl.profile import ticks
 from profctl.profile.model import Marker, ProfiledProcess, Thread
 from profctl.profile.samples import Window
 from profctl.profile.view import ProfileView

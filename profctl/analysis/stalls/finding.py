@@ -10,11 +10,12 @@ from functools import cache, partial
 
 import numpy as np
 
-from profctl.analysis import own_work, ticks
+from profctl.analysis import own_work
 from profctl.analysis.findings import Stall, thread_fields
 from profctl.analysis.markers.index import MarkerIndex
 from profctl.analysis.stalls import blame, signs
 from profctl.analysis.stalls.blockers import Blockers
+from profctl.profile import ticks
 from profctl.profile.marker_text import title, without_addresses
 from profctl.profile.model import Marker, Thread
 from profctl.profile.samples import ALL_TIME, STALL_MS, Samples, State, Window
