@@ -36,7 +36,8 @@ _STAGES = {
 _RENDERED = "Composite #"  # on the Renderer thread, with the number of a window
 _MARKERS = {ticks.TICK, ticks.SKIPPED_TICK, ticks.VSYNC}.union(*_STAGES.values())
 
-_USUAL_PERIOD_MS = 1000 / 60
+_COMPOSITOR = "Compositor"
+_USUAL_PERIOD_MS, _SHORTEST_PERIOD_MS = 1000 / 60, 1
 _LEAST_INTERVALS = 20  # to tell a display's rate from
 _LATE = 1.25  # periods from one frame to the next; less is jitter
 _LONGEST_RECOVERY_MS = 250  # of frames on time, inside one run
@@ -52,6 +53,7 @@ class _Animation(NamedTuple):
     """The gaps from each frame to the next."""
 
     thread: Thread
+    samples: Samples
     page: str | None
     start: np.ndarray
     end: np.ndarray
@@ -81,10 +83,12 @@ class Frames:
                 self._pages.append(_of_page(thread, page, frames, samples, by_name))
         for name, frames in by_name.items():
             if name.startswith(_RENDERED) and len(frames) > _LEAST_LATE_FRAMES:
-                self._renderers.append(_of_renderer(thread, frames))
+                self._renderers.append(_of_renderer(thread, samples, frames))
 
     def worst_first(self, limit: int | None) -> tuple[list[DroppedFrames], int]:
         """And how many frames all of the runs dropped."""
+        if not self._pages and not self._renderers:
+            return [], 0
         period = self._period()
         runs = [run for animation in self._pages for run in _runs(animation, period)]
         felt = [run.span for run in runs]  # a page that waits for the renderer has them already
@@ -95,8 +99,17 @@ class Frames:
 
     def _period(self) -> float:
         """The display's. Without the Compositor's markers, pages show only if it is quicker."""
-        if len(self._vsyncs) > _LEAST_INTERVALS:
-            return float(np.median(np.diff(sorted(self._vsyncs)))) or _USUAL_PERIOD_MS
+        others = (thread for thread in self._profile.unchosen if thread.name == _COMPOSITOR)
+        vsyncs = self._vsyncs + [
+            marker.start
+            for thread in others
+            for marker in thread.markers(lambda name, _: name == ticks.VSYNC)
+        ]
+        # Each window marks the same refresh, and a busy or idle compositor leaves some out.
+        steps = np.diff(sorted(vsyncs))
+        steps = steps[steps > _SHORTEST_PERIOD_MS]
+        if len(steps) > _LEAST_INTERVALS:
+            return float(np.median(steps[steps < 1.5 * np.quantile(steps, 0.25)]))
         gaps = [(each.end - each.start)[np.isfinite(each.idle_ms)] for each in self._pages]
         usual = [float(np.median(each)) for each in gaps if len(each) > _LEAST_INTERVALS]
         quickest = min(filter(None, usual), default=_USUAL_PERIOD_MS)
@@ -106,10 +119,11 @@ class Frames:
         animation = run.animation
         stages = {stage: float(ms[run.late].sum()) for stage, ms in animation.stages_ms.items()}
         stage = max(stages, key=stages.__getitem__)
-        renderers = [each.thread for each in self._renderers]
-        at_fault = renderers[:1] if stage == "renderer" else [animation.thread]
-        blames = (blame.blame(t.stacks, t.samples(run.span), State.RUNNING) for t in at_fault)
-        blamed = next(blames, None)
+        at_fault = next(iter(self._renderers), None) if stage == "renderer" else animation
+        blamed = None
+        if at_fault:
+            samples = at_fault.samples.within(run.span)
+            blamed = blame.blame(at_fault.thread.stacks, samples, State.RUNNING)
         return DroppedFrames(
             *thread_fields(animation.thread),
             start_ms=round(run.span.start - self._profile.zero, 3),
@@ -196,16 +210,16 @@ def _of_page(
     left_ms = np.diff(times) - busy_ms
     stages["renderer"] = np.where(was_skipped, left_ms, 0)
     idle_ms = np.where(animates[:-1] & animates[1:], left_ms - stages["renderer"], np.inf)
-    return _Animation(thread, page, times[:-1], times[1:], idle_ms, stages)
+    return _Animation(thread, samples, page, times[:-1], times[1:], idle_ms, stages)
 
 
-def _of_renderer(thread: Thread, frames: list[Marker]) -> _Animation:
+def _of_renderer(thread: Thread, samples: Samples, frames: list[Marker]) -> _Animation:
     times = np.array([frame.start for frame in frames])
     busy_ms = np.array([frame.duration for frame in frames[:-1]])
     gaps = np.diff(times)
     # A quick frame that follows late is no fault of the renderer's.
     idle_ms = np.where(busy_ms >= gaps / 2, gaps - busy_ms, np.inf)
-    return _Animation(thread, None, times[:-1], times[1:], idle_ms, {"renderer": busy_ms})
+    return _Animation(thread, samples, None, times[:-1], times[1:], idle_ms, {"renderer": busy_ms})
 
 
 def _covered(spans: Iterable[tuple[float, float]], times: np.ndarray) -> np.ndarray:

@@ -26,6 +26,8 @@ _REASONS = {
 @lru_cache(maxsize=1000)
 def reason(text: str) -> str | None:
     """What animates, by the text of a tick's marker. None if something just changed once."""
+    if text in _REASONS:  # all that scrubbing leaves of it
+        return text
     return next((name for name, pattern in _REASONS.items() if pattern.search(text)), None)
 
 

@@ -93,6 +93,16 @@ def test_the_screen_and_the_page_name_each_late_stage(cli, recording):
         assert text in on_page
 
 
+def test_a_scrubbed_recording_has_the_same_dropped_frames(cli, recording):
+    path = recording("janky-157").path
+    cli("scrub", path, "-o", "scrubbed.json")
+    before, after = (
+        [(run.stage, run.dropped) for run in profctl.load(each).frames]
+        for each in (path, "scrubbed.json")
+    )
+    assert after == before
+
+
 WITH_FIREFOX = [name for name in recordings.names() if recordings.stored(name).path.exists()]
 
 

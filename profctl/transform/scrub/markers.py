@@ -4,6 +4,7 @@ import re
 from functools import cache
 from typing import Any, NamedTuple
 
+from profctl.profile import ticks
 from profctl.transform.scrub.fields import FieldScrubber, NewStringTable, TextRule, is_plain_key
 from profctl.transform.scrub.public import public
 from profctl.transform.scrub.texts import TextScrubber
@@ -62,6 +63,8 @@ class MarkerScrubber:
             name_rule = self._profctl_text
         elif kind == "Text" and name in _NEW_THREAD_MARKERS:
             name_rule = self._texts.thread
+        elif name == ticks.TICK:
+            name_rule = self._tick_reason
         for key, value in payload.items():
             if (field := self._field(kind, key)) is None:
                 continue
@@ -94,6 +97,10 @@ class MarkerScrubber:
 
     def _type(self, text: str) -> str:
         return text if _TYPE.fullmatch(text) else self._texts.untrusted(text)
+
+    def _tick_reason(self, text: str) -> str:
+        """One of a few fixed words, so that dropped frames can still be found."""
+        return ticks.reason(text) or self._texts.untrusted(text)
 
     def _profctl_text(self, text: str) -> str:
         return text if _PROFCTL_TEXT.fullmatch(text) else self._texts.untrusted(text)

@@ -67,10 +67,12 @@ def test_the_renderer_drops_frames_of_animations_that_the_page_has_no_part_in(cl
     assert (run["thread"], run["stage"], run["dropped"]) == ("Renderer", "renderer", 40)
 
 
-def test_the_displays_rate_is_the_compositors(cli):
+@pytest.mark.parametrize("flags", [[], ["--threads", "GeckoMain"]])
+def test_the_displays_rate_is_the_compositors_with_any_number_of_windows(cli, flags):
     page = thread(markers=ticks(61, 1000 / 60, 16))
     vsyncs = [("VsyncTimestamp", number * 1000 / 120, None, 0) for number in range(120)]
-    [run] = runs(cli, page, thread("Compositor", markers=vsyncs, tid=2))
+    document = process(page, thread("Compositor", markers=vsyncs * 3, tid=2))
+    [run] = cli("report", document, "--json", *flags)["frames"]
     assert (run["dropped"], run["frame_ms"]) == (60, 8.333)
 
 
