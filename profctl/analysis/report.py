@@ -39,10 +39,12 @@ def build(
     tree: TreeKind | None = None,
     stall_limit: int | None = None,
     by_cpu: bool = False,
+    with_findings: bool = True,
 ) -> Report:
     """`limit` bounds each list but that of the threads, and None also gives whole trees.
 
     With `by_cpu`, the lists of functions have CPU time, unless the view counts waits too.
+    Without findings, which is much quicker, it has only the caveats, threads, functions and trees.
     """
     profile = ProfileView.of(profile)
     by_cpu = by_cpu and profile.counted == ACTIVE
@@ -63,9 +65,10 @@ def build(
         tally = Tally(profile, thread)
         report = _thread(thread, tally, profile.is_whole)
         reports.append(report)
-        findings.add(thread, tally)
-        report.activity = activities.of(thread, tally.rows) if thread.engine else None
-        report.waits = waits.summarize(tally, limit)
+        if with_findings:
+            findings.add(thread, tally)
+            report.activity = activities.of(thread, tally.rows) if thread.engine else None
+            report.waits = waits.summarize(tally, limit)
         if tally.spacing:
             spacings.append((tally.spacing, tally.samples))
         if tally.weights.any():
@@ -111,7 +114,7 @@ def build(
         requests=requests.first(fetched, limit),
         request_count=len(fetched),
         counters=counters.courses(profile),
-        glean=ledger.build(profile, glean_calls, limit),
+        glean=ledger.build(profile, glean_calls, limit) if with_findings else None,
         wakeups=woken[:limit],
         wakeups_per_second=round(sum(each.per_second for each in woken), 2),
         measures_power=wakeups.measures_power(profile),

@@ -165,6 +165,14 @@ class Samples:
         )
 
 
+def is_one_of(column: Column, values: Sequence[int]) -> Column:
+    """As `numpy.isin`, which takes many times as long for a few values."""
+    found = column == values[0]
+    for value in values[1:]:
+        found |= column == value
+    return found
+
+
 def joined(spans: Iterable[tuple[float, float]]) -> list[Window]:
     """Sorted, and with those that touch made one."""
     found: list[Window] = []

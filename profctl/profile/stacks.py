@@ -78,6 +78,7 @@ class Stacks:
         self.frame, self.parent = array("i"), array("i")
         self.causes: dict[int, Cause] = {}  # a wait has a stack of its own for each
         self.is_renamed = False
+        self.times_renamed = 0
         self._is_ordered = True  # whether each stack comes after the one below it
         self._stackless: dict[Function, int] = {}
         self._with_cause: dict[tuple[int, Cause], int] = {}
@@ -153,6 +154,7 @@ class Stacks:
 
     def rename(self, names: Iterable[tuple[Frame, Sequence[Name]]]) -> None:
         """Give sites their names, outermost first. Every stack keeps its index and its meaning."""
+        self.times_renamed += 1
         chains: dict[int, tuple[int, range]] = {}  # the old depth, and the new outer frames
         for site, (*outer, innermost) in names:
             if outer or site.inline_depth:

@@ -8,7 +8,7 @@ from profctl.profile.model import Marker, MarkerFilter, Profile, Thread
 from profctl.profile.samples import ACTIVE, Samples, State, Window
 
 
-def _leave_unnamed(thread: Thread) -> None:
+def _leave_unnamed(*threads: Thread) -> None:
     pass
 
 
@@ -23,8 +23,8 @@ class ProfileView(Profile):
     during: dict[Thread, Sequence[float]] | None = None  # `--during`, as `samples.edges`
     counted: tuple[State, ...] = ACTIVE  # the states that count as a function's time
     unchosen: list[Thread] = field(default_factory=list)  # those that `--threads` left out
-    # Gives an unchosen thread its names, if a stall leads to it.
-    name_frames: Callable[[Thread], None] = _leave_unnamed
+    # Gives threads their names if they have none yet, as when a stall leads to an unchosen one.
+    name_frames: Callable[..., None] = _leave_unnamed
 
     @classmethod
     def of(cls, profile: Profile) -> "ProfileView":

@@ -20,8 +20,12 @@ def load_named(
     between: tuple[str, str] | None,
     during: str | None,
     waits: bool,
+    names_later: bool = False,
 ) -> ProfileView:
-    """With the names that local files can give it, or none if `symbol_dirs` is None."""
+    """With the names that local files can give it, or none if `symbol_dirs` is None.
+
+    With `names_later`, a thread gets them only from the view's `name_frames`.
+    """
     whole = load(path, remarks)
     add_missing_tracks(whole)
     profile = narrow(whole, threads, between, waits, remarks, during)
@@ -31,14 +35,20 @@ def load_named(
 
         resolver = Resolver(remarks, symbol_dirs, profile_file=path)
 
-        def name_other(thread: Thread) -> None:
-            process = replace(thread.process, threads=[thread])
-            name_frames(replace(profile, processes=[process]), resolver)
+        named: set[Thread] = set()
 
-        name_frames(profile, resolver)
+        def name_threads(*threads: Thread) -> None:
+            if new := [each for each in dict.fromkeys(threads) if each not in named]:
+                named.update(new)
+                processes = [replace(each.process, threads=[each]) for each in new]
+                name_frames(replace(profile, processes=processes), resolver)
+
+        if symbol_dirs or not names_later:
+            named.update(profile.threads)
+            name_frames(profile, resolver)
         if symbol_dirs:
             from profctl.transform.script_naming import Reach, name_scripts
 
             name_scripts(profile, symbol_dirs, Reach.FOLDERS, remarks)
-        profile.name_frames = name_other
+        profile.name_frames = name_threads
     return profile

@@ -16,6 +16,7 @@ from profctl.analysis.markers import requests
 from profctl.analysis.stalls import blame
 from profctl.profile import marker_text
 from profctl.profile.model import Marker
+from profctl.profile.stacks import NO_STACK
 from profctl.profile.view import ProfileView
 from profctl.text import holds
 
@@ -111,6 +112,7 @@ def single(
         return -marker.duration if order == "length" else 0, marker.start
 
     first = heapq.nsmallest(limit, counted(), rank) if limit else sorted(counted(), key=rank)
+    profile.name_frames(*(marker.thread for marker in first if marker.stack != NO_STACK))
     return [_found(marker, profile) for marker in first], count
 
 

@@ -59,13 +59,14 @@ def load_named(
     between: tuple[str, str] | None,
     waits: bool,
     during: str | None = None,
+    names_later: bool = False,
 ) -> "ProfileView":
     """The chosen part of a profile, with the names that local files can give it."""
     from profctl.transform import loading
 
     folders = checked_folders(symbol_dirs)
     return loading.load_named(
-        path, remarks, None if no_symbols else folders, threads, between, during, waits
+        path, remarks, None if no_symbols else folders, threads, between, during, waits, names_later
     )
 
 

@@ -81,7 +81,15 @@ def command(
         raise BadInput("--min is more than --max.", "Swap them.")
     search, remarks = marker_search.Search(text, name, category, *lengths), output.ShownRemarks()
     profile = analysis_options.load_named(
-        file, remarks, symbol_dirs, no_symbols or not is_list, threads, between, False, during
+        file,
+        remarks,
+        symbol_dirs,
+        no_symbols or not is_list,
+        threads,
+        between,
+        False,
+        during,
+        names_later=True,
     )
     if is_list:
         rows = (_MARKERS_IN_JSON if json else _MARKERS_ON_SCREEN) if limit is None else limit

@@ -70,7 +70,7 @@ def command(
     from profctl.analysis.time.function_detail import details
     from profctl.render.terminal import budgets as budget_table
     from profctl.render.terminal import critical_path as path_text
-    from profctl.render.terminal import function_detail
+    from profctl.render.terminal import function_detail, overview
     from profctl.render.terminal import report as screen
     from profctl.render.terminal.parts import Invocation
     from profctl.workflows.budgets import BudgetResults
@@ -90,7 +90,10 @@ def command(
     found = None if function is None else details(profile, function, rows)
     steps = find_path(profile) if critical_path else None
     kind: TreeKind | None = "inverted" if inverted else "top-down" if tree else None
-    report = build(profile, rows, kind, by_cpu=not json)
+    shows_findings = json or not (kind or found or critical_path)
+    report = build(profile, rows, kind, by_cpu=not json, with_findings=shows_findings)
+    if kind and not json and not overview.trees(report, output.layout(), rows):
+        report = build(profile, rows, kind, by_cpu=True)  # which is then shown in their place
     report.function_details = found
     report.critical_path = steps
     results = BudgetResults(profile, in_force)

@@ -20,6 +20,7 @@ from profctl.formats.gecko.document import (
 from profctl.formats.gecko.frames import FrameReader, with_names
 from profctl.formats.gecko.markers import MarkerReader, indexed_fields, schemas
 from profctl.formats.reading import Source
+from profctl.formats.recent_samples import RecentSamples
 from profctl.profile.kernel_record import Counts, KernelRecord
 from profctl.profile.model import (
     Caveat,
@@ -151,6 +152,7 @@ class _ProfileReader:
     def __init__(self, root: GeckoProcess) -> None:
         self._root, self.provenance = root, _provenance(root)
         self._pooled, self._categories = indexed_fields(root), root.categories
+        self.recent = RecentSamples(root.number("profilingEndTime"))
 
     @cached_property
     def samples(self) -> "SampleReader":
@@ -237,13 +239,16 @@ class GeckoSource:
 
     def samples(self, thread: Thread, window: Window) -> Samples:
         if not self._has_states:
-            reader, record = self.profile_reader.samples, self.kernel_record(thread)
-            return reader.read(self.raw, self.document, thread, window, record)
+            return self.profile_reader.recent.get(thread, window, partial(self._inferred, thread))
         start = (number(self.notes.get("startTime")) or 0.0) + thread.offset_ms
         samples = kernel_record.read_states(self.raw, self.notes.get("version"), start)
         if max(samples.stack, default=-1) >= len(thread.stacks):
             raise damaged(f"a sample of {thread} has a stack that is out of range")
         return samples
+
+    def _inferred(self, thread: Thread, cuts: list[float]) -> Samples:
+        record = self.kernel_record(thread)
+        return self.profile_reader.samples.read(self.raw, self.document, thread, cuts, record)
 
     def markers(self, thread: Thread, wanted: MarkerFilter) -> Iterator[Marker]:
         return self.marker_reader.markers(self.raw, thread, wanted)

@@ -11,7 +11,7 @@ from profctl.formats.gecko.repeats import Batch, without_repeats
 from profctl.formats.sample_units import cpu_in_ms
 from profctl.profile.kernel_record import KernelRecord
 from profctl.profile.model import Thread
-from profctl.profile.samples import Samples, Window
+from profctl.profile.samples import Samples
 from profctl.profile.stacks import NO_STACK
 from profctl.settings.threads import MAIN_THREAD
 from profctl.timeline.inferred import awake, on_cpu, recorders
@@ -33,10 +33,11 @@ class SampleReader:
         raw: GeckoThread,
         process: GeckoProcess,
         thread: Thread,
-        window: Window,
+        cuts: list[float],
         record: KernelRecord | None,
     ) -> Samples:
-        edges = np.append(thread.process.pauses, window) - thread.offset_ms
+        """Samples that are alike are joined, but not across `cuts`."""
+        edges = np.append(thread.process.pauses, cuts) - thread.offset_ms
         batches = without_repeats(raw, edges)
         found = _columns(batches, thread.offset_ms)
         if found.stack.max(initial=NO_STACK) >= len(thread.stacks):

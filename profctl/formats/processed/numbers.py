@@ -14,7 +14,7 @@ import msgspec
 import numpy as np
 
 _PIECE = 1 << 18  # small enough for the processor's cache
-_LEAST_WORTH_IT = 1 << 14
+_LEAST_WORTH_IT = 1 << 13
 _DECODER = msgspec.json.Decoder(list[float | bool | None])
 # By a number's length, the bytes of its word that belong to it. None if it is longer than a word.
 _MASKS = np.array([(1 << 8 * length) - 1 for length in range(9)] + [0], np.uint64)
@@ -29,8 +29,7 @@ def parse(text: memoryview) -> np.ndarray:
     if len(text) < _LEAST_WORTH_IT or text[0] != ord("[") or text[-1] != ord("]"):
         return np.array(_DECODER.decode(text), float)
     parts, start = [], 1
-    while len(piece := bytes(text[start : start + _PIECE])) == _PIECE and b"," in piece:
-        size = piece.rindex(b",") + 1
+    while size := (piece := bytes(text[start : start + _PIECE])).rfind(b",") + 1:
         parts.append(_parse_piece(piece[:size]))
         start += size
     rest = np.array(_DECODER.decode(b"[" + bytes(text[start:])), float)

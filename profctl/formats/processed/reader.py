@@ -177,7 +177,8 @@ class ProcessedSource:
         return self.extracted[0]
 
     def samples(self, thread: Thread, window: Window) -> Samples:
-        return self.sample_reader.read(self.table, self.extracted[1], thread, window)
+        read = partial(self.sample_reader.read, self.table, self.extracted[1], thread)
+        return self.sample_reader.recent.get(thread, window, read)
 
     def markers(self, thread: Thread, wanted: MarkerFilter) -> Iterator[Marker]:
         table, names, is_wanted = self.raw.table("markers"), self.tables.strings, cache(wanted)

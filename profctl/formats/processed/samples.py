@@ -10,6 +10,7 @@ from profctl.formats.damage import UnsupportedProfile, damaged
 from profctl.formats.event_delay import long_events
 from profctl.formats.gecko.document import GeckoProcess
 from profctl.formats.processed.document import Table, checked
+from profctl.formats.recent_samples import RecentSamples
 from profctl.formats.sample_units import cpu_in_ms
 from profctl.profile.model import Thread
 from profctl.profile.samples import Samples, State, Window
@@ -83,13 +84,16 @@ class ProcessedSampleReader:
         self._header = header
         self._everything = everything
         self._kind = recorders.kind_of_processed_file(header.meta)
+        self.recent = RecentSamples(header.number("profilingEndTime"))
 
-    def read(self, table: SampleTable, rows: np.ndarray, thread: Thread, window: Window) -> Samples:
-        """`rows` are the indexes in the file of the thread's stacks."""
+    def read(
+        self, table: SampleTable, rows: np.ndarray, thread: Thread, cuts: list[float]
+    ) -> Samples:
+        """`rows` are the indexes in the file of the thread's stacks. See `RecentSamples.get`."""
         if table.is_traced:
             return _traced(table, _renumbered(table.stack, rows), thread.stacks)
         if self._kind == RecorderKind.FIREFOX:
-            raw = _without_repeats(table.raw(), np.append(thread.process.pauses, window))
+            raw = _without_repeats(table.raw(), np.append(thread.process.pauses, cuts))
         else:
             raw = _timed_at_their_ends(table.raw(), self._interval)
         cpu = cpu_in_ms(raw.cpu, self._header.cpu_unit, lambda: self._cycles_per_ms)

@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from profctl.profile.samples import ASLEEP, Samples, State
+from profctl.profile.samples import ASLEEP, Samples, State, is_one_of
 from profctl.profile.stacks import (
     UNSEEN_RUNNABLE,
     UNSEEN_RUNNING,
@@ -60,7 +60,7 @@ def divide(observed: Observed, stacks: Stacks) -> Samples:
     off_ms = steps.length - running_ms
 
     # The table above. A sample says nothing about the far side of a gap.
-    is_wait = np.isin(state, ASLEEP)
+    is_wait = is_one_of(state, ASLEEP)
     has_woken = previous(is_wait) & ~is_wait & (state != State.UNKNOWN)
     off_state = first_that_applies(
         (has_woken, previous(state)), (is_at_work, State.RUNNABLE), otherwise=state
@@ -87,8 +87,8 @@ def divide(observed: Observed, stacks: Stacks) -> Samples:
 
 def _running_stack(state: np.ndarray, stack: np.ndarray, stacks: Stacks) -> np.ndarray:
     """Where each step's CPU time was used."""
-    is_at_work = np.isin(state, (State.RUNNING, State.RUNNABLE))
-    is_wait = np.isin(state, ASLEEP)
+    is_at_work = is_one_of(state, (State.RUNNING, State.RUNNABLE))
+    is_wait = is_one_of(state, ASLEEP)
     return first_that_applies(
         (is_at_work, stack),
         # It has just gone to sleep, so it ran where it was last seen.

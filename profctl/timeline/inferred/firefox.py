@@ -15,7 +15,7 @@ from functools import cached_property
 import numpy as np
 
 from profctl.profile.model import Thread
-from profctl.profile.samples import ASLEEP, STALL_MS, State
+from profctl.profile.samples import ASLEEP, STALL_MS, State, is_one_of
 from profctl.profile.stacks import ROOT, Frame
 from profctl.profile.waits import in_system_library, system_call
 from profctl.settings.threads import MAIN_THREAD
@@ -167,7 +167,7 @@ class _Standstills:
         # The stack shows a call, but the thread was done with it and went back to its event loop.
         left_call = self._fell_asleep & ~self._in_task
         # The stack shows ordinary code. A thread that was only preempted is soon seen at work.
-        is_next_seen_waiting = np.isin(self._next_state, ASLEEP) & ~self._is_awake
+        is_next_seen_waiting = is_one_of(self._next_state, ASLEEP) & ~self._is_awake
         is_too_long = self._length > _LONGEST_PREEMPTION_MS
         left_code = self._fell_asleep | is_next_seen_waiting | is_too_long
         return np.where(self._in_call | self.is_wait_without_native_frames, left_call, left_code)
@@ -193,7 +193,7 @@ class _Standstills:
             (self._lasts_to_the_end & in_script, State.WAITING),
             (self._fell_asleep & marks_idling, State.IDLE),
             # The next sample may have found it in the same wait.
-            (np.isin(self._next_state, ASLEEP), self._next_state),
+            (is_one_of(self._next_state, ASLEEP), self._next_state),
             otherwise=State.WAITING,
         )
 

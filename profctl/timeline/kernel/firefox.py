@@ -16,7 +16,7 @@ import numpy as np
 from profctl.profile import stacks as model
 from profctl.profile.causes import BRIEF_WAIT, Cause, WaitKind
 from profctl.profile.kernel_record import KernelRecord
-from profctl.profile.samples import ACTIVE, ASLEEP, Samples, State
+from profctl.profile.samples import ACTIVE, ASLEEP, Samples, State, is_one_of
 from profctl.profile.stacks import Stacks
 from profctl.timeline.inferred.division import first_that_applies
 
@@ -99,7 +99,7 @@ def _active_time(
     room = np.where(pieces.is_known, pieces.end - pieces.start, 0)
     # A period that reaches beyond Firefox's samples gives only its share.
     share = np.bincount(pieces.period, room, periods) / np.maximum(record.length, 1)
-    preferences = (inferred_state == State.RUNNING, np.isin(inferred_state, ACTIVE), True)
+    preferences = (inferred_state == State.RUNNING, is_one_of(inferred_state, ACTIVE), True)
     found = []
     for nanoseconds in (record.running, record.runnable):
         left, placed = np.array(nanoseconds) * share, np.zeros(len(room))
@@ -120,8 +120,8 @@ def _active_stacks(
     unseen_running = stacks.stackless(model.UNSEEN_RUNNING)
     unseen_runnable = stacks.stackless(model.UNSEEN_RUNNABLE)
     labels = (unseen_running, unseen_runnable, stacks.stackless(model.UNSEEN_WAIT))
-    has_stack = ~np.isin(inferred.stack, labels)
-    is_at_work = np.isin(inferred.state, ACTIVE) & has_stack
+    has_stack = ~is_one_of(inferred.stack, labels)
+    is_at_work = is_one_of(inferred.state, ACTIVE) & has_stack
     nearest, is_near = _nearest_row(pieces, inferred, is_at_work, interval)
     # A call that blocks may use the CPU too, as a large `write` does.
     in_call = ((inferred.state == State.BLOCKED) & has_stack)[pieces.row]
@@ -142,7 +142,7 @@ def _sleeps(
 
     # Rule 1: where Firefox found the thread waiting, its labels decide. If they say nothing, the
     # kernel's record does. So it does if it shows that a thread with a stale stack was blocked.
-    nearest, is_seen = _nearest_row(pieces, inferred, np.isin(inferred.state, ASLEEP), interval)
+    nearest, is_seen = _nearest_row(pieces, inferred, is_one_of(inferred.state, ASLEEP), interval)
     seen_state, seen_stack = inferred.state[nearest], inferred.stack[nearest]
     is_overruled = (seen_stack == unseen_wait) & (kernels_state == State.BLOCKED)
     seen_state = np.where((seen_state == State.WAITING) | is_overruled, kernels_state, seen_state)
@@ -154,7 +154,7 @@ def _sleeps(
     is_polled = (np.array(record.running) > 0)[pieces.period]
     is_short = (np.array(record.length) < _LONGEST_BRIEF_MS * 1e6)[pieces.period] | is_polled
     was_not_read = np.array([each.kind == WaitKind.UNSEEN for each in record.causes])[cause]
-    is_brief = np.isin(row_state, ACTIVE) & ~stood_still & is_short & was_not_read & ~is_seen
+    is_brief = is_one_of(row_state, ACTIVE) & ~stood_still & is_short & was_not_read & ~is_seen
 
     # Rule 3: any other sleep has no stack, and the state that the kernel's record gives it.
     state = first_that_applies(

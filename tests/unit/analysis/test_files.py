@@ -12,6 +12,7 @@ from profctl.formats.damage import DamagedProfile
 from profctl.formats.files import save
 from profctl.formats.gecko import files, tables
 from profctl.formats.gecko.document import GeckoThread
+from profctl.profile.samples import ALL_TIME, Window
 from profctl.remarks import Remarks
 from support.check import problems
 from support.profiles import as_document, loaded, process, steady, thread, written
@@ -206,3 +207,17 @@ def test_the_check_finds_duplicate_tids_and_misplaced_libraries():
     assert problems(as_document(registered_again)) == []
     assert "overlap" in problems(as_document(process(libs=[lib(1, 5), lib(4, 9)])))[0]
     assert "not sorted" in problems(as_document(process(libs=[lib(6, 9), lib(1, 5)])))[0]
+
+
+def test_an_earlier_question_does_not_change_a_later_answer():
+    samples = [("main;Sleep", time, 0) for time in range(1, 41)]
+    document = process(thread(samples=samples))
+
+    def rows(*windows):
+        [only] = loaded(document).threads
+        return [list(only.samples(window)) for window in windows][-1]
+
+    part = Window(10, 20)
+    assert rows(ALL_TIME, part) == rows(part)
+    assert rows(part, ALL_TIME) == rows(ALL_TIME)
+    assert sum(count for *_, count in rows(ALL_TIME, part)) == 10
