@@ -14,7 +14,7 @@ import numpy as np
 from profctl.analysis.glean.calls import Call
 from profctl.analysis.time.sleeps import Sleep, find_sleeps
 from profctl.profile.causes import WaitKind
-from profctl.profile.model import Thread
+from profctl.profile.model import FROM_MARKERS, Thread
 from profctl.profile.samples import ALL_TIME, State, Window
 
 # A polling sampler can notice this late that a thread has woken.
@@ -67,6 +67,8 @@ class Meter:
 
     def __init__(self, thread: Thread) -> None:
         self.thread = thread
+        # Only the sampler knows when a thread rested. Firefox's markers have just sums of CPU time.
+        self.has_exact_times = thread.engine not in (None, FROM_MARKERS)
         self.samples = samples = thread.samples(ALL_TIME)
         self.sleeps = find_sleeps(samples, thread.stacks)
         self._edges = np.append(samples.start, samples.end)

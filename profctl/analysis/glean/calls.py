@@ -7,6 +7,7 @@ from profctl.profile.model import Marker, Thread
 _CATEGORY = "Telemetry"
 _OLDER_TELEMETRY = ("Histogram::", "ChildHistogram::", "Scalar::", "ChildScalar::")
 _PING = "Ping::"
+_BEFORE_LABELS = "\x1e"  # in the id of a metric that has two labels
 
 
 class Subject(NamedTuple):
@@ -32,5 +33,6 @@ def calls_on(thread: Thread) -> list[Call]:
 def _call(marker: Marker) -> Call:
     payload = marker.payload
     name = ".".join(str(payload[key]) for key in ("cat", "id") if payload.get(key))
+    name = name.partition(_BEFORE_LABELS)[0]
     subject = Subject(name or marker.name, marker.name.startswith(_PING))
     return Call(marker.end, subject, marker.name)

@@ -26,7 +26,7 @@ from profctl.profile.view import ProfileView
 from profctl.profile.waits import system_call
 
 _SHORTEST_MS = 1
-_LONGEST_BREAK_MS = 3
+_LONGEST_BREAK_MS = 10
 _SHORTEST_BY_TIMING_MS = 20
 _LEAST_BUSY_SHARE = 0.9
 _LEAST_CPU_MS = 5  # a thread that only waits for a CPU can seem busy through any wait
@@ -41,7 +41,7 @@ Evidence = Literal["waker", "stack", "timing"]
 
 class Holdups:
     def __init__(self, profile: ProfileView, busy: dict[Meter, list[Window]]) -> None:
-        """`busy` has when each of Glean's threads was at work."""
+        """`busy` has when each of Glean's threads may have been at work."""
         self._profile, self._busy = profile, busy
         self._names = {tid: m.thread.name for m in busy for tid in m.thread.os_ids[:1]}
 
@@ -51,7 +51,7 @@ class Holdups:
         for each in self._waits(thread):
             last = found[-1] if found else None
             gap = each.start_ms - last.start_ms - last.duration_ms if last else inf
-            if last and gap < _LONGEST_BREAK_MS and last.by == each.by:
+            if last and gap < _LONGEST_BREAK_MS and last.by == each.by and last.evidence != "waker":
                 longer = max(found.pop(), each, key=lambda holdup: holdup.duration_ms)
                 length = round(each.start_ms + each.duration_ms - last.start_ms, 3)
                 each = replace(longer, start_ms=last.start_ms, duration_ms=length)
@@ -93,7 +93,7 @@ class Holdups:
             busiest = max(at_work, key=lambda meter: meter.usage(sleep.span).cpu_ms)
             return busiest.thread.name, "stack"
         for meter, span in at_work.items():
-            if _ends_with(sleep, meter, span):
+            if meter.has_exact_times and _ends_with(sleep, meter, span):
                 return meter.thread.name, "timing"
         return None
 

@@ -19,7 +19,7 @@ from profctl.analysis.glean.results import (
     GleanThreads,
 )
 from profctl.profile.causes import WaitKind
-from profctl.profile.model import FROM_MARKERS, Thread
+from profctl.profile.model import Thread
 from profctl.profile.probes import find_probes
 from profctl.profile.samples import ALL_TIME, State, Window
 from profctl.profile.view import ProfileView
@@ -64,7 +64,7 @@ class _Ledger:
         dispatchers = self._named(_DISPATCHER)
         self._dispatcher = max(dispatchers, key=lambda each: each.life.duration, default=None)
         self._batches: list[Batch] = []
-        if self._dispatcher and _has_exact_times(self._dispatcher):
+        if self._dispatcher and self._dispatcher.has_exact_times:
             self._batches = find_batches(self._dispatcher, calls, self._init)
 
     def result(self, pid: int, limit: int | None) -> GleanLedger:
@@ -78,9 +78,9 @@ class _Ledger:
             GleanRest(reason, *self._figures(usage), _names(charges.candidates[reason]))
             for reason, usage in sorted(charges.rest.items(), key=lambda each: -each[1].cpu_ms)
         ]
-        busy = {m: busy_spans(m) for m in self._meters if _has_exact_times(m)}
+        busy = {m: busy_spans(m) if m.has_exact_times else [m.life] for m in self._meters}
         holdups = Holdups(self._profile, busy)
-        held_up = [each for thread in self._others for each in holdups.of(thread)] if busy else []
+        held_up = [each for thread in self._others for each in holdups.of(thread)]
         started = self._has_started()
         return GleanLedger(
             pid=pid,
@@ -113,7 +113,7 @@ class _Ledger:
         charges, meter = Charges(), self._dispatcher
         if meter is None:
             return charges
-        if not _has_exact_times(meter):
+        if not meter.has_exact_times:
             charges.leave("coarse", meter.usage(self._window), Counter())
         accountant = Accountant(self._batches, meter.counts_bytes, meter.counts_write_calls)
         for batch in self._batches:
@@ -162,7 +162,7 @@ class _Ledger:
             return True
         is_ignored = any(since < call.time < until for call in self._calls)
         is_stuck = any(s.state == State.BLOCKED and s.end > since for s in meter.sleeps)
-        return False if is_ignored and not is_stuck and _has_exact_times(meter) else None
+        return False if is_ignored and not is_stuck and meter.has_exact_times else None
 
     def _phases(self, started: bool | None) -> list[GleanPhase]:
         if started is None:
@@ -214,11 +214,6 @@ class _Ledger:
         usual = median(ms for ms, _ in waits)
         start_ms = round(start - self._profile.zero, 3)
         return GleanQueue(len(waits), round(usual, 3), round(longest, 3), start_ms)
-
-
-def _has_exact_times(meter: Meter) -> bool:
-    """Only the sampler knows when a thread rested. Firefox's markers have just sums of CPU time."""
-    return meter.thread.engine not in (None, FROM_MARKERS)
 
 
 def _common(first: Window, second: Window) -> Window | None:

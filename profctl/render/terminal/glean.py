@@ -5,6 +5,7 @@ from functools import partial
 
 from profctl.analysis.glean.results import GleanCharge, GleanLedger
 from profctl.analysis.results import Report
+from profctl.profile.model import FROM_MARKERS
 from profctl.profile.samples import STALL_MS
 from profctl.render import glean_words
 from profctl.render.terminal.layout import Heading, Layout, duration
@@ -12,15 +13,18 @@ from profctl.render.terminal.parts import BRIEF_ROWS, Importance, Invocation, Pa
 from profctl.settings.threads import MAIN_THREAD
 from profctl.text import plural
 
+_NOTABLE_BYTES = 5 * 2**20
+
 
 def parts(report: Report, layout: Layout, invocation: Invocation) -> Iterator[Part]:
     if (ledger := report.glean) is None:
         return
     costliest = max(map(glean_words.cost_ms, [*ledger.metrics, *ledger.pings]), default=0)
     longest_holdup = max((each.duration_ms for each in ledger.held_up), default=0)
+    most_written = max((each.bytes_written or 0 for each in ledger.metrics), default=0)
     if _was_asked_for(report, ledger):
         importance = Importance.ASKED
-    elif max(costliest, longest_holdup) >= STALL_MS:
+    elif max(costliest, longest_holdup) >= STALL_MS or most_written >= _NOTABLE_BYTES:
         importance = Importance.FINDING
     else:
         importance = Importance.BACKGROUND
@@ -29,9 +33,10 @@ def parts(report: Report, layout: Layout, invocation: Invocation) -> Iterator[Pa
 
 
 def _was_asked_for(report: Report, ledger: GleanLedger) -> bool:
-    """Main threads are recorded whatever was asked for."""
+    """Main threads, and the tracks from Firefox's markers, come whatever was asked for."""
     gleans = {each.name for each in ledger.threads}
-    return all(each.name in gleans or each.name == MAIN_THREAD for each in report.threads)
+    asked = {each.name for each in report.threads if each.source != FROM_MARKERS} - {MAIN_THREAD}
+    return len(asked - gleans) <= len(gleans)
 
 
 def _lines(ledger: GleanLedger, layout: Layout, limit: int | None) -> Iterator[str]:

@@ -127,8 +127,11 @@ def test_between_counts_only_its_own_time():
     assert found.calls == 1
 
 
-def test_tracks_from_markers_give_the_calls_and_the_total_only():
-    found = ledger(*tracks((100, ["costly"], 80, [STORE]), engine=FROM_MARKERS))
+def test_tracks_from_markers_give_the_calls_the_total_and_who_waited():
+    main = [work(101), blocked(180, function="GleanString.testGetValue"), idle(END)]
+    threads = tracks((100, ["costly\x1ea label"], 80, [STORE]), main=main, engine=FROM_MARKERS)
+    found = ledger(*threads)
+    assert [(each.duration_ms, each.evidence) for each in found.held_up] == [(79, "stack")]
     assert costs(found) == {"(coarse)": (80, None)}
     assert [(each.name, each.calls) for each in found.metrics] == [("costly", 1)]
     assert found.queue is None
