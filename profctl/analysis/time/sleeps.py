@@ -13,6 +13,10 @@ from profctl.profile.samples import ASLEEP, Samples, State, Window
 from profctl.profile.stacks import Stacks
 from profctl.settings.threads import known_threads
 
+_EDGE_MS = 5
+_PROFILERS_WAKE_MS = 1  # for which its signal lets a sleeping thread run
+_PROFILERS_HOLD_MS = 20  # for which it can hold a running thread, on a busy machine
+
 
 class Sleep(NamedTuple):
     start: float
@@ -56,13 +60,19 @@ def find_sleeps(samples: Samples, stacks: Stacks) -> list[Sleep]:
 def _goes_on(before: Sleep, row: Sleep, profiler: set[str]) -> bool:
     gap, waker = row.start - before.end, before.cause.waker
     if gap < 1e-6:
-        return waker is None or waker == row.cause.waker
+        if waker is not None:
+            return waker == row.cause.waker
+        # A sleep's edge can have the state of a sample beside it. Two long rows are two sleeps,
+        # and the work between them was too short to be seen.
+        return before.state == row.state or min(before.duration, row.duration) < _EDGE_MS
     is_same_place = before.state == row.state and before.cause.kind != WaitKind.BRIEF
-    return is_same_place and gap < 1 and waker is not None and waker.name in profiler
+    return (
+        is_same_place and gap < _PROFILERS_WAKE_MS and waker is not None and waker.name in profiler
+    )
 
 
 def _is_brief(sleep: Sleep, profiler: set[str]) -> bool:
     waker = sleep.cause.waker
     if waker and waker.name in profiler:
-        return sleep.state != State.IDLE and sleep.duration < 20
+        return sleep.state != State.IDLE and sleep.duration < _PROFILERS_HOLD_MS
     return sleep.cause.kind == WaitKind.BRIEF and waker is None
