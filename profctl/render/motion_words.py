@@ -28,10 +28,12 @@ def notable_wakeups(report: Report) -> list[WakeUp]:
 
 
 def notable_frames(report: Report) -> list[DroppedFrames]:
+    """Firefox's own pages make way for other work at every launch, so that is no finding."""
     return [
         each
         for each in report.frames
         if each.dropped >= max(MANY_FRAMES, _LEAST_DROPPED_SHARE * (each.dropped + each.shown))
+        if each.site or each.stage != "other"
     ]
 
 

@@ -8,6 +8,7 @@ times as long for 2,000 rows (0.72 s against 0.016 s, with rich 15), which `--li
 """
 
 import math
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
@@ -18,10 +19,16 @@ from profctl.text import printable, wrapped
 
 _LONGEST = 2000
 _GAP = 2
+# Up to the next flag that is not inside quotes.
+_FLAG_WITH_VALUES = re.compile(r""".(?:'[^']*'|"[^"]*"|(?! --).)*""")
 
 
 class Heading(str):
     """A line to show in bold."""
+
+
+class Command(str):
+    """A line with a shell command. If it is too long, it goes on after a backslash."""
 
 
 @dataclass
@@ -61,9 +68,23 @@ class Layout:
         tail = set_cell_size(text[::-1], width - 1 - cell_len(head))[::-1]
         return head + self._ellipsis + tail
 
+    def continued(self, lines: Iterable[str]) -> Iterator[str]:
+        """With each long command split before a flag, so that it can still be pasted."""
+        for line in lines:
+            if not isinstance(line, Command) or cell_len(line) <= self.width:
+                yield line
+                continue
+            start, *flags = _FLAG_WITH_VALUES.findall(line)
+            for flag in flags:
+                if cell_len(f"{start}{flag} \\") > self.width:
+                    yield f"{start} \\"
+                    start = " " * len("More:")
+                start += flag
+            yield start
+
     def height(self, lines: Iterable[str]) -> int:
-        """On the screen, where a command that is too long for one line runs on in the next."""
-        return sum(max(1, math.ceil(cell_len(line) / self.width)) for line in lines)
+        """On the screen, where a line that is still too long runs on in the next."""
+        return sum(max(1, math.ceil(cell_len(line) / self.width)) for line in self.continued(lines))
 
     def wrap(self, text: str, margin: int) -> Iterator[str]:
         return _wrapped(printable(text), self.width - margin)

@@ -10,7 +10,14 @@ from profctl.profile.marker_text import join_title
 from profctl.profile.stacks import ROOT
 from profctl.render import wait_words
 from profctl.render.terminal.layout import Layout, duration, share
-from profctl.render.terminal.parts import MOST_ROWS, OF_ELAPSED_TIME, Importance, Invocation, Part
+from profctl.render.terminal.parts import (
+    BRIEF_ROWS,
+    MOST_ROWS,
+    OF_ELAPSED_TIME,
+    Importance,
+    Invocation,
+    Part,
+)
 from profctl.render.terminal.short_lived import SEVERAL, with_short_lived_joined
 from profctl.render.words import at_least, hottest, process_name, seconds, thread_name
 from profctl.settings.threads import MAIN_THREAD
@@ -28,7 +35,6 @@ _STATES = {
     "unknown": "?",
 }
 _RARE_STATES = ("waiting", "unknown")  # these get a column only if a thread has such time
-_OF_FUNCTIONS = ("kernel_time", "unsampled_cpu", "unresolved_symbols")  # kinds of caveat
 
 
 def parts(report: Report, layout: Layout, invocation: Invocation) -> Iterator[Part]:
@@ -53,7 +59,9 @@ def parts(report: Report, layout: Layout, invocation: Invocation) -> Iterator[Pa
     def blocked(rows: int | None) -> Iterator[str]:
         return _blocked(report, shown(rows and max(rows, MOST_ROWS)), layout, rows)
 
-    doubts: tuple[str, ...] = _OF_FUNCTIONS
+    doubts: tuple[str, ...] = ("unresolved_symbols",)
+    if any(each.stackless for each in report.functions[:BRIEF_ROWS]):
+        doubts += ("kernel_time", "unsampled_cpu")
     if not report.by_cpu:  # waiting for a CPU changes nothing in a list of CPU times
         doubts += ("unsampled_runnable", *OF_ELAPSED_TIME)
     yield Part("threads", Importance.OVERVIEW, threads)

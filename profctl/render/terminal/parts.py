@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import NamedTuple
 
-from profctl.render.terminal.layout import Layout
+from profctl.render.terminal.layout import Command, Layout
 from profctl.text import printable
 
 BRIEF_ROWS = 3
@@ -58,7 +58,7 @@ class Invocation(NamedTuple):
             printable(f"More: {shlex.join(('profctl', command, name, *words))}")
             for name in (self.file, "FILE")
         )
-        return short if len(short) <= layout.width < len(whole) else whole
+        return Command(short if len(short) <= layout.width < len(whole) else whole)
 
 
 def in_order(parts: Iterable[Part]) -> list[Part]:

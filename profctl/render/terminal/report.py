@@ -23,7 +23,7 @@ from profctl.text import plural, printable
 
 SCREEN_LINES = 40
 _MOST_CAVEATS = 2
-_FRAME_LINES = 4  # the summary; and an empty one, what was left out and how to see that
+_FRAME_LINES = 3  # the summary, and at the end an empty line and what was left out
 
 # Each gives the `Part`s of one subject. Parts that matter equally keep this order.
 _SUBJECTS = (
@@ -65,7 +65,7 @@ def _one_screen(
     report: Report, parts: list[Part], layout: Layout, invocation: Invocation
 ) -> Iterator[str]:
     telling = in_order(parts)
-    room = SCREEN_LINES - _FRAME_LINES
+    room = SCREEN_LINES - _FRAME_LINES - layout.height([_everything(layout, invocation)])
     # The caveats need room too, so they are chosen for the parts that would fit without them.
     chosen = _about(report.caveats, fitted(telling, room, layout))[:_MOST_CAVEATS]
     shown = fitted(telling, room - len(list(_caveat_lines(chosen, layout))), layout)
@@ -91,7 +91,7 @@ def _framed(
     """That data is missing is said first, since it may change the answer. Other caveats follow."""
     yield from _caveat_lines([each for each in chosen if caveats.is_partial(each)], layout)
     yield _summary(report, layout)
-    yield from body
+    yield from layout.continued(body)
     foot = list(_caveat_lines([each for each in chosen if not caveats.is_partial(each)], layout))
     if hidden := [each for each in report.caveats if each not in chosen]:
         partial = sum(map(caveats.is_partial, hidden))
@@ -99,9 +99,13 @@ def _framed(
         left_out = [plural(len(hidden), "caveat") + remark, *left_out]
     if left_out:
         foot.append(_left_out(left_out, layout))
-        foot.append(invocation.more(layout, "report", {"--limit": ["10"]}))
+        foot.append(_everything(layout, invocation))
     if foot:
-        yield from ("", *foot)
+        yield from layout.continued(("", *foot))
+
+
+def _everything(layout: Layout, invocation: Invocation) -> str:
+    return invocation.more(layout, "report", {"--limit": ["10"]})
 
 
 def _left_out(names: list[str], layout: Layout) -> str:

@@ -2,9 +2,10 @@
 
 import json
 import re
+import shlex
 
-from profctl.render.terminal.layout import Layout
-from profctl.render.terminal.parts import Importance, Part, fitted, in_order
+from profctl.render.terminal.layout import Command, Layout
+from profctl.render.terminal.parts import Importance, Invocation, Part, fitted, in_order
 from support import recordings
 from support.profiles import process, script, steady, thread
 
@@ -33,6 +34,17 @@ def test_parts_come_by_importance_and_a_long_one_pushes_out_no_finding():
     shown = fitted(parts, 20, Layout(80, unicode=True))
     assert [each.name for each in shown] == ["asked", "long", "small", "threads"]
     assert sum(1 + len(lines) for lines in shown.values()) == 20
+
+
+def test_a_long_command_goes_on_in_the_next_line_and_can_still_be_pasted():
+    layout = Layout(80, unicode=True)
+    flags = {"--threads": ["tid:4194303"], "--during": ["it's --not a flag"]}
+    command = Invocation("slow.json.gz", flags).more(layout, "report", {"--between": ["1s", "20s"]})
+    command = Command(f"{command} --tree --waits")
+    lines = list(layout.continued([command]))
+    assert (len(lines), layout.height([command])) == (2, 2)
+    assert max(map(len, lines)) <= 80
+    assert shlex.split("\n".join(lines).replace("\\\n", "")) == shlex.split(command)
 
 
 def test_of_many_caveats_two_about_missing_data_lead_and_the_rest_are_one_flag_away(cli):
