@@ -102,7 +102,7 @@ def _rename(frames: list[tuple[Stacks, Frame]], source_map: SourceMap) -> int:
         if not (original := source_map.original(Position(*start))):
             return None
         origin = f"{original.file}:{original.line}:{original.column}"
-        return Function(source_map.name(Position(*start)), "js", origin)
+        return Function(source_map.name(Position(*start)) or function.name, "js", origin)
 
     named = set()
     for stacks, frame in frames:

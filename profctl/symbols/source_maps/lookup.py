@@ -101,8 +101,11 @@ class SourceMap:
             return None
         return Original(self._url_of(token.src), token.src_line + 1, token.src_col + 1)
 
-    def name(self, position: Position) -> str:
-        """Of the function that starts there."""
+    def name(self, position: Position) -> str | None:
+        """Of the function that starts there. None if the map has only lines, and no columns."""
+        last = self._tokens.lookup(position.line - 1, len(self._lines[position.line - 1]) // 2)
+        if not last or not last.dst_col:
+            return None
         token = self._scopes.lookup(*self._own(position), 0)
         if not token or not token.context_line:
             return source_names.from_scope(token and token.function_name)

@@ -203,6 +203,12 @@ def test_a_map_that_does_not_fit_is_named_and_skipped(cli, monkeypatch, variant,
     assert lines.keys() == STARTS.keys()
 
 
+def test_a_map_without_columns_gives_lines_and_leaves_the_names(cli):
+    build(map_text=json.dumps(MAP | {"mappings": "AAKA"}))
+    lines, _ = reported(cli, written(recorded()), "--symbol-dir", "site")
+    assert lines == dict.fromkeys(STARTS, 6)
+
+
 def test_the_recorded_build_is_found_among_others(cli):
     build(CODE.replace("function a", "function b"), folder="site/dist")
     build(folder="site/older")
