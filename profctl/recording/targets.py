@@ -8,6 +8,7 @@ from profctl.errors import BadInput, ProfctlError
 from profctl.firefox.gecko import as_gecko, is_gecko_child, running_geckos
 from profctl.firefox.install import install_behind
 from profctl.remarks import Remarks
+from profctl.system import procfs
 from profctl.system.process import OsProcess
 from profctl.system.waiting import wait_for
 
@@ -24,7 +25,13 @@ def find_target(pid: int | None, remarks: Remarks, exact: bool = False) -> OsPro
     if not process.is_readable():
         user = process.user_name()
         fix = f"Run profctl as {user}, or with sudo."
-        if sys.platform == "linux" and os.geteuid() == 0:
+        if (
+            sys.platform == "linux"
+            and os.geteuid()
+            and procfs.status(pid, "Uid")[:1] == [os.geteuid()]
+        ):
+            fix = "It has privileges, or has made itself undumpable. Run profctl with sudo."
+        elif sys.platform == "linux" and os.geteuid() == 0:
             fix = f"Root lacks CAP_SYS_PTRACE here: use --cap-add SYS_PTRACE, or run as {user}."
         raise ProfctlError(f"Process {pid} is closed to you; it belongs to {user}.", fix)
     if process.pid != pid:

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import psutil
 
+from support import tools
 from support.processes import PROGRAMS, kill_tree, running, until
 from support.tools import firefox_binary, require
 
@@ -36,6 +37,23 @@ OFFLINE_PREFS = {
     "browser.startup.homepage_override.mstone": "ignore",
     "dom.ipc.processPrelaunch.enabled": False,  # each spare process takes a second to profile
     "browser.dom.window.dump.enabled": True,  # how a page says that it is ready
+}
+# The quick tier spares each launch this work of Firefox's own, which no test there looks at.
+LEAN_PREFS = {
+    "browser.newtabpage.enabled": False,
+    "browser.newtab.preload": False,
+    "browser.newtabpage.activity-stream.feeds.system.topsites": False,
+    "browser.newtabpage.activity-stream.feeds.system.topstories": False,
+    "browser.startup.homepage.abouthome_cache.enabled": False,
+    "browser.pagethumbnails.capturing_disabled": True,
+    "browser.safebrowsing.malware.enabled": False,
+    "browser.safebrowsing.phishing.enabled": False,
+    "browser.urlbar.quicksuggest.enabled": False,
+    "browser.translations.enable": False,
+    "browser.ml.enable": False,
+    "browser.backup.enabled": False,
+    "extensions.getAddons.cache.enabled": False,
+    "ui.prefersReducedMotion": 1,
 }
 DEVTOOLS_PREFS = {
     "devtools.debugger.remote-enabled": True,
@@ -111,7 +129,8 @@ def launch(
     with machine_to_itself(), tempfile.TemporaryDirectory(prefix="fx-") as folder:
         home = Path(folder)
         profile, socket = home / "profile", home / "devtools"
-        write_prefs(profile, OFFLINE_PREFS | (DEVTOOLS_PREFS if devtools else {}) | (prefs or {}))
+        usual = OFFLINE_PREFS | (LEAN_PREFS if tools.only_quick_tools else {})
+        write_prefs(profile, usual | (DEVTOOLS_PREFS if devtools else {}) | (prefs or {}))
         for path in (home, *home.rglob("*")) if user else ():
             os.chown(path, user, user)
         environment = {

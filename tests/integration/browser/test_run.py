@@ -16,6 +16,7 @@ from profctl.system.process import OsProcess
 from support.firefox import (
     BUSY_PAGE,
     DEVTOOLS_PREFS,
+    LEAN_PREFS,
     OFFLINE_PREFS,
     launch,
     machine_to_itself,
@@ -36,7 +37,8 @@ from support.processes import (
 from support.saved import SavedProfile, leftovers
 from support.tools import firefox_binary, require
 
-FRESH = ["--fresh-profile", *(f"--pref={k}={json.dumps(v)}" for k, v in OFFLINE_PREFS.items())]
+PREFS = OFFLINE_PREFS | LEAN_PREFS
+FRESH = ["--fresh-profile", *(f"--pref={k}={json.dumps(v)}" for k, v in PREFS.items())]
 
 
 @pytest.fixture(autouse=True)

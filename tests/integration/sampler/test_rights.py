@@ -97,3 +97,15 @@ def test_root_without_capabilities_is_not_told_to_use_sudo():
     assert "belongs to another user (uid 65534)" in said
     assert "--cap-add SYS_PTRACE" in said
     assert "sudo" not in said.replace("needs_sudo=False", "")
+
+
+def test_no_engine_may_record_a_process_that_has_ended():
+    with target() as child:
+        pass
+    assert not any(each.allowed for each in check_access(child.pid))
+
+
+@pytest.mark.skipif(os.geteuid() == 0, reason="root may record it")
+def test_the_owner_of_an_undumpable_process_is_not_told_to_be_its_owner():
+    with target("undumpable") as child:
+        assert "undumpable" in profctl("start", child.pid, expect=1).stderr
