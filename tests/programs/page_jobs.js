@@ -6,7 +6,7 @@
   const plain = (element) => element.innerText.replace(/\s+/g, " ").trim();
   const text = (selector) => plain(one(selector));
   const frame = () => text(".flame-read-out b");
-  const lane = () => text(".lane[aria-selected=true] b");
+  const lane = () => one(".lane[aria-selected=true] b").textContent; // it may be off the screen
   const isInView = (selector) => {
     const { top, bottom } = one(selector).getBoundingClientRect();
     return top >= -1 && bottom <= innerHeight + 1;

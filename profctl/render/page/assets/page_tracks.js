@@ -47,7 +47,7 @@ function showPageTracks({ screenshots, milestones, interactions, requests }, edg
     let names = [];
     return milestones.map(({ ms, name, text }, index) => {
       names.push(name);
-      const isLast = (milestones[index + 1]?.ms ?? Infinity) - ms > span / 12;
+      const isLast = (milestones[index + 1]?.ms ?? Infinity) - ms > span / 20;
       const flag = make("span.milestone", isLast && names.join(", "));
       if (isLast) names = [];
       flag.title = text;
