@@ -1,8 +1,8 @@
 """The size of `export --format html`'s page for a real recording, and how soon Chromium shows it.
 
-    python benchmarks/page_speed.py [--keep FOLDER] [--file PROFILE] [MEGABYTES]
+    python benchmarks/page_speed.py [--keep FOLDER] [--file PROFILE]
 
-It shares its recordings with report_speed.py. Exits 1 if a target is missed.
+It shares its recordings with speed.py. Exits 1 if a target is missed.
 """
 
 import argparse
@@ -14,9 +14,11 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 
-from report_speed import MB, best, record_about, run
+from speed import MB, run
+from speed_inputs import input_file
 
 from support import quiet
+from support.firefox import machine_to_itself
 from support.processes import PROFCTL, PROGRAMS
 from support.tools import NODE, TOOLS, require
 
@@ -31,23 +33,20 @@ def in_browser(page):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("megabytes", nargs="?", type=int, default=500)
     parser.add_argument("--keep", type=Path, help="keep the recording here, and reuse it")
     parser.add_argument("--file", type=Path, help="use this profile, and record none")
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as scratch, machine_to_itself():
         os.environ["XDG_CACHE_HOME"] = scratch  # no symbols from earlier downloads
         profile, page = arguments.file, Path(scratch, "page.html")
         if profile is None:
-            folder = (arguments.keep or Path(scratch)) / str(arguments.megabytes)
-            record_about(folder, arguments.megabytes, "*", 0.1 * arguments.megabytes)
-            profile = folder / "firefox.json"
+            profile = input_file("large", arguments.keep or Path(scratch))
         command = *PROFCTL, "export", profile, "--format", "html", "-o", page, "--force"
-        seconds, peak = best(lambda: run(*command), arguments.rounds)
-        load, change = best(lambda: in_browser(page), arguments.rounds)
+        seconds, _, peak = min(run(*command) for _ in range(arguments.rounds))
+        load, change = min(in_browser(page) for _ in range(arguments.rounds))
         size = page.stat().st_size / MB
-    print(f"{profile.name}: exported in {seconds:.1f} s, peak {peak:.0f} MB")
+    print(f"{profile.name}: exported in {seconds:.1f} s, peak {peak / MB:.0f} MB")
     print(f"  page {size:.2f} MB (target: below {MOST_MB})")
     print(f"  usable after {load:.2f} s (target: below {MOST_SECONDS})")
     print(f"  slowest change of view {change:.2f} s")
