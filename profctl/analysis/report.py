@@ -1,5 +1,6 @@
 """From a profile to a report, a thread at a time."""
 
+from collections.abc import Callable
 from functools import cache
 from typing import Literal
 
@@ -17,7 +18,7 @@ from profctl.analysis.stalls import finding as stalls
 from profctl.analysis.time import functions, waits
 from profctl.analysis.time.activity import Activities
 from profctl.analysis.time.call_tree import call_tree
-from profctl.analysis.time.sums import by_function
+from profctl.analysis.time.sums import Sums, by_function
 from profctl.analysis.time.tally import CPU_MS, MS, Tally
 from profctl.analysis.web import page_thread
 from profctl.analysis.web.visits import Visits
@@ -40,11 +41,13 @@ def build(
     stall_limit: int | None = None,
     by_cpu: bool = False,
     with_findings: bool = True,
+    shown: Callable[[list[ThreadReport]], list[ThreadReport]] | None = None,
 ) -> Report:
     """`limit` bounds each list but that of the threads, and None also gives whole trees.
 
     With `by_cpu`, the lists of functions have CPU time, unless the view counts waits too.
     Without findings, which is much quicker, it has only the caveats, threads, functions and trees.
+    `shown` picks the threads that get their own functions and tree, from the busiest first.
     """
     profile = ProfileView.of(profile)
     by_cpu = by_cpu and profile.counted == ACTIVE
@@ -61,6 +64,18 @@ def build(
         Activities(profile, glean_calls, limit),
         _MarkerFindings(profile, limit, stall_limit or limit),
     )
+    undescribed: dict[int, Thread] = {}  # by the `id` of its report
+
+    def summed(thread: Thread, tally: Tally) -> Sums:
+        return by_function(tally.stacks, _cpu(profile, thread, tally) if by_cpu else tally.weights)
+
+    def describe(report: ThreadReport, tally: Tally, sums: Sums) -> None:
+        report.functions = functions.by_self(sums, tally.has_cpu, limit)
+        if tree:
+            times = {stack: ms for stack, ms in enumerate(tally.weights[MS].tolist()) if ms}
+            least = LEAST_TREE_SHARE if limit else 0
+            report.tree = list(call_tree(tally.stacks, times, tree == "inverted", least))
+
     for thread in threads:
         tally = Tally(profile, thread)
         report = _thread(thread, tally, profile.is_whole)
@@ -72,20 +87,22 @@ def build(
         if tally.spacing:
             spacings.append((tally.spacing, tally.samples))
         if tally.weights.any():
-            weights = _cpu(profile, thread, tally) if by_cpu else tally.weights
-            sums = by_function(tally.stacks, weights)
-            report.functions = functions.by_self(sums, tally.has_cpu, limit)
+            sums = summed(thread, tally)
             if thread.name not in set_aside:
                 hot.add(sums, tally)
-            if tree:
-                times = {stack: ms for stack, ms in enumerate(tally.weights[MS].tolist()) if ms}
-                least = LEAST_TREE_SHARE if limit else 0
-                report.tree = list(call_tree(tally.stacks, times, tree == "inverted", least))
+            if shown:
+                undescribed[id(report)] = thread
+            else:
+                describe(report, tally, sums)
     sums = hot.sums()
     counted_ms = float(sums.own[MS].sum())
     has_ids = any(process.libraries for process in profile.processes)
     fetched = requests.slowest_first(profile, findings.requests)
     reports.sort(key=lambda t: (t.name in set_aside, -(t.cpu_ms or 0), -t.running_ms))
+    for report in shown(reports) if shown else ():
+        if chosen := undescribed.get(id(report)):
+            tally = Tally(profile, chosen)
+            describe(report, tally, summed(chosen, tally))
     woken = findings.wakeups.most_first()
     worst_frames, dropped_frames = findings.frames.worst_first(limit)
     built = Report(

@@ -45,9 +45,8 @@ def _as_ascii(text: bytes) -> bytes:
     return _NOT_PRINTABLE_ASCII.sub(lambda run: json.dumps(run[0])[1:-1], text.decode()).encode()
 
 
-def _microseconds(profile: ProfileView, time: float) -> float:
-    since = time - profile.extent[0]
-    return round(since * 1e6) / 1000 if since > 0 else 0
+def _microseconds(ms: float) -> float:
+    return round(ms * 1e6) / 1000 if ms > 0 else 0
 
 
 def _names(thread: Thread) -> Iterator[bytes]:
@@ -62,7 +61,7 @@ def _slices(profile: ProfileView, thread: Thread) -> Iterator[bytes]:
         shown = stack if state in profile.counted else NO_STACK
         if until > start and shown != changes[-1][1]:
             changes.append((start, shown))
-    stacks = thread.stacks
+    stacks, zero = thread.stacks, profile.zero
     stacks.check_depth(stack for _, stack in changes)
     frame_of, parent_of = stacks.frame, stacks.parent
     functions = [frame.function for frame in stacks.frames]
@@ -95,7 +94,7 @@ def _slices(profile: ProfileView, thread: Thread) -> Iterator[bytes]:
             if functions[frame] != function:
                 break
             same += 1
-        ts = _encode(_microseconds(profile, time))
+        ts = _encode(_microseconds(time - zero))
         begin, end = b'{"ph":"B","ts":%s,' % ts, b'{"ph":"E","ts":%s,' % ts
         while len(opened) > shared + same:
             yield end + opened.pop()[1]
@@ -108,16 +107,17 @@ def _slices(profile: ProfileView, thread: Thread) -> Iterator[bytes]:
 def _markers(profile: ProfileView, thread: Thread, ids: Iterator[int]) -> Iterator[bytes]:
     """Intervals may overlap without nesting, which only asynchronous events can."""
     described = cache(lambda name, category: _encode({"name": name, "cat": category})[1:-1])
+    zero, of_thread = profile.zero, {"thread": thread.name}
     for marker in profile.markers(thread):
-        payload = marker.payload | {"thread": thread.name}
+        payload = marker.payload | of_thread
         # These are indexes into tables that this format lacks.
         payload.pop("stack", None)
         payload.pop("cause", None)
         name, args = described(marker.name, marker.category), _encode(payload)
-        start = _encode(_microseconds(profile, marker.start))
+        start = _encode(_microseconds(marker.start - zero))
         if marker.is_interval:
             number = next(ids)
-            end = _encode(_microseconds(profile, max(marker.start, marker.end)))
+            end = _encode(_microseconds(max(marker.start, marker.end) - zero))
             yield b'{"ph":"b",%s,"id":"0x%x","ts":%s,"args":%s' % (name, number, start, args)
             yield b'{"ph":"e",%s,"id":"0x%x","ts":%s' % (name, number, end)
         else:

@@ -1,5 +1,6 @@
 """`profctl report`."""
 
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -90,10 +91,15 @@ def command(
     found = None if function is None else details(profile, function, rows)
     steps = find_path(profile) if critical_path else None
     kind: TreeKind | None = "inverted" if inverted else "top-down" if tree else None
-    shows_findings = json or not (kind or found or critical_path)
-    report = build(profile, rows, kind, by_cpu=not json, with_findings=shows_findings)
-    if kind and not json and not overview.trees(report, output.layout(), rows):
-        report = build(profile, rows, kind, by_cpu=True)  # which is then shown in their place
+    if json:
+        report = build(profile, rows, kind)
+    else:
+        # Only trees show a thread's own functions. They come without findings, if there are any.
+        shown = partial(overview.threads_to_show, limit=rows) if kind else lambda threads: []
+        build_text = partial(build, profile, rows, kind, by_cpu=True, shown=shown)
+        report = build_text(with_findings=not (kind or found or critical_path))
+        if kind and not overview.trees(report, output.layout(), rows):
+            report = build_text()
     report.function_details = found
     report.critical_path = steps
     results = BudgetResults(profile, in_force)

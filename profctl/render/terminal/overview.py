@@ -39,14 +39,14 @@ _RARE_STATES = ("waiting", "unknown")  # these get a column only if a thread has
 
 def parts(report: Report, layout: Layout, invocation: Invocation) -> Iterator[Part]:
     def shown(rows: int | None) -> list[ThreadReport]:
-        return _threads_to_show(report.threads, rows)
+        return threads_to_show(report.threads, rows)
 
     # With `nostacksampling`, no function has a name.
     has_stacks = not all(each.stackless or each.name == ROOT.name for each in report.functions)
 
     def threads(rows: int | None) -> Iterator[str]:
         listed = report.threads if rows is None else with_short_lived_joined(report)
-        return _threads(replace(report, threads=listed), _threads_to_show(listed, rows), layout)
+        return _threads(replace(report, threads=listed), threads_to_show(listed, rows), layout)
 
     def by_self(rows: int | None) -> Iterator[str]:
         functions = report.functions[:rows] if has_stacks else []
@@ -80,12 +80,12 @@ def parts(report: Report, layout: Layout, invocation: Invocation) -> Iterator[Pa
 
 def trees(report: Report, layout: Layout, limit: int | None) -> list[Iterator[str]]:
     """With the table of their threads; or nothing, if no thread has a tree."""
-    shown = _threads_to_show(report.threads, limit)
+    shown = threads_to_show(report.threads, limit)
     found = [_tree(thread, layout) for thread in shown if thread.tree]
     return [_threads(report, shown, layout), *found] if found else []
 
 
-def _threads_to_show(threads: list[ThreadReport], limit: int | None) -> list[ThreadReport]:
+def threads_to_show(threads: list[ThreadReport], limit: int | None) -> list[ThreadReport]:
     """The busiest, and the sampler's: those were asked for by name, and mostly sleep."""
     if limit is None or len(threads) <= 2 * limit:
         return threads

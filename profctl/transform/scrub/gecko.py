@@ -145,8 +145,10 @@ class _ThreadScrubber:
             payload = row[data] if has_payload else None
             if markers.drop_if_screenshot(payload):
                 continue
-            _keep_only_numbers(row)
             if has_payload:
+                row[data] = None
+            _keep_only_numbers(row)
+            if payload is not None:
                 row[data] = markers.payload(strings.old[row[name]], payload, strings)
             row[name] = strings.index(row[name], marker_name)
             kept.append(row)
@@ -204,6 +206,5 @@ class _ThreadScrubber:
 
 
 def _keep_only_numbers(row: list[Any]) -> None:
-    for column, cell in enumerate(row):
-        if type(cell) in _MAY_HOLD_TEXT:
-            row[column] = None
+    if not _MAY_HOLD_TEXT.isdisjoint(map(type, row)):
+        row[:] = [None if type(cell) in _MAY_HOLD_TEXT else cell for cell in row]

@@ -1,7 +1,7 @@
 """Scrubs the payloads of markers, which the raw and the processed format share."""
 
 import re
-from functools import cache
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from profctl.profile import ticks
@@ -10,6 +10,8 @@ from profctl.transform.scrub.public import public
 from profctl.transform.scrub.texts import TextScrubber
 
 _TYPE = re.compile(r"[\w:.-]{1,60}( \w{1,20})?", re.ASCII)
+_WITHOUT_TEXT = frozenset((int, float, bool, type(None)))
+_LAYOUTS_REMEMBERED = 10_000
 _NEW_THREAD_MARKERS = ("NewThread", "NewThread (non-main thread)")
 # The markers in which profctl itself says why it saved, and all that it may say in them.
 _PROFCTL_MARKERS = ("Trigger", "Process ended")
@@ -21,6 +23,7 @@ _PROFCTL_TEXT = re.compile(
 
 
 class _PayloadField(NamedTuple):
+    key: str
     rule: TextRule
     is_string_index: bool
     may_nest: bool  # otherwise a list or an object in it is dropped
@@ -31,7 +34,7 @@ class MarkerScrubber:
         self._texts, self._fields = texts, fields
         self._kept_windows: set[int] = set()
         self._string_index_fields: dict[str, list[str]] = {}
-        self._field = cache(self._describe_field)
+        self._layout = lru_cache(_LAYOUTS_REMEMBERED)(self._describe_fields)
 
     def learn_pages(self, pages: list[dict[str, Any]]) -> None:
         """Before any marker, as a kept site's pages keep the names of their marks."""
@@ -42,7 +45,7 @@ class MarkerScrubber:
     def learn_schemas(self, string_index_fields: dict[str, list[str]]) -> None:
         """Which fields of each type of marker are in the string table."""
         self._string_index_fields |= string_index_fields
-        self._field.cache_clear()
+        self._layout.cache_clear()
 
     def drop_if_screenshot(self, payload: Any) -> bool:
         """Counts it. The caller must then leave the whole marker out."""
@@ -55,7 +58,8 @@ class MarkerScrubber:
         """`name` is the marker's."""
         if not isinstance(payload, dict):
             return None
-        kind, scrubbed = str(payload.get("type")), dict[str, Any]()
+        kind = str(payload.get("type"))
+        scrubbed: dict[str, Any] = {}
         name_rule: TextRule | None = None
         if kind == "UserTiming" and payload.get("innerWindowID") in self._kept_windows:
             name_rule = self._texts.pseudonyms.keep
@@ -65,10 +69,14 @@ class MarkerScrubber:
             name_rule = self._texts.thread
         elif name == ticks.TICK:
             name_rule = self._tick_reason
-        for key, value in payload.items():
-            if (field := self._field(kind, key)) is None:
+        fields = self._layout(kind, tuple(payload))
+        for field, value in zip(fields, payload.values(), strict=True):
+            if field is None:
                 continue
-            rule, is_string_index, may_nest = field
+            key, rule, is_string_index, may_nest = field
+            if type(value) in _WITHOUT_TEXT and not is_string_index:  # by far the most
+                scrubbed[key] = value
+                continue
             if name_rule and key == "name":
                 rule = name_rule
             if isinstance(value, str):
@@ -83,6 +91,9 @@ class MarkerScrubber:
                 scrubbed[key] = self._fields.value(value, rule)
         return scrubbed
 
+    def _describe_fields(self, kind: str, keys: tuple[str, ...]) -> list[_PayloadField | None]:
+        return [self._describe_field(kind, key) for key in keys]
+
     def _describe_field(self, kind: str, key: str) -> _PayloadField | None:
         """None for a field that is dropped."""
         if not is_plain_key(key):
@@ -90,10 +101,10 @@ class MarkerScrubber:
         texts = self._texts
         is_string_index = key in self._string_index_fields.get(kind, ())
         if f"{kind}.{key}" in public().constants:
-            return _PayloadField(texts.constant, is_string_index, may_nest=True)
+            return _PayloadField(key, texts.constant, is_string_index, may_nest=True)
         rules: dict[str, TextRule] = {"type": self._type, "host": texts.site, "by": texts.thread}
         rules |= dict.fromkeys(("otherPid", "tid", "cause"), texts.id)
-        return _PayloadField(rules.get(key, texts.untrusted), is_string_index, may_nest=False)
+        return _PayloadField(key, rules.get(key, texts.untrusted), is_string_index, may_nest=False)
 
     def _type(self, text: str) -> str:
         return text if _TYPE.fullmatch(text) else self._texts.untrusted(text)
