@@ -95,7 +95,7 @@ def command(
         report = build(profile, rows, kind)
     else:
         # Only trees show a thread's own functions. They come without findings, if there are any.
-        shown = partial(overview.threads_to_show, limit=rows) if kind else lambda threads: []
+        shown = partial(overview.threads_to_show, limit=rows if kind else 0)
         build_text = partial(build, profile, rows, kind, by_cpu=True, shown=shown)
         report = build_text(with_findings=not (kind or found or critical_path))
         if kind and not overview.trees(report, output.layout(), rows):
