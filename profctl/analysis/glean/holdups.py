@@ -8,9 +8,7 @@ doubt: Glean worked all through it, and it ended just as that work did.
 import re
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from itertools import islice
-from math import inf
 from typing import Literal
 
 from profctl.analysis.findings import thread_fields
@@ -26,11 +24,13 @@ from profctl.profile.view import ProfileView
 from profctl.profile.waits import system_call
 
 _SHORTEST_MS = 1
-_LONGEST_BREAK_MS = 10
+_LONGEST_BREAK_MS, _MOST_CPU_IN_BREAK_MS = 10, 0.2
+_SHORTEST_UNREAD_MS = 20  # if the sampler did not read its system call
 _SHORTEST_BY_TIMING_MS = 20
 _LEAST_BUSY_SHARE = 0.9
 _LEAST_CPU_MS = 5  # a thread that only waits for a CPU can seem busy through any wait
-_LATEST_WAKE_MS = 20
+# A sampler that polls can be off by this much, but the error must be small beside the wait.
+_MOST_ERROR_MS, _MOST_ERROR_SHARE = 20, 0.15
 _MOST_CPU_AFTER_MS = 2
 _FRAMES_READ = 50
 _GLEANS_CODE = re.compile(r"Glean\w*\.|<?glean(_core)?::|fog_|(mozilla::)?(glean|FOG)::")
@@ -45,29 +45,13 @@ class Holdups:
         self._profile, self._busy = profile, busy
         self._names = {tid: m.thread.name for m in busy for tid in m.thread.os_ids[:1]}
 
-    def of(self, thread: Thread) -> list[GleanHoldup]:
-        """Firefox's profiler can break one wait into several, which are joined again."""
-        found: list[GleanHoldup] = []
-        for each in self._waits(thread):
-            last = found[-1] if found else None
-            gap = each.start_ms - last.start_ms - last.duration_ms if last else inf
-            if last and gap < _LONGEST_BREAK_MS and last.by == each.by and last.evidence != "waker":
-                longer = max(found.pop(), each, key=lambda holdup: holdup.duration_ms)
-                length = round(each.start_ms + each.duration_ms - last.start_ms, 3)
-                each = replace(longer, start_ms=last.start_ms, duration_ms=length)
-            found.append(each)
-        return found
-
-    def _waits(self, thread: Thread) -> Iterator[GleanHoldup]:
+    def of(self, thread: Thread) -> Iterator[GleanHoldup]:
         profile = self._profile
         if thread in profile.unchosen:
             profile.name_frames(thread)
-        for sleep in find_sleeps(thread.samples(ALL_TIME), thread.stacks):
+        for sleep in _waits(thread):
             ms = sleep.span.overlap(profile.window)
-            # An idle thread that Glean wakes was only given work.
-            if sleep.state == State.IDLE or ms < _SHORTEST_MS:
-                continue
-            if found := self._holder(thread, sleep):
+            if ms >= _SHORTEST_MS and (found := self._holder(thread, sleep)):
                 function = _gleans_call(thread, sleep) or blame.nearest(thread.stacks, sleep.stack)
                 yield GleanHoldup(
                     *thread_fields(thread),
@@ -98,6 +82,36 @@ class Holdups:
         return None
 
 
+def _waits(thread: Thread) -> list[Sleep]:
+    """Not its idle time: an idle thread that Glean wakes was only given work.
+
+    Firefox's profiler can break a wait in two. Where no waker tells that, the sign is that the
+    thread did next to nothing in between, or stayed in one call to Glean.
+    """
+    samples = thread.samples(ALL_TIME)
+    found: list[Sleep] = []
+    for sleep in find_sleeps(samples, thread.stacks):
+        if sleep.state == State.IDLE:
+            continue
+        if found and found[-1].cause.waker is None and found[-1].cause.kind in _FOR_A_THREAD:
+            between = Window(found[-1].end, sleep.start)
+            if between.duration < _LONGEST_BREAK_MS and (
+                samples.within(between).cpu_ms < _MOST_CPU_IN_BREAK_MS
+                or _are_in_one_call(thread, found[-1], sleep)
+            ):
+                first = found.pop()
+                longer = max(first, sleep, key=lambda each: each.duration)
+                cause = longer.cause._replace(waker=sleep.cause.waker)
+                sleep = longer._replace(start=first.start, end=sleep.end, cause=cause)
+        found.append(sleep)
+    return found
+
+
+def _are_in_one_call(thread: Thread, first: Sleep, second: Sleep) -> bool:
+    call = _gleans_call(thread, first)
+    return call is not None and call == _gleans_call(thread, second)
+
+
 def _gleans_call(thread: Thread, sleep: Sleep) -> Function | None:
     """The outermost, which is the one that the thread's own code called."""
     functions = islice(thread.stacks.upward(sleep.stack), _FRAMES_READ)
@@ -107,8 +121,10 @@ def _gleans_call(thread: Thread, sleep: Sleep) -> Function | None:
 
 def _is_for_a_thread(thread: Thread, sleep: Sleep) -> bool:
     """Any call can be stopped for a moment, by a page fault or by Firefox's profiler."""
-    was_read = sleep.cause.kind not in (WaitKind.UNSEEN, WaitKind.BRIEF)
-    return was_read or system_call(thread.stacks, sleep.stack) in ("lock", "condition")
+    if sleep.cause.kind not in (WaitKind.UNSEEN, WaitKind.BRIEF):
+        return True
+    is_long = sleep.duration >= _SHORTEST_UNREAD_MS
+    return is_long and system_call(thread.stacks, sleep.stack) in ("lock", "condition")
 
 
 def _during(spans: Sequence[Window], sleep: Sleep) -> Window | None:
@@ -119,10 +135,12 @@ def _during(spans: Sequence[Window], sleep: Sleep) -> Window | None:
 
 
 def _ends_with(sleep: Sleep, meter: Meter, work: Window) -> bool:
+    error = min(_MOST_ERROR_MS, sleep.duration * _MOST_ERROR_SHARE)
+    after = Window(min(sleep.end + error, work.end), work.end)
     return (
         sleep.duration >= _SHORTEST_BY_TIMING_MS
         and work.overlap(sleep.span) >= _LEAST_BUSY_SHARE * sleep.duration
         and meter.usage(sleep.span).cpu_ms >= _LEAST_CPU_MS
-        and sleep.end <= work.end + _LATEST_WAKE_MS
-        and meter.usage(Window(sleep.end, max(sleep.end, work.end))).cpu_ms <= _MOST_CPU_AFTER_MS
+        and sleep.end <= work.end + error
+        and meter.usage(after).cpu_ms <= _MOST_CPU_AFTER_MS
     )
