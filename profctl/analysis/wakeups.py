@@ -133,6 +133,8 @@ class WakeUps:
         return next((each.name for each in extensions if url.startswith(each.base_url)), None)
 
     def _of_thread(self, thread: Thread) -> Iterator[WakeUp]:
+        if not self._stretches[thread] and not self._events.get(thread):
+            return
         recorded, recorded_ms = self._recorded(thread)
         if recorded_ms <= 0:
             return

@@ -166,8 +166,10 @@ class Stacks:
                 ]
             self.is_renamed |= "native" in (site.function.kind, innermost[0].kind)
             (site.function, site.file, site.line), site.inline_depth = innermost, len(outer)
+        if not chains:
+            return
         add = cache(self.add)
-        for stack in range(len(self) if chains else 0):
+        for stack in range(len(self)):
             if chain := chains.get(id(self.top(stack))):
                 below = self.parent[stack]
                 for _ in range(chain[0]):

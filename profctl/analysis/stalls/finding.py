@@ -71,7 +71,7 @@ class Stalls:
                 *signs.synchronous_requests(thread, samples, markers),
                 *signs.blocked(samples),
             ]
-        elif thread.name == MAIN_THREAD or State.IDLE in np.asarray(samples.state):
+        elif thread.name == MAIN_THREAD or State.IDLE.value in np.asarray(samples.state):
             spans = signs.never_idle(samples)
         else:
             return  # it has no events to get back to
