@@ -23,9 +23,11 @@ def holding(path: Path) -> Path | None:
     """The archive that `path` is, or leads into."""
     nearest = next(filter(os.path.exists, (path, *path.parents)), None)
     if nearest and nearest.is_file() and os.access(nearest, os.R_OK):
-        with open(nearest, "rb") as file:
-            if file.read(4) in (b"PK\x03\x04", b"PK\x05\x06"):  # the second is an empty one
-                return nearest
+        with open(nearest, "rb", buffering=0) as file:
+            magic = file.read(4)
+            file.seek(0)  # on macOS, all who open /dev/stdin share a position
+        if magic in (b"PK\x03\x04", b"PK\x05\x06"):  # the second is an empty archive
+            return nearest
     return None
 
 
