@@ -31,6 +31,12 @@ def holding(path: Path) -> Path | None:
     return None
 
 
+def is_stored_in(path: Path, file: Path) -> bool:
+    """Whether writing `file` would replace what `path` names."""
+    stored = holding(path) or path
+    return stored.exists() and file.exists() and stored.samefile(file)
+
+
 def files_at(path: Path, archive: Path) -> list[Path]:
     """The file that `path` names in the archive, or all the files below it."""
     with _opened(archive) as opened:

@@ -8,7 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from profctl.errors import BadInput
-from profctl.formats import files
+from profctl.formats import archives, files
 from profctl.profile.view import ProfileView
 from profctl.remarks import Remarks
 from profctl.system.files import check_output
@@ -59,7 +59,7 @@ def choose_destination(
     """The file to write, checked before any work is done. None is standard output."""
     destination = _vtune_path(export, wanted, remarks) if export.format_name == "vtune" else wanted
     if destination:
-        if destination.exists() and export.file.exists() and destination.samefile(export.file):
+        if archives.is_stored_in(export.file, destination):
             raise BadInput(f"{destination} is the profile itself.", "Choose another name.")
         check_output(destination, force)
     return destination

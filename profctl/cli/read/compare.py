@@ -191,13 +191,15 @@ def command(
 def _check_outputs(
     markdown: Path | None, html: Path | None, inputs: tuple[Path, Path], force: bool, as_json: bool
 ) -> None:
+    from profctl.formats.archives import holding
+
     is_shared = html and markdown and os.path.realpath(html) == os.path.realpath(markdown)
     if html == _STDOUT or (markdown == _STDOUT and as_json) or is_shared:
         raise BadInput("Two results would go to the same place.", "Give each a file of its own.")
     for path in (each for each in (markdown, html) if each and each != _STDOUT):
         check_output(path, force)
         places = {os.path.realpath(each) for each in (path, path.parent)}
-        if not places.isdisjoint(map(os.path.realpath, inputs)):
+        if not places.isdisjoint(os.path.realpath(holding(each) or each) for each in inputs):
             raise BadInput(f"{path} is among the files to compare.", "Choose another name.")
 
 

@@ -39,11 +39,12 @@ def command(
       profctl scrub slow.json.gz -o for-the-bug.json.gz
       profctl scrub slow.json.gz -o ours.json.gz --keep example.org
     """
+    from profctl.formats import archives
     from profctl.formats.reading import Source
     from profctl.transform.scrub.files import REMAINS, kept_hosts, scrub
 
     remarks = output.ShownRemarks()
-    if file.exists() and destination.exists() and file.samefile(destination):
+    if archives.is_stored_in(file, destination):
         raise BadInput(f"{destination} is the profile that is read.", "Choose another name.")
     check_output(destination, force)
     scrubbed = scrub(Source(file, remarks), destination, force, kept_hosts(keep or ()))

@@ -45,7 +45,7 @@ def command(
     is_in_place = not destination or os.path.realpath(destination) == os.path.realpath(file)
     if scrub and is_in_place:
         raise BadInput("--scrub would replace the only whole copy.", "Name another file with -o.")
-    if is_in_place and archives.holding(file):
+    if archives.holding(file) and (not destination or archives.is_stored_in(file, destination)):
         raise BadInput("profctl does not change a zip archive.", "Name another file with -o.")
     if destination:
         check_output(destination, force)

@@ -76,6 +76,9 @@ def test_a_path_leads_into_a_zip():
 def test_a_zip_is_never_replaced_by_its_profile():
     before = Path(zipped("one.zip", {"1.json": one_run()})).read_bytes()
     assert run(["symbolicate", "one.zip", "--offline"]) == 2
+    for name, *flags in (["symbolicate", "--offline"], ["scrub"], ["export", "--format", "pprof"]):
+        assert run([name, "one.zip/1.json", *flags, "-o", "one.zip", "--force"]) == 2
+    assert run(["compare", "one.zip/1.json", "one.zip/1.json", "--html", "one.zip", "--force"]) == 2
     assert Path("one.zip").read_bytes() == before
 
 
