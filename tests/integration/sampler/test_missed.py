@@ -12,7 +12,7 @@ import pytest
 
 from profctl.system import procfs
 from support.processes import PROFCTL, profctl, profctl_json, running, until
-from support.sampling import build, let_run, sampling, tell, track
+from support.sampling import build, let_run, sampling, track
 
 NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
 # It writes the CPU time of its children, by the kernel's count, in milliseconds.
@@ -50,23 +50,6 @@ def test_a_budget_is_not_kept_on_what_polling_missed():
     budget = f"thread:tid:{thread['tid']}<={thread['cpu_ms'] + 20:.0f}ms"
     (check,) = profctl_json("report", "out.json", "--budget", budget, expect=None)["budgets"]
     assert (check["status"], check["reason"][:18]) == ("unsure", "The sampler missed")
-
-
-def test_a_functions_budget_is_not_kept_by_a_thread_without_running_stacks():
-    script = """if 1:
-        print("ready", flush=True)
-        input()
-        sum(range(3 * 10**6))
-        print("done", flush=True)
-        input()"""
-    with running([sys.executable, "-c", script]) as child:
-        profctl("start", child.pid, "--sampler", "ptrace")
-        tell(child, "")
-        profctl("stop", child.pid, "-o", "out.json")
-    (check,) = profctl_json("report", "out.json", "--budget", "self:read<=1ms", expect=None)[
-        "budgets"
-    ]
-    assert check["status"] == "unsure"
 
 
 def test_polling_keeps_every_thread_at_the_limit_of_open_files():

@@ -115,7 +115,8 @@ def test_an_application_that_waits_for_glean_is_named(root):
     (thread,) = profctl_json("report", "glean.json", "--threads", "dispatcher")["threads"]
     (waiter,) = thread["activity"]["waited_for_by"]
     assert waiter["tid"] == app.pid
-    assert " for it, in " in profctl("report", "glean.json", "--threads", "dispatcher").stdout
+    text = profctl("report", "glean.json", "--threads", "dispatcher", "--limit", 10).stdout
+    assert " for it, in " in text
 
 
 @pytest.mark.root
@@ -137,7 +138,8 @@ def test_auto_falls_back_when_descriptors_run_out():
         listed = profctl("stop", child.pid, "-o", "out.json").stdout.splitlines()
     assert "sampler (ptrace)" in started.stdout and "open files" in started.stderr
     assert sum(bool(each.waiting) for each in tracks("out.json", "sleeper")) == 200
-    assert len(listed) <= 20 and "186 more" in listed[-1]
+    assert len(listed) <= 20
+    assert sum("sleeper (200)" in line for line in listed) == 1
 
 
 @pytest.mark.perf

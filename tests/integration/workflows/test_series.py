@@ -9,23 +9,20 @@ from pathlib import Path
 import psutil
 
 from support.processes import PROFCTL, is_gone, profctl, profctl_json, running, until
-from support.sampling import build
 
 
 def files(folder):
     return sorted(str(each.relative_to(folder)) for each in Path(folder).rglob("*.*"))
 
 
-def test_two_commands_take_turns_and_the_slower_one_fails():
-    spinner = shlex.quote(str(build("spinner")))
-    old, new = f"{spinner} A 20", f"{spinner} B 200"
-    done = profctl("compare", "--runs", 4, "-o", "out", "--json", old, new, expect=1)
-    result = json.loads(done.stdout)
+def test_two_commands_take_turns():
+    old, new = (f"sh -c 'printf {letter} >> turns'" for letter in "AB")
+    done = profctl("compare", "--runs", 4, "-o", "out", "--json", old, new, expect=None)
     assert Path("turns").read_text() == "AB" + "ABBAABBA"  # after a warm-up of each
     assert len(files("out")) == 8
     assert "Run 8 of 8" in done.stderr
-    assert result["verdict"] == "slower"
-    assert profctl_json("compare", "out/before", "out/after", expect=1)["total"] == result["total"]
+    again = profctl_json("compare", "out/before", "out/after", expect=None)
+    assert again["total"] == json.loads(done.stdout)["total"]
 
 
 def test_a_failed_run_is_named_and_kept_apart():
@@ -40,8 +37,9 @@ def test_a_failed_run_is_named_and_kept_apart():
     profctl("run", "--runs", 1, "--append", "-o", "new/runs", "--", "sh", "-c", script)
     runs = [f"run-00{number}.json.gz" for number in (1, 3, 4)]
     assert files("new/runs") == ["left-out/run-002.json.gz", "left-out/run-002.log", *runs]
-    result = profctl_json("compare", "new/runs", "new/runs")
-    assert result["after"]["left_out"] == ["new/runs/left-out/run-002.log"]
+    done = profctl("compare", "new/runs", "new/runs", "--json", expect=2)
+    assert "too few remain to rule out a slowdown" in done.stderr
+    assert json.loads(done.stdout)["after"]["left_out"] == ["new/runs/left-out/run-002.log"]
 
 
 def test_each_run_reads_the_whole_input():

@@ -50,15 +50,18 @@ def test_each_stall_is_captured_with_its_function_and_only_its_window(loop, engi
 
 @pytest.mark.perf
 def test_cpu_memory_and_a_crash(loop):
-    triggers = ("--on", "cpu:5%:500ms", "--on", "memory:200MiB,exit")
+    # A tiny share, since the worker gets only what other programs leave.
+    triggers = ("--on", "cpu:1%:500ms", "--on", "memory:200MiB,exit")
     with watching(loop.pid, *triggers, *QUICK) as watch:
         tell(loop, "work 1200")
         assert watch.next()["cause"] == "spin in event_loop"
         tell(loop, "grow 300")
-        grown = float(watch.next()["what"].split()[2])  # by now the worker has ended
+        while (found := watch.next())["kind"] != "memory":
+            assert found["kind"] == "cpu"  # more of the work, or the growing
+        grown = float(found["what"].split()[2])  # by now the worker has ended
         assert 200 <= grown <= psutil.Process(loop.pid).memory_info().rss / 2**20 + 0.1
         begin(loop, "crash")
-        (crash,) = watch.finish(interrupt=False)
+        (crash,) = (each for each in watch.finish(interrupt=False) if each["kind"] != "cpu")
     assert (crash["kind"], crash["what"]) == ("exit", "was killed by SIGSEGV")
     caveats = profctl_json("report", crash["path"])["caveats"]
     assert {"kind": "process_ended", "text": "The target was killed by SIGSEGV."} in caveats
@@ -75,7 +78,7 @@ def test_a_clean_exit_is_no_event_but_a_hang_that_is_killed_is(loop):
         until(lambda: psutil.Process(loop.pid).cpu_times().user > 0.5, "the hang")
         loop.kill()
         (hang,) = watch.finish(interrupt=False)
-    assert hang["cause"] == "spin"
+    assert hang["stall"]["function"] == "spin"
     assert f"(PID {loop.pid}) was killed by SIGKILL." in watch.said
 
 
