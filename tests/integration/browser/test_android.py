@@ -92,6 +92,7 @@ def test_live_control_and_a_pulled_cable(device):
     assert (adb("forward", "--list").strip(), leftovers()) == ("", [])
 
 
+@pytest.mark.release
 def test_a_launch_puts_everything_back_on_ctrl_c(device):
     theirs = "# mine\nenv:\n  KEPT: 'yes'\nargs:\n- --kept\n"
     (device.tmp / CONFIG).write_text(theirs)

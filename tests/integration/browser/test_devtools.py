@@ -210,6 +210,7 @@ def test_signals_take_over_when_no_server_opens(home):
     assert list(home.glob("profctl-devtools-*")) == []
 
 
+@pytest.mark.release
 def test_setup_and_undo_across_a_real_restart(home):
     profile, socket = home / "profile", home / "socket"
     write_prefs(profile, OFFLINE_PREFS)

@@ -106,6 +106,7 @@ def firefox():
 
 
 class TestOneFirefox:
+    @pytest.mark.release
     @each_way_to_die
     def test_start_dies_at_each_step(self, firefox, backend, number):
         begin = ("start", firefox.pid, *THREADS, "--backend", backend)

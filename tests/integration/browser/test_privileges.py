@@ -77,6 +77,7 @@ def test_root_runs_a_users_binary_as_that_user(home):
     assert (home / "ids").read_text() == f"{NOBODY} {NOBODY}"
 
 
+@pytest.mark.release
 def test_firefox_in_its_own_mount_and_pid_namespaces():
     private = 'mkdir ~/Downloads && mount -t tmpfs none ~/Downloads && "$@"'
     prefix = [*unshare("--pid", "--fork", "--mount-proc"), "sh", "-c", private, "sh"]

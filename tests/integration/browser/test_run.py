@@ -164,11 +164,8 @@ def test_quitting_the_browser_saves_through_a_forking_wrapper(engine):
     assert profile.thread("gmain")["pid"] == firefox.pid  # the sampler outlived the wrapper
 
 
-@pytest.mark.parametrize(
-    "is_known",
-    [True, pytest.param(False, marks=pytest.mark.release)],
-    ids=["by its app id", "by any wrapper"],
-)
+@pytest.mark.release
+@pytest.mark.parametrize("is_known", [True, False], ids=["by its app id", "by any wrapper"])
 def test_a_sandbox_with_a_tmp_and_a_home_of_its_own(home, monkeypatch, is_known):
     require("bwrap")
     unshare("--map-current-user", "--mount")
@@ -304,6 +301,7 @@ def test_a_program_that_cannot_run_leaves_nothing():
     assert leftovers() == []
 
 
+@pytest.mark.release
 def test_env_makes_a_real_firefox_record():
     settings = ["--features", "js,bandwidth", "--threads", "GeckoMain", "--interval", "2"]
     variables = profctl_json("env", *settings, "--firefox", firefox_binary(157))["variables"]

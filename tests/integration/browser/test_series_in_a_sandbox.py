@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import pytest
+
 from support.firefox import machine_to_itself
 from support.kernel import unshare
 from support.processes import PROGRAMS, profctl_json
@@ -10,6 +12,7 @@ from support.tools import firefox_binary, require
 from support.tracing import OFFLINE_FLAGS
 
 
+@pytest.mark.release
 def test_a_sandbox_that_hides_the_temporary_folder(home, monkeypatch):
     require("bwrap")
     unshare("--map-current-user", "--mount")

@@ -177,9 +177,8 @@ def traced_launch():
         assert all(map(is_gone, [tracer, *traced]))
 
 
-@pytest.mark.parametrize(
-    "number", [signal.SIGINT, pytest.param(signal.SIGTERM, marks=pytest.mark.release)]
-)
+@pytest.mark.release
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_an_interruption_leaves_nothing(number):
     with traced_launch() as (child, _):
         child.send_signal(number)
@@ -187,6 +186,7 @@ def test_an_interruption_leaves_nothing(number):
     assert child.returncode == 1
 
 
+@pytest.mark.release
 def test_a_crash_is_reported_and_leaves_nothing():
     with traced_launch() as (child, firefox):
         firefox.kill()

@@ -89,6 +89,7 @@ def assert_all_arrived(got, done, path):
     assert f"Sent {len(got.events):,} markers to the ITT collector." in done["notes"]
 
 
+@pytest.mark.release
 def test_run_sends_real_markers_and_firefox_does_not_load_the_collector(home):
     variables = itt_collector(home)
     Path("firefox").write_text(f'#!/bin/sh\nenv > seen\nexec "{firefox_binary(157)}" "$@"\n')
