@@ -37,6 +37,9 @@ def recording(tmp_path_factory):
     def get(name):
         if name in recordings.names():
             return recordings.stored(name)
+        from support.scenarios import SCENARIOS  # slow to import, and unit tests need none
+
+        assert not SCENARIOS[name].checked_in, f"{name} is missing: run `scripts/record {name}`"
         return recordings.fresh(name, tmp_path_factory.mktemp(name))
 
     return get
