@@ -65,11 +65,10 @@ def test_before_android_13_there_are_no_context_switches(home, monkeypatch):
     with profileable_device(home, monkeypatch, sdk=30) as device:
         open_app(device)
         profctl("start", *APP, "--threads", "late.worker", "--features=-java")
-        truth = late_thread(device)
+        late_thread(device)
         assert profctl_json("stop", "-o", "p.json", "--symbol-dir", "symbols")["complete"]
     (track,) = tracks("p.json", "late.worker")
     assert any("burn" in sample.frames for sample in track.running)
     assert any("doze" in sample.frames for sample in track.waiting)
     (thread,) = profctl_json("report", "p.json", "--threads", "late.worker")["threads"]
-    print(truth, thread["states_ms"])
     assert thread["states_ms"]["unknown"] == 0

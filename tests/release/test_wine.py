@@ -158,7 +158,8 @@ def test_run_over_a_port_then_reports_and_exports(windows):
             [],
         )
         assert "SamplerThread" not in firefox.thread_names()
-    assert "No stacks for glean.dispatcher" in windows("report", "p.json.gz").stdout
+    glean = json.loads(windows("report", "p.json.gz", "--threads", "glean", "--json").stdout)
+    assert {(t["name"], t["source"]) for t in glean["threads"]} == {("glean.dispatcher", "markers")}
     assert "crunchNumbers" in windows("report", "p.json.gz", "--threads", "GeckoMain").stdout
     windows("export", "p.json.gz", "--format", "collapsed", "-o", "p.folded")
     assert "crunchNumbers" in Path("p.folded").read_text()

@@ -85,7 +85,7 @@ def main():
         guest.install(guest.HOST)
         guest.install("arm64")
         flatpak()
-        if os.geteuid() == 0:
+        if os.geteuid() == 0 and guest.HOST == "amd64":
             snapd_guest.install()
         conda("python-windows", "python=3.11", platform="win-64")
         for version in PYTHONS:  # the build with the usual ABI, not the free-threaded one

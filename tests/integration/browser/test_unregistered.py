@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import pytest
+
 from profctl.firefox.devtools_console import Console
 from support.firefox import launch
 from support.processes import profctl, profctl_json, until
@@ -21,6 +23,7 @@ GLEAN_PREFS = {
 READY = "() => Services.fog.initializeFOG()"
 
 
+@pytest.mark.release
 def test_the_dispatcher_has_the_cpu_time_that_the_kernel_counted():
     with launch(NEWEST_FIREFOX, devtools=True, prefs=GLEAN_PREFS) as firefox:
         tasks = Path(f"/proc/{firefox.pid}/task")
@@ -65,6 +68,5 @@ def test_the_dispatcher_has_the_cpu_time_that_the_kernel_counted():
     threads = profctl_json("report", "p.json", "--threads", "glean")["threads"]
     assert {each["source"] for each in threads} == {"markers"}
     cpu_ms = sum(each["cpu_ms"] for each in threads)
-    print(after_work - before_work, cpu_ms, after_stop - before_start)
     assert 0 < after_work - before_work <= cpu_ms + 0.01
     assert cpu_ms <= after_stop - before_start + 0.01
