@@ -2,7 +2,7 @@
 
     python benchmarks/sampler_cost.py [--seconds 20] [NAME ...]
 
-The names are busy, slowdown, glean, switching, loaded, sleepers, memory and stop.
+The names are busy, slowdown, glean, switching, loaded, sleepers, memory, following and stop.
 Exits 1 if a target is missed.
 """
 
@@ -18,6 +18,7 @@ import sys
 import tempfile
 import time
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
@@ -164,6 +165,22 @@ def stop(seconds):
     return f"{ours:.2f} s, {ours / own:.2f}x Firefox's {own:.2f} s (target 1.5)", ours <= 1.5 * own
 
 
+def following(seconds):
+    """The sampler's share of a core while it keeps the kernel's record of Firefox's threads."""
+    shares = {}
+    with launch(157, devtools=True) as firefox:
+        for engine, threads in product(("perf", "ptrace"), ("GeckoMain", "*")):
+            with under_profctl(firefox.pid, threads, engine) as sampler:
+                time.sleep(2)
+                before = procfs.cpu_time(sampler.pid, sampler.pid)
+                time.sleep(seconds / 4)
+                used = procfs.cpu_time(sampler.pid, sampler.pid) - before
+            shares[engine, threads] = used / 1e9 / (seconds / 4)
+    listed = ", ".join(f"{' '.join(key)} {part:.1%}" for key, part in shares.items())
+    usual = max(shares["perf", "GeckoMain"], shares["ptrace", "GeckoMain"])
+    return f"of a core: {listed} (target 2% for GeckoMain)", usual < 0.02
+
+
 def loaded(seconds):
     cores = len(os.sched_getaffinity(0))
     hard = resource.getrlimit(resource.RLIMIT_MEMLOCK)[1]
@@ -231,4 +248,4 @@ def run_all(description, benchmarks):
 
 if __name__ == "__main__":
     ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1)
-    run_all(__doc__, [busy, slowdown, glean, switching, loaded, sleepers, memory, stop])
+    run_all(__doc__, [busy, slowdown, glean, switching, loaded, sleepers, memory, following, stop])

@@ -10,6 +10,7 @@ class WaitKind(StrEnum):
     UNSEEN = "unseen"
     FILE = "file"
     PAGE_FAULT = "page_fault"
+    STOPPED = "stopped"  # by a signal, such as Ctrl-Z's, or by a debugger
     FILE_LOCK = "file_lock"
     MUTEX = "mutex"
     JOIN = "join"  # for another thread to end

@@ -81,6 +81,11 @@ def family_of(call: list[int]) -> str:
     return _FAMILIES.get(call[0], "") if call[-2] >> 32 else ""
 
 
+def futex_of(call: list[int]) -> int:
+    """As `Wait.futex`. 0 for any other call."""
+    return call[1] & ~7 if family_of(call) == "futex" else 0
+
+
 class CallReader:
     def __init__(self, kernel: Kernel) -> None:
         self._kernel = kernel
@@ -104,7 +109,10 @@ class CallReader:
         return int(since + seconds * 10**9 + nanoseconds)
 
     def _decode(self, thread: TrackedThread, call: list[int], stack: bytes) -> WaitedFor:
-        if call[0] < 0:
+        if call[0] < 0:  # it is in no system call
+            status = self._kernel.status(thread.pid, thread.tid)
+            if status and status.state in "Tt":
+                return WaitedFor(WaitKind.STOPPED, "stopped")
             return WaitedFor(WaitKind.PAGE_FAULT, "page fault")
         family, tid = family_of(call), thread.tid
         if family in _BY_FAMILY_ALONE:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from profctl.formats.spool.records import Stack
 from profctl.profile.stacks import NO_STACK
 from profctl.sampler.access import missing_waits
-from profctl.sampler.calls import CallReader
+from profctl.sampler.calls import CallReader, futex_of
 from profctl.sampler.kernel import Kernel
 from profctl.sampler.recorder import Recorder
 from profctl.sampler.tracks import TrackedThread
@@ -75,7 +75,7 @@ class WaitReader:
         elif self._kernel.system_call(thread.pid, thread.tid) != call:
             return None
         waker = holder.as_waker if holder else None
-        return SeenWait(Wait(now, kind, name, call[-2], index, waker), call, stack)
+        return SeenWait(Wait(now, kind, name, call[-2], index, waker, futex_of(call)), call, stack)
 
 
 def waiting_stack(kernel: Kernel, thread: TrackedThread, call: list[int]) -> Stack | None:

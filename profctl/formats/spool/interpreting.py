@@ -68,7 +68,10 @@ class InterpretedThread:
                 self.periods.append(Period(since, now, state=State.UNKNOWN, stack=label))
         self._add_recorded_span(now, end)
         has_written = bool(self.counts.bytes_written)
-        traits = ThreadTraits(summary.is_main(info), has_written, reply_times)
+        earlier_cpu = facts.readings[0].cpu if facts.readings else 0
+        traits = ThreadTraits(
+            summary.is_main(info), has_written, reply_times, summary.thread_ids, earlier_cpu
+        )
         recorded = [period for period in self.periods if period.state != State.UNKNOWN]
         explain_sleeps(recorded, facts.waits, facts.wakes, traits)
 

@@ -107,6 +107,7 @@ class Summary:
                 self.threads.append(info)
             elif self.job.follows_all_threads:
                 self.unmatched.append(info)
+        self.thread_ids = {info.ids[0] for info in [*self.threads, *self.unmatched]}
 
     def _add_activity(self, spool: Reader, chunk: Chunk, threads: dict[int, ThreadInfo]) -> None:
         data: bytes | msgspec.Raw = chunk.activity

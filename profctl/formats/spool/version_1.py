@@ -13,8 +13,6 @@ from profctl.formats.spool.records import Activity, Chunk, Job, Stack, ThreadInf
 from profctl.profile.causes import Waker
 from profctl.timeline.kernel.facts import Ending, Facts, Reading, Run, Wait, Wake
 
-_FRAME_SIZE = 512  # bytes. There are no stack pointers, so a stack's depth stands in for one.
-
 
 class OldThread(msgspec.Struct, array_like=True):
     thread: int
@@ -57,7 +55,7 @@ class Converter:
                 facts.runs = [Run(first, first, 0, Ending.SLEPT, 0), *each.runs]
             end = min(chunk.end, threads[each.thread].end or chunk.end)
             facts.readings = self._readings(each, start, end)
-            facts.waits = sorted(_waits(each, old.stacks), key=lambda wait: wait.time)
+            facts.waits = sorted(_waits(each), key=lambda wait: wait.time)
             for time, name in each.wakers:
                 woke, waker = ended_by.get(time - 1, (time, Waker(name)))
                 facts.wakes.append(Wake(woke, waker, time - 1, woke))
@@ -79,13 +77,12 @@ class Converter:
         return [before, after]
 
 
-def _waits(old: OldThread, stacks: list[Stack]) -> Iterator[Wait]:
+def _waits(old: OldThread) -> Iterator[Wait]:
     """A stack and an object of the same moment belong together. 0.1.0 noted no objects."""
     objects = dict(old.objects)
     for time, stack in old.waits:
         cause = from_texts(objects.pop(time, ""))
-        depth = len(stacks[stack]) if 0 <= stack < len(stacks) else 0
-        yield Wait(time, cause.kind, cause.name, -depth * _FRAME_SIZE, stack)
+        yield Wait(time, cause.kind, cause.name, stack=stack)
     for time, text in objects.items():
         cause = from_texts(text)
         yield Wait(time, cause.kind, cause.name)

@@ -56,6 +56,7 @@ class Wait(msgspec.Struct, array_like=True, gc=False):
     stack_pointer: int = 0  # tells one place in the code from another, with no need for symbols
     stack: int = NO_STACK
     holder: Waker | None = None  # of the mutex; or the thread whose end it waits for
+    futex: int = 0  # its address. Neighbours count as one, since glibc's condition uses two.
 
 
 class Wake(msgspec.Struct, array_like=True, gc=False):

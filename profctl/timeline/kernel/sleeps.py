@@ -2,18 +2,19 @@
 
 A thread that waits for something that its work needs is blocked. One that waits for a request is
 idle. For a file, a mutex and the like, the system call says which. But a thread waits for a reply
-and for a request through the same calls, so there the rule goes by the place: the stack pointer
-with which the thread sleeps. That needs no symbols, and does not depend on how the program was
-linked. A worker comes back to one place for its next request, and whatever it waits for while it
-works is deeper in its stack.
+and for a request through the same calls, so there the rule goes by the place of the sleep. That
+needs no symbols, and does not depend on how the program was linked. A worker comes back to one
+place for its next request, and whatever it waits for while it works is deeper in its stack.
 
-Where none of this tells, the state is WAITING. `docs/time.md` has the rule as a table.
+Only that one place is idle. Where none of this tells, the state is WAITING. `docs/time.md` has the
+rule as a table.
 """
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import NamedTuple
 
 from profctl.profile.causes import Cause, WaitKind
@@ -26,6 +27,7 @@ _PART_OF_WORK = frozenset(
     {
         WaitKind.FILE,
         WaitKind.PAGE_FAULT,
+        WaitKind.STOPPED,
         WaitKind.FILE_LOCK,
         WaitKind.MUTEX,
         WaitKind.JOIN,
@@ -49,27 +51,37 @@ class ThreadTraits(NamedTuple):
     is_main: bool
     has_written: bool  # so it may have sent a request through a pipe
     reply_times: Collection[int]  # of its wakes: see `replies.py`
+    recorded_ids: Collection[int]  # of the threads whose wake-ups, and so requests, can be seen
+    earlier_cpu: int = 0  # from before the recording
+
+
+class _Place(NamedTuple):
+    stack_pointer: int
+    futex: int  # an interpreter waits for everything from one spot in its own code
+    stack: int  # inlined code calls one function from several spots at the same depth
 
 
 @dataclass
-class _Place:
-    """All of a thread's sleeps with one stack pointer."""
+class _Visits:
+    """All of a thread's sleeps at one place."""
 
     sleeps: list[Period] = field(default_factory=list)
+    count: int = 0  # a pause of the recording cuts a sleep in two, but that is still one visit
     replies: int = 0
+    unrecorded_wakers: int = 0
 
     @property
     def kinds(self) -> set[WaitKind]:
         return {sleep.cause.kind for sleep in self.sleeps} - {WaitKind.UNSEEN}
 
     @property
-    def is_for_replies(self) -> bool:
-        """Going by most of its sleeps, since one wake-up can look like a reply by chance."""
+    def are_for_replies(self) -> bool:
+        """Going by most of the sleeps, since one wake-up can look like a reply by chance."""
         return 2 * self.replies > len(self.sleeps) and WaitKind.EVENTS not in self.kinds
 
     @property
     def may_be_rest(self) -> bool:
-        if self.is_for_replies or self.kinds.isdisjoint(_CAN_BRING_A_REQUEST):
+        if self.are_for_replies or self.kinds.isdisjoint(_CAN_BRING_A_REQUEST):
             return False
         longest = max(sleep.length for sleep in self.sleeps)
         return longest >= _SHORTEST_REST or WaitKind.EVENTS in self.kinds
@@ -81,32 +93,39 @@ def explain_sleeps(
     """Gives each sleep among `periods` its cause, its stack and its state."""
     sleeps = [period for period in periods if period.asleep]
     starts = [sleep.start for sleep in sleeps]
-    stack_pointers: dict[int, int] = {}  # by index into `sleeps`
-    replied: set[int] = set()
+    seen: dict[int, Wait] = {}  # by index into `sleeps`
+    woken: dict[int, Wake] = {}
     # What was noted belongs to the last sleep that had begun by then, if that is a single one.
     for wait in waits:
         index = bisect_right(starts, wait.time) - 1
         if index >= 0 and sleeps[index].is_one_sleep:
             _add_wait(sleeps[index], wait)
-            stack_pointers[index] = wait.stack_pointer
+            if index not in seen or wait.kind != WaitKind.UNSEEN:
+                seen[index] = wait
     for wake in wakes:
         index = bisect_left(starts, wake.time) - 1
         if index >= 0 and sleeps[index].is_one_sleep and sleeps[index].end > wake.asleep_since:
             sleeps[index].cause = sleeps[index].cause._replace(waker=wake.waker)
-            if wake.time in thread.reply_times:
-                replied.add(index)
+            woken[index] = wake
 
-    places: dict[int, _Place] = defaultdict(_Place)
-    for index, stack_pointer in stack_pointers.items():
+    for index in [*seen]:
         if sleeps[index].cause.kind in _PART_OF_WORK:
             sleeps[index].state = State.BLOCKED
-        else:
-            places[stack_pointer].sleeps.append(sleeps[index])
-            places[stack_pointer].replies += index in replied
+            del seen[index]
+    follow_a_sleep = {after.start for before, after in pairwise(periods) if before.is_one_sleep}
+    places: dict[_Place, _Visits] = defaultdict(_Visits)
+    for index, place in _places(sleeps, seen):
+        visits = places[place]
+        visits.count += not (visits.sleeps and sleeps[index].start in follow_a_sleep)
+        visits.sleeps.append(sleeps[index])
+        if index in woken:
+            waker = woken[index].waker.tid
+            visits.replies += woken[index].time in thread.reply_times
+            visits.unrecorded_wakers += waker != 0 and waker not in thread.recorded_ids
     resting = _resting_places(places, periods, thread)
-    for stack_pointer, place in places.items():
-        state = _state(stack_pointer, place, resting, thread)
-        for sleep in place.sleeps:
+    for place, visits in places.items():
+        state = _state(place, visits, resting, thread)
+        for sleep in visits.sleeps:
             sleep.state = state
 
 
@@ -118,39 +137,68 @@ def _add_wait(sleep: Period, wait: Wait) -> None:
         sleep.stack = wait.stack
 
 
+def _places(sleeps: Sequence[Period], seen: Mapping[int, Wait]) -> Iterator[tuple[int, _Place]]:
+    """What was not seen of a sleep is taken from the last one with the same stack pointer."""
+    futexes = {w.stack_pointer: w.futex for w in reversed([*seen.values()]) if w.futex}
+    stacks = {
+        wait.stack_pointer: sleeps[index].stack
+        for index, wait in reversed([*seen.items()])
+        if sleeps[index].stack != NO_STACK
+    }
+    for index, wait in seen.items():
+        pointer = wait.stack_pointer
+        if wait.futex:
+            futexes[pointer] = wait.futex
+        if sleeps[index].stack != NO_STACK:
+            stacks[pointer] = sleeps[index].stack
+        if pointer:  # version 1 of the spool has none
+            yield index, _Place(pointer, futexes.get(pointer, 0), stacks.get(pointer, NO_STACK))
+
+
 def _resting_places(
-    places: Mapping[int, _Place], periods: Sequence[Period], thread: ThreadTraits
-) -> list[int]:
+    places: Mapping[_Place, _Visits], periods: Sequence[Period], thread: ThreadTraits
+) -> list[_Place]:
     """The shallowest of the places that the thread came back to, and those about as shallow.
 
     Stacks grow downwards, so a shallower place has a higher stack pointer.
     """
-    possible = [pointer for pointer, place in places.items() if place.may_be_rest]
-    repeated = [pointer for pointer in possible if len(places[pointer].sleeps) > 1]
+    possible = [place for place, visits in places.items() if visits.may_be_rest]
+    repeated = [place for place in possible if places[place].count > 1]
     if repeated:
-        return [pointer for pointer in repeated if max(repeated) - pointer <= _SAME_DEPTH]
-    if len(possible) != 1 or thread.is_main:
+        top = max(place.stack_pointer for place in repeated)
+        return [place for place in repeated if top - place.stack_pointer <= _SAME_DEPTH]
+    if len(possible) != 1:
         return []
+    visits = places[possible[0]]
+    if WaitKind.EVENTS in visits.kinds:
+        return possible
     # A worker that got no request waited just once. One that had worked may await a result.
-    began = places[possible[0]].sleeps[0].start
-    ran_before = sum(period.running for period in periods if period.end <= began)
-    return possible if ran_before < _LEAST_WORK else []
+    ran_before = sum(period.running for period in periods if period.end <= visits.sleeps[0].start)
+    has_worked = max(ran_before, thread.earlier_cpu) >= _LEAST_WORK
+    return [] if thread.is_main or has_worked else possible
 
 
 def _state(
-    stack_pointer: int, place: _Place, resting: Sequence[int], thread: ThreadTraits
+    place: _Place, visits: _Visits, resting: Sequence[_Place], thread: ThreadTraits
 ) -> State:
-    kinds = place.kinds
-    is_deeper = bool(resting) and min(resting) - stack_pointer > _SAME_DEPTH
-    if WaitKind.EVENTS in kinds:  # deeper, it is either a loop inside a task or a wait for a reply
-        return State.WAITING if is_deeper else State.IDLE
-    if place.is_for_replies or is_deeper:
+    kinds = visits.kinds
+    is_at_rest = [place] == resting
+    if WaitKind.EVENTS in kinds:  # elsewhere, it is a loop inside a task or a wait for a reply
+        return State.IDLE if is_at_rest else State.WAITING
+    if visits.are_for_replies:
         return State.BLOCKED
-    if thread.is_main and resting and len(place.sleeps) == 1:
+    if resting and min(each.stack_pointer for each in resting) - place.stack_pointer > _SAME_DEPTH:
+        return State.BLOCKED
+    if resting and thread.is_main and visits.count == 1:
         return State.BLOCKED  # it has an event loop, and this wait is no part of that
-    if kinds == {WaitKind.MUTEX_OR_CONDITION} and len(place.sleeps) > 1:
-        return State.BLOCKED  # a condition's value changes with each wake-up, and a mutex's not
-    # A request that went through a socket or a pipe does not show, so this may be for its reply.
-    may_have_asked = WaitKind.SOCKET in kinds or (WaitKind.PIPE in kinds and thread.has_written)
-    is_at_rest = len(resting) == 1 and place.may_be_rest
+    # A condition's value changes with each wake-up, and a mutex's does not. But a worker may also
+    # queue at a mutex for its turn to rest.
+    if kinds == {WaitKind.MUTEX_OR_CONDITION} and visits.count > 1 and not resting:
+        return State.BLOCKED
+    # A request does not show if it went through a socket or a pipe, or to an unrecorded thread.
+    may_have_asked = (
+        WaitKind.SOCKET in kinds
+        or (WaitKind.PIPE in kinds and thread.has_written)
+        or 2 * (visits.replies + visits.unrecorded_wakers) > len(visits.sleeps)
+    )
     return State.IDLE if is_at_rest and not may_have_asked else State.WAITING

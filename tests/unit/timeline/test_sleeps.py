@@ -11,20 +11,21 @@ from support.spools import MS
 
 LOOP, NEAR, DEEP, ABOVE = 0x9000, 0x9000 - 64, 0x8000, 0xA000
 OTHER = Waker("other", 1, 2)
+WORKER = ThreadTraits(False, False, (), {OTHER.tid})
 CONDITION, EVENTS = WaitKind.CONDITION, WaitKind.EVENTS
 
 
-def states(*sleeps, is_main=False, has_written=False, replied=(), length=50 * MS, worked=1):
-    """Each sleep has a kind and a stack pointer, or is None if it was not seen."""
+def states(*sleeps, replied=(), length=50 * MS, worked=1, **traits):
+    """Each sleep has a kind, a stack pointer and perhaps more, or is None if it was not seen."""
     periods, waits, wakes = [Period(-worked, 0, worked)], [], []
     for index, sleep in enumerate(sleeps):
         start = index * (length + 10)
         periods += [Period(start, start + length), Period(start + length, start + length + 10, 10)]
         wakes.append(Wake(start + length, OTHER, start, start - 10))
         if sleep:
-            waits.append(Wait(start + 1, sleep[0], "", sleep[1]))
-    traits = ThreadTraits(is_main, has_written, {wakes[index].time for index in replied})
-    explain_sleeps(periods, waits, wakes, traits)
+            waits.append(Wait(start + 1, sleep[0], "", sleep[1], **dict(*sleep[2:])))
+    reply_times = {wakes[index].time for index in replied}
+    explain_sleeps(periods, waits, wakes, WORKER._replace(reply_times=reply_times, **traits))
     return " ".join(each.state.name.lower() for each in periods if each.is_one_sleep)
 
 
@@ -42,7 +43,7 @@ def test_a_worker_is_idle_where_it_comes_back_to_and_blocked_deeper():
 
 
 def test_a_single_wait_above_the_loop_does_not_make_the_loop_blocked():
-    assert states((CONDITION, ABOVE), *[(CONDITION, LOOP)] * 2) == "idle idle idle"
+    assert states((CONDITION, ABOVE), *[(CONDITION, LOOP)] * 2) == "waiting idle idle"
 
 
 def test_a_main_thread_that_has_left_its_loop_is_blocked_in_a_single_wait():
@@ -54,8 +55,36 @@ def test_of_two_places_at_about_one_depth_neither_is_known_to_be_the_rest():
     assert states(*[(CONDITION, LOOP), (CONDITION, NEAR)] * 2) == " ".join(["waiting"] * 4)
 
 
+@pytest.mark.parametrize("kind", [CONDITION, EVENTS])
+@pytest.mark.parametrize("part", ["futex", "stack"])
+def test_waits_at_one_depth_are_told_apart_by_their_futex_and_their_stack(kind, part):
+    loop, other = (kind, LOOP, {part: 8}), (kind, LOOP, {part: 16})
+    assert states(loop, loop, other) == "idle idle waiting"
+    assert states(loop, other, loop, other) == "waiting waiting waiting waiting"
+    assert states(loop, other) == "waiting waiting"
+    assert states((kind, LOOP), loop, (kind, LOOP)) == "idle idle idle"
+
+
+def test_a_wait_that_an_unrecorded_thread_ends_may_be_for_its_reply():
+    assert states(*[(CONDITION, LOOP)] * 2, recorded_ids=()) == "waiting waiting"
+
+
+@pytest.mark.parametrize("kind", [CONDITION, WaitKind.MUTEX_OR_CONDITION])
+def test_a_sleep_that_a_pause_cuts_in_two_is_one_visit(kind):
+    periods = [Period(0, 50 * MS), Period(90 * MS, 140 * MS)]
+    waits = [Wait(period.start, kind, "", LOOP) for period in periods]
+    explain_sleeps(periods, waits, [], WORKER._replace(is_main=True))
+    assert [period.state.name for period in periods] == ["WAITING", "WAITING"]
+
+
+def test_a_pool_that_queues_at_a_mutex_for_its_turn_to_rest_is_not_blocked():
+    turn = [(WaitKind.MUTEX_OR_CONDITION, NEAR), (CONDITION, LOOP)]
+    assert states(*turn * 2) == "waiting idle waiting idle"
+
+
 def test_a_single_wait_is_a_rest_only_for_a_worker_that_has_not_worked():
     assert states((CONDITION, LOOP), worked=5 * MS) == "waiting"
+    assert states((CONDITION, LOOP), earlier_cpu=5 * MS) == "waiting"
     assert states((CONDITION, LOOP)) == "idle"
     assert states((CONDITION, LOOP), is_main=True) == "waiting"
 
@@ -97,7 +126,7 @@ def test_a_sleep_has_only_what_was_noted_during_it():
     periods = [Period(0, 10), Period(10, 20, 10), Period(20, 30), Period(30, 40, 4), Period(40, 50)]
     waits = [Wait(21, WaitKind.UNSEEN, "", LOOP, 7), Wait(22, WaitKind.FILE, "/a", LOOP)]
     waits.append(Wait(35, WaitKind.FILE, "/one of several sleeps", LOOP, 8))
-    explain_sleeps(periods, waits, [Wake(30, OTHER, 20, 10)], ThreadTraits(False, False, ()))
+    explain_sleeps(periods, waits, [Wake(30, OTHER, 20, 10)], WORKER)
     assert [each.stack for each in periods] == [-1, -1, 7, -1, -1]
     assert [each.cause for each in periods[::2]] == [
         Cause(),
