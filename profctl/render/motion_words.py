@@ -3,12 +3,14 @@
 from profctl.analysis.findings import DroppedFrames, WakeUp
 from profctl.analysis.frames import MANY_FRAMES
 from profctl.analysis.results import Report
+from profctl.formats.gecko.reader import PROCESS_LABELS
 from profctl.profile.function_names import short_origin
 from profctl.render import words
 from profctl.render.terminal.layout import duration
 from profctl.settings.threads import MAIN_THREAD
 from profctl.text import plural
 
+_PARENT = PROCESS_LABELS["default"]
 _LEAST_PER_SECOND = 4
 _BUSY = 0.5  # of the time running: such a thread has work, and is not merely kept awake
 _LEAST_DROPPED_SHARE = 0.2  # of a run's frames
@@ -24,16 +26,17 @@ def notable_wakeups(report: Report) -> list[WakeUp]:
         for each in report.wakeups
         if each.is_of_content and each.steady and each.per_second >= _LEAST_PER_SECOND
         if each.tid not in busy
+        if (each.process, each.kind) != (_PARENT, "worker")  # those do Firefox's own work
     ]
 
 
 def notable_frames(report: Report) -> list[DroppedFrames]:
-    """Firefox's own pages make way for other work at every launch, so that is no finding."""
+    """Not those of Firefox's own window, which drops frames at every launch."""
     return [
         each
         for each in report.frames
         if each.dropped >= max(MANY_FRAMES, _LEAST_DROPPED_SHARE * (each.dropped + each.shown))
-        if each.site or each.stage != "other"
+        if (each.process, each.thread) != (_PARENT, MAIN_THREAD)
     ]
 
 

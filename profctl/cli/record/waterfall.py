@@ -7,7 +7,6 @@ import typer
 
 from profctl.cli import output
 from profctl.settings.units import format_bytes
-from profctl.text import plural
 
 if TYPE_CHECKING:
     from profctl.workflows.startup.baseline import ProbeChange
@@ -147,7 +146,7 @@ def _print_table(
     if not rows:
         title += ": none"
     elif len(shown) < len(rows):
-        title += f" (the longest {len(shown)} of {plural(len(rows), 'row')}; see --limit)"
+        title += f" (the longest {len(shown)} of {len(rows):,}; see --limit)"
     output.print_line()
     output.print_line(title)
     if cells := [[stage, *_figures(totals), name] for name, stage, totals in shown]:

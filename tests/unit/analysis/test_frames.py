@@ -76,6 +76,13 @@ def test_the_displays_rate_is_the_compositors_with_any_number_of_windows(cli, fl
     assert (run["dropped"], run["frame_ms"]) == (60, 8.333)
 
 
+@pytest.mark.parametrize(("kind", "is_finding"), [("tab", True), ("default", False)])
+def test_the_frames_of_firefoxs_own_window_are_shown_only_on_request(cli, kind, is_finding):
+    document = process(thread(markers=ticks(21, 50, 50), processType=kind))
+    assert ("what was late" in cli("report", document)) == is_finding
+    assert "40 frames dropped" in cli("report", document, "--limit", "10")
+
+
 def test_a_pause_drops_no_frames(cli):
     markers = ticks(21, 50, 50) + ticks(1, 0, 5000, start=1050) + ticks(3, 16, 1, start=6050)
     pauses = {"pausedRanges": [{"startTime": 1100, "endTime": 6000, "reason": "profiler-paused"}]}
