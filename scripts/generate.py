@@ -1,7 +1,7 @@
 #!/usr/bin/env python
-"""Writes completions/words.tsv and docs/commands.md from the commands themselves.
+"""Writes completions/words.tsv, docs/commands.md and docs/json.md from the code itself.
 
-A test fails when either has drifted.
+A test fails when one has drifted.
 """
 
 import re
@@ -10,6 +10,7 @@ from collections import Counter
 from pathlib import Path
 from typing import get_args
 
+import json_reference
 import typer
 
 from profctl.cli.app import app
@@ -204,7 +205,11 @@ def reference():
     return "\n".join(lines)
 
 
-GENERATED = {"completions/words.tsv": words, "docs/commands.md": reference}
+GENERATED = {
+    "completions/words.tsv": words,
+    "docs/commands.md": reference,
+    "docs/json.md": json_reference.page,
+}
 
 if __name__ == "__main__":
     for name, make in GENERATED.items():

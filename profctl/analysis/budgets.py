@@ -37,15 +37,16 @@ _MINIFIED = (
 
 @dataclass
 class BudgetCheck:
-    """The fields are those of `budgets` in `profctl report --json`."""
+    """One budget, held against one thing that has its name."""
 
-    name: str
-    kind: str | None  # None if nothing has that name
+    name: str  # the name in the budget
+    kind: str | None  # what has that name, such as "function" or "marker"; null if nothing does
+    # The outcome; see docs/compare.md#budgets.
     status: Literal["kept", "broken", "unsure", "unmatched"]
-    limit_ms: float
-    actual_ms: float | None
-    reason: str | None  # for the last two
-    source: str
+    limit_ms: float  # the time that the budget allows
+    actual_ms: float | None  # the time that was measured
+    reason: str | None  # why it is "unsure" or "unmatched"
+    source: str  # where the budget was set
 
 
 class _Time(NamedTuple):

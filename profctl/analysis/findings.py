@@ -9,11 +9,11 @@ from profctl.profile.model import Thread
 class InThread:
     """The thread that a finding is in."""
 
-    thread: str
-    pid: int
-    tid: int
-    process: str
-    site: str | None
+    thread: str  # the thread's name
+    pid: int  # its process's id
+    tid: int  # the thread's id
+    process: str  # its process's name
+    site: str | None  # the site that the process is for
 
 
 def thread_fields(thread: Thread) -> tuple[str, int, int, str, str | None]:
@@ -27,42 +27,44 @@ class WaitingFor:
 
     kind: str  # "ipc", "lock", "file", "sleep" or "other"
     object: str | None  # the message, the lock or the path
-    ms: float
-    # The thread that answered or ended the wait, and what it did meanwhile, if it was recorded.
-    thread: str | None = None
-    pid: int | None = None
-    tid: int | None = None
-    process: str | None = None
-    function: str | None = None
-    origin: str | None = None
-    state: str | None = None
-    waiting_for: "WaitingFor | None" = None
-    inferred: bool = False  # that thread was not seen to end the wait, only to work throughout it
+    ms: float  # how long the wait took
+    thread: str | None = None  # the thread that answered or ended the wait, if it was recorded
+    pid: int | None = None  # that thread's process id
+    tid: int | None = None  # that thread's id
+    process: str | None = None  # the name of that thread's process
+    function: str | None = None  # what that thread ran meanwhile
+    origin: str | None = None  # that function's script or library
+    state: str | None = None  # that thread's state meanwhile
+    waiting_for: "WaitingFor | None" = None  # what that thread waited for in turn
+    # True if that thread was not seen to end the wait, only to work all through it.
+    inferred: bool = False
 
 
 @dataclass
 class Stall(InThread):
-    start_ms: float
-    duration_ms: float
-    whole: bool  # else the recording began or ended in it
-    one_event: bool  # else the recording shows only that the thread never idled
-    page: str | None
-    event: str | None
-    function: str | None
-    origin: str | None
-    function_ms: float  # with its callees
-    stack: list[str]  # from that function down to the root
-    state: str  # the one that it was in for longest
-    states_ms: dict[str, float]
-    waiting_for: WaitingFor | None
+    """50 ms or more in which a main thread did not return to its event loop."""
+
+    start_ms: float  # when it began
+    duration_ms: float  # how long it lasted
+    whole: bool  # false if the recording began or ended in it
+    one_event: bool  # false if the recording shows only that the thread never idled
+    page: str | None  # the page's URL
+    event: str | None  # the event that was being handled
+    function: str | None  # the function that is blamed
+    origin: str | None  # that function's script or library
+    function_ms: float  # the time in that function and its callees
+    stack: list[str]  # the frames from that function down to the root
+    state: str  # the state that the thread was in for longest
+    states_ms: dict[str, float]  # the time in each state; see docs/time.md
+    waiting_for: WaitingFor | None  # what the thread was blocked on
 
 
 @dataclass
 class CostCause:
-    function: str
-    origin: str
-    ms: float
-    stack: list[str]  # from the top down
+    function: str  # the function that is blamed
+    origin: str  # its script or library
+    ms: float  # its part of the cost
+    stack: list[str]  # its frames, the innermost first
 
 
 @dataclass
@@ -70,44 +72,51 @@ class Cost(InThread):
     """One kind of small pieces of work, summed for one thread."""
 
     kind: str  # "reflow", "style", "gc" or "cc"
-    count: int
-    total_ms: float
-    longest_ms: float
+    count: int  # how many pieces there were
+    total_ms: float  # their sum
+    longest_ms: float  # the longest piece
     markers: list[str]  # the names of the pieces, the most time first
-    causes: list[CostCause] = field(default_factory=list)
+    causes: list[CostCause] = field(default_factory=list)  # the code that caused them
 
 
 @dataclass
 class Request(InThread):
-    url: str
-    start_ms: float
-    duration_ms: float  # so far, if it has not finished
-    finished: bool
+    """A network request, with its redirects."""
+
+    url: str  # the URL that was asked for
+    start_ms: float  # when it began
+    duration_ms: float  # how long it took; so far, if it has not finished
+    finished: bool  # whether it ended within the recording
     outcome: str  # "done", "redirected", "cancelled", "failed" or "open"
     error: str | None  # Firefox's name for why it failed
-    status: int | None  # of HTTP
-    bytes: int | None
-    phases_ms: dict[str, float]  # they add up to the duration; empty if Firefox gave none
+    status: int | None  # the HTTP status
+    bytes: int | None  # the size of the response
+    # Parts that add up to the duration, or none if Firefox gave none: `redirect` (until the request
+    # for the final URL began), `dns`, `tcp`, `tls`, `ttfb` (the server's time), `download`,
+    # `main_thread` (from the last byte until the page's thread took the response) and `queued` (all
+    # the rest).
+    phases_ms: dict[str, float]
     redirected_to: str | None = None  # the URL that answered in the end
-    page: str | None = None  # that asked for it
-    blocks_rendering: bool = False
-    favicon: bool = False
+    page: str | None = None  # the page that asked for it
+    blocks_rendering: bool = False  # whether the page could not be drawn without it
+    favicon: bool = False  # whether it is for a page's icon
 
 
 @dataclass
 class WakeUp(InThread):
     """One cause of a thread's wake-ups. For an extension, `site` is its name."""
 
-    cause: str  # such as "setInterval pollTabs" or "CSS animation spin"
-    # Of pages and extensions: "timer", "animation" or "worker". Of Firefox, or following from
-    # those: "extension_call", "rendering", "display", "firefox_timer" or "other".
+    cause: str  # its name, such as "setInterval pollTabs" or "CSS animation spin"
+    # "timer", "animation" or "worker" for pages and extensions. For Firefox itself, or what follows
+    # from those: "extension_call", "rendering", "display", "firefox_timer" or "other". See
+    # docs/wakeups.md#causes.
     kind: str
-    page: str | None
+    page: str | None  # the page's URL
     origin: str | None  # a timer's script and line
-    count: int
-    per_second: float
-    cpu_ms: float | None
-    steady: bool  # it went on all through the recording
+    count: int  # how often it woke the thread
+    per_second: float  # the rate, over the chosen time in which its process was recorded
+    cpu_ms: float | None  # its CPU time, if Firefox gave any
+    steady: bool  # whether it ran in at least seven eighths of a recording of 1 s or more
 
     @property
     def is_of_content(self) -> bool:
@@ -118,17 +127,17 @@ class WakeUp(InThread):
 class DroppedFrames(InThread):
     """A stretch in which an animation kept missing the display's refreshes."""
 
-    start_ms: float
-    duration_ms: float
-    dropped: int
-    shown: int
-    frame_ms: float  # from one refresh to the next
+    start_ms: float  # when the stretch began
+    duration_ms: float  # how long it lasted
+    dropped: int  # refreshes without a new frame
+    shown: int  # refreshes with a new frame
+    frame_ms: float  # the time from one refresh to the next
     stage: str  # the longest of `stages_ms`
-    # In a late frame, on average: "script", "layout", "paint", "renderer" and "other".
+    # The mean time in a late frame of `script`, `layout`, `paint`, `renderer` and `other`.
     stages_ms: dict[str, float]
-    function: str | None  # on the thread of that stage
-    origin: str | None
-    page: str | None
+    function: str | None  # what mostly ran on the thread of that stage; null without stacks
+    origin: str | None  # that function's script or library
+    page: str | None  # the page's URL
 
     @property
     def is_in_script(self) -> bool:
@@ -140,14 +149,15 @@ class DroppedFrames(InThread):
 class CounterCourse:
     """A level, such as memory in use; or else an amount that adds up, such as bytes sent."""
 
-    name: str
-    category: str
-    pid: int | None
-    process: str
-    site: str | None
+    name: str  # Firefox's name for the counter
+    category: str  # Firefox's category for it
+    pid: int | None  # its process's id
+    process: str  # its process's name
+    site: str | None  # the site that the process is for
     unit: str  # "bytes", "ms", "pWh", or empty if it is not known
-    is_level: bool
-    growth: float  # of an amount, its total
-    peak: float  # of an amount, the most in one slot of the course, for each second
-    peak_ms: float
-    course: list[float]  # for each slot of the timeline: the level at its end, or the amount in it
+    is_level: bool  # true for a level, false for an amount
+    growth: float  # how much a level rose, or an amount's total
+    peak: float  # the highest level, or an amount's rate per second in its highest slot
+    peak_ms: float  # when the peak was
+    # For each of 20 equal slots of time: the level at its end, or the amount in it.
+    course: list[float]

@@ -29,8 +29,13 @@ MarkerFilter = Callable[[str, bool], bool]
 class Caveat:
     """A reason not to trust the profile."""
 
+    # Data is missing: "incomplete", "buffer_wrapped", "sampler_wrapped", "missing_processes",
+    # "process_ended", "lost_samples", "paused", "cut_short", "unseen_cpu" or "no_stacks". At least
+    # 5% of the time has no stack: "kernel_time", "unsampled_cpu", "unsampled_runnable",
+    # "unseen_waits" or "gaps". Other problems: "not_honoured" (a setting), "estimated_cpu",
+    # "busy_machine", "unresolved_symbols", "minified_names" or "newer_format".
     kind: str
-    text: str
+    text: str  # the reason, as a sentence
 
 
 class Extension(NamedTuple):

@@ -73,21 +73,21 @@ class Saving:
 
 @dataclass(frozen=True)
 class SavedThread:
-    name: str
-    pid: int
-    tid: int
-    process: str
-    source: str  # "firefox", "sampler" or "markers"
-    samples: int
+    name: str  # the thread's name
+    pid: int  # its process's id
+    tid: int  # the thread's id
+    process: str  # its process's name
+    source: str  # what recorded it: "firefox", "sampler", or "markers" (only its CPU time is known)
+    samples: int  # how many samples it has
 
 
 @dataclass(frozen=True)
 class Saved:
-    path: Path
-    complete: bool
-    backends: list[str]
-    not_honoured: list[str]
-    threads: list[SavedThread] = field(default_factory=list)
+    path: Path  # the saved profile
+    complete: bool  # whether the profile is whole. If not, `meta.profctl` in the file says why
+    backends: list[str]  # what recorded it
+    not_honoured: list[str]  # the settings that could not be applied
+    threads: list[SavedThread] = field(default_factory=list)  # every thread in the profile
 
 
 class NothingRecorded(ProfctlError):

@@ -21,10 +21,10 @@ _INSTALLERS = ("dnf install", "zypper install", "pacman -S")
 
 @dataclass(frozen=True)
 class Check:
-    name: str
-    ok: bool
-    detail: str
-    fix: str = ""
+    name: str  # what was checked
+    ok: bool  # whether it passed
+    detail: str  # what was found
+    fix: str = ""  # what to do about it, or empty
 
 
 def _failed(name: str, error: ProfctlError) -> Check:

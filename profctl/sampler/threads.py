@@ -12,13 +12,13 @@ _STATES = {"R": "running", "S": "sleeping", "D": "disk", "T": "stopped", "t": "t
 
 @dataclass(frozen=True)
 class OsThread:
-    pid: int
-    tid: int
-    name: str  # made whole where profctl knows how
-    os_name: str
+    pid: int  # its process's id
+    tid: int  # the thread's id
+    name: str  # its name, made whole where profctl knows how
+    os_name: str  # its name as Linux has it, cut to 15 bytes
     process_type: str  # "parent", a Gecko child's type, or else the program's name
-    state: str
-    cpu_ms: float  # since the thread began
+    state: str  # what it is doing, such as "running" or "sleeping"
+    cpu_ms: float  # the CPU time that it has used since it began
 
     def matches(self, threads: ThreadFilter) -> bool:
         name = MAIN_THREAD if self.name == MAIN_THREAD else self.os_name

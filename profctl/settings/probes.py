@@ -23,21 +23,21 @@ _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 
 @dataclass(frozen=True)
 class Provider:
-    name: str
-    guid: str
-    keywords: dict[str, int] = field(default_factory=dict)
+    name: str  # the ETW provider's name
+    guid: str  # its GUID
+    keywords: dict[str, int] = field(default_factory=dict)  # the mask of each of its keywords
 
 
 @dataclass(frozen=True)
 class Probe:
-    name: str
-    guid: str  # lower case, without braces
-    provider: str = CLASSIC
-    marker: str | None = None
-    topic: str | None = None
-    description: str = ""
-    begins: str | None = None  # an I/O stage
-    source: str = BUILT_IN
+    name: str  # the probe's name
+    guid: str  # its GUID, in lower case and without braces
+    provider: str = CLASSIC  # its key in `providers`
+    marker: str | None = None  # the marker that fires it
+    topic: str | None = None  # the observer topic that fires it
+    description: str = ""  # what it marks
+    begins: str | None = None  # the I/O stage that it begins
+    source: str = BUILT_IN  # where it is defined
 
 
 @cache

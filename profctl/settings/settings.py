@@ -11,12 +11,13 @@ class Settings(BaseModel):
 
     model_config = ConfigDict(frozen=True)
 
-    features: frozenset[str]
-    threads: tuple[str, ...]
-    interval_ms: float = 1.0
-    buffer_bytes: int = 512 << 20  # what a signal gives, so the default suits every backend
-    sampler: SamplerChoice = "auto"
-    logs: str = ""  # MOZ_LOG modules
+    features: frozenset[str]  # the features that are on
+    threads: tuple[str, ...]  # the thread filters
+    interval_ms: float = 1.0  # the time between samples
+    # The buffer's size. The default is what a signal gives, so it suits every backend.
+    buffer_bytes: int = 512 << 20
+    sampler: SamplerChoice = "auto"  # the sampler's engine, as it was asked for
+    logs: str = ""  # the MOZ_LOG modules
 
     @property
     def thread_filter(self) -> ThreadFilter:

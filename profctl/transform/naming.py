@@ -22,13 +22,13 @@ from profctl.transform.scrub.native_paths import public_symbol
 class LibraryShare:
     """How many of a library's frames have names. A frame counts once in each thread."""
 
-    name: str
-    breakpad_id: str
-    frames: int = 0
-    named: int = 0
-    newly_named: int = 0
+    name: str  # the library's name
+    breakpad_id: str  # the id of its build
+    frames: int = 0  # how many frames are in it
+    named: int = 0  # how many of them have names
+    newly_named: int = 0  # how many got their names now
     improved: int = 0  # those, and the frames that got a better name, a line or inlined calls
-    sources: list[str] = field(default_factory=list)
+    sources: list[str] = field(default_factory=list)  # where its symbols came from
 
 
 def name_frames(profile: Profile, resolver: Resolver) -> list[LibraryShare]:

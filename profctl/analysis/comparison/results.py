@@ -8,14 +8,15 @@ from profctl.analysis.comparison.verdicts import Change, Verdict
 
 @dataclass
 class _Named:
-    name: str
-    kind: str
-    origin: str
+    name: str  # the name of the function, thread, marker or delay
+    kind: str  # a function's kind, or such as "thread", "marker", "delay" or "total"
+    origin: str  # its script, library or process
 
 
 @dataclass
 class ComparedFigure(Change, _Named):
-    at_equal_pace: Change | None = None  # where that gave the verdict: see `drift.pace`
+    # The figures with each run scaled by the machine's speed, if those gave the verdict.
+    at_equal_pace: Change | None = None
 
     @property
     def key(self) -> tuple[str, str, str]:
@@ -24,29 +25,30 @@ class ComparedFigure(Change, _Named):
 
 @dataclass
 class SideSummary:
-    path: str
-    build: str
-    machine: str
-    runs: list[str]
-    runs_ms: list[float]  # each one's total
-    left_out: list[str]
+    path: str  # the file or folder of this side
+    build: str  # the build that was recorded
+    machine: str  # the machine that it ran on
+    runs: list[str]  # the runs that were compared
+    runs_ms: list[float]  # each run's total
+    left_out: list[str]  # the runs that could not be used
     partial: list[str]  # the runs that may lack some of their time
     strays: list[str]  # the runs that were too far from the others to be counted
 
 
 @dataclass
 class Comparison:
-    verdict: Verdict  # the total's
-    time: Literal["cpu", "wall"]
-    threshold: str
-    paired: bool  # whether each run was compared with its neighbour
+    verdict: Verdict  # the total's verdict
+    time: Literal["cpu", "wall"]  # which time was compared
+    threshold: str  # the smallest change that matters, such as "5%"
+    paired: bool  # whether runs were compared in pairs
     apart: bool  # whether one side was recorded after the other, so that margins allow for drift
-    waits_grew: bool  # with `wall`: whether waits that it cannot count may hide a slowdown
-    before: SideSummary
-    after: SideSummary
-    total: ComparedFigure
-    functions: list[ComparedFigure]  # by self time, which adds up to the total
-    callers: list[ComparedFigure]  # by total time
-    threads: list[ComparedFigure]
-    markers: list[ComparedFigure]
-    delays: list[ComparedFigure]
+    waits_grew: bool  # whether waits that `--wall` cannot count may hide a slowdown
+    before: SideSummary  # the first side
+    after: SideSummary  # the second side
+    total: ComparedFigure  # the whole time
+    # By self time, which adds up to the total. In each list, changed rows come first.
+    functions: list[ComparedFigure]
+    callers: list[ComparedFigure]  # functions by total time
+    threads: list[ComparedFigure]  # by thread
+    markers: list[ComparedFigure]  # by marker name
+    delays: list[ComparedFigure]  # elapsed time, blocked time and stalls

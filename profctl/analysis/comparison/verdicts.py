@@ -42,15 +42,16 @@ class Threshold:
 
 @dataclass
 class Change:
-    """Of one figure's mean. With too few runs, the last three are None."""
+    """The change in one figure's mean."""
 
-    verdict: Verdict
-    before_ms: float
-    after_ms: float
-    change_ms: float
-    low_ms: float | None
-    high_ms: float | None
-    detectable_ms: float | None  # a smaller change would be lost in these runs' noise
+    verdict: Verdict  # what the runs show; see docs/compare.md
+    before_ms: float  # the mean before
+    after_ms: float  # the mean after
+    change_ms: float  # after, less before
+    low_ms: float | None  # the low end of the change's interval; null with too few runs
+    high_ms: float | None  # its high end; null with too few runs
+    # A smaller change would be lost in the noise; null with too few runs.
+    detectable_ms: float | None
 
 
 def judge(

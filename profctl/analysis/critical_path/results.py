@@ -12,14 +12,17 @@ Missing = Literal["waker", "thread", "stack", "time"]
 
 @dataclass
 class PathStep(InThread):
-    start_ms: float
-    duration_ms: float
-    state: str  # the one that it was in for longest
-    states_ms: dict[str, float]
-    function: str | None
-    origin: str | None
-    needed_by: str | None = None  # the function in which the first thread was blocked meanwhile
-    waited_for: Awaited | None = None  # None for work, and for a wait that nothing explains
-    object: str | None = None  # a path, a URL, a message, or the name of a thread or a program
+    start_ms: float  # when the step began
+    duration_ms: float  # how long it lasted
+    state: str  # the state that the thread was in for longest
+    states_ms: dict[str, float]  # the time in each state; see docs/time.md
+    function: str | None  # the function that worked or waited
+    origin: str | None  # that function's script or library
+    # For another thread's step: the function in which the first thread was blocked.
+    needed_by: str | None = None
+    waited_for: Awaited | None = None  # null for work, and for a wait that nothing explains
+    # The path, the URL, the message, or the name of the thread or program.
+    object: str | None = None
+    # What the recording lacks: who ended the wait, that thread, a named stack, or the time itself.
     missing: Missing | None = None
     remedy: str | None = None  # how to record what is missing

@@ -38,32 +38,32 @@ class Search:
 
 @dataclass
 class MarkerTotal:
-    """The times are of its intervals, and None if it has only instants."""
+    """The markers of one name. The times are of its intervals, and null if it has only instants."""
 
-    name: str
-    value: str | None  # of the field that it is grouped by
-    category: str
-    count: int
-    intervals: int
-    unfinished: int  # intervals that began before the recording or had not ended
-    total_ms: float | None
-    median_ms: float | None
-    p95_ms: float | None
-    p99_ms: float | None
-    longest_ms: float | None
+    name: str  # the markers' name
+    value: str | None  # the value of the field that `--by` names
+    category: str  # Firefox's category for them
+    count: int  # how many there are
+    intervals: int  # how many of them have a length
+    unfinished: int  # the intervals that began before the recording or had not ended
+    total_ms: float | None  # the sum of the lengths
+    median_ms: float | None  # the median length
+    p95_ms: float | None  # the 95th percentile
+    p99_ms: float | None  # the 99th percentile
+    longest_ms: float | None  # the longest
 
 
 @dataclass
 class FoundMarker(InThread):
-    name: str
-    category: str
-    detail: str
-    start_ms: float
-    duration_ms: float | None  # None for an instant
-    whole: bool
-    fields: dict[str, Any]  # as recorded
-    labelled_fields: dict[str, str]  # as the profile's schema shows them
-    stack: list[str]  # from the top down
+    name: str  # the marker's name
+    category: str  # Firefox's category for it
+    detail: str  # a short text from its fields
+    start_ms: float  # when it began
+    duration_ms: float | None  # how long it lasted; null for an instant
+    whole: bool  # false if its start or end was not recorded
+    fields: dict[str, Any]  # its fields, as recorded
+    labelled_fields: dict[str, str]  # its fields, as the profile's schema shows them
+    stack: list[str]  # up to 30 named frames, the innermost first
 
 
 @dataclass

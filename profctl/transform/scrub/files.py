@@ -35,10 +35,11 @@ _REPLACED |= {"thread": "thread name", "marker": "marker name", "text": "other t
 
 @dataclass(frozen=True)
 class Scrubbed:
-    replaced: dict[str, int]  # distinct texts, by the word that their pseudonyms begin with
-    dropped: dict[str, int]  # screenshots, and fields that are not known
-    kept: list[str]
-    checked: int  # hosts, user names and extension ids
+    # How many distinct texts were replaced, by the first word of their pseudonyms.
+    replaced: dict[str, int]
+    dropped: dict[str, int]  # how many screenshots and unknown fields were removed
+    kept: list[str]  # the hosts that `--keep` names
+    checked: int  # how many hosts, user names and extension ids the result was searched for
 
     def sentences(self) -> list[str]:
         replaced = [

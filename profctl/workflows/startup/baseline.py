@@ -41,18 +41,18 @@ class Baseline(msgspec.Struct):
 
 
 class ProbeChange(msgspec.Struct):
-    """Of the mean. With too few runs there is no noise, and no interval."""
+    """The change in a probe's mean time."""
 
-    name: str
-    verdict: Verdict
-    since_quit: bool
-    baseline_ms: float
-    current_ms: float
-    change_ms: float
-    noise_ms: float | None
-    threshold_ms: float
-    low_ms: float | None
-    high_ms: float | None
+    name: str  # the probe's name
+    verdict: Verdict  # what the runs show; see docs/startup.md
+    since_quit: bool  # whether its times count from `quit-application`
+    baseline_ms: float  # the mean in the baseline
+    current_ms: float  # the mean now
+    change_ms: float  # now, less the baseline
+    noise_ms: float | None  # half the width of the change's interval; null with too few runs
+    threshold_ms: float  # the smallest change that matters
+    low_ms: float | None  # the low end of the interval; null with too few runs
+    high_ms: float | None  # its high end; null with too few runs
 
 
 def load_baseline(path: Path, traced: bool) -> Baseline:

@@ -12,22 +12,24 @@ _JOINED_WITHIN_MS = 5.0
 
 
 class ProbeEntry(msgspec.Struct, tag="probe", tag_field="kind"):
-    time_ms: float
-    probe: str
-    stage: str
+    time_ms: float  # when the probe fired
+    probe: str  # its name
+    stage: str  # the stage of the launch
 
 
 class IoEntry(FileIo, tag="io", tag_field="kind"):
-    stage: str = FIRST_STAGE
+    """One call, or `count` alike that a thread made in a row."""
+
+    stage: str = FIRST_STAGE  # the stage of the launch
 
 
 class Totals(msgspec.Struct):
-    reads: int = 0
-    read_bytes: int | None = 0
-    writes: int = 0
-    written_bytes: int | None = 0
-    syncs: int = 0
-    duration_ms: float = 0.0
+    reads: int = 0  # how many reads there were
+    read_bytes: int | None = 0  # the bytes read; null where the source does not say
+    writes: int = 0  # how many writes there were
+    written_bytes: int | None = 0  # the bytes written; null where the source does not say
+    syncs: int = 0  # how many syncs there were
+    duration_ms: float = 0.0  # the time in all those calls
 
     @property
     def calls(self) -> int:
@@ -46,29 +48,29 @@ class Totals(msgspec.Struct):
 
 
 class IoGroup(msgspec.Struct, kw_only=True):
-    stage: str
-    total: Totals = msgspec.field(default_factory=Totals)
-    main_thread: Totals = msgspec.field(default_factory=Totals)
+    stage: str  # the stage of the launch
+    total: Totals = msgspec.field(default_factory=Totals)  # the I/O of all threads
+    main_thread: Totals = msgspec.field(default_factory=Totals)  # the part that main threads did
 
 
 class FileGroup(IoGroup):
-    file: str
+    file: str  # the file's path
 
 
 class ThreadGroup(IoGroup):
-    pid: int
-    tid: int
-    thread: str
+    pid: int  # the process's id
+    tid: int  # the thread's id
+    thread: str  # the thread's name
 
 
 class IoLog(msgspec.Struct):
     """Files and threads have a group for each stage, the longest first."""
 
-    source: IoSource
-    stages: list[IoGroup]
-    files: list[FileGroup]
-    threads: list[ThreadGroup]
-    log: list[ProbeEntry | IoEntry]
+    source: IoSource  # what recorded the I/O
+    stages: list[IoGroup]  # the I/O of each stage
+    files: list[FileGroup]  # the I/O of each file
+    threads: list[ThreadGroup]  # the I/O of each thread
+    log: list[ProbeEntry | IoEntry]  # every probe and call, in order of time
 
 
 def make_log(timeline: LaunchTimeline, probes: Sequence[Probe]) -> IoLog | None:

@@ -14,28 +14,28 @@ FORMAT_VERSION = 1
 
 
 class ProbeTimes(msgspec.Struct):
-    """With several runs, the last four figures leave out the first, which is cold."""
+    """Of several runs, the first is cold and the others are warm. A single run counts as warm."""
 
-    name: str
-    guid: str
-    times_ms: list[float | None]  # for each run; None where it did not fire
-    missing: bool
-    cold_ms: float | None
-    median_ms: float | None
-    min_ms: float | None
-    max_ms: float | None
-    stdev_ms: float | None
+    name: str  # the probe's name
+    guid: str  # its GUID
+    times_ms: list[float | None]  # its time in each run; null where it did not fire
+    missing: bool  # whether it fired in no run
+    cold_ms: float | None  # its time in the cold run
+    median_ms: float | None  # the median of the warm runs
+    min_ms: float | None  # the earliest of the warm runs
+    max_ms: float | None  # the latest of the warm runs
+    stdev_ms: float | None  # the standard deviation of the warm runs
 
 
 class StartupResult(msgspec.Struct, kw_only=True):
-    format: str = FORMAT
-    version: int = FORMAT_VERSION
-    subject: str
-    runs: int
-    traced: bool  # whether recording I/O slowed the runs
-    zero_ms: float  # where time 0 is in the last run's profile or dump
-    probes: list[ProbeTimes]  # in the order that they fired, then the missing
-    io: IoLog | None  # of the last run
+    format: str = FORMAT  # always "profctl-startup"
+    version: int = FORMAT_VERSION  # the format's version, which is 1
+    subject: str  # the Firefox or the file
+    runs: int  # how many runs there were
+    traced: bool  # whether I/O was recorded, which slows the runs
+    zero_ms: float  # where time 0 is on the clock of the last run's profile or dump
+    probes: list[ProbeTimes]  # the probes in the order that they fired, then the missing
+    io: IoLog | None  # the last run's file I/O, if it was recorded
 
 
 def summarise(

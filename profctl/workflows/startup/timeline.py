@@ -21,16 +21,16 @@ _MARKER_OPERATIONS: dict[object, Operation] = {"read": "read", "write": "write",
 class FileIo(msgspec.Struct, gc=False):
     """One call, or `count` alike that a thread made in a row."""
 
-    time_ms: float
-    operation: Operation
-    file: str
-    bytes: int | None  # None where the source does not say
-    duration_ms: float
-    pid: int
-    tid: int
-    thread: str = ""
-    main_thread: bool = False
-    count: int = 1
+    time_ms: float  # when the call began
+    operation: Operation  # what it did
+    file: str  # the file's path
+    bytes: int | None  # the bytes moved; null where the source does not say
+    duration_ms: float  # how long it took
+    pid: int  # the process's id
+    tid: int  # the thread's id
+    thread: str = ""  # the thread's name
+    main_thread: bool = False  # whether that is a main thread
+    count: int = 1  # how many calls this entry stands for
 
 
 @dataclass

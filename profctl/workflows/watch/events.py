@@ -17,13 +17,13 @@ from profctl.transform.marks import Mark
 
 @dataclass
 class WatchEvent:
-    trigger: str
-    kind: str
-    pid: int
-    process: str
-    what: str  # such as "stalled for 812 ms"
-    cause: str | None = None
-    stall: Stall | None = None
+    trigger: str  # the trigger that fired
+    kind: str  # the trigger's kind, such as "stall", "cpu" or "exit"
+    pid: int  # the id of the process that it fired for
+    process: str  # that process's name
+    what: str  # what happened, such as "stalled for 812 ms"
+    cause: str | None = None  # what is blamed, in words
+    stall: Stall | None = None  # for a stall, its details
 
 
 def confirm(alarm: Alarm, profile: Profile) -> WatchEvent | None:
