@@ -33,6 +33,7 @@ The results [in Python](python.md#read) have the same fields.
 - Fields that end in `_ms` are in milliseconds. In a profile, a moment counts from the start of the
   recording.
 - A value that was not recorded, or does not apply, is null.
+- An "object of number" has names as its keys, and numbers as its values.
 - Most results also have `notes` and `warnings`, which are arrays of strings.
 - `--limit` sets the length of the lists in `report`, `markers` and `compare`.
 
@@ -79,6 +80,13 @@ SECTIONS = [
     Section("export", [fields.ExportFields]),
     Section("scrub", [fields.ScrubFields, Scrubbed]),
     Section("symbolicate", [fields.SymbolicateFields]),
+    Section("presets list", [fields.PresetListFields]),
+    Section("presets show", [fields.ListedPreset, fields.PresetFields]),
+    Section("presets save", [fields.PresetFileFields], "`presets delete` prints the same."),
+    Section("setup", [fields.SetupFields]),
+    Section("completion", [fields.CompletionFields]),
+    Section("etw", [fields.EtwFields]),
+    Section("vtune collector", [fields.CollectorFields]),
 ]
 NOT_PRINTED = {(Report, "by_cpu")}
 PLAIN_TYPES = {

@@ -1,7 +1,7 @@
 """The JSON that commands put together themselves, around the results that they are given.
 
-docs/json.md is made from these types and their comments.
-No command imports this file, since it loads every result type.
+docs/json.md is made from these types and their comments, and a test compares them with what
+commands print. No command imports this file, since it loads every result type.
 """
 
 from pathlib import Path
@@ -126,7 +126,7 @@ class StackFrame(TypedDict):
 
 
 class LiveThread(OsThread):
-    cpu_percent: float  # its recent use of one core
+    cpu_percent: float  # its recent CPU use, in percent of one core
     stack: list[StackFrame]  # only with `--stacks`: its last native stack, the innermost first
     waits_for: str | None  # only with `--stacks`: what it waits for
 
@@ -193,3 +193,49 @@ class SymbolicateFields(TypedDict):
     newly_named: int  # how many got their names now
     mapped_functions: int  # how many JavaScript functions were named from source maps
     libraries: list[LibraryShare]  # the same counts for each library
+
+
+class ListedPreset(TypedDict):
+    name: str  # the preset's name
+    source: str  # where it is defined
+    description: str  # what it is for
+
+
+class PresetListFields(TypedDict):
+    presets: list[ListedPreset]  # every preset
+
+
+class PresetFields(TypedDict):
+    settings: dict[str, Any]  # the settings that it has, with `interval_ms` and `buffer_bytes`
+
+
+class PresetFileFields(TypedDict):
+    name: str  # the preset's name
+    path: Path  # its file
+
+
+class SetupFields(TypedDict):
+    profile: Path  # the Firefox profile's folder
+    changed: bool  # whether profctl changed its prefs
+    in_use: bool  # whether a Firefox is running with it
+    steps: list[str]  # what is left to do by hand in about:config
+
+
+class CompletionFields(TypedDict):
+    shell: str  # the shell's name
+    script: str  # its completion script
+
+
+class EtwFields(TypedDict):
+    mof: NotRequired[Path]  # from `etw manifest`: the file for mofcomp
+    wprp: NotRequired[Path]  # from `etw manifest`: the file for wpr
+    tracing: NotRequired[bool]  # from `etw start`: always true
+    trace: NotRequired[Path]  # from `etw stop`: the trace
+    dump: NotRequired[Path]  # from `etw stop`: the trace as text
+    commands: NotRequired[list[list[str]]]  # with `--dry-run`: the commands that would run
+
+
+class CollectorFields(TypedDict):
+    command: str  # the step that VTune asked for, such as "start" or "stop"
+    file: Path | None  # after "stop": the CSV for VTune
+    profile: Path | None  # after "stop": the Gecko profile
