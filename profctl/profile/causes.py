@@ -18,7 +18,8 @@ class WaitKind(StrEnum):
     SLEEP = "sleep"
     WRITE = "write"  # for room in a pipe, a socket or a device
     REPLY = "reply"  # on a TCP connection that the program opened
-    EVENTS = "events"  # a poll, a signal, standard input, or a connection that was accepted
+    EVENTS = "events"  # a poll, or a signal
+    REQUEST = "request"  # standard input, a new connection, or data on one that was accepted
     CONDITION = "condition"  # a futex, as conditions, channels and semaphores use
     MUTEX_OR_CONDITION = "mutex_or_condition"  # a futex whose value would fit both
     PIPE = "pipe"  # for data from a pipe or a device

@@ -125,11 +125,9 @@ class CallReader:
             return self._file(tid, self._path(tid, call, stack), WaitKind.OTHER, WaitKind.PIPE)
         name = self._kernel.descriptor_name(tid, call[1])
         reads_input = family == "read" and call[1] == 0 and not name.startswith("/")
-        if (
-            family in ("epoll", "accept")
-            or reads_input
-            or (family == "read" and _is_terminal(name))
-        ):
+        if family == "accept" or reads_input or (family == "read" and _is_terminal(name)):
+            return WaitedFor(WaitKind.REQUEST, name)
+        if family == "epoll":
             return WaitedFor(WaitKind.EVENTS, name)
         if family == "file lock":
             return WaitedFor(WaitKind.FILE_LOCK, f"lock {name}")
@@ -166,9 +164,10 @@ class CallReader:
         numbers = [number for (number,) in struct.iter_unpack("i4x", entries[: len(entries) & -8])]
         names = [self._kernel.descriptor_name(tid, number) for number in numbers]
         # Reading with a timeout begins with a poll of that one socket.
-        is_one_socket = count == len(names) == 1 and names[0].startswith("socket:")
-        if is_one_socket and self._socket_kind(tid, numbers[0], names[0]) == WaitKind.REPLY:
-            return WaitedFor(WaitKind.REPLY, names[0])
+        if count == len(names) == 1 and names[0].startswith("socket:"):
+            kind = self._socket_kind(tid, numbers[0], names[0])
+            if kind != WaitKind.SOCKET:
+                return WaitedFor(kind, names[0])
         shown = [f"pipe:{name}" if _is_fifo(name) else name for name in names if name]
         if count > _MOST_POLLED:
             shown.append("...")
@@ -180,7 +179,7 @@ class CallReader:
                 self._sockets.clear()
             inode = name.removeprefix("socket:[").removesuffix("]")
             is_accepted = self._kernel.is_accepted_connection(tid, descriptor, inode)
-            kinds = {True: WaitKind.EVENTS, False: WaitKind.REPLY, None: WaitKind.SOCKET}
+            kinds = {True: WaitKind.REQUEST, False: WaitKind.REPLY, None: WaitKind.SOCKET}
             self._sockets[name] = kinds[is_accepted]
         return self._sockets[name]
 

@@ -1,5 +1,6 @@
 """The user's config file, a team's profctl.toml, and the presets."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -55,9 +56,9 @@ def _project_file() -> Path | None:
     except OSError:
         return None
     for folder in (here, *here.parents):
-        if (folder / PROJECT_FILE).is_file():
+        if os.path.isfile(folder / PROJECT_FILE):  # false, too, in a folder that may not be read
             return folder / PROJECT_FILE
-        if (folder / ".git").exists() or (folder / ".hg").exists():
+        if os.path.exists(folder / ".git") or os.path.exists(folder / ".hg"):
             break
     return None
 

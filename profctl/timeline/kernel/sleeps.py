@@ -6,8 +6,7 @@ and for a request through the same calls, so there the rule goes by the place of
 needs no symbols, and does not depend on how the program was linked. A worker comes back to one
 place for its next request, and whatever it waits for while it works is deeper in its stack.
 
-Only that one place is idle. Where none of this tells, the state is WAITING. `docs/time.md` has the
-rule as a table.
+Where none of this tells, the state is WAITING. `docs/time.md` has the rule as a table.
 """
 
 from bisect import bisect_left, bisect_right
@@ -37,9 +36,8 @@ _PART_OF_WORK = frozenset(
         WaitKind.REPLY,
     }
 )
-_CAN_BRING_A_REQUEST = frozenset(
-    {WaitKind.EVENTS, WaitKind.CONDITION, WaitKind.PIPE, WaitKind.SOCKET}
-)
+_FROM_OUTSIDE = frozenset({WaitKind.EVENTS, WaitKind.REQUEST})
+_CAN_BRING_A_REQUEST = _FROM_OUTSIDE | {WaitKind.CONDITION, WaitKind.PIPE, WaitKind.SOCKET}
 _SAME_DEPTH = 256  # bytes of stack: two ways to wait from one function differ by less
 _SHORTEST_REST = 10_000_000  # waits that never last this long may be for a lock that is not known
 _LEAST_WORK = 1_000_000  # starting a thread takes less CPU time
@@ -77,14 +75,18 @@ class _Visits:
     @property
     def are_for_replies(self) -> bool:
         """Going by most of the sleeps, since one wake-up can look like a reply by chance."""
-        return 2 * self.replies > len(self.sleeps) and WaitKind.EVENTS not in self.kinds
+        return 2 * self.replies > len(self.sleeps) and not self.kinds & _FROM_OUTSIDE
 
     @property
     def may_be_rest(self) -> bool:
         if self.are_for_replies or self.kinds.isdisjoint(_CAN_BRING_A_REQUEST):
             return False
         longest = max(sleep.length for sleep in self.sleeps)
-        return longest >= _SHORTEST_REST or WaitKind.EVENTS in self.kinds
+        return longest >= _SHORTEST_REST or bool(self.kinds & _FROM_OUTSIDE)
+
+    @property
+    def polled(self) -> set[str]:
+        return {sleep.cause.name for sleep in self.sleeps if sleep.cause.kind == WaitKind.EVENTS}
 
 
 def explain_sleeps(
@@ -123,8 +125,16 @@ def explain_sleeps(
             visits.replies += woken[index].time in thread.reply_times
             visits.unrecorded_wakers += waker != 0 and waker not in thread.recorded_ids
     resting = _resting_places(places, periods, thread)
+    polls = [v.polled for place, v in places.items() if v.polled and not _is_deeper(place, resting)]
+    # Of two polls for different things, one may be the event loop and the other inside a task.
+    has_one_loop = not polls or bool(set.intersection(*polls))
     for place, visits in places.items():
-        state = _state(place, visits, resting, thread)
+        if not visits.kinds & _FROM_OUTSIDE:
+            state = _state(place, visits, resting, thread)
+        elif _is_deeper(place, resting) or (visits.polled and not has_one_loop):
+            state = State.WAITING
+        else:
+            state = State.IDLE
         for sleep in visits.sleeps:
             sleep.state = state
 
@@ -151,7 +161,11 @@ def _places(sleeps: Sequence[Period], seen: Mapping[int, Wait]) -> Iterator[tupl
             futexes[pointer] = wait.futex
         if sleeps[index].stack != NO_STACK:
             stacks[pointer] = sleeps[index].stack
-        if pointer:  # version 1 of the spool has none
+        if not pointer:  # version 1 of the spool has none
+            continue
+        if wait.kind in _FROM_OUTSIDE:  # an interpreter's stack changes as it optimizes the loop
+            yield index, _Place(pointer, 0, NO_STACK)
+        else:
             yield index, _Place(pointer, futexes.get(pointer, 0), stacks.get(pointer, NO_STACK))
 
 
@@ -170,24 +184,22 @@ def _resting_places(
     if len(possible) != 1:
         return []
     visits = places[possible[0]]
-    if WaitKind.EVENTS in visits.kinds:
-        return possible
     # A worker that got no request waited just once. One that had worked may await a result.
     ran_before = sum(period.running for period in periods if period.end <= visits.sleeps[0].start)
     has_worked = max(ran_before, thread.earlier_cpu) >= _LEAST_WORK
     return [] if thread.is_main or has_worked else possible
 
 
+def _is_deeper(place: _Place, resting: Sequence[_Place]) -> bool:
+    depths = [each.stack_pointer - place.stack_pointer for each in resting]
+    return min(depths, default=0) > _SAME_DEPTH
+
+
 def _state(
     place: _Place, visits: _Visits, resting: Sequence[_Place], thread: ThreadTraits
 ) -> State:
     kinds = visits.kinds
-    is_at_rest = [place] == resting
-    if WaitKind.EVENTS in kinds:  # elsewhere, it is a loop inside a task or a wait for a reply
-        return State.IDLE if is_at_rest else State.WAITING
-    if visits.are_for_replies:
-        return State.BLOCKED
-    if resting and min(each.stack_pointer for each in resting) - place.stack_pointer > _SAME_DEPTH:
+    if visits.are_for_replies or _is_deeper(place, resting):
         return State.BLOCKED
     if resting and thread.is_main and visits.count == 1:
         return State.BLOCKED  # it has an event loop, and this wait is no part of that
@@ -201,4 +213,4 @@ def _state(
         or (WaitKind.PIPE in kinds and thread.has_written)
         or 2 * (visits.replies + visits.unrecorded_wakers) > len(visits.sleeps)
     )
-    return State.IDLE if is_at_rest and not may_have_asked else State.WAITING
+    return State.IDLE if [place] == resting and not may_have_asked else State.WAITING

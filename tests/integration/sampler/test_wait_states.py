@@ -11,7 +11,7 @@ EXPECTED = {
     "at_mutex": {("mutex", "blocked")},
     "in_sleep": {("sleep", "blocked")},
     "tcp_client": {("reply", "blocked")},
-    "tcp_server": {("events", "idle")},
+    "tcp_server": {("request", "idle")},
     "on_pair": {("socket", "waiting")},
     "worker": {("condition", "idle"), ("sleep", "blocked")},
     "asker": {("condition", "idle"), ("condition", "blocked")},

@@ -145,7 +145,8 @@ def test_auto_falls_back_when_descriptors_run_out():
 @pytest.mark.perf
 @pytest.mark.root
 def test_under_plain_sudo_a_recording_is_the_callers(home, tmp_path):
-    for folder in (home, *tmp_path.parents[:2], tmp_path):
+    above = [each for each in tmp_path.parents if each.name.startswith(("pytest-", "popen-"))]
+    for folder in (home, *above, tmp_path):
         folder.chmod(0o755)
     for folder in (home, tmp_path):
         os.chown(folder, 65534, 65534)

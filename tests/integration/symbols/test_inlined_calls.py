@@ -131,7 +131,7 @@ def test_a_recording_with_bare_names_gets_lines_later(cli, program):
 
     profctl("run", "-o", "p.json", "--", program.copy("app", "--strip-debug"))
     before = view()
-    assert any("main" in stack and cause.object == "timer" for stack, cause in before[1])
+    assert any("main" in stack and cause.name == "timer" for stack, cause in before[1])
     assert "main;leaf " in cli("export", "p.json", "--format", "collapsed").stdout
     cli("symbolicate", "p.json", "--symbol-dir", "built")
     after = view()
@@ -139,7 +139,7 @@ def test_a_recording_with_bare_names_gets_lines_later(cli, program):
     collapsed = cli("export", "p.json", "--format", "collapsed").stdout
     assert "main;wrapper;leaf;middle;innermost " in collapsed
     stacks = load("p.json").stacks
-    timers = [stack for stack, cause in stacks.causes.items() if cause.object == "timer"]
+    timers = [stack for stack, cause in stacks.causes.items() if cause.name == "timer"]
     assert all("doze" in [each.name for each in stacks.path(stack)] for stack in timers)
 
 

@@ -23,7 +23,7 @@ def states(*sleeps, replied=(), length=50 * MS, worked=1, **traits):
         periods += [Period(start, start + length), Period(start + length, start + length + 10, 10)]
         wakes.append(Wake(start + length, OTHER, start, start - 10))
         if sleep:
-            waits.append(Wait(start + 1, sleep[0], "", sleep[1], **dict(*sleep[2:])))
+            waits.append(Wait(start + 1, sleep[0], stack_pointer=sleep[1], **dict(*sleep[2:])))
     reply_times = {wakes[index].time for index in replied}
     explain_sleeps(periods, waits, wakes, WORKER._replace(reply_times=reply_times, **traits))
     return " ".join(each.state.name.lower() for each in periods if each.is_one_sleep)
@@ -55,9 +55,9 @@ def test_of_two_places_at_about_one_depth_neither_is_known_to_be_the_rest():
     assert states(*[(CONDITION, LOOP), (CONDITION, NEAR)] * 2) == " ".join(["waiting"] * 4)
 
 
-@pytest.mark.parametrize("kind", [CONDITION, EVENTS])
 @pytest.mark.parametrize("part", ["futex", "stack"])
-def test_waits_at_one_depth_are_told_apart_by_their_futex_and_their_stack(kind, part):
+def test_waits_at_one_depth_are_told_apart_by_their_futex_and_their_stack(part):
+    kind = CONDITION
     loop, other = (kind, LOOP, {part: 8}), (kind, LOOP, {part: 16})
     assert states(loop, loop, other) == "idle idle waiting"
     assert states(loop, other, loop, other) == "waiting waiting waiting waiting"
@@ -93,6 +93,14 @@ def test_a_poll_is_idle_unless_it_is_inside_a_task():
     assert states((EVENTS, LOOP), is_main=True) == "idle"
     assert states((CONDITION, LOOP), (EVENTS, DEEP), (CONDITION, LOOP)) == "idle waiting idle"
     assert states((EVENTS, LOOP), (CONDITION, DEEP), (EVENTS, LOOP)) == "idle blocked idle"
+
+
+def test_of_two_polls_for_different_things_neither_is_known_to_be_the_event_loop():
+    """As when a Python program's loop calls `subprocess.run`."""
+    loop, child = (EVENTS, LOOP, {"name": "epoll"}), (EVENTS, NEAR, {"name": "pipe"})
+    assert states(loop, loop, child) == "waiting waiting waiting"
+    assert states(loop, loop, (EVENTS, NEAR, {"name": "epoll"})) == "idle idle idle"
+    assert states(loop, loop, (WaitKind.REQUEST, NEAR, {"name": "socket"})) == "idle idle idle"
 
 
 def test_a_place_where_most_waits_end_in_a_reply_is_blocked():
