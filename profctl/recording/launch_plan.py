@@ -109,8 +109,8 @@ def _build(program: Program, options: LaunchOptions, remarks: Remarks) -> Build:
         return installed_build(program.install, remarks)
     if program.is_firefox:
         remarks.note(
-            f"Which Firefox {program} runs is not known, so features are passed by name; "
-            "see --firefox."
+            f"The version of Firefox behind `{program}` is not known, so features are passed by "
+            "name; see --firefox."
         )
     return unknown_build()
 

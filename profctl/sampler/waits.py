@@ -75,7 +75,8 @@ class WaitReader:
         elif self._kernel.system_call(thread.pid, thread.tid) != call:
             return None
         waker = holder.as_waker if holder else None
-        return SeenWait(Wait(now, kind, name, call[-2], index, waker, futex_of(call)), call, stack)
+        wait = Wait(now, kind, name, call[-2], index, waker, futex_of(call), call[0])
+        return SeenWait(wait, call, stack)
 
 
 def waiting_stack(kernel: Kernel, thread: TrackedThread, call: list[int]) -> Stack | None:

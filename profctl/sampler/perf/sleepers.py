@@ -54,7 +54,7 @@ class Sleepers:
             kind, name, holder = self._reader.calls.waited_for(state.thread, call, copy)
             if name == known[1] or calls.is_self_contained(call, copy):
                 wait.kind, wait.name, wait.holder = kind, name, holder.as_waker if holder else None
-                wait.futex = calls.futex_of(call)
+                wait.futex, wait.call = calls.futex_of(call), call[0]
         self._tracks.facts_of(state.thread).waits.append(wait)
         self.unread[state] = stack
 

@@ -57,6 +57,7 @@ class Wait(msgspec.Struct, array_like=True, gc=False):
     stack: int = NO_STACK
     holder: Waker | None = None  # of the mutex; or the thread whose end it waits for
     futex: int = 0  # its address. Neighbours count as one, since glibc's condition uses two.
+    call: int = 0  # the system call's number
 
 
 class Wake(msgspec.Struct, array_like=True, gc=False):

@@ -55,8 +55,9 @@ class ThreadTraits(NamedTuple):
 
 class _Place(NamedTuple):
     stack_pointer: int
-    futex: int  # an interpreter waits for everything from one spot in its own code
-    stack: int  # inlined code calls one function from several spots at the same depth
+    futex: int = 0  # an interpreter waits for everything from one spot in its own code
+    stack: int = NO_STACK  # inlined code calls one function from several spots at the same depth
+    call: int = 0
 
 
 @dataclass
@@ -164,7 +165,7 @@ def _places(sleeps: Sequence[Period], seen: Mapping[int, Wait]) -> Iterator[tupl
         if not pointer:  # version 1 of the spool has none
             continue
         if wait.kind in _FROM_OUTSIDE:  # an interpreter's stack changes as it optimizes the loop
-            yield index, _Place(pointer, 0, NO_STACK)
+            yield index, _Place(pointer, call=wait.call)
         else:
             yield index, _Place(pointer, futexes.get(pointer, 0), stacks.get(pointer, NO_STACK))
 

@@ -102,6 +102,7 @@ def test_the_viewer_gets_inlined_calls_and_source_but_no_other_file(recorded):
 def test_open_serves_a_version_that_is_too_new_to_read():
     made = processed.document(75)
     made["meta"]["preprocessedProfileVersion"] = 99
+    made["shared"]["stackTable"] = {"renamed": []}
     assert "version 99" in profctl("report", written(made), expect=2).stderr
     with opened() as (urls, _):
         assert json.loads(request(urls["profile_url"])[1]) == made

@@ -31,7 +31,8 @@ def test_a_series_is_recorded():
     recorder = SeriesRecorder(flag_layer({}), LaunchOptions(), Saving(), Remarks(), 30)
     recorder.check([series], append=False)
     recorder.record([series], 2, lambda: False)
-    assert (len(series.saved), Path("count").read_text()) == (2, "\n\n")
+    warm_up, saved = 1, 2
+    assert (len(series.saved), Path("count").read_text()) == (saved, "\n" * (warm_up + saved))
 
 
 def test_a_profile_is_converted():

@@ -13,7 +13,8 @@ WORK, WAIT = (Site("/app/libxul.so", 0x40, None),), (Site("/lib/libc.so", 0x10, 
 
 
 def traced(events, **life):
-    trace = Trace({8: events}, {8: (1, "glean.upload")}, has_switches=True, end=60_000 * MS)
+    threads = {8: (1, "glean.upload")}
+    trace = Trace({8: events}, threads, has_switches=True, sees_waits=True, end=60_000 * MS)
     watched = loaded(process(thread("glean.upload", tid=8, **life)))
     add_stacks(watched, trace, watched.epoch_ms, None, ThreadFilter(["glean"]))
     (found,) = watched.threads

@@ -99,6 +99,8 @@ def test_of_two_polls_for_different_things_neither_is_known_to_be_the_event_loop
     """As when a Python program's loop calls `subprocess.run`."""
     loop, child = (EVENTS, LOOP, {"name": "epoll"}), (EVENTS, NEAR, {"name": "pipe"})
     assert states(loop, loop, child) == "waiting waiting waiting"
+    same_depth = (EVENTS, LOOP, {"name": "pipe", "call": 7})
+    assert states(loop, loop, same_depth) == "waiting waiting waiting"
     assert states(loop, loop, (EVENTS, NEAR, {"name": "epoll"})) == "idle idle idle"
     assert states(loop, loop, (WaitKind.REQUEST, NEAR, {"name": "socket"})) == "idle idle idle"
 
