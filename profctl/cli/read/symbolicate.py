@@ -26,7 +26,7 @@ def command(
     """Name a profile's addresses, with the help of symbol servers.
 
     Tries local files, then Mozilla's symbolication API, then debuginfod. Also reads the source
-    maps of the page's scripts. Without -o, the names are written into FILE itself.
+    maps in --symbol-dir. Without -o, the names are written into FILE itself.
 
     \b
     Examples:
@@ -60,8 +60,8 @@ def command(
     if not destination:
         check_output(target, force=True)
     shares = name_frames(profile, resolver)
-    reach = Reach.THIS_MACHINE if symbols.offline else Reach.ANY_HOST
-    mapped = name_scripts(profile, symbols.symbol_dirs or (), reach, remarks)
+    # The file may be a stranger's, so no URL in it is asked for.
+    mapped = name_scripts(profile, symbols.symbol_dirs or (), Reach.FOLDERS, remarks)
     frames, named, new = (
         sum(getattr(share, count) for share in shares)
         for count in ("frames", "named", "newly_named")

@@ -244,6 +244,14 @@ def test_other_hosts_are_asked_only_on_request(monkeypatch):
         assert asked[-1] == remote
 
 
+@pytest.mark.parametrize("command", ["symbolicate", "report"])
+def test_no_url_in_a_saved_profile_is_asked_for(cli, command):
+    build()
+    with server() as (url, asked):
+        cli(command, written(recorded(f"{url}/site/dist/app.js")))
+    assert asked == []
+
+
 def test_a_served_script_cannot_name_a_file():
     build()
     with server() as (url, _):
