@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import psutil
@@ -101,6 +102,7 @@ def test_a_launch_puts_everything_back_on_ctrl_c(device):
     url = f"https://example.invalid/?{SHELL_CODE}"
     flags = ["--threads", f"GeckoMain,glean,{SHELL_CODE}", "--interval", 2, "-o", "p.json"]
     command = [*PROFCTL, "run", *APP, *flags, "--", url]
+    began = time.time() * 1000
     with running(command, False, stderr=subprocess.STDOUT, process_group=0) as run:
         until(lambda: device.facts["pid"], "the app to be launched")
         os.killpg(run.pid, signal.SIGINT)
@@ -116,7 +118,8 @@ def test_a_launch_puts_everything_back_on_ctrl_c(device):
     profile = SavedProfile("p.json")
     dispatcher = profile.thread("glean.dispatcher")
     assert profile.meta["configuration"]["threads"] == ["GeckoMain", "glean", SHELL_CODE]
-    assert -100 < dispatcher["registerTime"] < profile.meta["profilingEndTime"]
+    assert began < profile.meta["startTime"] + dispatcher["registerTime"]
+    assert dispatcher["registerTime"] < profile.meta["profilingEndTime"]
     assert dispatcher["profctl"]["cpuMs"] > 0
     assert not (device.folder / "ran").exists()
     assert (adb("forward", "--list").strip(), leftovers()) == ("", [])

@@ -2,7 +2,7 @@
 
 import time
 
-from support.processes import until
+from support.processes import profctl_json, until
 from support.stalling import stalling_firefox, watching
 
 
@@ -13,7 +13,8 @@ def test_a_synchronous_request_is_captured_and_an_open_alert_is_not():
         while (found := watch.next())["stall"]["function"] != "fetchAndWait":
             assert found["pid"] != firefox.tab  # Firefox has stalls of its own as it launches
         assert found["stall"]["state"] == "blocked"
-        assert found["stall"]["duration_ms"] >= 1000  # one stall, for all of the request
+        stalls = profctl_json("report", found["path"], "--limit", 0)["stalls"]
+        assert [each["function"] for each in stalls].count("fetchAndWait") == 1
 
         opened = time.monotonic()
         firefox.begin("alert", "Still there?")

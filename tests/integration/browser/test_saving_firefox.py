@@ -1,13 +1,14 @@
 """What a save does to a real Firefox and its download folder, and what it says of a stuck tab."""
 
-import contextlib
 import os
 import signal
+from pathlib import Path
 
 import pytest
 
+from support import forking
 from support.firefox import launch
-from support.processes import PROFCTL, page_process, profctl, profctl_json, running
+from support.processes import page_process, profctl, profctl_json
 
 
 @pytest.fixture(scope="module")
@@ -18,14 +19,18 @@ def firefox():
 
 def test_the_dump_is_never_readable_by_others(firefox):
     profctl("start", firefox.pid, "--backend", "signal", "--sampler", "off")
-    modes = {}
-    with running([*PROFCTL, "stop", firefox.pid], handshake=False) as stop:
-        while stop.poll() is None:
+
+    def note_the_modes(event, _):
+        """Before any file is moved or removed, so that none goes unseen."""
+        if event in ("os.rename", "os.remove"):
             for path in firefox.home.glob("Downloads/*"):
-                with contextlib.suppress(FileNotFoundError):
-                    modes[path.name, path.stat().st_mode & 0o777] = True
-    assert stop.returncode == 0
-    assert len(modes) == 2 and {mode for _, mode in modes} == {0o600}
+                status = path.stat()
+                print(oct(status.st_mode & 0o777), status.st_size, file=notes, flush=True)
+
+    with open("modes", "w") as notes:
+        assert forking.run(["stop", str(firefox.pid)], note_the_modes).returncode == 0
+    modes, sizes = zip(*map(str.split, Path("modes").read_text().splitlines()), strict=True)
+    assert set(modes) == {"0o600"} and max(map(int, sizes)) > 0
     assert list(firefox.home.glob("Downloads/*")) == []
 
 
