@@ -25,6 +25,7 @@ from support.sampling import (
     track,
     tracks,
 )
+from support.wrapped import work_after_the_wrapper
 
 MS = 1_000_000
 EVERY_ENGINE = pytest.mark.parametrize("engine", ["perf", "ptrace", "procfs"])
@@ -197,3 +198,9 @@ def test_the_change_between_two_commands():
     commands = (f"{spinner} A 100", f"{spinner} B 400")
     result = profctl_json("compare", "--runs", 4, "-o", "out", *commands, expect=1)
     assert result["total"]["change_ms"] == pytest.approx(300, rel=0.05)
+
+
+@EVERY_ENGINE
+def test_the_work_after_a_wrapper_that_exits_first(engine, tmp_path):
+    thread = work_after_the_wrapper(tmp_path, engine, 300)
+    assert thread.notes["cpuMs"] == pytest.approx(300, rel=0.25)

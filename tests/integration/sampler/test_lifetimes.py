@@ -10,6 +10,7 @@ import pytest
 from support.kernel import unshare
 from support.processes import profctl, running
 from support.sampling import build, calls, merged, sampling, share, target, tell, track, tracks
+from support.wrapped import work_after_the_wrapper
 
 MS = 1_000_000
 EVERY_ENGINE = pytest.mark.parametrize("engine", ["perf", "ptrace", "procfs"])
@@ -165,3 +166,8 @@ def test_ids_are_firefoxs_own_inside_a_pid_namespace():
         firefox = merged(sampler.folder, firefox).profile
     assert [(thread.pid, thread.tid) for thread in firefox.threads] == [(1, 1), (1, 2)]
     assert firefox.threads[1].get("profctl")["tid"] > 2
+
+
+@EVERY_ENGINE
+def test_a_launch_is_followed_past_a_wrapper_that_exits_first(engine, tmp_path):
+    assert work_after_the_wrapper(tmp_path, engine, 300).notes["cpuMs"] > 0
