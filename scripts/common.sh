@@ -58,7 +58,8 @@ run_from_a_readable_copy() {
     echo "Using a copy, since an ordinary user cannot read $PWD" >&2
     copy="$(mktemp -d /var/tmp/profctl-checkout-XXXXXX)"
     trap 'rm -rf "$copy"' EXIT
-    tar --create --exclude .venv --exclude .git . | tar --extract --directory "$copy"
+    # The upgrade tests need git's history. Its config may hold a password.
+    tar --create --exclude .venv --exclude .git/config . | tar --extract --directory "$copy"
     chmod -R a+rX "$copy"
     "$copy/$1" "${@:2}"
     exit

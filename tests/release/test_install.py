@@ -13,6 +13,7 @@ from support.saved import SavedProfile, deepest_stack
 from support.tools import PYTHONS, TOOLS, require
 from support.tracing import OFFLINE_FLAGS
 
+pytestmark = pytest.mark.online
 ROOT = Path(__file__).parents[2]
 OLDEST, NEWEST = PYTHONS
 USER = 65534 if os.geteuid() == 0 else None

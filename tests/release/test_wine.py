@@ -19,6 +19,7 @@ from support.processes import PROGRAMS, until
 from support.saved import SavedProfile
 from support.tools import TOOLS, require
 
+pytestmark = pytest.mark.online
 ROOT = Path(__file__).parents[2]
 PYTHON = TOOLS / "python-windows/python.exe"
 START = """() => Services.profiler.StartProfiler(
