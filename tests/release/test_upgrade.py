@@ -1,4 +1,4 @@
-"""Version 0.1.0, unpacked from git, begins a recording; this version saves it."""
+"""Each release, unpacked from git, begins a recording; this version saves it."""
 
 import json
 import os
@@ -22,18 +22,24 @@ from support.saved import SavedProfile, leftovers
 from support.tools import firefox_binary, require
 from support.tracing import OFFLINE_FLAGS
 
-RELEASE = "aa0e024"
+COMMITS = {"0.1.0": "aa0e024", "0.2.0": "32c32e0"}
+STATE_VERSIONS = {"0.1.0": 1, "0.2.0": 2}
 GIT_FOLDER = Path(__file__).parents[2] / ".git"
 THREADS = ("--threads", "GeckoMain,glean.dispatcher")
 
 
+@pytest.fixture(scope="module", params=COMMITS)
+def version(request):
+    return request.param
+
+
 @pytest.fixture(scope="module")
-def release(tmp_path_factory):
+def release(version, tmp_path_factory):
     """The command that runs it."""
     if not os.path.lexists(GIT_FOLDER):
         pytest.skip("this copy has no git history")
     git = [require("git"), "-c", "safe.directory=*", "--git-dir", GIT_FOLDER]
-    archive = subprocess.run([*git, "archive", RELEASE], capture_output=True)
+    archive = subprocess.run([*git, "archive", COMMITS[version]], capture_output=True)
     if archive.returncode:
         give_up = pytest.fail if os.environ.get("CI") else pytest.skip
         give_up(f"git cannot give the release: {archive.stderr.decode()}")
@@ -63,8 +69,8 @@ def status():
     return recording
 
 
-def mark_and_stop(backends):
-    assert [state["version"] for state in stored_states()] == [1]
+def mark_and_stop(version, backends):
+    assert [state["version"] for state in stored_states()] == [STATE_VERSIONS[version]]
     profctl("mark", "upgraded")
     saved = profctl_json("stop", "-o", "p.json")
     assert (saved["backends"], saved["complete"]) == (backends, True)
@@ -74,19 +80,19 @@ def mark_and_stop(backends):
     return profile
 
 
-def test_a_plain_process(old):
+def test_a_plain_process(old, version):
     with target("busy") as child:
         old("start", child.pid, "--threads", "busy")
         sampler = sampler_of(child.pid)
         let_run(child.pid, 100)
         assert status()["sampler"] == "perf"
-        profile = mark_and_stop(["sampler"])
+        profile = mark_and_stop(version, ["sampler"])
         assert is_gone(sampler) and child.poll() is None
     assert profile.has_frame("descend")
 
 
 @pytest.mark.parametrize("fate", [signal.SIGSTOP, signal.SIGKILL], ids=["frozen", "killed"])
-def test_its_sampler_is_frozen_or_killed(old, fate):
+def test_its_sampler_is_frozen_or_killed(old, version, fate):
     with target("busy") as child:
         old("start", child.pid, "--threads", "busy")
         let_run(child.pid, 100)
@@ -94,7 +100,7 @@ def test_its_sampler_is_frozen_or_killed(old, fate):
         sampler = sampler_of(child.pid)
         sampler.send_signal(fate)
         until(lambda: is_gone(sampler) or sampler.status() == psutil.STATUS_STOPPED, "the signal")
-        if fate == signal.SIGSTOP:
+        if fate == signal.SIGSTOP and version == "0.1.0":  # `stop` itself resumes a later one
             profctl("stop", "-o", "p.json", "--timeout", "1s", expect=1)
             assert SavedProfile("p.incomplete.json").has_frame("descend")
             sampler.resume()
@@ -104,15 +110,15 @@ def test_its_sampler_is_frozen_or_killed(old, fate):
 
 
 @pytest.mark.parametrize("backend", ["devtools", "signal"])
-def test_firefox(old, backend):
+def test_firefox(old, version, backend):
     with launch(157, devtools=backend == "devtools") as firefox:
         old("start", firefox.pid, *THREADS)
-        profile = mark_and_stop([backend, "sampler"])
+        profile = mark_and_stop(version, [backend, "sampler"])
         until(lambda: "SamplerThread" not in firefox.thread_names(), "the profiler's end")
     assert profile.has_frame("crunchNumbers") and "glean.dispatcher" in profile.names
 
 
-def test_a_launch(release):
+def test_a_launch(release, version):
     flags = ["--fresh-profile", *OFFLINE_FLAGS, *THREADS]
     command = [*release, "run", *flags, "--", firefox_binary(157), "--headless", BUSY_PAGE]
     with (
@@ -124,20 +130,21 @@ def test_a_launch(release):
         (state,) = until(lambda: [s for s in stored_states() if "PID" in s["label"]], "Firefox")
         firefox = psutil.Process(state["target"]["pid"])
         try:
-            until(Path(state["memo"]["scratch"], "socket").exists, "its DevTools server")
-            mark_and_stop(["startup", "sampler"])
-            assert is_gone(firefox) and not Path(state["memo"]["scratch"]).exists()
-            assert run.wait(60) == 1  # it leaves a newer state alone
+            startup = state["memo"] if version == "0.1.0" else state["backend_states"]["startup"]
+            until(Path(startup["scratch"], "socket").exists, "its DevTools server")
+            mark_and_stop(version, ["startup", "sampler"])
+            assert is_gone(firefox) and not Path(startup["scratch"]).exists()
+            assert run.wait(60) == 1  # another profctl ended its recording, so it saves nothing
         finally:
             if not is_gone(firefox):
                 firefox.kill()
 
 
-def test_an_android_app(old, home, monkeypatch):
+def test_an_android_app(old, version, home, monkeypatch):
     with device_with_firefox(home, monkeypatch) as device:
         open_app(device)
         old("start", *APP, *THREADS)
-        assert "glean.dispatcher" in mark_and_stop(["adb", "device-threads"]).names
+        assert "glean.dispatcher" in mark_and_stop(version, ["adb", "device-threads"]).names
 
 
 def vtune(step, pid):
