@@ -144,10 +144,14 @@ class Thread:
     def is_main(self) -> bool:
         return self.name == MAIN_THREAD or self.tid == self.pid
 
+    @property
+    def is_worker(self) -> bool:
+        return self.name == _WORKER
+
     @cached_property
     def worker_script(self) -> str | None:
         """The URL that a web worker was started with. Firefox gives all their threads one name."""
-        names = (f.function.name for f in self.stacks.frames) if self.name == _WORKER else ()
+        names = (f.function.name for f in self.stacks.frames) if self.is_worker else ()
         labels = (name for name in names if name.startswith(_WORKER_LABEL))
         return next(labels, "").removeprefix(_WORKER_LABEL) or None
 

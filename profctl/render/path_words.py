@@ -21,6 +21,7 @@ _AWAITED = {"file": "the disk", "timer": "a timer", "frame": "the next frame"}
 _AWAITED |= {"message": "a message", "other": "something else"}
 _GAPS = {
     "waker": "in waits whose end nothing explains",
+    "dependency": "idle, and woken only by a repeating timer, which may not be what it needed",
     "thread": "waiting for what was not recorded",
     "stack": "of work without a named function",
 }
@@ -47,6 +48,8 @@ def what(step: PathStep) -> str:
         return f"waited for {awaited}"
     if step.missing == "waker":
         return f"{step.state}{f' in {function}' if function else ''}, until (unknown)"
+    if step.missing == "dependency":
+        return f"{step.state}, for (unknown)"
     if step.missing == "stack" and step.needed_by:
         return f"(unnamed work) for {words.function(step.needed_by, None)}"
     return function or ("(unnamed work)" if step.missing else step.state)
@@ -101,4 +104,6 @@ def gaps(steps: Sequence[PathStep]) -> Iterator[str]:
             if step.missing == missing:
                 remedies.update({step.remedy: step.duration_ms})
         if remedies and remedies.total() >= length(steps) * _LEAST_GAP_SHARE:
-            yield f"Unknown: {duration(remedies.total())} {text}. {remedies.most_common(1)[0][0]}"
+            [(remedy, _)] = remedies.most_common(1)
+            unknown = f"Unknown: {duration(remedies.total())} {text}."
+            yield f"{unknown} {remedy}" if remedy else unknown

@@ -6,12 +6,13 @@ arrived, a request that finished, a timer that fired.
 """
 
 from collections import defaultdict
+from collections.abc import Callable
 from functools import cache
 from math import inf
 from typing import NamedTuple
 
 from profctl.analysis.critical_path.results import Awaited, Missing
-from profctl.analysis.critical_path.tracks import FRAME, MESSAGE, TIMEOUT, Track
+from profctl.analysis.critical_path.tracks import EVENT, FRAME, MESSAGE, TIMEOUT, Track
 from profctl.analysis.stalls.blockers import Blockers
 from profctl.analysis.time.sleeps import Sleep
 from profctl.profile.causes import INTERRUPT, WaitKind, Waker
@@ -46,11 +47,12 @@ class Link(NamedTuple):
     missing: Missing | None = None
     peer: Thread | None = None  # where the path goes on
     time: float = inf  # when the peer did its part, if that was before the sleep ended
-    since: float = inf  # the sleeps after this time were all for the same request
+    since: float = inf  # when the request, the timer or the worker's task began
 
 
 class Links:
-    def __init__(self, profile: ProfileView) -> None:
+    def __init__(self, profile: ProfileView, track_of: Callable[[Thread], Track]) -> None:
+        self._track_of = track_of
         self._threads = [*profile.threads, *profile.unchosen]
         self._by_id = defaultdict(list)
         for thread in self._threads:
@@ -88,7 +90,8 @@ class Links:
             return Link(_CLOCKS[waker.name])
         for peer in self._by_id.get(waker.tid, ()):
             if peer is not thread and sleep.span.touches(peer.born or -inf, peer.died or inf):
-                return Link("thread", peer.name, peer=peer)
+                from_worker = self._from_worker(peer, sleep) if peer.is_worker else None
+                return from_worker or Link("thread", peer.name, peer=peer)
         if waker.name in _CARRY_MESSAGES:
             return Link("message", missing="thread")
         if waker.tid and not waker.pid:  # the sampler knows all threads of the target
@@ -101,17 +104,37 @@ class Links:
         # Without the kernel's record, a sleep's end is known only to within one sample.
         slack = track.samples.spacing or 0
         soon = Window(max(sleep.start, sleep.end - slack), track.resumed(sleep) + _SOON_MS + slack)
+        has_ticked = False
         for marker in track.markers.begun_in(soon):
             if marker.name == TIMEOUT and may_be_clock:
-                return Link("timer", str(marker.payload.get("name") or "") or None)
+                timer = track.timer(marker)
+                if not timer.repeats:
+                    return Link("timer", timer.name or None, since=marker.start - timer.delay_ms)
+                has_ticked = True
+            is_posted = marker.name == EVENT and marker.payload.get("eventType") == "message"
+            if is_posted and waker is None and (found := self._only_worker(track.thread, sleep)):
+                return found
             if marker.name == FRAME and may_be_clock:
                 return Link("frame")
             is_message = marker.name == MESSAGE and may_be_message
             if is_message and (found := self._message(marker, sleep, waker is not None)):
                 return found
+        if has_ticked:  # it would have, whatever the thread was waiting for
+            return Link(missing="dependency")
         if may_be_message and sleep.state == State.BLOCKED and sleep.duration >= _LONG_WAIT_MS:
             return self._by_stacks(track, sleep)
         return None
+
+    def _only_worker(self, thread: Thread, sleep: Sleep) -> Link | None:
+        """A `message` event does not name its sender, but just one worker may have been at work."""
+        workers = (t for t in self._threads if t.is_worker and t.pid == thread.pid)
+        links = (self._from_worker(each, sleep) for each in workers if each is not thread)
+        found = [link for link in links if link]
+        return found[0] if len(found) == 1 else None
+
+    def _from_worker(self, worker: Thread, sleep: Sleep) -> Link | None:
+        since = self._track_of(worker).task_start(Window(sleep.end - _SOON_MS, sleep.end))
+        return None if since is None else Link("thread", worker.name, peer=worker, since=since)
 
     def _message(self, received: Marker, sleep: Sleep, is_sure: bool) -> Link | None:
         """`is_sure` if it is known that some message ended the sleep."""

@@ -6,8 +6,9 @@ from typing import Literal
 from profctl.analysis.findings import InThread
 
 Awaited = Literal["file", "timer", "frame", "request", "message", "thread", "program", "other"]
-# What the recording lacks: who ended a wait, that thread's track, a stack, or the time itself.
-Missing = Literal["waker", "thread", "stack", "time"]
+# What the recording lacks: who ended a wait, that thread's track, a stack, the time itself, or what
+# a thread was idle for when only a repeating timer woke it.
+Missing = Literal["waker", "thread", "stack", "time", "dependency"]
 
 
 @dataclass
@@ -23,6 +24,7 @@ class PathStep(InThread):
     waited_for: Awaited | None = None  # null for work, and for a wait that nothing explains
     # The path, the URL, the message, or the name of the thread or program.
     object: str | None = None
-    # What the recording lacks: who ended the wait, that thread, a named stack, or the time itself.
+    # What the recording lacks: who ended the wait, that thread, a named stack, the time itself,
+    # or what the thread was idle for when only a repeating timer woke it.
     missing: Missing | None = None
     remedy: str | None = None  # how to record what is missing

@@ -1,8 +1,11 @@
 """What the walk needs to know of one thread."""
 
+import re
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,11 +13,20 @@ from profctl.analysis.markers.index import MarkerIndex
 from profctl.analysis.time.sleeps import Sleep, find_sleeps
 from profctl.profile.causes import NO_CAUSE
 from profctl.profile.marker_text import is_request
-from profctl.profile.model import Thread
+from profctl.profile.model import Marker, Thread
 from profctl.profile.samples import ALL_TIME, State, Window, joined
 from profctl.profile.stacks import NO_STACK
 
-MESSAGE, TIMEOUT, FRAME = "IPC", "setTimeout callback", "RefreshDriverTick"
+MESSAGE, TIMEOUT, FRAME, EVENT = "IPC", "setTimeout callback", "RefreshDriverTick", "DOMEvent"
+# Such as "setTimeout handler with interval 400ms: retry (https://a.test/app.js:1)".
+_TIMER = re.compile(r"(\w+) handler with interval (\d+)ms")
+_RUNS_OF_A_POLL = 3  # a timeout that runs this often is taken to set itself again
+
+
+class Timer(NamedTuple):
+    name: str
+    delay_ms: float
+    repeats: bool
 
 
 class Track:
@@ -44,8 +56,32 @@ class Track:
         index = np.searchsorted(self._run_starts, sleep.end - 1e-6)
         return float(self._run_starts[index]) if index < len(self._run_starts) else sleep.end
 
+    def task_start(self, near: Window) -> float | None:
+        """When it last woke for a task, if it was still at that task at some moment of `near`."""
+        if not self.life.overlap(near):
+            return None
+        for sleep in self.sleeps_before(near.start):
+            if sleep.state != State.BLOCKED:
+                return sleep.end if sleep.end < near.end else None
+        return self.life.start
+
+    def timer(self, callback: Marker) -> Timer:
+        name = _timer_name(callback)
+        if not (found := _TIMER.match(name)):
+            return Timer(name, 0, repeats=False)
+        repeats = found[1] == "setInterval" or self._timer_runs[name] >= _RUNS_OF_A_POLL
+        return Timer(name, float(found[2]), repeats)
+
+    @cached_property
+    def _timer_runs(self) -> Counter[str]:
+        return Counter(_timer_name(each) for each in self.markers.all if each.name == TIMEOUT)
+
     @cached_property
     def markers(self) -> MarkerIndex:
         """Those that can tell why it woke."""
-        names = (MESSAGE, TIMEOUT, FRAME)
+        names = (MESSAGE, TIMEOUT, FRAME, EVENT)
         return MarkerIndex(self.thread.markers(lambda name, _: name in names or is_request(name)))
+
+
+def _timer_name(callback: Marker) -> str:
+    return str(callback.payload.get("name") or "")

@@ -6,10 +6,14 @@ the sleep's start, since the sleeper had to get that far too.
 
 There is one exception. A helper that was idle until a third thread gave it the task had done
 nothing for us before, so there the walk stays with the third thread.
+
+A thread that waits for one thing is often woken by others meanwhile. So a wait whose beginning is
+known stays open: the idle sleeps since that beginning are its own, whatever ended them.
 """
 
 from collections.abc import Iterator
 from functools import cache
+from math import inf
 from typing import NamedTuple
 
 from profctl.analysis.critical_path.links import Link, Links
@@ -35,9 +39,10 @@ class Piece(NamedTuple):
 
 class Walk:
     def __init__(self, profile: ProfileView) -> None:
-        self._profile, self._links = profile, Links(profile)
+        self._profile = profile
         self._shortest_sleep = min(_ALWAYS_FOLLOWED_MS, profile.window.duration * _FINEST_SHARE)
         self._track = cache(self._read_track)
+        self._links = Links(profile, self._track)
 
     def pieces(self, thread: Thread) -> list[Piece]:
         """In order of time. Together they fill the profile's window."""
@@ -56,7 +61,7 @@ class Walk:
 
         The pieces follow each other from the span's end, but stop where a thread's track begins.
         """
-        now, request = span.end, Link()
+        now, open_wait = span.end, Link()
         while now > (earliest := max(span.start, track.life.start)):
             sleep = next(track.sleeps_before(now), None)
             if sleep is None or sleep.end <= earliest:
@@ -65,11 +70,11 @@ class Walk:
             if sleep.end < now:
                 yield Piece(track, Window(sleep.end, now))
             asleep = Window(max(sleep.start, earliest), min(sleep.end, now))
-            if sleep.state == State.IDLE and sleep.start >= request.since:
-                link = request
-            else:
-                link = self._links.of(track, sleep)
-                request = link if link.awaited == "request" else request
+            link = self._links.of(track, sleep)
+            if _is_part_of(open_wait, sleep, link):
+                link = open_wait
+            elif link.since < inf:
+                open_wait = link
 
             now = asleep.end
             if peer := self._peer(link, asleep, (*waiting, track.thread)):
@@ -77,7 +82,7 @@ class Walk:
                 yield Piece(track, Window(now, asleep.end), sleep, link)
                 # Going over only to a thread that was at work means that no circle can be endless.
                 if waiting and sleep.state == State.IDLE and not _is_asleep(peer, now):
-                    track, request = peer, Link()
+                    track, open_wait = peer, Link()
                     continue
                 for piece in self._back(peer, Window(asleep.start, now), (*waiting, track.thread)):
                     yield piece if waiting else piece._replace(explains=sleep)
@@ -96,6 +101,14 @@ class Walk:
         if thread in self._profile.unchosen:
             self._profile.name_frames(thread)
         return Track(thread, self._shortest_sleep)
+
+
+def _is_part_of(open_wait: Link, sleep: Sleep, ended_by: Link) -> bool:
+    if sleep.state != State.IDLE or sleep.end <= open_wait.since:
+        return False
+    # Long timers often run in the background, so one must not hide the answers that came meanwhile.
+    is_answer = ended_by.awaited in ("request", "message", "thread", "program")
+    return not (open_wait.awaited == "timer" and is_answer)
 
 
 def _is_asleep(track: Track, time: float) -> bool:

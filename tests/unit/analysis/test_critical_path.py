@@ -1,6 +1,7 @@
 """The critical path, through threads whose every wait has a known end."""
 
 import random
+from collections import Counter
 
 import pytest
 
@@ -93,6 +94,58 @@ def test_a_request_has_all_idle_time_since_it_began():
         (1, 35, url),
         (1, 10, "use"),
     ]
+
+
+def timer(time, name):
+    return "setTimeout callback", time, time + 0.5, "DOM", {"name": name}
+
+
+def ticking(kind, waker):
+    """Three sleeps that an empty timer ends, up to 60 ms."""
+    name = f"{kind} handler with interval 19ms: tick (a.js:1)"
+    rows = [row for end in (20, 40, 60) for row in (idle(end - 1, waker), work(end, "tick"))]
+    return rows, [timer(end - 1, name) for end in (20, 40, 60)]
+
+
+def totals(*tracks):
+    found = Counter()
+    for step in steps_of(*tracks):
+        found[step.object or step.function or step.missing] += step.duration_ms
+    return found
+
+
+@pytest.mark.parametrize("waker", [None, Waker("Timer", 1, 9)])
+@pytest.mark.parametrize("kind", ["setInterval", "setTimeout"])
+def test_a_timeout_has_the_idle_time_since_it_was_set_and_a_repeating_timer_none(kind, waker):
+    rows, ticks = ticking(kind, waker)
+    name = "setTimeout handler with interval 70ms: retry (a.js:2)"
+    page = main(*rows, idle(90, waker), work(100, "use"), markers=[*ticks, timer(90, name)])
+    assert totals(page) == {"dependency": 19, name: 68, "tick": 3, "use": 10}
+
+
+def test_a_long_timeout_does_not_hide_a_request():
+    url, name = "https://a.test/slow", "setTimeout handler with interval 90ms: late (a.js:2)"
+    markers = [(f"Load 1: {url}", 0, 51, "Network", {"URI": url}), timer(90, name)]
+    page = main(idle(50), work(60, "use"), idle(90), work(100, "late"), markers=markers)
+    assert totals(page) == {url: 50, "use": 10, name: 30, "late": 10}
+
+
+@pytest.mark.parametrize(
+    ("waker", "workers", "expected"),
+    [
+        (None, 1, {"crunch": 68, "dependency": 19}),
+        (2, 2, {"crunch": 68, "dependency": 19}),
+        (None, 2, {"waker": 30, "dependency": 57}),
+    ],
+)
+def test_a_worker_has_the_idle_time_since_its_task_began(waker, workers, expected):
+    rows, ticks = ticking("setInterval", None)
+    posted = "DOMEvent", 90.1, 91, "DOM", {"eventType": "message"}
+    page = main(*rows, idle(90, waker), work(100, "use"), markers=[*ticks, posted])
+    task = [idle(20), work(90, "crunch"), idle(100)]
+    busy = [Track("DOM Worker", 2 + n, task) for n in range(workers)]
+    resting = Track("DOM Worker", 9, [idle(100)])
+    assert totals(page, *busy, resting) == expected | {"tick": 3, "use": 10}
 
 
 @pytest.mark.parametrize(
