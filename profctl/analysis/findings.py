@@ -119,8 +119,11 @@ class WakeUp(InThread):
     steady: bool  # whether it ran in at least seven eighths of a recording of 1 s or more
 
     @property
-    def is_of_content(self) -> bool:
-        return self.kind in ("timer", "animation", "worker")
+    def is_habit_of_content(self) -> bool:
+        """Whether a page or an extension keeps doing it. A timer may be too slow to be steady."""
+        if self.kind == "timer":
+            return self.count > 1
+        return self.steady and self.kind in ("animation", "worker")
 
 
 @dataclass

@@ -3,7 +3,8 @@
 A page that animates should begin a frame at each refresh of the display. Firefox does not mark the
 frames that it misses, so they are counted from the gaps between those that it made. A long gap
 alone proves nothing, since a page may animate slowly on purpose. It is late only if the page's
-thread was at work all through it, or said that it waited for the renderer.
+thread was at work all through it, or said that it waited for the renderer. A page
+animates if its ticks say so, or if a quick timer of its own runs from each tick to the next.
 
 Some animations run without the page's thread. Their frames are the renderer's own, and one is late
 if the renderer needed more than a refresh for it and went straight on to the next.
@@ -20,7 +21,7 @@ from profctl.analysis.findings import DroppedFrames, thread_fields
 from profctl.analysis.stalls import blame
 from profctl.profile import ticks
 from profctl.profile.model import Marker, Thread
-from profctl.profile.samples import Samples, State, Window, joined
+from profctl.profile.samples import Samples, State, Window, edges, joined
 from profctl.profile.view import ProfileView
 
 # The markers of each stage on the page's thread. One inside another counts for the earlier here,
@@ -29,7 +30,7 @@ _STAGES = {
     "layout": ("Styles", "Reflow", "Reflow (sync)", "Reflow (interruptible)"),
     "paint": ("ViewManagerFlush", "DisplayList", "WrDisplayList"),
     "script": (
-        *("requestAnimationFrame callbacks", "setTimeout callback", "DOMEvent"),
+        *("requestAnimationFrame callbacks", ticks.TIMER, "DOMEvent"),
         *("Perform microtasks", "ScriptExecution", "requestIdleCallback"),
     ),
 }
@@ -40,13 +41,23 @@ _COMPOSITOR = "Compositor"
 _USUAL_PERIOD_MS, _SHORTEST_PERIOD_MS = 1000 / 60, 1
 _LEAST_INTERVALS = 20  # to tell a display's rate from
 _LATE = 1.25  # periods from one frame to the next; less is jitter
-_LONGEST_RECOVERY_MS = 250  # of frames on time, inside one run
+_LONGEST_RECOVERY_MS = 250  # of frames on time, inside a run that is bad by itself
+_LONGEST_CALM_MS = 1000  # of frames on time, between hitches that add up to one run
+_LONGEST_ANIMATING_INTERVAL_MS = 20  # a slower timer does not ask for every frame
 _LEAST_LATE_FRAMES = 3  # fewer are stalls
-MANY_FRAMES = 10  # a person sees that so many were dropped
+_MANY_FRAMES = 10  # a person sees that so many were dropped
+_LARGE_SHARE = 0.2  # of a run's frames
+_LARGE_SHARE_OF_OWN_WORK = 0.05  # a busy machine may drop so many too, but at other stages
 
 
 def is_wanted(name: str) -> bool:
     return name in _MARKERS or name.startswith(_RENDERED)
+
+
+def is_plain_to_see(dropped: int, shown: int, stage: str | None = None) -> bool:
+    """Whether a run dropped enough frames to be a fault."""
+    share = _LARGE_SHARE_OF_OWN_WORK if stage in _STAGES else _LARGE_SHARE
+    return dropped >= max(_MANY_FRAMES, share * (dropped + shown))
 
 
 class _Animation(NamedTuple):
@@ -122,7 +133,8 @@ class Frames:
         at_fault = next(iter(self._renderers), None) if stage == "renderer" else animation
         blamed = None
         if at_fault:
-            samples = at_fault.samples.within(run.span)
+            late = edges(zip(animation.start[run.late], animation.end[run.late], strict=True))
+            samples = at_fault.samples.within(run.span).only(late, self._profile.interval_ms)
             blamed = blame.blame(at_fault.thread.stacks, samples, State.RUNNING)
         return DroppedFrames(
             *thread_fields(animation.thread),
@@ -153,20 +165,38 @@ def _runs(animation: _Animation, period: float) -> Iterator[_Run]:
     is_wanted = animation.idle_ms <= _LATE * period
     for pause in animation.thread.process.pauses:
         is_wanted &= (end <= pause.start) | (pause.end <= start)
+    late = np.flatnonzero(is_wanted & (end - start > _LATE * period)).tolist()
+
+    def runs_of(gaps: list[int], longest_on_time_ms: float) -> Iterator[_Run]:
+        for group in _near_each_other(animation, gaps, is_wanted, longest_on_time_ms):
+            for part in _by_stage(animation, group, period):
+                # Late frames do not begin at a refresh, so only a whole run can be rounded.
+                span = Window(float(start[part[0]]), float(end[part[-1]]))
+                shown = part[-1] - part[0] + 1
+                dropped = round(span.duration / period) - shown
+                if min(len(part), dropped) >= _LEAST_LATE_FRAMES:
+                    yield _Run(animation, span, part, shown, dropped)
+
+    # A bad stretch stands alone, so that stray late frames around it do not water it down.
+    bad = [r for r in runs_of(late, _LONGEST_RECOVERY_MS) if is_plain_to_see(r.dropped, r.shown)]
+    yield from bad
+    for run in bad:
+        is_wanted[run.late] = False
+    yield from runs_of([gap for gap in late if is_wanted[gap]], _LONGEST_CALM_MS)
+
+
+def _near_each_other(
+    animation: _Animation, late: list[int], is_wanted: np.ndarray, longest_on_time_ms: float
+) -> list[list[int]]:
     groups: list[list[int]] = []
-    for gap in np.flatnonzero(is_wanted & (end - start > _LATE * period)).tolist():
+    for gap in late:
         last = groups[-1][-1] if groups else gap
-        is_near = start[gap] - end[last] <= _LONGEST_RECOVERY_MS and is_wanted[last:gap].all()
-        if groups and is_near:
+        is_near = animation.start[gap] - animation.end[last] <= longest_on_time_ms
+        if groups and is_near and is_wanted[last:gap].all():
             groups[-1].append(gap)
         else:
             groups.append([gap])
-    for late in (part for group in groups for part in _by_stage(animation, group, period)):
-        # Late frames do not begin at a refresh, so only a whole run can be rounded.
-        span, shown = Window(float(start[late[0]]), float(end[late[-1]])), late[-1] - late[0] + 1
-        dropped = round(span.duration / period) - shown
-        if min(len(late), dropped) >= _LEAST_LATE_FRAMES:
-            yield _Run(animation, span, late, shown, dropped)
+    return groups
 
 
 def _by_stage(animation: _Animation, late: list[int], period: float) -> list[list[int]]:
@@ -177,7 +207,7 @@ def _by_stage(animation: _Animation, late: list[int], period: float) -> list[lis
     for stage, alike in groupby(late, lambda gap: max(stages_ms, key=lambda s: stages_ms[s][gap])):
         gaps = list(alike)
         dropped = lengths[gaps].sum() / period - len(gaps)
-        if len(gaps) >= _LEAST_LATE_FRAMES and dropped >= MANY_FRAMES:
+        if len(gaps) >= _LEAST_LATE_FRAMES and dropped >= _MANY_FRAMES:
             if current not in (None, stage):
                 parts.append([])
             current = stage
@@ -209,8 +239,31 @@ def _of_page(
     was_skipped = np.diff(skipped.searchsorted(times)) > 0
     left_ms = np.diff(times) - busy_ms
     stages["renderer"] = np.where(was_skipped, left_ms, 0)
-    idle_ms = np.where(animates[:-1] & animates[1:], left_ms - stages["renderer"], np.inf)
+    timers = [each for each in by_name.get(ticks.TIMER, ()) if ticks.window_id(each) == window]
+    wants_frame = (animates[:-1] & animates[1:]) | _is_moved_by_timer(timers, times)
+    idle_ms = np.where(wants_frame, left_ms - stages["renderer"], np.inf)
     return _Animation(thread, samples, page, times[:-1], times[1:], idle_ms, stages)
+
+
+def _is_moved_by_timer(calls: list[Marker], times: np.ndarray) -> np.ndarray:
+    """From each of `times` to the next: whether a quick timer ran, and did so next to it too.
+
+    The ticks of such an animation say only that something changed, as those of any page do.
+    """
+    starts: dict[ticks.Timer, list[float]] = defaultdict(list)
+    for call in calls:
+        timer = ticks.timer(str(call.payload.get("name")))
+        if timer and timer.interval_ms <= _LONGEST_ANIMATING_INTERVAL_MS:
+            only_puts_work_off = timer.call == "setTimeout" and timer.interval_ms == 0
+            if not only_puts_work_off:
+                starts[timer].append(call.start)
+    is_moved = np.zeros(len(times) - 1, dtype=bool)
+    for each in starts.values():
+        ran = np.diff(np.searchsorted(each, times)) > 0
+        ran_twice = ran[:-1] & ran[1:]
+        is_moved[:-1] |= ran_twice
+        is_moved[1:] |= ran_twice
+    return is_moved
 
 
 def _of_renderer(thread: Thread, samples: Samples, frames: list[Marker]) -> _Animation:
@@ -241,7 +294,7 @@ def _awake_ms(samples: Samples, times: np.ndarray) -> np.ndarray:
     return _growth(np.append(samples.start, samples.end), so_far, times)
 
 
-def _growth(edges: np.ndarray, so_far: np.ndarray, times: np.ndarray) -> np.ndarray:
-    """Of a sum that is known at `edges`, from each of `times` to the next."""
-    growth: np.ndarray = np.diff(np.interp(times, edges, so_far))
+def _growth(known_at: np.ndarray, so_far: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """Of a sum that is `known_at` some times, from each of `times` to the next."""
+    growth: np.ndarray = np.diff(np.interp(times, known_at, so_far))
     return growth

@@ -205,7 +205,7 @@ class Report:
     # Where each page's and each worker's time went.
     page_times: list[PageTime] = field(default_factory=list)
     allocations: list[Allocator] = field(default_factory=list)  # the functions that allocated most
-    # Steady timers, animations and workers, then the other causes, each by rate.
+    # Repeated timers and steady animations and workers by CPU time, then the rest by rate.
     wakeups: list[WakeUp] = field(default_factory=list)
     wakeups_per_second: float = 0.0  # the rate of all wake-ups
     measures_power: bool = False  # whether the recording has the features of the `power` preset

@@ -4,7 +4,8 @@ Firefox marks each time that a thread is awake, with its CPU time, but not why. 
 page's timer has one for each call, an animation one for each frame, and Firefox's own timers one on
 the Timer thread, which names the thread that it wakes. Each of those counts as one wake-up of its
 cause, and gets its share of the CPU time of the stretch that it is in. A stretch without any of
-them is counted for its thread, as "other".
+them is counted for its thread, as "other". A thread that never sleeps has no such stretches, so
+there a cause gets the CPU time that the samples have during its marker.
 """
 
 import re
@@ -14,25 +15,25 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import numpy as np
+
 from profctl.analysis.findings import WakeUp, thread_fields
 from profctl.profile import ticks
 from profctl.profile.model import Marker, ProfiledProcess, Thread
-from profctl.profile.samples import Window
+from profctl.profile.samples import Samples, Window
 from profctl.profile.view import ProfileView
 from profctl.settings.threads import known_threads
 from profctl.timeline.inferred import awake
 from profctl.timeline.labels import AWAKE
 
-_PAGE_TIMER, _FIREFOX_TIMER = "setTimeout callback", "PostTimerEvent"
+_FIREFOX_TIMER = "PostTimerEvent"
 _EXTENSION_CALL = "ExtensionParent"
 _ANIMATIONS = ("CSS animation", "CSS animation iteration", "CSS transition")
 _FRAMES = (ticks.TICK, ticks.SKIPPED_TICK, ticks.VSYNC)
-MARKERS = frozenset((*AWAKE, _PAGE_TIMER, _FIREFOX_TIMER, _EXTENSION_CALL, *_FRAMES, *_ANIMATIONS))
+MARKERS = frozenset((*AWAKE, ticks.TIMER, _FIREFOX_TIMER, _EXTENSION_CALL, *_FRAMES, *_ANIMATIONS))
 
 _WORKER = "DOM Worker"
 _RUNS_PAGE_TIMERS = "TimeoutExecutor Runnable"  # one of Firefox's timers
-# Such as "setInterval handler with interval 99ms: pollTabs (https://a.test/app.js:1)".
-_HANDLER = re.compile(r"(\w+) handler with interval \d+ms: (.*?) ?\((\S*)\)")
 # Such as "tabs@example.org, api_call: tabs.query".
 _API = re.compile(r"(.*), api_\w+: (.*)")
 _WAKING_MS = 1  # so much of a stretch, beside its causes, is the work of waking and falling asleep
@@ -102,19 +103,20 @@ class WakeUps:
         stretches.sort(key=lambda each: each.span.end)
 
     def most_first(self) -> list[WakeUp]:
-        """What pages and extensions keep doing comes first, since the rest mostly follows."""
+        """What pages and extensions keep doing leads, by CPU time: the rest mostly follows it."""
         found = [row for thread in self._stretches for row in self._of_thread(thread)]
-        found.sort(key=lambda each: (not (each.is_of_content and each.steady), -each.per_second))
-        return found
+        leading = [each for each in found if each.is_habit_of_content]
+        leading.sort(key=lambda each: (-(each.cpu_ms or 0), -each.per_second))
+        rest = [each for each in found if not each.is_habit_of_content]
+        return leading + sorted(rest, key=lambda each: -each.per_second)
 
     def _cause(self, marker: Marker, animations: dict[int, str]) -> _Cause | None:
         text, window = str(marker.payload.get("name")), ticks.window_id(marker)
         page = self._profile.pages.get(window)
-        if marker.name == _PAGE_TIMER:
-            match = _HANDLER.match(text)
-            call, function, origin = match.groups() if match else ("timer", "", None)
+        if marker.name == ticks.TIMER:
+            call, _, function, origin = ticks.timer(text) or ("timer", 0, "", None)
             site = self._extension_at(origin or "") or self._extension_at(page or "")
-            return _Cause("timer", f"{call} {function}".rstrip(), site, page, origin)
+            return _Cause("timer", f"{call} {function}".rstrip(), site, page, origin or None)
         if marker.name == ticks.TICK:
             name = ticks.reason(text)
             if name == ticks.CSS_ANIMATION:
@@ -161,9 +163,19 @@ class WakeUps:
         ends = [each.span.end for each in stretches]
         totals: dict[_Cause, _Total] = defaultdict(_Total)
         inside: dict[int, list[_Event]] = defaultdict(list)  # by the index of a stretch
+        unmeasured: list[_Event] = []
         for event in self._events[thread]:
             totals[event.cause].times.append(event.span.start)
-            inside[bisect_left(ends, event.span.start)].append(event)
+            index = bisect_left(ends, event.span.start)
+            stretch = stretches[index] if index < len(stretches) else None
+            is_inside = stretch and stretch.span.touches(*event.span)
+            if is_inside or not event.span.duration:  # a refresh's time is before it woke anyone
+                inside[index].append(event)
+            if event.span.duration and not (is_inside and stretches[index].cpu_ms is not None):
+                unmeasured.append(event)
+        if unmeasured:
+            for cause, sampled_ms in _sampled_cpu(self._profile.samples(thread), unmeasured):
+                totals[cause].add_cpu(sampled_ms)
         fired = self._timers[thread.pid, str(thread.tid)]
         timers = {bisect_left(ends, time): name for time, name in fired}
         for index, (span, cpu_ms) in enumerate(stretches):
@@ -183,14 +195,25 @@ class WakeUps:
         return totals
 
     def _recorded(self, thread: Thread) -> tuple[Window, float]:
-        """The chosen time in which its process was recorded, and its length without pauses."""
+        """The chosen time in which its process was recorded, and its length without pauses.
+
+        `--during` does not shorten it: inside its own markers, any cause runs all the time.
+        """
         window, sampled = self._profile.window, _sampled(thread.process)
         if sampled:
             window = Window(max(window.start, sampled.start), min(window.end, sampled.end))
-        edges = window if self._profile.during is None else self._profile.during[thread]
-        spans = map(Window, edges[0::2], edges[1::2])
-        chosen_ms = sum(span.overlap(window) for span in spans)
-        return window, chosen_ms - sum(pause.overlap(window) for pause in thread.process.pauses)
+        paused_ms = sum(pause.overlap(window) for pause in thread.process.pauses)
+        return window, window.duration - paused_ms
+
+
+def _sampled_cpu(samples: Samples, events: list[_Event]) -> Iterator[tuple[_Cause, float]]:
+    """The CPU time during each of `events`, if the samples have any."""
+    if samples.cpu is None or not len(samples):
+        return
+    times, so_far = np.append(samples.start, samples.end), np.append(0, np.cumsum(samples.cpu))
+    at_edges = np.interp([event.span for event in events], times, so_far)
+    for event, (before, after) in zip(events, at_edges.tolist(), strict=True):
+        yield event.cause, after - before
 
 
 def _sampled(process: ProfiledProcess) -> Window | None:

@@ -1,7 +1,7 @@
 """Wake-ups and dropped frames in words, for the terminal and for the page."""
 
 from profctl.analysis.findings import DroppedFrames, WakeUp
-from profctl.analysis.frames import MANY_FRAMES
+from profctl.analysis.frames import is_plain_to_see
 from profctl.analysis.results import Report
 from profctl.formats.gecko.reader import PROCESS_LABELS
 from profctl.profile.function_names import short_origin
@@ -12,22 +12,32 @@ from profctl.text import plural
 
 _PARENT = PROCESS_LABELS["default"]
 _LEAST_PER_SECOND = 4
+_LEAST_CPU_MS_PER_SECOND = 10  # of a cause that is less frequent
 _BUSY = 0.5  # of the time running: such a thread has work, and is not merely kept awake
-_LEAST_DROPPED_SHARE = 0.2  # of a run's frames
 _STAGES = {"layout": "style and layout", "paint": "painting", "other": "other work"}
 
 
 def notable_wakeups(report: Report) -> list[WakeUp]:
-    """What a page or an extension does all the time, in a thread that has little else to do."""
-    busy = {t.tid for t in report.threads if t.states_ms["running"] > _BUSY * t.span_ms}
-    busy |= {run.tid for run in notable_frames(report) if run.stage in ("script", "layout")}
-    return [
+    """What a page or an extension does all the time, in a thread that has little else to do.
+
+    Whoever measures power wants all that they keep doing.
+    """
+    habits = [
         each
         for each in report.wakeups
-        if each.is_of_content and each.steady and each.per_second >= _LEAST_PER_SECOND
-        if each.tid not in busy
+        if each.is_habit_of_content
         if (each.process, each.kind) != (_PARENT, "worker")  # those do Firefox's own work
     ]
+    if report.measures_power:
+        return habits
+    busy = {t.tid for t in report.threads if t.states_ms["running"] > _BUSY * t.span_ms}
+    busy |= {run.tid for run in notable_frames(report) if run.stage in ("script", "layout")}
+    return [each for each in habits if each.steady and each.tid not in busy and _is_costly(each)]
+
+
+def _is_costly(found: WakeUp) -> bool:
+    cpu_ms_per_second = found.per_second * (found.cpu_ms or 0) / found.count
+    return found.per_second >= _LEAST_PER_SECOND or cpu_ms_per_second >= _LEAST_CPU_MS_PER_SECOND
 
 
 def notable_frames(report: Report) -> list[DroppedFrames]:
@@ -35,7 +45,7 @@ def notable_frames(report: Report) -> list[DroppedFrames]:
     return [
         each
         for each in report.frames
-        if each.dropped >= max(MANY_FRAMES, _LEAST_DROPPED_SHARE * (each.dropped + each.shown))
+        if is_plain_to_see(each.dropped, each.shown, each.stage)
         if (each.process, each.thread) != (_PARENT, MAIN_THREAD)
     ]
 

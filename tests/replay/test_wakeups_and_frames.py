@@ -2,6 +2,7 @@
 
 import json
 import re
+from pathlib import Path
 
 import pytest
 
@@ -116,3 +117,10 @@ def test_every_report_fits_one_screen_and_finds_only_what_was_planted(cli, recor
     if not name.startswith(("waking", "janky")):
         assert "Wake-ups" not in screen
         assert "what was late" not in screen
+
+
+def test_a_scrubbed_timer_keeps_its_interval_and_loses_its_name(cli, recording):
+    cli("scrub", recording("waking-157").path, "-o", "scrubbed.json")
+    text = Path("scrubbed.json").read_text()
+    assert re.search(r'"setInterval handler with interval \d+ms"', text)
+    assert "pollServer" not in text

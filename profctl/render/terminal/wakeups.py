@@ -25,6 +25,9 @@ def parts(report: Report, layout: Layout, invocation: Invocation) -> Iterator[Pa
             for each in shown
         ]
         yield from layout.table((">Rate", ">CPU", f"*{motion_words.wakeups(report)}", "*Of"), rows)
+        left_out = report.wakeups_per_second - sum(each.per_second for each in shown)
+        if shown and left_out >= 0.05:  # less would be written as 0.0/s
+            yield f"And {motion_words.rate(left_out)} of other causes; see --limit"
 
     if report.measures_power:
         importance = Importance.ASKED

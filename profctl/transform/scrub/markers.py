@@ -69,6 +69,8 @@ class MarkerScrubber:
             name_rule = self._texts.thread
         elif name == ticks.TICK:
             name_rule = self._tick_reason
+        elif name == ticks.TIMER:
+            name_rule = self._timer_interval
         fields = self._layout(kind, tuple(payload))
         for field, value in zip(fields, payload.values(), strict=True):
             if field is None:
@@ -112,6 +114,13 @@ class MarkerScrubber:
     def _tick_reason(self, text: str) -> str:
         """One of a few fixed words, so that dropped frames can still be found."""
         return ticks.reason(text) or self._texts.untrusted(text)
+
+    def _timer_interval(self, text: str) -> str:
+        """Without its function and script. The interval tells whether it animates the page."""
+        timer = ticks.timer(text)
+        if timer and timer.call in ("setTimeout", "setInterval"):
+            return f"{timer.call} handler with interval {timer.interval_ms}ms"
+        return self._texts.untrusted(text)
 
     def _profctl_text(self, text: str) -> str:
         return text if _PROFCTL_TEXT.fullmatch(text) else self._texts.untrusted(text)

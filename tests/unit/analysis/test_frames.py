@@ -83,6 +83,46 @@ def test_the_frames_of_firefoxs_own_window_are_shown_only_on_request(cli, kind, 
     assert "40 frames dropped" in cli("report", document, "--limit", "10")
 
 
+def timer_calls(times, lasting, call="setInterval", interval=16):
+    text = f"{call} handler with interval {interval}ms: step (https://a.test/app.js:3)"
+    payload = {"type": "Text", "name": text}
+    return [("setTimeout callback", time, time + lasting, 1, payload) for time in times]
+
+
+@pytest.mark.parametrize(
+    ("call", "interval", "expected"),
+    [
+        ("setInterval", 16, [("script", 40)]),
+        ("setTimeout", 16, [("script", 40)]),
+        ("setInterval", 50, []),  # slow on purpose
+        ("setTimeout", 0, []),  # work in pieces
+    ],
+)
+def test_a_quick_timer_that_changes_the_page_animates_it(cli, call, interval, expected):
+    markers = ticks(21, 50, 1, inside=LAYOUT, reasons=REPAINTING)
+    markers += timer_calls(range(2, 1000, 50), 45, call, interval)
+    found = runs(cli, thread(markers=markers))
+    assert [(run["stage"], run["dropped"]) for run in found] == expected
+
+
+def test_hitches_add_up_and_the_function_is_that_of_the_late_frames(cli):
+    # Of every 20 refreshes, a timer takes two. The frames' own script takes longer in all.
+    markers = [each for n in range(16) for each in ticks(18, 1000 / 60, 5, start=n * 1000 / 3)]
+    markers += timer_calls([n * 1000 / 3 + 288 for n in range(15)], 45, interval=330)
+    samples = steady(*[(script("draw"), 288), (script("burn"), 45)] * 15)
+    page = thread(samples=samples, markers=markers, processType="tab")
+    [run] = runs(cli, page, profilingStartTime=0)
+    assert (run["dropped"], run["stage"], run["function"]) == (30, "script", "burn")
+    assert "30 frames dropped" in cli("report", process(page, profilingStartTime=0))
+
+
+def test_a_stray_late_frame_does_not_lengthen_a_bad_run(cli):
+    markers = ticks(20, 50, 50) + ticks(30, 1000 / 60, 1, start=1000)
+    markers += ticks(2, 50, 50, start=1500)
+    [run] = runs(cli, thread(markers=markers))
+    assert (run["duration_ms"], run["dropped"]) == (1000, 40)
+
+
 def test_a_pause_drops_no_frames(cli):
     markers = ticks(21, 50, 50) + ticks(1, 0, 5000, start=1050) + ticks(3, 16, 1, start=6050)
     pauses = {"pausedRanges": [{"startTime": 1100, "endTime": 6000, "reason": "profiler-paused"}]}

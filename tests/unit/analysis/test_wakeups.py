@@ -1,6 +1,6 @@
 import pytest
 
-from support.profiles import process, table, thread
+from support.profiles import process, steady, table, thread
 
 EXTENSIONS = table("id name baseURL", [["poll@a.test", "Poller", "moz-extension://1234/"]])
 TWO_SECONDS = {"profilingStartTime": 0, "profilingEndTime": 2000, "extensions": EXTENSIONS}
@@ -60,6 +60,39 @@ def test_only_a_steady_and_frequent_cause_is_a_finding(cli, times, is_finding):
     document = process(thread(markers=polling(times)), **TWO_SECONDS)
     assert ("setInterval poll" in cli("report", document)) == is_finding
     assert "setInterval poll @ app.js:3" in cli("report", document, "--limit", "10")
+
+
+@pytest.mark.parametrize("features", [[], ["power", "nostacksampling"]])
+def test_a_seldom_but_costly_timer_leads(cli, features):
+    markers = polling(range(50, 2000, 100))
+    for at in range(0, 2000, 300):
+        markers += [timer(at + 1, 40, url="https://a.test/heavy.js"), awake(at + 1, 40, 40)]
+    markers.append(awake(1990, 1, 1))
+    document = process(thread(markers=markers), **TWO_SECONDS, configuration={"features": features})
+    screen = cli("report", document)
+    assert screen.index("heavy.js") < screen.index("app.js")
+    assert "And 0.5/s of other causes" in screen
+
+
+def test_whoever_measures_power_sees_a_seldom_and_cheap_timer_too(cli):
+    markers = polling(range(50, 2000, 100)) + polling([0, 1000], url="https://a.test/seldom.js")
+    power = {"features": ["power", "nostacksampling"]}
+    screen = cli("report", process(thread(markers=markers), **TWO_SECONDS, configuration=power))
+    assert "seldom.js" in screen
+    assert "other causes" not in screen
+
+
+def test_inside_its_own_markers_a_timer_keeps_its_rate(cli):
+    page = thread(markers=polling(range(5, 2000, 100)))
+    found = wakeups(cli, page, arguments=("--during", "setTimeout callback"))
+    assert found["setInterval poll"]["per_second"] == 10
+
+
+@pytest.mark.parametrize("stretches", [[], [("Awake", 0, None, 2, {"type": "Awake"})]])
+def test_in_a_thread_that_never_sleeps_a_timer_has_the_samples_cpu_time(cli, stretches):
+    calls = [timer(at, 40) for at in range(100, 1100, 50)]
+    page = thread(samples=steady(("work", 2000, 0.5)), markers=calls + stretches)
+    assert wakeups(cli, page)["setInterval poll"]["cpu_ms"] == pytest.approx(20 * 40 * 0.5)
 
 
 def test_a_thread_without_samples_has_the_cpu_time_of_its_markers(cli):
