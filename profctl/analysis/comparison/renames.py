@@ -7,6 +7,7 @@ from profctl.analysis.comparison.keys import FigureKey
 
 _LEAST_OVERLAP = 0.5
 _MOST_PARTS = 16  # of a path
+_NOUNS = {"js": "script", "native": "library", "thread": "process"}  # for a key's origin
 
 
 class ScriptNames:
@@ -67,6 +68,13 @@ def renamed_origins(
             found[origin] = other
             taken.add(other)
     return found
+
+
+def in_words(origins: dict[str, str], keys: Iterable[FigureKey], pages: set[str]) -> list[str]:
+    """Each rename, with the kind of thing that was renamed."""
+    nouns = {key.origin: _NOUNS[key.kind] for key in keys if key.kind in _NOUNS}
+    nouns |= dict.fromkeys(pages, "page")
+    return [f"the {nouns[old]} '{old}' is now '{new}'" for old, new in origins.items()]
 
 
 def _names(keys: Iterable[FigureKey], pages: set[str]) -> dict[str, set[tuple[str, str]]]:

@@ -15,7 +15,7 @@ from profctl.analysis.comparison import callers, doubts, drift, permutation, row
 from profctl.analysis.comparison.bundles import MINIFIED, Bundles
 from profctl.analysis.comparison.keys import FigureKey
 from profctl.analysis.comparison.merged_tree import MergedTree
-from profctl.analysis.comparison.renames import ScriptNames, renamed_origins
+from profctl.analysis.comparison.renames import ScriptNames, in_words, renamed_origins
 from profctl.analysis.comparison.results import ComparedFigure, Comparison
 from profctl.analysis.comparison.run import (
     BLOCKED,
@@ -189,8 +189,8 @@ class Sides:
         self._origins = {
             old: new for old, new in candidates.items() if old in steady_old and new in steady_new
         }
-        if pairs := [f"{old} is now {new}" for old, new in self._origins.items()]:
-            remarks.note(f"By the names in them, {_some_of(pairs)}.")
+        if pairs := in_words(self._origins, before, self._pages):
+            remarks.note(f"Matched as renamed, by the names of what ran there: {_some_of(pairs)}.")
 
     def _renamed(self, key: tuple[str, str, str]) -> FigureKey:
         """As it is called after."""

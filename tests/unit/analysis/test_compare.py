@@ -238,7 +238,7 @@ def test_threads_match_by_role_and_a_renamed_script_by_its_functions(compare):
         ("new.js", 100),
         ("", 80),
     ]
-    assert "old.js is now new.js" in result["notes"][0]
+    assert "the script 'old.js' is now 'new.js'" in result["notes"][0]
     assert compare("old", "new", "--threads", "pool", "--json")["total"]["after_ms"] == 80
     error = compare("old", "new", "--threads", "tid:100", expect=2).err
     assert "run-2.json: --threads" in error
@@ -325,6 +325,16 @@ def test_in_scrubbed_runs_a_pseudonym_gets_no_verdict(compare):
         "function1": ("inconclusive", 100),
         "paint": ("slower", 50),
     }
+
+
+def test_a_rename_says_that_it_is_of_a_page(compare):
+    def side(name):
+        url = f"https://a.test/{name}/?go"
+        main = thread(samples=steady(([f"Reflow {url}"], 100)))
+        pages = [{"innerWindowID": 1, "url": url}]
+        return folder(name, (process(main) | {"pages": pages} for _ in WOBBLE))
+
+    assert "the page 'old' is now 'new'" in compare(side("old"), side("new"), "--json")["notes"][0]
 
 
 def test_a_script_that_is_seldom_sampled_is_not_taken_for_renamed(compare):
