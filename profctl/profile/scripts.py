@@ -4,12 +4,13 @@ Its origin is "URL:line:column". Once a source map has named it, that is the pla
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from profctl.profile.function_names import script_of
 from profctl.profile.stacks import Function
 
 TOP_LEVEL = "(top level)"
+ANONYMOUS = "(anonymous)"
 
 _POSITION = re.compile(r":(\d{1,9}):(\d{1,9})$")
 _PACKAGE = re.compile(r".*\bnode_modules/((?:@[^/]+/)?[^/.][^/]*)/")
@@ -25,6 +26,18 @@ def position_of(function: Function) -> tuple[int, int] | None:
     """The line and column where it starts."""
     found = _POSITION.search(function.origin)
     return (int(found[1]), int(found[2])) if found and int(found[1]) else None
+
+
+def nameless(origin: str, script_starts: Collection[str] = ()) -> Function:
+    """Firefox names neither a script's top level nor an anonymous function that is in no other.
+
+    Only the top level starts where its script does. That is the start of a file, or for a script
+    inside a page, one of the origins in `script_starts`.
+    """
+    function = Function(TOP_LEVEL, "js", origin)
+    if position_of(function) in (None, (1, 0), (1, 1)) or origin in script_starts:
+        return function
+    return function._replace(name=ANONYMOUS)
 
 
 def is_wasm(function: Function) -> bool:

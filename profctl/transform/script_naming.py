@@ -8,7 +8,7 @@ from pathlib import Path
 from profctl.errors import BadInput
 from profctl.profile.function_names import script_of
 from profctl.profile.model import Profile
-from profctl.profile.scripts import TOP_LEVEL, is_wasm, position_of
+from profctl.profile.scripts import ANONYMOUS, TOP_LEVEL, is_wasm, position_of
 from profctl.profile.stacks import Frame, Function, Generated, Stacks
 from profctl.remarks import Remarks
 from profctl.symbols.files import can_index
@@ -99,6 +99,8 @@ def _rename(frames: list[tuple[Stacks, Frame]], source_map: SourceMap) -> int:
         # A bundle's top level is that of all its sources.
         if not start or function.name == TOP_LEVEL:
             return None
+        if function.name == ANONYMOUS and source_map.is_bundlers_own(Position(*start)):
+            return function._replace(name=TOP_LEVEL)  # which the bundler has wrapped
         if not (original := source_map.original(Position(*start))):
             return None
         origin = f"{original.file}:{original.line}:{original.column}"
@@ -117,5 +119,6 @@ def _rename(frames: list[tuple[Stacks, Frame]], source_map: SourceMap) -> int:
         if running and running.file == frame.file:  # else the minifier moved that code here
             frame.line, frame.column = running.line, running.column
         stacks.is_renamed = True
-        named.add(function)
+        if function.name != TOP_LEVEL:
+            named.add(function)
     return len(named)

@@ -178,7 +178,9 @@ def by_name(functions, key):
     counts = Counter()
     for function in functions:
         name = function["name"]
-        is_unnamed = any(mark in name for mark in ("0x", "(root scope)", "(top level)"))
+        is_unnamed = any(
+            mark in name for mark in ("0x", "(root scope)", "(top level)", "(anonymous)")
+        )
         counts["" if is_unnamed else name] += function[key]
     return +counts
 

@@ -2,6 +2,7 @@
 
 import re
 from bisect import bisect_right
+from collections.abc import Collection
 from typing import Any
 
 from profctl.formats.damage import damaged
@@ -9,7 +10,7 @@ from profctl.formats.gecko import mapped_frames, tables
 from profctl.formats.gecko.document import GeckoThread
 from profctl.formats.gecko.names import NamedFrames, without_brackets
 from profctl.profile.libraries import Library, breakpad_id, file_name
-from profctl.profile.scripts import TOP_LEVEL
+from profctl.profile.scripts import nameless
 from profctl.profile.stacks import NO_STACK, UNSEEN_WAIT, Frame, Function, Stacks
 
 _HEX = re.compile(r"[0-9a-fA-F]{8,128}")
@@ -53,7 +54,10 @@ def with_names(libs: list[dict[str, Any]], parents: list[dict[str, Any]]) -> lis
 class FrameReader:
     """For the threads of one process."""
 
-    def __init__(self, libs: list[dict[str, Any]], categories: list[str]) -> None:
+    def __init__(
+        self, libs: list[dict[str, Any]], categories: list[str], script_starts: Collection[str]
+    ) -> None:
+        self._script_starts = script_starts
         self._categories: dict[int | None, str] = dict(enumerate(categories))
         self._mapped: list[tuple[int, int, int, Library]] = []  # start, end, offset
         for lib in libs:
@@ -119,7 +123,7 @@ class FrameReader:
         if position := _POSITION.search(text, max(0, len(text) - _LONGEST_POSITION)):
             before = text[: position.start()]
             if not position[2]:
-                return Frame(Function(TOP_LEVEL, "js", _last_script(before) + position[1]))
+                return Frame(nameless(_last_script(before) + position[1], self._script_starts))
             name, bracket, script = before.rpartition(" (")
             if bracket:
                 return Frame(Function(name, "js", _last_script(script) + position[1]))

@@ -58,13 +58,23 @@ class _Sources(msgspec.Struct):
     data: list[list[object]]
 
 
-def _source_maps(process: GeckoProcess) -> dict[str, str]:
+def _sources(process: GeckoProcess, *columns: str) -> list[list[object]]:
+    """Those columns of each script's row. Older versions of Firefox lack them."""
     table = process.optional("sources", _Sources)
-    if not table or not {"filename", "sourceMapURL"} <= table.schema.keys():
-        return {}
+    if not table or not set(columns) <= table.schema.keys():
+        return []
     rows = (dict(enumerate(row)) for row in table.data)  # a row may end early
-    url, its_map = table.schema["filename"], table.schema["sourceMapURL"]
-    return {str(row.get(url)): str(row.get(its_map) or "") for row in rows}
+    return [[row.get(table.schema[column]) for column in columns] for row in rows]
+
+
+def _source_maps(process: GeckoProcess) -> dict[str, str]:
+    rows = _sources(process, "filename", "sourceMapURL")
+    return {str(url): str(its_map or "") for url, its_map in rows}
+
+
+def _script_starts(process: GeckoProcess) -> set[str]:
+    rows = _sources(process, "filename", "startLine", "startColumn")
+    return {f"{url}:{line}:{column}" for url, line, column in rows}
 
 
 def _sites_of_pages(process: GeckoProcess) -> list[str]:
@@ -166,7 +176,8 @@ class _ProfileReader:
         kind = str(threads[0].get("processType", "")) if threads else ""
         labels = (str(each.get("processName")) for each in threads if "processName" in each.fields)
         logged = () if threads else document.optional("profilingLog", dict[int, msgspec.Raw]) or ()
-        frames = FrameReader(with_names(document.libs, self._root.libs), document.categories)
+        libs = with_names(document.libs, self._root.libs)
+        frames = FrameReader(libs, document.categories, _script_starts(document))
         markers = MarkerReader(document, document.categories or self._categories, self._pooled)
         process = ProfiledProcess(
             pid=threads[0].pid if threads else next(iter(logged), None),

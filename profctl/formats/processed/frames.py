@@ -10,7 +10,7 @@ from profctl.formats.damage import damaged
 from profctl.formats.processed.document import Table, checked
 from profctl.formats.processed.versions import Columns
 from profctl.profile.libraries import Library
-from profctl.profile.scripts import TOP_LEVEL
+from profctl.profile.scripts import nameless
 from profctl.profile.stacks import NO_STACK, UNSEEN_WAIT, Frame, Function, Stacks
 
 _LIBRARY = 1  # a type of resource
@@ -114,7 +114,7 @@ class StackTables:
             position = (columns[key][row] for key in ("lineNumber", "columnNumber"))
             origin = ":".join([file or "", *(str(each) for each in position if each >= 0)])
             if name.startswith("(root scope) "):
-                name = TOP_LEVEL
+                return nameless(origin), None
             return Function(name, "js", origin), None
         if name.startswith(("0x", "<unknown at 0x")):
             return Function(name, "address"), None

@@ -17,6 +17,7 @@ from profctl.symbols.source_maps import source_names
 from profctl.symbols.source_maps.finding import Bundle, Unusable
 
 _NEAR = 120  # columns around a function's start that are read
+_LONGEST_OPENING = len("async function* ")  # what stands before an anonymous function's start
 _MOST_MISPLACED = 2  # of the entries at the start of one function
 _NEWLINE = re.compile("\r\n|[\n\r\u2028\u2029]")
 _IDENTIFIER = re.compile(r"[\w$]+")
@@ -101,10 +102,21 @@ class SourceMap:
             return None
         return Original(self._url_of(token.src), token.src_line + 1, token.src_col + 1)
 
+    def is_bundlers_own(self, start: Position) -> bool:
+        """Whether no entry is at an anonymous function, as with one that wraps a whole bundle."""
+        start = self._own(start)
+        token = self._tokens.lookup(start.line - 1, start.column - 1)
+        if not token or not token.src or token.dst_line != start.line - 1:
+            return True
+        return self._has_columns(start.line) and start.column - 1 - token.dst_col > _LONGEST_OPENING
+
+    def _has_columns(self, line: int) -> bool:
+        last = self._tokens.lookup(line - 1, len(self._lines[line - 1]) // 2)
+        return bool(last and last.dst_col)
+
     def name(self, position: Position) -> str | None:
         """Of the function that starts there. None if the map has only lines, and no columns."""
-        last = self._tokens.lookup(position.line - 1, len(self._lines[position.line - 1]) // 2)
-        if not last or not last.dst_col:
+        if not self._has_columns(position.line):
             return None
         token = self._scopes.lookup(*self._own(position), 0)
         if not token or not token.context_line:

@@ -7,7 +7,7 @@ it. Maps lead to `function`, to the name, or to the parameters, as the bundler l
 
 import re
 
-ANONYMOUS = "(anonymous)"
+from profctl.profile.scripts import ANONYMOUS
 
 _NAME = r"#?(?:[^\W\d]|\$)[\w$]*"
 _DECLARED_AFTER = re.compile(rf"(?:export\s+|default\s+|async\s+)*function\b[\s*]*({_NAME})")

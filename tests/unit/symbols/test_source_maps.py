@@ -311,3 +311,30 @@ def test_a_short_name_is_minified_only_in_a_minified_script():
 )
 def test_a_package_is_known_by_its_path(origin, package):
     assert package_of(Function("f", "js", origin)) == package
+
+
+def test_an_anonymous_function_is_mapped_and_a_top_level_is_not(cli):
+    wrapper = f"{REMOTE}:2:2"  # the bundler's own, so the map has no entry for it
+    frames = [f"{REMOTE}:1:1", wrapper, f"{REMOTE}:1:{column('(e,t)=>')}"]
+    build(CODE + "(()=>{})();\n")
+    path = written(process(thread(samples=steady(*(([frame], 10) for frame in frames)))))
+    lines, _ = reported(cli, path)
+    assert lines.keys() == {"(top level)", "(anonymous)"}
+    cli("symbolicate", path, "--offline", "--symbol-dir", "site")
+    _, result = reported(cli, path, "--budget", "function:applyCoupon<=1s")
+    assert {(each["name"], each["origin"]) for each in result["functions"]} == {
+        ("(top level)", frames[0]),
+        ("(top level)", wrapper),
+        ("applyCoupon", "https://shop.test/src/cart.js:12:28"),
+    }
+
+
+def test_a_top_level_inside_a_page_starts_where_its_script_does():
+    page = "https://shop.test/"
+    main = thread(samples=steady(([f"{page}:7:9[0]", f"{page}:8:21[0]"], 10)))
+    sources = table("id filename startLine startColumn sourceMapURL", [["1", page, 7, 9]])
+    frames = loaded(process(main, other={"sources": sources})).threads[0].stacks.frames
+    assert {f.function.origin: f.function.name for f in frames if f.function.kind == "js"} == {
+        f"{page}:7:9": "(top level)",
+        f"{page}:8:21": "(anonymous)",
+    }
