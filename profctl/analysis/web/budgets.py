@@ -1,10 +1,23 @@
-"""What the budgets page:fcp, page:lcp, page:interaction and page:blocking measure."""
+"""What the budgets page:fcp, page:lcp, page:interaction and page:blocking measure.
 
+Firefox marks most things only once they have ended, so the worst can be the one that has no marker.
+Whatever was under way as the recording ended, and could raise a time, puts that time in doubt.
+"""
+
+from itertools import starmap
 from math import inf
 from typing import NamedTuple
 
+from profctl.analysis.markers.requests import slowest_first
 from profctl.analysis.web import interactions, page_loads
-from profctl.analysis.web.page_thread import EVENT, PageThread, shows_pages
+from profctl.analysis.web.page_thread import (
+    EVENT,
+    PageThread,
+    is_for_a_tab,
+    request_markers,
+    shows_pages,
+)
+from profctl.analysis.web.results import PageLoad
 from profctl.analysis.web.visits import NO_LCP_BY_SIGNAL, lacks_lcp_by_signal
 from profctl.profile.samples import Window
 from profctl.profile.scripts import is_page_script
@@ -30,18 +43,63 @@ def worst(profile: ProfileView, name: str) -> Worst | None:
         return _interaction(pages)
     if name == "blocking":
         return _blocking(pages)
-    loads = [load for page in pages for load in page_loads.of(page, ())]
+    return _paint(profile, pages, name)
+
+
+def _paint(profile: ProfileView, pages: list[PageThread], name: str) -> Worst | None:
+    loads = [(page, load) for page in pages for load in page_loads.of(page, ())]
+    times = [load.fcp_ms if name == "fcp" else load.lcp_ms for _, load in loads]
+    longest = max((ms for ms in times if ms is not None), default=None)
+    if _awaits_a_document(profile):
+        return Worst(longest, "A page's document had not arrived.")
     if not loads:
         return None
-    times = [load.fcp_ms if name == "fcp" else load.lcp_ms for load in loads]
-    longest = max((ms for ms in times if ms is not None), default=None)
     if name == "lcp" and None in times and lacks_lcp_by_signal(profile):
         return Worst(longest, NO_LCP_BY_SIGNAL)
     if None in times:
         return Worst(longest, f"A page's load has no {name.upper()} in the recording.")
-    if name == "lcp" and any(load.load_ms is None for load in loads):
-        return Worst(longest, "A page had not loaded, so a larger paint may have followed.")
+    if name == "lcp" and (why := next(filter(None, starmap(_unsettled, loads)), None)):
+        return Worst(longest, f"{why}, so a larger paint may have followed.")
     return Worst(longest)
+
+
+def _awaits_a_document(profile: ProfileView) -> bool:
+    """Until the server answers, only the parent process knows of a navigation."""
+    threads = (*profile.threads, *profile.unchosen)
+    parents = (each for each in threads if each.is_main and each.process.kind == "default")
+    return any(
+        not each.is_whole and is_for_a_tab(each) and profile.window.touches(each.start, each.end)
+        for parent in parents
+        for each in request_markers(parent)
+    )
+
+
+def _unsettled(page: PageThread, load: PageLoad) -> str | None:
+    """What the page was still doing that could give it a larger paint."""
+    if load.load_ms is None:
+        return "A page had not loaded"
+    start = page.profile.zero + load.start_ms
+    presses = (each for each in page.markers[EVENT] if interactions.is_press(each))
+    if any(each.start > start and page.page_of(each) == load.url for each in presses):
+        return None  # Firefox counts no paint after the first input
+    if page.unfinished_task:
+        return "A page's task had not ended"
+    for each in slowest_first(page.profile, page.requests):
+        is_own = each.start_ms >= load.start_ms and each.page in (load.url, None)
+        if is_own and not each.finished and not each.favicon:
+            return f"{each.url} had not finished"
+    return None
+
+
+def _frozen(pages: list[PageThread]) -> str | None:
+    """That task's length is not known, nor which inputs were waiting for it."""
+    for page in pages:
+        unfinished = [Window(e.start, e.end) for e in page.markers[EVENT] if not e.is_whole]
+        if page.unfinished_task:
+            unfinished.append(page.unfinished_task)
+        if any(map(page.is_looked_at, unfinished)):
+            return "A page's task had not ended."
+    return None
 
 
 def _interaction(pages: list[PageThread]) -> Worst | None:
@@ -50,7 +108,7 @@ def _interaction(pages: list[PageThread]) -> Worst | None:
         return None
     is_cut = not all(each.slowest.is_whole for each in found)
     doubt = "The recording ended before an interaction was shown." if is_cut else None
-    return Worst(max(each.duration for each in found), doubt)
+    return Worst(max(each.duration for each in found), doubt or _frozen(pages))
 
 
 def _blocking(pages: list[PageThread]) -> Worst | None:
@@ -64,6 +122,6 @@ def _blocking(pages: list[PageThread]) -> Worst | None:
             times.append(page_loads.blocking_ms(page, before))
     if not times:
         return None
-    # Firefox marks a long task only once it has ended.
-    is_cut = any(not event.is_whole for page in pages for event in page.markers[EVENT])
-    return Worst(max(times), "An event's handler had not ended." if is_cut else None)
+    if not any(page.has_samples for page in pages):
+        return Worst(max(times), "Without samples, a task that had not ended does not show.")
+    return Worst(max(times), _frozen(pages))

@@ -3,6 +3,9 @@
 Firefox marks every event that it dispatches, and says how long after the input that was. One press
 makes several events, over several frames. As in the Event Timing API, an interaction lasts as long
 as the slowest of its events takes to reach the end of the next frame.
+
+What an async handler does after an `await` usually runs within its event's marker. But WebDriver
+sends events from a microtask, and then it runs later in that round of microtasks.
 """
 
 from bisect import bisect_left, bisect_right
@@ -29,6 +32,7 @@ _CONSEQUENCES = frozenset(
         *("contextmenu", "keypress", "beforeinput", "input"),
     )
 )
+_MICROTASKS = "Perform microtasks"
 _RENDERER_IS_LATE = "RefreshDriverTick waiting for paint"
 # Firefox draws within a frame or two of a change. If it has not by then, nothing changed.
 _LONGEST_WAIT_FOR_FRAME_MS = 100
@@ -38,6 +42,7 @@ class _Event(NamedTuple):
     marker: Marker
     type: str
     input: float  # when the device sent it
+    handled: float  # when its handlers ended, with their microtasks
     shown: float  # the end of the next frame
     is_whole: bool
 
@@ -64,7 +69,7 @@ def timed(page: PageThread) -> list[Timed]:
     events = _input_events(page)
     handled: dict[float, float] = {}
     for event in events:
-        handled[event.shown] = max(event.marker.end, handled.get(event.shown, event.marker.end))
+        handled[event.shown] = max(event.handled, handled.get(event.shown, event.handled))
     found = []
     for gesture in _gestures(events):
         slowest = max(gesture, key=lambda each: each.span.duration)
@@ -72,6 +77,10 @@ def timed(page: PageThread) -> list[Timed]:
             own = [each for each in gesture if each.shown == slowest.shown]
             found.append(Timed(page, slowest, own, handled[slowest.shown]))
     return found
+
+
+def is_press(marker: Marker) -> bool:
+    return marker.payload.get("eventType") in _PRESSES
 
 
 def _input_events(page: PageThread) -> list[_Event]:
@@ -86,6 +95,11 @@ def _input_events(page: PageThread) -> list[_Event]:
         markers = (*page.markers[EVENT], *waits)
         return joined([*page.long_tasks, *((each.start, each.end) for each in markers)])
 
+    @cache
+    def microtasks() -> list[Window]:
+        markers = page.thread.markers(lambda name, _: name == _MICROTASKS)
+        return joined((each.start, each.end) for each in markers)
+
     for marker in page.markers[EVENT]:
         payload = marker.payload
         kind, latency = str(payload.get("eventType")), number(payload.get("latency"))
@@ -93,14 +107,23 @@ def _input_events(page: PageThread) -> list[_Event]:
             continue
         following = bisect_left(frame_starts, marker.end)
         frame = frames[following] if following < len(frames) else None
-        if frame and _is_in_time(Window(marker.end, frame.start), busy):
+        handled = _end_of_microtasks(marker, microtasks())
+        if frame and frame.start < handled:  # a nested event loop sent it, so they are not its own
+            handled = marker.end
+        if frame and _is_in_time(Window(handled, frame.start), busy):
             shown, is_whole = frame.end, frame.is_whole
         else:
-            was_watched = marker.end + _LONGEST_WAIT_FOR_FRAME_MS < page.profile.extent[1].end
-            shown, is_whole = marker.end, was_watched
+            frame_may_follow = _is_in_time(Window(handled, page.profile.extent[1].end), busy)
+            shown, is_whole = handled, not frame_may_follow
         began = marker.start - max(0, latency or 0)
-        found.append(_Event(marker, kind, began, shown, is_whole and marker.is_whole))
+        found.append(_Event(marker, kind, began, handled, shown, is_whole and marker.is_whole))
     return found
+
+
+def _end_of_microtasks(event: Marker, microtasks: list[Window]) -> float:
+    """Of the round in which the event was sent. If there is none, the event's own end."""
+    begun = bisect_right(microtasks, event.start, key=lambda each: each.start)
+    return max(event.end, microtasks[begun - 1].end) if begun else event.end
 
 
 def _is_in_time(wait: Window, busy: Callable[[], list[Window]]) -> bool:

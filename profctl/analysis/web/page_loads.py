@@ -2,14 +2,16 @@
 
 Firefox marks each milestone from the navigation's start, so that start tells which belong together.
 The window's id does not: Firefox repeats the largest paint with the ids of other documents.
+A load that has reached no milestone is known by the request for its document.
 """
 
 import re
 from collections.abc import Iterator, Sequence
 from math import inf
+from typing import NamedTuple
 
 from profctl.analysis.findings import Request, thread_fields
-from profctl.analysis.web.page_thread import FCP, LCP, LOAD, PageThread
+from profctl.analysis.web.page_thread import FCP, LCP, LOAD, PageThread, is_for_a_tab
 from profctl.analysis.web.results import HoldUp, PageLoad
 from profctl.profile.model import Marker
 from profctl.profile.samples import STALL_MS, Window
@@ -19,16 +21,21 @@ _SAME_PHASE_MS = 1  # a request and the load event that it ends can be marked in
 _NOT_A_SITE = re.compile(r"about:|chrome:|resource:|moz-extension:")
 
 
+class _Navigation(NamedTuple):
+    span: Window  # to its last milestone, or without end if it has none
+    url: str | None
+    milestones: dict[str, Marker]
+
+
 def of(page: PageThread, requests: Sequence[Request]) -> list[PageLoad]:
     """In order of time."""
     navigations = _navigations(page)
-    starts = [next(iter(each.values())).start for each in navigations]
+    starts = [each.span.start for each in navigations]
     found = []
-    for milestones, start, left in zip(navigations, starts, [*starts[1:], inf], strict=False):
-        url = _url(page, milestones)
-        last = max(marker.end for marker in milestones.values())
-        if page.is_looked_at(Window(start, last)) and not _NOT_A_SITE.match(url or ""):
-            found.append(_load(page, milestones, url, Window(start, left), requests))
+    for (span, url, milestones), left in zip(navigations, [*starts[1:], inf], strict=False):
+        loading = span if milestones else Window(span.start, left)
+        if page.is_looked_at(loading) and not _NOT_A_SITE.match(url or ""):
+            found.append(_load(page, milestones, url, Window(span.start, left), requests))
     return found
 
 
@@ -38,8 +45,29 @@ def blocking_ms(page: PageThread, span: Window) -> float:
     return round(sum(max(0.0, task.overlap(span) - STALL_MS) for task in tasks), 3)
 
 
-def _navigations(page: PageThread) -> list[dict[str, Marker]]:
-    """The markers of each, by name. Of several with one name, the last to end counts."""
+def _navigations(page: PageThread) -> list[_Navigation]:
+    """In order of time."""
+    documents = [
+        each
+        for each in page.requests
+        if is_for_a_tab(each) and each.payload.get("status") != "STATUS_REDIRECT"
+    ]
+    found = []
+    for milestones in _milestones(page):
+        start = next(iter(milestones.values())).start
+        span = Window(start, max(each.end for each in milestones.values()))
+        found.append(_Navigation(span, _url(page, milestones), milestones))
+        # Its own document is the one that was asked for nearest to its start.
+        meanwhile = [each for each in documents if span.touches(each.start, each.end)]
+        if meanwhile:
+            documents.remove(min(meanwhile, key=lambda each: abs(each.start - start)))
+    for each in documents:
+        found.append(_Navigation(Window(each.start, inf), each.payload.get("URI"), {}))
+    return sorted(found, key=lambda each: each.span.start)
+
+
+def _milestones(page: PageThread) -> list[dict[str, Marker]]:
+    """Those of each navigation, by name. Of several with one name, the last to end counts."""
     markers = [each for name in (FCP, LCP, LOAD) for each in page.markers[name] if each.is_whole]
     found: list[dict[str, Marker]] = []
     start = -inf

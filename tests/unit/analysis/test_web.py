@@ -5,7 +5,7 @@ import pytest
 from profctl.analysis import budgets
 from profctl.profile.view import ProfileView
 from profctl.settings.budgets import parse
-from support.profiles import loaded, process, script, steady, thread
+from support.profiles import CATEGORIES, loaded, process, script, steady, thread
 
 PAGE = "https://shop.test/"
 REACT = "https://shop.test/node_modules/react-dom/client.js"
@@ -13,11 +13,14 @@ DISPATCH, RENDER = script("dispatchEvent", REACT), script("renderWithHooks", REA
 WEBDRIVER = script("synthesizeKey", "chrome://remote/content/EventUtils.js")
 
 
-def tab(samples=None, markers=(), **meta):
+def tab(samples=None, markers=(), in_parent=(), **meta):
     samples = samples or steady(("Sleep", 2000, 0))
     main = thread(samples=samples, markers=markers, pid=2, tid=2, processType="tab")
     pages = {"pages": [{"innerWindowID": 7, "url": PAGE}]}
-    parent = thread(samples=steady(("Sleep", 2000, 0)))
+    parent = thread(samples=steady(("Sleep", 2000, 0)), markers=in_parent)
+    for row in (*main["markers"]["data"], *parent["markers"]["data"]):
+        if isinstance(row[-1], dict) and row[-1].get("type") == "Network":
+            row[4] = CATEGORIES.index("Network")
     return process(parent, processes=[process(main, other=pages)], **meta)
 
 
@@ -64,6 +67,17 @@ def test_a_click_is_its_delay_its_handlers_and_its_frame(cli):
     screen = cli("report", document)
     for cause in ("input delay: poll", "handler: save", "rendering: Reflow"):
         assert cause in screen
+
+
+def test_an_async_handler_is_no_rendering(cli):
+    samples = steady(("Sleep", 100, 0), ([script("tidy")], 500), ("Sleep", 1400, 0))
+    key = [("Perform microtasks", 99, 600, 1), event("keydown", 100, 102)]
+    document = tab(samples, [*key, frame(605, 610)])
+    assert parts(cli, document) == [("keydown", 0, 500, 10)]
+    assert "handler: tidy" in cli("report", document)
+    assert parts(cli, tab(samples, key)) == [("keydown", 0, 500, 0)]
+    # In a nested event loop, frames are drawn before the microtasks end.
+    assert parts(cli, tab(samples, [*key, frame(110, 112)])) == []
 
 
 def test_a_scripts_own_click_is_no_interaction(cli):
@@ -120,9 +134,70 @@ def test_milestones_go_with_their_navigation(cli):
     ],
 )
 def test_a_pages_budget_is_kept_only_if_it_was_seen(markers, text, status):
-    profile = ProfileView.of(loaded(tab(steady((["work"], 2000)), markers)))
-    [check] = budgets.check(profile, parse(text, "test"))
-    assert check.status == status
+    assert checked(tab(steady((["work"], 1900), ("Sleep", 100, 0)), markers), text).status == status
+
+
+def checked(document, text):
+    [check] = budgets.check(ProfileView.of(loaded(document)), parse(text, "test"))
+    return check
+
+
+def request(url, start, end=None, **more):
+    """One without an end is still open."""
+    payload = {"type": "Network", "id": start, "URI": url, **more}
+    name = f"Load {start}: {url}"
+    if end is None:
+        return name, start, 0, 2, payload | {"status": "STATUS_START"}
+    return name, start, end, 1, payload | {"status": "STATUS_STOP"}
+
+
+LOADED = [request(PAGE, 95, 200, classOfService="UrgentStart"), *LOADS[:3]]
+
+
+def frozen_after_a_second(markers):
+    document = tab(steady(("Sleep", 1000, 0), ([script("spin")], 1000)), markers)
+    samples = document["processes"][0]["threads"][0]["samples"]
+    time, delay = (samples["schema"][key] for key in ("time", "eventDelay"))
+    samples["data"] = [list(row) for row in samples["data"]]
+    for row in samples["data"]:
+        row[delay] = max(0, row[time] - 1000)
+    return document
+
+
+def test_a_task_that_has_not_ended_counts_and_leaves_doubt():
+    frozen = frozen_after_a_second([*LOADED, *CLICK])
+    check = checked(frozen, "page:blocking<=200ms")
+    assert (check.status, check.actual_ms) == ("broken", pytest.approx(950, abs=1))
+    assert checked(frozen, "page:blocking<=2s").status == "unsure"
+    assert checked(frozen, "page:interaction<=2s").status == "unsure"
+    untouched = frozen_after_a_second(LOADED)
+    assert checked(untouched, "page:lcp<=2s").status == "unsure"
+    assert checked(untouched, "page:fcp<=2s").status == "kept"
+
+
+IMAGE = request(PAGE + "hero.png", 800, innerWindowID=7)
+
+
+@pytest.mark.parametrize(
+    ("markers", "fcp", "lcp"),
+    [
+        ([], "kept", "kept"),
+        ([request(PAGE + "next", 900, 950, classOfService="UrgentStart")], "unsure", "unsure"),
+        ([request(PAGE, 900, 950, classOfService="UrgentStart", innerWindowID=7)], "kept", "kept"),
+        ([IMAGE], "kept", "unsure"),
+        ([IMAGE, event("keydown", 900, 901)], "kept", "kept"),
+        ([request(PAGE + "favicon.ico", 800, innerWindowID=7)], "kept", "kept"),
+    ],
+)
+def test_a_paint_that_may_still_come_leaves_doubt(markers, fcp, lcp):
+    document = tab(markers=[*LOADED, *markers])
+    assert checked(document, "page:fcp<=1s").status == fcp
+    assert checked(document, "page:lcp<=1s").status == lcp
+
+
+def test_a_document_that_has_not_arrived_leaves_doubt():
+    waiting = [request(PAGE + "next", 900, classOfService="UrgentStart")]
+    assert checked(tab(markers=LOADED, in_parent=waiting), "page:fcp<=1s").status == "unsure"
 
 
 def test_a_recording_by_signal_says_why_it_has_no_lcp(cli):
