@@ -76,44 +76,67 @@ class Accountant:
             charges.leave("cheap", batch.usage.times(share), calls)
 
     def _charge_suspects(self, batch: Batch, share: float, charges: Charges) -> None:
+        """Takes the cheap calls and the known costs out of the batch, and then settles the rest."""
         suspects = self._suspects_in(batch)
         cheap = self._cheap_part(batch)
         if cheap.cpu_ms:
             charges.leave("cheap", cheap.times(share), _calls_in(batch) - suspects)
-        left = batch.usage - cheap
-        unknown = Counter({each: n for each, n in suspects.items() if each not in self._prices})
-        if len(suspects) > 1 or batch.is_backlog:
-            # The smallest first, so that an error in a large cost cannot swallow a small one.
-            known = {s: self._prices[s].times(n) for s, n in suspects.items() if s not in unknown}
-            for subject, usual in sorted(known.items(), key=lambda each: each[1].cpu_ms):
-                taken = usual.at_most(left)
-                charges.charged[subject] += taken.times(share)
-                left -= taken
-        # A little may be left only because the known costs vary, and then it can be anyone's.
-        if self._counts_bytes and left.bytes < batch.usage.bytes * _USUAL_ERROR:
-            unknown = Counter()
-        remaining = unknown or suspects
-        [(subject, calls)] = remaining.most_common(1)
-        if len(remaining) == 1 and self._is_sure(batch, subject):
-            charges.charged[subject] += left.times(share)
-            return
-        if unknown and (own := self._least_own_share(batch, left, calls, unknown.total() - calls)):
-            charges.charged[subject] += left.times(share * own)
-            left = left.times(1 - own)
-        if left.cpu_ms or left.bytes:
-            charges.leave("init" if batch.is_backlog else "mixed", left.times(share), remaining)
+        known, rest = self._take_known_costs(batch, batch.usage - cheap)
+        for subject, usage in known.items():
+            charges.charged[subject] += usage.times(share)
 
-    def _least_own_share(self, batch: Batch, left: Usage, calls: int, other_calls: int) -> float:
-        """Of `left`, by rule 4. All calls of one metric make the same number of writes."""
-        if not (self._counts_writes and left.bytes and other_calls):
+        unpriced = self._unpriced_suspects(batch, rest)
+        candidates = unpriced or suspects
+        [(most_called, _)] = candidates.most_common(1)
+        if len(candidates) == 1 and self._is_sure(batch, most_called):  # rules 2 and 3
+            charges.charged[most_called] += rest.times(share)
+            return
+        own = self._least_own_share(batch, rest, unpriced)  # rule 4
+        if own:
+            charges.charged[most_called] += rest.times(share * own)
+        unsettled = rest.times(1 - own)
+        if unsettled.cpu_ms or unsettled.bytes:
+            reason: Reason = "init" if batch.is_backlog else "mixed"
+            charges.leave(reason, unsettled.times(share), candidates)
+
+    def _take_known_costs(self, batch: Batch, usage: Usage) -> tuple[dict[Subject, Usage], Usage]:
+        """Rule 3: what the suspects with a known price take of `usage`, and what is left of it."""
+        suspects = self._suspects_in(batch)
+        if len(suspects) == 1 and not batch.is_backlog:  # rule 2 needs no price
+            return {}, usage
+        usual = {s: self._prices[s].times(n) for s, n in suspects.items() if s in self._prices}
+        taken = {}
+        # The smallest first, so that an error in a large cost cannot swallow a small one.
+        for subject in sorted(usual, key=lambda each: usual[each].cpu_ms):
+            taken[subject] = usual[subject].at_most(usage)
+            usage -= taken[subject]
+        return taken, usage
+
+    def _unpriced_suspects(self, batch: Batch, rest: Usage) -> Counter[Subject]:
+        """Those that `rest` must be from, with their calls."""
+        if self._counts_bytes and rest.bytes < batch.usage.bytes * _USUAL_ERROR:
+            return Counter()  # so little may be left only because the known costs vary
+        suspects = self._suspects_in(batch)
+        return Counter({each: n for each, n in suspects.items() if each not in self._prices})
+
+    def _least_own_share(self, batch: Batch, rest: Usage, suspects: Counter[Subject]) -> float:
+        """Rule 4: the share of `rest` that is surely the most called suspect's.
+
+        Say there were 100 writes, for 40 calls of it and 3 of others. The others made at most 30,
+        which leaves 70. All calls of one metric write equally often, so its calls wrote twice each.
+        That is 80 writes, and the others have at most the bytes of 20 of the largest.
+        """
+        if len(suspects) < 2 or not self._counts_writes or not rest.bytes:
             return 0
-        writes = round(batch.write_calls * left.bytes / batch.usage.bytes)
-        for_each_call = ceil((writes - other_calls * _MOST_WRITES_OF_A_CALL) / calls)
-        for_each_call = min(for_each_call, writes // calls)
-        if for_each_call < 1:
+        own_calls = max(suspects.values())
+        other_calls = suspects.total() - own_calls
+        writes = round(batch.write_calls * rest.bytes / batch.usage.bytes)
+        least_own_writes = writes - other_calls * _MOST_WRITES_OF_A_CALL
+        writes_per_call = min(ceil(least_own_writes / own_calls), writes // own_calls)
+        if writes_per_call < 1:
             return 0
-        others_bytes = (writes - for_each_call * calls) * self._largest_write
-        return max(0, 1 - others_bytes / left.bytes)
+        most_other_bytes = (writes - writes_per_call * own_calls) * self._largest_write
+        return max(0, 1 - most_other_bytes / rest.bytes)
 
     def _find_suspects(self, batches: Sequence[Batch]) -> set[Subject]:
         seen, could_write = Counter[Subject](), Counter[Subject]()
