@@ -1,6 +1,6 @@
 """Glean's ledger in words, for the terminal and for the page."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from profctl.analysis.glean.results import GleanCharge, GleanHoldup, GleanLedger, GleanRest
@@ -21,6 +21,7 @@ _REASONS = {
     "coarse": "too coarse to attribute",
 }
 _LEAST_SHARE = 0.005
+_MOST_SUSPECTS = 12
 _PHASES = {"waiting_for_init": "before init"}
 
 Entry = GleanCharge | GleanRest
@@ -50,8 +51,19 @@ def name(entry: Entry) -> str:
         return entry.name
     if entry.reason != "mixed":
         return f"({_REASONS[entry.reason]})"
-    first, *others = entry.candidates
-    return f"({first} or {plural(len(others), 'other') if others else 'an unmarked call'})"
+    if len(entry.candidates) == 1:
+        return f"({entry.candidates[0]} or an unmarked call)"
+    return f"({len(entry.candidates)} suspects, not seen apart)"
+
+
+def suspects(shown: Iterable[Entry], limit: int | None) -> Iterator[str]:
+    """All of them or none, since the recording does not say which is the likeliest."""
+    for entry in shown:
+        if isinstance(entry, GleanRest) and entry.reason == "mixed" and len(entry.candidates) > 1:
+            if limit is None or len(entry.candidates) <= _MOST_SUSPECTS:
+                yield f"Suspects: {', '.join(sorted(entry.candidates))}"
+            else:
+                yield "`profctl report --limit 0` names the suspects"
 
 
 def written(entry: Entry) -> str:

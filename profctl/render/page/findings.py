@@ -104,14 +104,16 @@ def _glean(ledger: GleanLedger) -> list[dict[str, Any]]:
         for each in ledger.held_up
         if each.duration_ms >= STALL_MS
     ]
-    for entry in glean_words.entries(ledger, _MOST_LINES):
+    entries = glean_words.entries(ledger, _MOST_LINES)
+    for entry in entries:
         details = [f"{duration(entry.disk_ms)} on the disk"] if entry.disk_ms else []
         if entry.bytes_written:
             details.append(f"{glean_words.written(entry)} written")
         if isinstance(entry, GleanCharge):
             details.insert(0, plural(entry.calls, "call"))
         rows.append(_row(duration(entry.cpu_ms), glean_words.name(entry), ", ".join(details)))
-    return rows + [_row("", fact) for fact in glean_words.facts(ledger)]
+    facts = [*glean_words.suspects(entries, None), *glean_words.facts(ledger)]
+    return rows + [_row("", fact) for fact in facts]
 
 
 def _blocked(report: Report) -> list[dict[str, Any]]:

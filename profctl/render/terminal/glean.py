@@ -44,6 +44,7 @@ def _lines(ledger: GleanLedger, layout: Layout, limit: int | None) -> Iterator[s
         yield Heading(f"Glean, after {plural(ledger.calls, 'marked call')}")
         yield from layout.wrap(glean_words.NOT_STARTED, margin=0)
         return
+    entries = glean_words.entries(ledger, limit)
     rows = [
         (
             duration(entry.cpu_ms) if entry.cpu_ms else "-",
@@ -52,13 +53,13 @@ def _lines(ledger: GleanLedger, layout: Layout, limit: int | None) -> Iterator[s
             f"{entry.calls:,}" if isinstance(entry, GleanCharge) else "",
             glean_words.name(entry),
         )
-        for entry in glean_words.entries(ledger, limit)
+        for entry in entries
     ]
     header = (">CPU", ">Disk", ">Written", ">Calls", f"*{glean_words.title(ledger)}")
     yield from layout.table(header, rows) if rows else [Heading("Glean")]
     is_brief = limit is not None and limit < BRIEF_ROWS
     held_up = ledger.held_up[: 1 if is_brief else limit and limit // 2]
-    lines = [glean_words.holdup(each) for each in held_up]
+    lines = [*glean_words.suspects(entries, limit), *map(glean_words.holdup, held_up)]
     if ledger.held_up_count > len(held_up):
         waits = plural(ledger.held_up_count, "wait")
         lines.append(f"In all, {waits} for Glean took {duration(ledger.held_up_ms)}")

@@ -83,6 +83,18 @@ def test_what_two_metrics_share_is_not_spread():
     assert found.unattributed[0].candidates == ["b", "a"]
 
 
+def test_the_report_names_every_suspect_and_not_just_the_most_called():
+    shown = text(*tracks((100, ["cheap", "cheap", "costly"] * 40, 80, [STORE] * 160)))
+    assert "(2 suspects, not seen apart)" in shown
+    assert "\nSuspects: cheap, costly\n" in shown
+
+
+def test_too_many_suspects_to_name_are_all_left_out():
+    shown = text(*tracks((100, [f"metric{n}" for n in range(13)], 80, [STORE] * 4)))
+    assert "(13 suspects, not seen apart)" in shown
+    assert "--limit 0` names the suspects" in shown
+
+
 def test_a_cost_that_was_seen_alone_is_taken_out_of_a_shared_one():
     alone, shared = (100, ["event"], 1, [300]), (200, ["event", "daily"], 9, [300, STORE])
     found = ledger(*tracks(alone, shared))
