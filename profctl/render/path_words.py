@@ -7,7 +7,7 @@ from typing import NamedTuple
 from profctl.analysis.critical_path.results import PathStep
 from profctl.render import words
 from profctl.render.terminal.layout import duration, share
-from profctl.settings.threads import MAIN_THREAD
+from profctl.settings.threads import MAIN_THREAD, pool_name
 
 _STATES = {
     "running": "running",
@@ -59,7 +59,7 @@ def where(step: PathStep) -> str:
     """The threads of a pool are numbered, and count as one."""
     if step.thread == MAIN_THREAD:
         return words.process_name(step.process, step.site)
-    return step.thread.partition(" #")[0]
+    return pool_name(step.thread)
 
 
 def totals(steps: Sequence[PathStep]) -> list[Total]:

@@ -36,6 +36,11 @@ def known_threads() -> KnownThreads:
     )
 
 
+def pool_name(thread_name: str) -> str:
+    """Firefox numbers the threads of a pool, as in "StreamTrans #4". Other names stay whole."""
+    return thread_name.partition(" #")[0]
+
+
 def records_all(features: Iterable[str]) -> bool:
     """Whether Firefox records every registered thread, whatever its filter."""
     return not {"samplingallthreads", "markersallthreads", "cpuallthreads"}.isdisjoint(features)

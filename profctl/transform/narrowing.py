@@ -111,11 +111,16 @@ def _moment_of(view: ProfileView, probe: Probe) -> Window:
         replace(each, threads=each.threads + [t for t in view.unchosen if t.pid == each.pid])
         for each in view.processes
     ]
-    if marker := find_probes(replace(view, processes=processes), [probe]).get(probe.name):
+    whole = replace(view, processes=processes)
+    if marker := find_probes(whole, [probe]).get(probe.name):
         return Window(marker.start, marker.start)
+    if fired := find_probes(whole, probe_table()):
+        hint = f"Choose one that did: {', '.join(sorted(fired, key=lambda n: fired[n].start))}."
+    else:
+        hint = "Record a launch with `profctl run`. `profctl probes` says when each probe fires."
+    meaning = f" ({probe.description})" if probe.description else ""
     raise BadInput(
-        f"--between: the probe '{probe.name}' did not fire in this recording.",
-        "Record a launch with `profctl run`. `profctl probes` says when each probe fires.",
+        f"--between: the probe '{probe.name}' did not fire in this recording{meaning}.", hint
     )
 
 

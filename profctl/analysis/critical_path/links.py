@@ -48,6 +48,7 @@ class Link(NamedTuple):
     peer: Thread | None = None  # where the path goes on
     time: float = inf  # when the peer did its part, if that was before the sleep ended
     since: float = inf  # when the request, the timer or the worker's task began
+    waker: Waker | None = None  # a thread of the target that ended the sleep, and was not recorded
 
 
 class Links:
@@ -96,7 +97,7 @@ class Links:
             return Link("message", missing="thread")
         if waker.tid and not waker.pid:  # the sampler knows all threads of the target
             return Link("program", waker.name)
-        return Link("thread", waker.name, "thread")
+        return Link("thread", waker.name, "thread", waker=waker)
 
     def _by_markers(self, track: Track, sleep: Sleep, waker: Waker | None) -> Link | None:
         may_be_message = waker is None or waker.name in _CARRY_MESSAGES

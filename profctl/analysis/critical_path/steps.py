@@ -6,6 +6,7 @@ from itertools import pairwise
 from math import ceil, inf
 
 from profctl.analysis.critical_path.links import Link
+from profctl.analysis.critical_path.remedies import Remedies
 from profctl.analysis.critical_path.results import PathStep
 from profctl.analysis.critical_path.walk import Piece, Walk
 from profctl.analysis.findings import thread_fields
@@ -55,6 +56,7 @@ def _first_thread(profile: ProfileView) -> Thread:
 class _Namer:
     def __init__(self, profile: ProfileView, first: Thread) -> None:
         self._profile, self._first = profile, first
+        self._remedies = Remedies(profile)
         named_ms = profile.window.duration * _NAMED_SHARE
         self._longest_part = max(named_ms, _LEAST_SAMPLES * profile.interval_ms)
         markers = first.markers(lambda name, _: name == _MAIN_MARKER)
@@ -107,28 +109,8 @@ class _Namer:
             waited_for=link.awaited,
             object=link.object,
             missing=link.missing,
-            remedy=_remedy(link, thread),
+            remedy=self._remedies.of(link),
         )
-
-
-def _remedy(link: Link, thread: Thread) -> str | None:
-    match link.missing:
-        case "waker" if thread.os_ids:
-            return "Record with --sudo, and with --features +ipcmessages."
-        case "waker":
-            return "Record with --features +ipcmessages, and on Linux with --sudo."
-        case "thread" if link.awaited == "thread":
-            pool = str(link.object).partition(" #")[0]
-            return f"Add '{pool}' to --threads when you record."
-        case "thread" if link.object:
-            return "Record the thread that sent it too, as --threads '*' does."
-        case "thread":
-            return "Record with --features +ipcmessages."
-        case "stack":
-            return "Run `profctl symbolicate`, or record with a shorter --interval."
-        case "time":
-            return "The thread was not being recorded then."
-    return None
 
 
 def _is_alike(first: PathStep, second: PathStep) -> bool:

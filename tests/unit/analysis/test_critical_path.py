@@ -8,6 +8,8 @@ import pytest
 from profctl.analysis.critical_path.steps import find_path
 from profctl.errors import BadInput
 from profctl.profile.causes import INTERRUPT, WaitKind, Waker
+from profctl.profile.provenance import Provenance
+from profctl.render import path_words
 from support import profiles
 from support.tracks import Track, blocked, idle, view_of, work
 
@@ -162,6 +164,34 @@ def test_a_link_that_is_unknown_says_what_would_show_it(waker, waited_for, missi
     step = steps_of(main(blocked(90, waker), work(100, "use")))[0]
     assert (step.duration_ms, step.waited_for, step.missing) == (90, waited_for, missing)
     assert remedy in step.remedy if remedy else step.remedy is None
+
+
+@pytest.mark.parametrize(
+    ("features", "is_privileged", "for_waker"),
+    [
+        (["ipcmessages"], False, "Record with --sudo."),
+        ([], True, "Record with --features +ipcmessages."),
+        (["ipcmessages"], True, None),
+    ],
+)
+def test_no_remedy_is_what_the_recording_had(features, is_privileged, for_waker):
+    view = view_of(main(idle(90), work(100)))
+    view.configuration = {"features": [*features, "nostacksampling"]}
+    view.provenance = Provenance(backends=["sampler"], sampler_privileged=is_privileged)
+    for_stack = "Record without the feature nostacksampling."
+    assert [step.remedy for step in find_path(view)] == [for_waker, for_stack]
+
+
+def test_another_profilers_file_gets_no_advice_for_firefox():
+    steps = steps_of(Track("app.rb", 1, [idle(90), work(100, "use")]))
+    assert list(path_words.gaps(steps)) == ["Unknown: 90 ms in waits whose end nothing explains."]
+
+
+def test_a_probe_that_a_launch_did_not_fire_says_what_it_needs():
+    with pytest.raises(BadInput, match="needs a display") as raised:
+        launch = main(work(100, "f"), markers=[("main", 5, 5, "Other", {})])
+        view_of(launch, between=("start", "first-paint"))
+    assert raised.value.fix == "Choose one that did: main."
 
 
 @pytest.mark.parametrize("seed", range(30))
