@@ -58,8 +58,11 @@ def _runs_in_archive(path: Path, archive: Path) -> list[Path]:
     return runs
 
 
-def read_sides(before: Path, after: Path, wall: bool, load: Loader, remarks: Remarks) -> Sides:
-    reader = _Reader(Sides(before, after, wall), load, remarks)
+def read_sides(
+    before: Path, after: Path, wall: bool, load: Loader, remarks: Remarks, fold: bool = True
+) -> Sides:
+    """`fold` is as for `measure`. If Firefox is what has changed, this starts again without it."""
+    reader = _Reader(Sides(before, after, wall), load, remarks, fold)
     listed = [run_files(before), run_files(after)]
     done, count = 0, sum(map(len, listed))
     for side, files in enumerate(listed):
@@ -80,17 +83,23 @@ def read_sides(before: Path, after: Path, wall: bool, load: Loader, remarks: Rem
             except BadInput as error:
                 raise _with_file_name(file, error) from None
             gc.collect()  # a profile's parts refer to each other
+            if reader.sides.hides_firefoxs_change():
+                remarks.note(
+                    "The sides are different builds of Firefox, so its functions keep their own "
+                    "time, which otherwise counts for the page's function that called them."
+                )
+                return read_sides(before, after, wall, load, remarks, fold=False)
         if not runs.files:
             raise BadInput(f"The folder {runs.path} holds no profile that can be read.", _MAKE_SOME)
     for text in reader.warnings():
         remarks.warn(text)
-    reader.sides.set_strays_aside(lambda file: measure(load(file, Remarks()), wall), remarks)
+    reader.sides.set_strays_aside(lambda file: measure(load(file, Remarks()), wall, fold), remarks)
     return reader.sides
 
 
 class _Reader:
-    def __init__(self, sides: Sides, load: Loader, remarks: Remarks) -> None:
-        self.sides, self._load, self._remarks = sides, load, remarks
+    def __init__(self, sides: Sides, load: Loader, remarks: Remarks, fold: bool) -> None:
+        self.sides, self._load, self._remarks, self._fold = sides, load, remarks, fold
         self._warnings: dict[str, dict[Path, str]] = defaultdict(dict)  # by kind, then by run
         self._notes: dict[str, str] = {}  # the first of each topic
         self._seen: dict[tuple[int, float, int], Path] = {}
@@ -100,7 +109,7 @@ class _Reader:
         if file != self.sides.runs[side].path and not is_readable:
             raise DamagedProfile(f"{file} is not a file that you can read.", "Remove it.")
         own = Remarks()
-        run = measure(self._load(file, own), self.sides.wall)
+        run = measure(self._load(file, own), self.sides.wall, self._fold)
         first = self._seen.setdefault((side, run.epoch_ms, hash(tuple(run.ms.items()))), file)
         if first != file:  # it would make the noise look small
             raise DamagedProfile(f"{file} is a copy of {first}.", "Remove it.")

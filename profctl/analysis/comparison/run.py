@@ -17,6 +17,8 @@ from profctl.analysis.markers.longest import is_of_interest, is_work
 from profctl.analysis.markers.time_inside import time_inside
 from profctl.analysis.stalls import finding as stalls
 from profctl.analysis.time.sums import by_function
+from profctl.analysis.web import page_time
+from profctl.profile.ancestors import Ancestors
 from profctl.profile.model import Caveat, Thread
 from profctl.profile.samples import ACTIVE, ALL_TIME, Samples, State, joined
 from profctl.profile.stacks import Frame, Stacks
@@ -44,6 +46,7 @@ class RunFigures:
     is_scrubbed: bool
     scripts: RunScripts
     pages: set[str]  # their files' names, as a key's origin has them
+    is_folded: bool = False  # Firefox's own time counts for the page's script that caused it
     waited: set[FigureKey] = field(default_factory=set)  # functions and threads with UNCLEAR_WAITS
     ms: dict[Figure, float] = field(default_factory=lambda: defaultdict(float))
     stacks: list[tuple[Stacks, np.ndarray]] = field(default_factory=list)  # with the time at each
@@ -61,8 +64,11 @@ class RunFigures:
         return {library: unnamed[library] / ms for library, ms in totals.items() if ms > least}
 
 
-def measure(profile: ProfileView, wall: bool) -> RunFigures:
-    """CPU time; or with `wall`, all the time in which a thread is known to have had work."""
+def measure(profile: ProfileView, wall: bool, fold: bool = True) -> RunFigures:
+    """CPU time; or with `wall`, all the time in which a thread is known to have had work.
+
+    With `fold`, a page's function has the time of the native and built-in code that it calls.
+    """
     profilers = known_threads().profiler
     threads = [t for t in profile.threads if t.name not in profilers] or profile.threads
     run = RunFigures(
@@ -81,7 +87,7 @@ def measure(profile: ProfileView, wall: bool) -> RunFigures:
     found = stalls.Stalls(profile, 1)
     for thread in threads:
         samples = profile.samples(thread)
-        _add_samples(run, thread, samples, wall)
+        _add_samples(run, thread, samples, wall, fold)
         spans, events = defaultdict(list), []
         for marker in profile.markers(thread, is_of_interest):
             if is_work(marker):
@@ -101,10 +107,14 @@ def measure(profile: ProfileView, wall: bool) -> RunFigures:
     return run
 
 
-def _add_samples(run: RunFigures, thread: Thread, samples: Samples, wall: bool) -> None:
+def _add_samples(run: RunFigures, thread: Thread, samples: Samples, wall: bool, fold: bool) -> None:
     if not len(samples):
         return
     length, state = samples.lengths, np.asarray(samples.state)
+    counted_at = np.asarray(samples.stack, int)  # the stack that each sample's time counts for
+    if fold and page_time.runs_pages(thread):
+        counted_at = page_time.folded(thread.stacks, Ancestors(thread.stacks.parent))[counted_at]
+        run.is_folded = True
     if wall:
         weight = np.where(np.isin(state, (*ACTIVE, State.BLOCKED)), length, 0)
     elif samples.cpu is None:
@@ -118,14 +128,14 @@ def _add_samples(run: RunFigures, thread: Thread, samples: Samples, wall: bool) 
     run.ms["delays", BLOCKED] += length[state == State.BLOCKED].sum()
     if wall and (is_unclear := state == State.WAITING).any():
         run.ms["delays", UNCLEAR_WAITS] += length[is_unclear].sum()
-        waited_at = np.unique(np.asarray(samples.stack)[is_unclear]).tolist()
+        waited_at = np.unique(counted_at[is_unclear]).tolist()
         tops = (thread.stacks.top(stack).function for stack in waited_at)
         run.waited |= {keys.of_thread(thread), *(FigureKey(*run.scripts.key_of(f)) for f in tops)}
     if not weight.any():
         return
     stacks = copy(thread.stacks)
     stacks.frames = [Frame(run.scripts.key_of(frame.function)) for frame in stacks.frames]
-    by_stack = np.bincount(np.asarray(samples.stack, int), weight, len(stacks))
+    by_stack = np.bincount(counted_at, weight, len(stacks))
     run.stacks.append((stacks, by_stack))
     sums = by_function(stacks, by_stack[np.newaxis])
     sections: dict[Section, np.ndarray] = {"functions": sums.own[0], "callers": sums.total[0]}

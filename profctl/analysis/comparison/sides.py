@@ -44,6 +44,7 @@ class Sides:
         self._ids: dict[Figure, int] = {TOTAL: 0}
         self._interval_ms, self._scripts, self._bundles = 0.0, ScriptNames(), Bundles()
         self._is_scrubbed = False  # any run is
+        self._is_folded = False  # any run is
         self._pages: set[str] = set()
         self._waited: set[FigureKey] = {TOTAL[1], BLOCKED}  # what UNCLEAR_WAITS may belong to
         self._origins: dict[str, str] = {}  # the new name of each that was renamed
@@ -52,6 +53,7 @@ class Sides:
         runs = self.runs[side]
         self._interval_ms = max(self._interval_ms, run.interval_ms)
         self._is_scrubbed |= run.is_scrubbed
+        self._is_folded |= run.is_folded
         self._pages |= run.pages
         self._waited |= run.waited
         self._bundles.add(run.scripts)
@@ -67,6 +69,11 @@ class Sides:
         runs.figures.append((np.array(ids, np.int32), np.fromiter(run.ms.values(), float)))
         for stacks, ms in run.stacks:
             self.tree.add(side, stacks, ms)
+
+    def hides_firefoxs_change(self) -> bool:
+        """Whether Firefox itself differs between the sides, while scripts have its time."""
+        old, new = (set(setups.known(side.setups, "build")) for side in self.runs)
+        return self._is_folded and bool(old and new) and old.isdisjoint(new)
 
     def set_strays_aside(self, read: Callable[[Path], RunFigures], remarks: Remarks) -> None:
         """The tree has only sums, so a stray is read again to take it out."""

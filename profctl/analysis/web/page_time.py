@@ -14,7 +14,7 @@ from profctl.analysis.web.results import PageTime, ScriptTime
 from profctl.profile.ancestors import Ancestors
 from profctl.profile.model import Thread
 from profctl.profile.scripts import is_page_script, is_wasm, package_of
-from profctl.profile.stacks import Frame, Function
+from profctl.profile.stacks import Frame, Function, Stacks
 
 KINDS = ("other", "script", "wasm", "style", "layout", "paint", "gc")
 _CATEGORIES = {"Layout": "layout", "Graphics": "paint", "GC / CC": "gc"}
@@ -23,16 +23,33 @@ _STYLE_LABELS = ("Style", "Update stylesheet", "RestyleManager", "CSS parsing", 
 _PAINT_LABELS = ("Update the rendering Paint",)
 
 
+def runs_pages(thread: Thread) -> bool:
+    return thread.process.kind == "tab" and any(
+        is_page_script(frame.function) for frame in thread.stacks.frames
+    )
+
+
+def folded(stacks: Stacks, tree: Ancestors) -> np.ndarray:
+    """For each stack, the one that its time counts for.
+
+    That is the stack cut off at its innermost page's script, or the same one if it has none.
+    """
+    is_script = np.array([is_page_script(frame.function) for frame in stacks.frames])[stacks.frame]
+    every = np.arange(len(stacks))
+    nearest = tree.inherited(np.where(is_script, every + 1, 0))  # from 1, as 0 is for none
+    return np.where(nearest, nearest - 1, every)
+
+
 def of(thread: Thread, tally: Tally, limit: int | None) -> PageTime | None:
     """None if no page's script ran."""
+    if not runs_pages(thread):
+        return None
     stacks, ms = thread.stacks, tally.weights[MS]
     scripts = list({f.function: None for f in stacks.frames if is_page_script(f.function)})
-    if not scripts:
-        return None
     tree = Ancestors(stacks.parent)
     numbers = {function: number for number, function in enumerate(scripts, 1)}  # 0 is for none
     by_frame = np.array([numbers.get(frame.function, 0) for frame in stacks.frames])
-    nearest = tree.inherited(by_frame[stacks.frame])
+    nearest = by_frame[stacks.frame][folded(stacks, tree)]
     own = dict(zip(scripts, np.bincount(nearest, ms, len(scripts) + 1)[1:].tolist(), strict=True))
     ranked = sorted(filter(own.__getitem__, own), key=lambda function: -own[function])
     if not ranked:

@@ -32,7 +32,7 @@ class Visits:
         if shows_pages(thread):
             is_whole = self._profile.is_whole
             self._pages.append(PageThread(self._profile, thread, markers if is_whole else None))
-        if thread.process.kind == "tab" and (time := page_time.of(thread, tally, None)):
+        if time := page_time.of(thread, tally, None):
             self._times.append(time)
 
     def fill(self, report: Report, requests: Sequence[Request]) -> None:

@@ -54,6 +54,42 @@ def test_the_slower_function_comes_first_and_self_times_add_up(compare):
     assert max(map(len, text.splitlines())) <= 80
 
 
+def page_runs(name, native_ms, builtin_ms, **meta):
+    rebuild = script("rebuild", "https://a.test/rank.js")
+    main = script("main", "https://a.test/app.js")
+
+    def document(wobble):
+        samples = steady(
+            ([main, rebuild], 10),
+            ([main, rebuild, "pow (in libm.so.6)"], native_ms + wobble),
+            ([main, rebuild, script("sort", "self-hosted")], builtin_ms),
+            ([main], 50),
+            (["Paint"], 40),
+        )
+        return process(thread(samples=samples, processType="tab"), profilingStartTime=0, **meta)
+
+    return folder(name, map(document, WOBBLE))
+
+
+def test_a_pages_function_has_the_time_of_the_built_ins_that_it_calls(compare):
+    result = compare(page_runs("a", 100, 20), page_runs("b", 160, 40), "--json", expect=1)
+    assert [(row["name"], row["before_ms"], row["after_ms"]) for row in result["functions"]] == [
+        ("rebuild", 130, 210),
+        ("Paint", 40, 40),
+        ("main", 50, 50),
+    ]
+    assert (result["functions"][0]["verdict"], result["callers"]) == ("slower", [])
+
+
+def test_firefoxs_functions_keep_their_time_if_firefox_is_what_changed(compare):
+    before, after = page_runs("a", 100, 20, appBuildID="1"), page_runs("b", 160, 20, appBuildID="2")
+    result = compare(before, after, "--json", expect=1)
+    assert summary(result["functions"][:1]) == {"pow": ("slower", 60)}
+    assert summary(result["functions"])["rebuild"] == ("inconclusive", 0)  # only 10 samples
+    assert len(result["before"]["runs"]) == len(result["after"]["runs"]) == len(WOBBLE)
+    assert "different builds of Firefox" in result["notes"][0]
+
+
 def test_single_profiles_show_their_differences_and_give_no_verdict(compare):
     runs("a", {"work": 100}, 1), runs("b", {"work": 900}, 1)
     result = compare("a/run-1.json", "b/run-1.json", "--json")
