@@ -18,7 +18,7 @@ from profctl.errors import BadInput
 from profctl.profile import marker_text
 from profctl.profile.ancestors import Ancestors
 from profctl.profile.function_names import short_name, short_origin
-from profctl.profile.model import UNSEEN_THREADS, Thread
+from profctl.profile.model import FROM_MARKERS, UNSEEN_THREADS, Thread
 from profctl.profile.samples import ALL_TIME, STALL_MS, Samples, State
 from profctl.profile.scripts import minified
 from profctl.profile.stacks import STACKLESS, Function
@@ -176,7 +176,22 @@ def _thread(profile: ProfileView, budget: Budget) -> _Time | None:
     if any(each.cpu is None and len(each) for each in samples) or not any(map(len, samples)):
         return _Time(None, _NO_CPU)
     has_unseen_cpu = any(thread.name == UNSEEN_THREADS for thread in threads)
-    return _Time(sum(each.cpu_ms for each in samples), None, has_unseen_cpu)
+    ms = sum(each.cpu_ms for each in samples)
+    listed = [thread for thread in threads if thread.engine == FROM_MARKERS]
+    doubt = _missed_by_listings(profile, listed, budget.limit_ms - ms) if listed else None
+    return _Time(ms, doubt, has_unseen_cpu)
+
+
+def _missed_by_listings(profile: ProfileView, listed: list[Thread], room: float) -> str | None:
+    """Firefox knows an unregistered thread's CPU time only between two of its listings."""
+    if not profile.is_whole:
+        return "Firefox's markers do not tell exactly when that thread ran."
+    if any(thread.died is not None for thread in listed):
+        return "Firefox's markers miss the end of such a thread, and all of a short one."
+    # A listing follows each sample, unless that took long.
+    if room < 2 * profile.interval_ms * len(listed):
+        return "Firefox's markers miss the time before it first saw that thread."
+    return None
 
 
 def _stall(profile: ProfileView, budget: Budget) -> _Time | None:

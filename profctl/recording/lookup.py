@@ -62,6 +62,12 @@ def _locate(wanted: Wanted, remarks: Remarks) -> tuple[Path, Target | None]:
             if (pid := found[0].state.target.pid) != wanted:
                 remarks.note(f"{wanted} belongs with process {pid}, which is used instead.")
             return found[0].folder, None
+        left = [each.state for each in all_recordings() if not each.state.target.is_alive()]
+        if left and OsProcess.find(wanted) is None:  # it may have been the wrapper of one of them
+            raise BadInput(
+                f"There is no process {wanted}, and no recording of it.",
+                f"These have exited and left one: {', '.join(state.label for state in left)}.",
+            )
         wanted = find_target(wanted, remarks)
     elif wanted is None:
         if recording := _only_recording(remarks):

@@ -103,8 +103,9 @@ class _RequestFailed(Exception):
         wait = _seconds_to_wait(error.headers.get("Retry-After", ""))
         reason = f"it answered HTTP {error.code}"
         if wait > _LONGEST_WAIT:
-            return cls(f"{reason}, and asks for a wait of {wait:,.0f} s", retry=False)
-        failure = cls(reason, retry=error.code >= 500 or error.code in (408, 429))
+            failure = cls(f"{reason}, and asks for a wait of {wait:,.0f} s", retry=False)
+        else:
+            failure = cls(reason, retry=error.code >= 500 or error.code in (408, 429))
         failure.retry_after = wait
         return failure
 
@@ -162,7 +163,10 @@ class Downloader:
                 answers = _retrying(API_ATTEMPTS)(self._post, url, batch, is_known_api)
             except _RequestFailed as failure:
                 self._without_api.add(server)
-                if is_known_api or failure.retry:
+                if failure.retry_after > _LONGEST_WAIT:  # a download would burden it even more
+                    self._failures[server] = _GIVE_UP_AFTER
+                    self._remarks.warn(f"{url} gave no names ({failure}). Try again later.")
+                elif is_known_api or failure.retry:
                     self._remarks.note(f"{url} gave no names ({failure}), so files are downloaded.")
                 unfinished = {library for rest in batches[number:] for library in rest}
                 return {library: found[library] for library in found.keys() - unfinished}

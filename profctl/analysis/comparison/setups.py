@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
+from profctl.profile.model import FROM_MARKERS
 from profctl.profile.view import ProfileView
 
 _MOST_UNNAMED_GAP = 0.5
@@ -30,6 +31,8 @@ class Setup(NamedTuple):
         engines = {thread.engine for thread in (*profile.threads, *profile.unchosen)}
         # Beside Firefox, the sampler has threads only in some runs.
         recorder = "the profiler" if None in engines else " and ".join(sorted(map(str, engines)))
+        if any(thread.engine == FROM_MARKERS for thread in profile.threads):
+            recorder += ", with threads from its markers"
         return cls(
             _build(profile),
             profile.processor,

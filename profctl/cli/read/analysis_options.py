@@ -92,7 +92,7 @@ class SymbolFlags:
             metavar="TIME",
             parser=lambda text: parse_seconds(str(text), "--timeout"),
             help="Give up on a server that is silent for this long. "
-            "[default: 30s for a file, 120s for debuginfod and the API]",
+            "[default: 30s for a file, 120s for debuginfod, 300s for the API]",
         ),
     ] = None
 

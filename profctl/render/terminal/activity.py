@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from profctl.analysis.results import Report, ThreadReport
+from profctl.profile.model import FROM_MARKERS
 from profctl.render.terminal.layout import Layout, duration
 from profctl.render.terminal.parts import Importance, Invocation, Part
 from profctl.settings.units import format_bytes
@@ -31,6 +32,8 @@ def _lines(threads: list[ThreadReport], layout: Layout) -> Iterator[str]:
 
 def _facts(thread: ThreadReport) -> Iterator[str]:
     if not (done := thread.activity) or not done.busy_stretches:
+        return
+    if thread.source == FROM_MARKERS:  # when it ran is only an estimate
         return
     woke = "" if done.wakes is None else f"woke {plural(done.wakes, 'time')}; "
     longest, at = duration(done.longest_busy_ms), done.longest_busy_start_ms / 1000

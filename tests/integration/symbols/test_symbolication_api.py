@@ -80,6 +80,17 @@ def test_what_waiting_cannot_mend_is_not_asked_again(monkeypatch, waits, answer)
         assert (ask({XUL: [5]}), sizes, waits) == ({}, [1], [])
 
 
+def test_a_server_that_asks_for_a_long_wait_is_not_asked_for_its_files(monkeypatch, tmp_path):
+    with mozilla(monkeypatch, (429, {"Retry-After": "600"})):
+        server, remarks = Server(servers.MOZILLA_FILES), Remarks()
+        downloader = Downloader([server], 10, remarks)
+        monkeypatch.setattr(Api, "do_GET", lambda _: asked.append(1), raising=False)
+        asked = []
+        assert downloader.ask(server, {XUL: [5]}) == {}
+        assert not downloader.fetch(server, XUL, tmp_path / "xul.sym", 1 << 20)
+    assert asked == [] and "Try again later" in remarks.warnings[0]
+
+
 def test_addresses_go_in_batches_without_the_names_that_it_refuses(monkeypatch):
     with mozilla(monkeypatch) as (ask, sizes):
         found = ask({KERNEL: [1], XUL: range(25_000)})

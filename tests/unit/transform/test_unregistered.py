@@ -98,10 +98,20 @@ def test_saved_tracks_follow_the_filter_and_the_last_names(cli, tmp_path):
         assert [(each["name"], each["cpu_ms"]) for each in found] == [("glean.dispatcher", 4)]
 
 
-@pytest.mark.parametrize(("limit", "status"), [("20ms", 0), ("19ms", 1)])
-def test_a_budget_holds_for_such_a_track(cli, limit, status):
-    budget = f"thread:glean.dispatcher<={limit}"
-    cli("report", recorded(*DISPATCHER), "--budget", budget, expect=status)
+@pytest.mark.parametrize(
+    ("budget", "flags", "status"),
+    [
+        ("glean.dispatcher<=22ms", [], "kept"),
+        ("glean.dispatcher<=19ms", [], "broken"),
+        ("glean.dispatcher<=20ms", [], "unsure"),  # it may have run before Firefox saw it
+        ("glean.dispatcher<=22ms", ["--between", "0.05s", "0.09s"], "unsure"),
+        ("glean.init<=50ms", [], "unsure"),  # it ended, and there may have been more like it
+    ],
+)
+def test_a_budget_is_kept_only_by_what_the_markers_can_tell(cli, budget, flags, status):
+    path, exit_code = recorded(*DISPATCHER, *INIT), 0 if status == "kept" else 1
+    result = cli("report", path, "--json", "--budget", f"thread:{budget}", *flags, expect=exit_code)
+    assert [each["status"] for each in result.json["budgets"]] == [status]
 
 
 def test_a_comparison_sees_such_a_track(cli):
@@ -109,6 +119,11 @@ def test_a_comparison_sees_such_a_track(cli):
     before, after = recorded(*DISPATCHER), recorded(*DISPATCHER, *more, name="after.json")
     text = cli("compare", before, after, "--threads", "glean").stdout
     assert "20 ms" in text and "50 ms" in text
+
+
+def test_a_comparison_says_that_only_one_side_has_such_tracks(cli):
+    result = cli("compare", recorded(), recorded(*DISPATCHER, name="after.json"), "--json").json
+    assert any("differ in their recorder" in text for text in result["warnings"])
 
 
 def test_on_windows_the_viewer_gets_cycles_like_those_of_the_other_threads():
