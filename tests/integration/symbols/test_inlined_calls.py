@@ -23,6 +23,7 @@ from profctl.system.folders import config_folder
 from support import check
 from support.processes import PROFCTL, profctl, running, until
 from support.profiles import as_document, process, steady, thread, written
+from support.sampling import let_run
 from support.symbol_files import LOADED_AT, inlining_program, serving
 from support.tools import SAMPLY, require
 
@@ -129,9 +130,17 @@ def test_a_recording_with_bare_names_gets_lines_later(cli, program):
         waits = cli("report", "p.json", "--json", "--waits").json["threads"][0]["waits"]
         return [*map(outer, saved.sampled)], causes, sum(wait["ms"] for wait in waits)
 
-    profctl("run", "-o", "p.json", "--", program.copy("app", "--strip-debug"))
+    def has_a_sleep():
+        """On a busy machine, a short sleep can be over before the sampler gets to read it."""
+        profctl("capture", app.pid, "-o", "p.json", "--force")
+        return any("main" in stack and cause.name == "timer" for stack, cause in view()[1])
+
+    with running([program.copy("app", "--strip-debug"), "10000"], handshake=False) as app:
+        profctl("start", app.pid)
+        let_run(app.pid, 100)
+        until(has_a_sleep, "a sleep with its stack")
+        profctl("stop", app.pid, "-o", "whole.json")
     before = view()
-    assert any("main" in stack and cause.name == "timer" for stack, cause in before[1])
     assert "main;leaf " in cli("export", "p.json", "--format", "collapsed").stdout
     cli("symbolicate", "p.json", "--symbol-dir", "built")
     after = view()
