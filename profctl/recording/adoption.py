@@ -9,6 +9,7 @@ from profctl.firefox.gecko import as_gecko
 from profctl.firefox.profiles import user_of
 from profctl.recording.backends.base import Target
 from profctl.recording.backends.registry import BACKENDS
+from profctl.recording.backends.sampler import SamplerBackend
 from profctl.recording.backends.signal import safety as signal_safety
 from profctl.recording.backends.startup import SCRATCH_POINTER
 from profctl.recording.backends.states import FirefoxState, StartupState
@@ -74,8 +75,10 @@ def repair(recording: StoredRecording, remarks: Remarks, timeout: float) -> None
 
 
 def is_active(recording: StoredRecording, timeout: float) -> bool:
-    """When in doubt, yes."""
+    """When in doubt, yes. The sampler starts first, so it counts only where it records alone."""
     try:
-        return any(each.status().active for each in recording.backends(Remarks(), timeout))
+        backends = recording.backends(Remarks(), timeout)
+        others = [each for each in backends if each.name != SamplerBackend.name]
+        return any(each.status().active for each in others or backends)
     except ProfctlError:
         return True

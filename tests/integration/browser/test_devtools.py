@@ -203,7 +203,7 @@ def test_signals_take_over_when_no_server_opens(home):
             "XDG_RUNTIME_DIR": str(home),
         }
         with launch(157, prefs=DEVTOOLS_PREFS, arguments=(), env=variables) as firefox:
-            started = profctl_json("start", firefox.pid, "--timeout", 9)
+            started = profctl_json("start", firefox.pid, "--timeout", 9, "--interval", "5ms")
             assert started["backends"] == ["signal", "sampler"]
             assert "asked to open a DevTools server, and did not" in started["notes"][0]
             assert profctl_json("stop")["complete"]
