@@ -11,6 +11,7 @@
 #include <sys/random.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
+#include <time.h>
 #include <unistd.h>
 
 enum { CALLS = 100, SIZE = 1 << 20 };
@@ -52,7 +53,8 @@ int main(int count, char **words) {
   if (kind == 'p' && !pipe(ends)) pthread_create(&helper, 0, drain, 0);
   if (kind == 'f') forbid_restarts();
   for (int i = 0; i < CALLS; i++) {
-    for (volatile int round = 0; round < 300000; round++) {}
+    for (clock_t end = clock() + CLOCKS_PER_SEC / 2000; clock() < end;) /* 50 ms of CPU in all */
+      for (volatile int round = 0; round < 30000; round++) {}
     if (kind == 'z') wrong += read(ends[0], ours, sizeof ours) != sizeof ours;
     if (kind == 's') wrong += recv(ends[0], ours, SIZE, MSG_WAITALL) != SIZE;
     if (kind == 'p') wrong += write(ends[1], ours, SIZE) != SIZE;

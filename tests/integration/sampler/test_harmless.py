@@ -20,7 +20,7 @@ def test_calls_that_a_signal_would_cut_short(engine, kind):
     ):
         assert child.communicate("\n")[0] == "0 wrong\n"
         threads = sampler.finish().profile.threads
-    assert sum(thread.get("profctl")["cpuMs"] for thread in threads) > 0
+    assert sum(thread.get("profctl")["cpuMs"] for thread in threads) > 20
 
 
 def test_a_launched_dd_copies_all_and_the_missing_stacks_are_named():
@@ -28,7 +28,7 @@ def test_a_launched_dd_copies_all_and_the_missing_stacks_are_named():
     said = profctl("run", "--sampler", "ptrace", "-o", "dd.json", "--", *copy).stderr
     assert "1500+0 records in" in said
     assert "Running threads get no stacks" in said
-    assert track("dd.json", "dd").notes["cpuMs"] > 0
+    assert track("dd.json", "dd").notes["cpuMs"] > 20
 
 
 def counts(child):

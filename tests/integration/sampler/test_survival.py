@@ -73,7 +73,7 @@ def test_the_sampler_ends_with_a_target_that_crashes(engine):
         saved = sampler.finish()
     busy = track(saved, "busy")
     assert "died early" not in " ".join(saved.warnings)
-    assert busy.notes["cpuMs"] > 0
+    assert busy.notes["cpuMs"] > 70
     assert busy.end > crashed
 
 

@@ -15,7 +15,7 @@ def test_busiest_first_with_full_names():
         found = profctl_json("threads", child.pid)["threads"]
     assert found[0]["name"] == "busy"
     assert found[0]["state"] == "running"
-    assert found[0]["cpu_percent"] > 0
+    assert found[0]["cpu_percent"] > 5
     (dispatcher,) = [each for each in found if each["name"] == "glean.dispatcher"]
     assert dispatcher["os_name"] == "glean.dispatche"
     assert (dispatcher["state"], dispatcher["cpu_percent"]) == ("sleeping", 0)
