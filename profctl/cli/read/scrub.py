@@ -52,8 +52,9 @@ def command(
         result = {"path": destination.absolute(), **asdict(scrubbed), "remains": REMAINS}
         output.print_json(result | remarks.as_json())
     else:
-        for line in (f"Saved {destination}", *scrubbed.sentences()):
-            output.print_line(line)
+        output.print_line(f"Saved {destination}")
+        for sentence in scrubbed.sentences():
+            output.print_sentence(sentence)
     if open_viewer:
         from profctl.cli.read.open import show
 

@@ -11,11 +11,13 @@ import pytest
 from profctl.cli import output
 from profctl.cli.app import COMMANDS
 from profctl.cli.groups import SaveFlags
+from profctl.cli.read import scrub
 from profctl.cli.record import results
 from profctl.formats.reading import Source
 from profctl.recording.assembly import Saved, SavedThread
 from profctl.remarks import Remarks
 from profctl.render.viewer.contents import Contents
+from profctl.transform.scrub.files import REMAINS
 from support.profiles import process, steady, thread, written
 
 
@@ -54,6 +56,15 @@ def test_a_remark_breaks_between_words_and_never_in_a_command(monkeypatch, capsy
     assert " ".join(lines).split() == text.split()
     assert max(map(len, lines)) <= 80
     assert any(command in line for line in lines)
+
+
+def test_what_scrub_says_fits_a_terminal(monkeypatch):
+    path = written(process(thread("GeckoMain", steady(("work", 10)))))
+    monkeypatch.setattr(sys, "stdout", Terminal())
+    scrub.command(path, Path("scrubbed.json"))
+    said = sys.stdout.getvalue()
+    assert max(map(len, said.splitlines())) <= 80
+    assert f"What remains: {'; '.join(REMAINS)}." in " ".join(said.split())
 
 
 def test_a_recording_counts_down_on_a_terminal_only(monkeypatch, capsys):
