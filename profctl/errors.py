@@ -21,6 +21,7 @@ class BadInput(ProfctlError):
     """What the user gave cannot work; nothing was touched."""
 
     exit_code = 2
+    names_its_file = False  # whether `cause` says which file is at fault
 
 
 class BadInputs(BadInput):

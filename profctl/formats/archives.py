@@ -12,8 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from typing import IO
 
-from profctl.errors import BadInput
-from profctl.formats.damage import DamagedProfile
+from profctl.formats.damage import DamagedProfile, UnreadableFile
 
 _MOST_NAMED = 5
 _ENCRYPTED = 1  # a flag of a member
@@ -49,13 +48,15 @@ def open_file(path: Path, archive: Path) -> Iterator[tuple[IO[bytes], int]]:
     with _opened(archive) as opened:
         members = _members(opened, path, archive)
         if len(members) > 1:
-            raise BadInput(f"{path} holds {len(members):,} files.", f"Give one: {_named(members)}.")
+            raise UnreadableFile(
+                f"{path} holds {len(members):,} files.", f"Give one: {_named(members)}."
+            )
         [member] = members.values()
         if member.flag_bits & _ENCRYPTED:
-            raise BadInput(f"{archive} needs a password.", "Unpack it, and give the result.")
+            raise UnreadableFile(f"{archive} needs a password.", "Unpack it, and give the result.")
         if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
             # Python unpacks the others without a limit on their size.
-            raise BadInput(f"{archive} is packed in an unusual way.", "Unpack it first.")
+            raise UnreadableFile(f"{archive} is packed in an unusual way.", "Unpack it first.")
         with opened.open(member) as file:
             yield file, min(member.compress_size, archive.stat().st_size)
 
@@ -83,7 +84,7 @@ def _members(opened: zipfile.ZipFile, path: Path, archive: Path) -> dict[Path, z
         raise DamagedProfile(f"{archive} is a zip archive with no files.", "Give another.")
     found = {name: member for name, member in every.items() if name.is_relative_to(path)}
     if not found:
-        raise BadInput(f"There is no {path}.", f"The archive holds {_named(every)}.")
+        raise UnreadableFile(f"There is no {path}.", f"The archive holds {_named(every)}.")
     return found
 
 

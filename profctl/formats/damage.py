@@ -7,7 +7,13 @@ from profctl.errors import BadInput
 UNEDITED = "Use an unedited copy, or record it again."
 
 
-class DamagedProfile(BadInput):
+class UnreadableFile(BadInput):
+    """The file cannot be read at all."""
+
+    names_its_file = True
+
+
+class DamagedProfile(UnreadableFile):
     """The file is not a whole profile."""
 
 
@@ -15,9 +21,20 @@ class UnsupportedProfile(DamagedProfile):
     """profctl cannot read it, but the Firefox Profiler can."""
 
 
-def damaged(what: str) -> DamagedProfile:
-    """For damage that shows only once a table is read."""
-    return DamagedProfile(f"The profile is damaged: {what}.", UNEDITED)
+class DamagedTable(DamagedProfile):
+    """The damage showed only once a table was read, far from the code that opened the file."""
+
+    names_its_file = False
+
+
+class UnsupportedUnit(UnsupportedProfile):
+    """Its samples do not measure time."""
+
+    names_its_file = False
+
+
+def damaged(what: str) -> DamagedTable:
+    return DamagedTable(f"The profile is damaged: {what}.", UNEDITED)
 
 
 def truncated(path: Path, evidence: str) -> DamagedProfile:

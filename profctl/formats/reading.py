@@ -19,9 +19,8 @@ import msgspec
 import webencodings
 from isal import igzip, igzip_threaded
 
-from profctl.errors import BadInput
 from profctl.formats import archives
-from profctl.formats.damage import UNEDITED, DamagedProfile, truncated
+from profctl.formats.damage import UNEDITED, DamagedProfile, UnreadableFile, truncated
 from profctl.remarks import Remarks
 from profctl.settings.units import format_bytes
 
@@ -128,9 +127,9 @@ def _read(path: Path, remarks: Remarks) -> tuple[bytearray, int]:
             "Copy or download it again, in binary mode.",
         ) from None
     except OSError as error:
-        raise BadInput(f"Cannot read {path}: {error.strerror}.", WHAT_IS_READ) from None
+        raise UnreadableFile(f"Cannot read {path}: {error.strerror}.", WHAT_IS_READ) from None
     except MemoryError:
-        raise BadInput(
+        raise UnreadableFile(
             f"{path} does not fit in memory.", "Read it on a larger machine, or record less."
         ) from None
 

@@ -20,7 +20,8 @@ class WaitKind(StrEnum):
     REPLY = "reply"  # on a TCP connection that the program opened
     EVENTS = "events"  # a poll, or a signal
     REQUEST = "request"  # standard input, a new connection, or data on one that was accepted
-    CONDITION = "condition"  # a futex, as conditions, channels and semaphores use
+    CONDITION = "condition"  # a futex, as conditions and channels use
+    SEMAPHORE = "semaphore"  # one of glibc's. Python makes both locks and queues of these.
     MUTEX_OR_CONDITION = "mutex_or_condition"  # a futex whose value would fit both
     PIPE = "pipe"  # for data from a pipe or a device
     SOCKET = "socket"  # for data from any other socket
@@ -28,7 +29,7 @@ class WaitKind(StrEnum):
     BRIEF = "brief"  # between two of Firefox's samples that both found the thread at work
 
 
-FUTEXES = (WaitKind.MUTEX, WaitKind.CONDITION, WaitKind.MUTEX_OR_CONDITION)
+FUTEXES = (WaitKind.MUTEX, WaitKind.CONDITION, WaitKind.MUTEX_OR_CONDITION, WaitKind.SEMAPHORE)
 
 
 class Waker(NamedTuple):

@@ -196,6 +196,10 @@ class CallReader:
         # glibc's read-write lock waits for 2 or 3, and always names the real-time clock.
         if value == _CONTENDED or (value == 3 and call[2] & _FUTEX_REALTIME):
             return WaitedFor(WaitKind.MUTEX_OR_CONDITION, name)
+        # The second word of glibc's semaphore counts its waiters. A condition has 0 there.
+        may_be_semaphore = operation == _FUTEX_WAIT_BITSET and value == 0 and address % 8 == 0
+        if may_be_semaphore and any(self._kernel.memory(thread.tid, address + 4, 4)):
+            return WaitedFor(WaitKind.SEMAPHORE, name)
         return WaitedFor(WaitKind.CONDITION, name)
 
 

@@ -310,7 +310,10 @@ def program(pid: int) -> str:
 
 
 def gecko_process_type(pid: int) -> str:
-    """As a profile names it: "tab", "rdd" and so on. "default" for any other process."""
+    """As a profile names it: "tab", "rdd" and so on. "default" for any other process.
+
+    Gecko tells a child its type by the last argument, and the kernel shows it nowhere else.
+    """
     words = command_line(pid).split()
     return words[-1] if "-contentproc" in words else "default"
 

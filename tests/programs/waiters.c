@@ -13,8 +13,26 @@
 enum { ROUNDS = 6, WORK_US = 30000 };
 
 static pthread_mutex_t held = PTHREAD_MUTEX_INITIALIZER;
-static sem_t request, task, result, finished;
+static sem_t lock;
 static int outgoing, accepted, pair[2];
+
+/* A count of things to take, built as queues of tasks are. */
+typedef struct { pthread_mutex_t mutex; pthread_cond_t filled; int count; } Queue;
+static Queue request, task, result, finished;
+
+static void put(Queue *queue) {
+  pthread_mutex_lock(&queue->mutex);
+  queue->count++;
+  pthread_mutex_unlock(&queue->mutex);
+  pthread_cond_signal(&queue->filled);
+}
+
+static void take(Queue *queue) {
+  pthread_mutex_lock(&queue->mutex);
+  while (!queue->count) pthread_cond_wait(&queue->filled, &queue->mutex);
+  queue->count--;
+  pthread_mutex_unlock(&queue->mutex);
+}
 
 THREAD(at_mutex) { NAMED(); pthread_mutex_lock(&held); return NULL; }
 THREAD(in_sleep) { NAMED(); for (;;) sleep(100); }
@@ -22,20 +40,23 @@ THREAD(tcp_client) { NAMED(); char byte; return (void *)recv(outgoing, &byte, 1,
 THREAD(tcp_server) { NAMED(); char byte; return (void *)read(accepted, &byte, 1); }
 THREAD(on_pair) { NAMED(); char byte; return (void *)read(pair[0], &byte, 1); }
 
+/* It waits at one place, as a worker does, but for a lock of the kind that Python has. */
+THREAD(at_semaphore) { NAMED(); for (;;) sem_wait(&lock); }
+
 /* It waits for requests, and each takes a while. */
 THREAD(worker) {
   NAMED();
   for (;;) {
-    sem_wait(&task);
+    take(&task);
     usleep(WORK_US);
-    sem_post(&result);
+    put(&result);
   }
 }
 
 __attribute__((noipa)) static void ask_worker(void) {
   volatile char frame[1024] = {0}; /* as the frames of real work take */
-  sem_post(&task);
-  sem_wait(&result);
+  put(&task);
+  take(&result);
   frame[0]++;
 }
 
@@ -43,9 +64,9 @@ __attribute__((noipa)) static void ask_worker(void) {
 THREAD(asker) {
   NAMED();
   for (;;) {
-    sem_wait(&request);
+    take(&request);
     ask_worker();
-    sem_post(&finished);
+    put(&finished);
   }
 }
 
@@ -61,8 +82,10 @@ int main(void) {
   socketpair(AF_UNIX, SOCK_STREAM, 0, pair);
   prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY); /* for machines with Yama */
   pthread_mutex_lock(&held);
+  sem_init(&lock, 0, 0);
 
-  void *(*bodies[])(void *) = {at_mutex, in_sleep, tcp_client, tcp_server, on_pair, worker, asker};
+  void *(*bodies[])(void *) = {at_mutex, at_semaphore, in_sleep, tcp_client,
+                               tcp_server, on_pair, worker, asker};
   pthread_t thread;
   for (unsigned i = 0; i < sizeof bodies / sizeof *bodies; i++)
     pthread_create(&thread, NULL, bodies[i], NULL);
@@ -70,8 +93,9 @@ int main(void) {
   puts("ready");
   for (char line[80]; fgets(line, sizeof line, stdin); puts("done"))
     for (int round = 0; round < ROUNDS; round++) {
-      sem_post(&request);
-      sem_wait(&finished);
+      put(&request);
+      take(&finished);
+      sem_post(&lock);
       usleep(WORK_US);
     }
 }

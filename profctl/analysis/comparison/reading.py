@@ -130,7 +130,7 @@ class _Reader:
 
 
 def _with_file_name(file: Path, error: BadInput) -> BadInput:
-    cause = error.cause if str(file) in error.cause else f"{file}: {error.cause}"
+    cause = error.cause if error.names_its_file else f"{file}: {error.cause}"
     if isinstance(error, NoThreadWithId):
         fix = "Ids differ from one launch to the next, so choose by name, process label or site."
         return BadInput(cause, fix)

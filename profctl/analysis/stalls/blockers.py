@@ -37,6 +37,7 @@ _KINDS_OF_CAUSES = {
     WaitKind.MUTEX: "lock",
     WaitKind.MUTEX_OR_CONDITION: "lock",
     WaitKind.CONDITION: "lock",
+    WaitKind.SEMAPHORE: "lock",
     WaitKind.JOIN: "lock",
     WaitKind.SLEEP: "sleep",
 }

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from profctl.formats.damage import UnsupportedProfile, damaged
+from profctl.formats.damage import UnsupportedUnit, damaged
 from profctl.formats.event_delay import long_events
 from profctl.formats.gecko.document import GeckoProcess
 from profctl.formats.processed.document import Table, checked
@@ -71,8 +71,8 @@ def is_firefoxs(header: GeckoProcess) -> bool:
     return recorders.kind_of_processed_file(header.meta) == RecorderKind.FIREFOX
 
 
-def not_time(what: str) -> UnsupportedProfile:
-    return UnsupportedProfile(
+def not_time(what: str) -> UnsupportedUnit:
+    return UnsupportedUnit(
         f"The profile {what}, and profctl reads only time.", "`profctl open` shows it."
     )
 

@@ -13,6 +13,7 @@ from profctl.formats.spool import records
 from profctl.formats.spool.records import ThreadInfo
 from profctl.formats.spool.summary import Part, Summary
 from profctl.profile import stacks as model
+from profctl.profile.causes import WaitKind
 from profctl.profile.kernel_record import Counts, Write
 from profctl.profile.samples import State
 from profctl.profile.stacks import NO_STACK, Frame, Stacks
@@ -67,10 +68,13 @@ class InterpretedThread:
                 since, now = max(now, blank.start), min(blank.end, end)
                 self.periods.append(Period(since, now, state=State.UNKNOWN, stack=label))
         self._add_recorded_span(now, end)
-        has_written = bool(self.counts.bytes_written)
-        earlier_cpu = facts.readings[0].cpu if facts.readings else 0
         traits = ThreadTraits(
-            summary.is_main(info), has_written, reply_times, summary.thread_ids, earlier_cpu
+            is_main=summary.is_main(info),
+            has_written=bool(self.counts.bytes_written),
+            reply_times=reply_times,
+            recorded_ids=summary.thread_ids,
+            earlier_cpu=facts.readings[0].cpu if facts.readings else 0,
+            is_firefoxs=new_frame is None,
         )
         recorded = [period for period in self.periods if period.state != State.UNKNOWN]
         explain_sleeps(recorded, facts.waits, facts.wakes, traits)
@@ -111,6 +115,8 @@ class InterpretedThread:
             new.runs = merged(new.runs, most_runs, [each.time for each in new.readings])
         facts.runs += new.runs
         facts.readings += new.readings
+        for wake in new.wakes:
+            wake.waker = self._summary.with_last_name(wake.waker)
         facts.wakes += new.wakes
         if new.wake_count is not None:
             self.counts.wakes = (self.counts.wakes or 0) + new.wake_count
@@ -125,6 +131,10 @@ class InterpretedThread:
         for wait in new.waits:
             if wait.time >= self.start:
                 wait.stack = stack(wait.stack)
+                if wait.holder:
+                    wait.holder = self._summary.with_last_name(wait.holder)
+                    if wait.kind == WaitKind.JOIN:
+                        wait.name = f"thread {wait.holder.name}"
                 facts.waits.append(wait)
         for time, index in new.samples:
             if time >= self.start:

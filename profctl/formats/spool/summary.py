@@ -9,6 +9,7 @@ import msgspec
 from profctl.formats.spool import version_1
 from profctl.formats.spool.files import Reader
 from profctl.formats.spool.records import Chunk, LibraryInfo, Loss, ProcessInfo, ThreadInfo
+from profctl.profile.causes import Waker
 from profctl.timeline.kernel.facts import Wake
 
 
@@ -108,6 +109,14 @@ class Summary:
             elif self.job.follows_all_threads:
                 self.unmatched.append(info)
         self.thread_ids = {info.ids[0] for info in [*self.threads, *self.unmatched]}
+        # An id has several threads after an exec, or when the kernel has used it again.
+        uses = Counter(info.ids[0] for info in known)
+        self._last_names = {info.ids[0]: info.name for info in known if uses[info.ids[0]] == 1}
+
+    def with_last_name(self, waker: Waker) -> Waker:
+        """A new thread has its creator's name until it names itself. Its track has the last."""
+        name = self._last_names.get(waker.tid, waker.name)
+        return waker if name == waker.name else waker._replace(name=name)
 
     def _add_activity(self, spool: Reader, chunk: Chunk, threads: dict[int, ThreadInfo]) -> None:
         data: bytes | msgspec.Raw = chunk.activity

@@ -37,7 +37,12 @@ _PART_OF_WORK = frozenset(
     }
 )
 _FROM_OUTSIDE = frozenset({WaitKind.EVENTS, WaitKind.REQUEST})
-_CAN_BRING_A_REQUEST = _FROM_OUTSIDE | {WaitKind.CONDITION, WaitKind.PIPE, WaitKind.SOCKET}
+_CAN_BRING_A_REQUEST = _FROM_OUTSIDE | {
+    WaitKind.CONDITION,
+    WaitKind.SEMAPHORE,
+    WaitKind.PIPE,
+    WaitKind.SOCKET,
+}
 _SAME_DEPTH = 256  # bytes of stack: two ways to wait from one function differ by less
 _SHORTEST_REST = 10_000_000  # waits that never last this long may be for a lock that is not known
 _LEAST_WORK = 1_000_000  # starting a thread takes less CPU time
@@ -51,6 +56,7 @@ class ThreadTraits(NamedTuple):
     reply_times: Collection[int]  # of its wakes: see `replies.py`
     recorded_ids: Collection[int]  # of the threads whose wake-ups, and so requests, can be seen
     earlier_cpu: int = 0  # from before the recording
+    is_firefoxs: bool = False  # so it has an event loop, even if it is a main thread
 
 
 class _Place(NamedTuple):
@@ -199,19 +205,28 @@ def _is_deeper(place: _Place, resting: Sequence[_Place]) -> bool:
 def _state(
     place: _Place, visits: _Visits, resting: Sequence[_Place], thread: ThreadTraits
 ) -> State:
-    kinds = visits.kinds
     if visits.are_for_replies or _is_deeper(place, resting):
         return State.BLOCKED
     if resting and thread.is_main and visits.count == 1:
         return State.BLOCKED  # it has an event loop, and this wait is no part of that
     # A condition's value changes with each wake-up, and a mutex's does not. But a worker may also
     # queue at a mutex for its turn to rest.
-    if kinds == {WaitKind.MUTEX_OR_CONDITION} and visits.count > 1 and not resting:
+    if visits.kinds == {WaitKind.MUTEX_OR_CONDITION} and visits.count > 1 and not resting:
         return State.BLOCKED
+    return State.IDLE if [place] == resting and _is_for_work(visits, thread) else State.WAITING
+
+
+def _is_for_work(visits: _Visits, thread: ThreadTraits) -> bool:
+    """Whether the waits at a thread's resting place can be taken to be for its next task.
+
+    A loop that takes one lock, or awaits one reply, in each round also has a resting place.
+    """
+    # Workers are started to serve others. A program's main thread is more often the one that asks.
+    if thread.is_main and not thread.is_firefoxs:
+        return False
+    if WaitKind.SEMAPHORE in visits.kinds:  # it may be a lock
+        return False
     # A request does not show if it went through a socket or a pipe, or to an unrecorded thread.
-    may_have_asked = (
-        WaitKind.SOCKET in kinds
-        or (WaitKind.PIPE in kinds and thread.has_written)
-        or 2 * (visits.replies + visits.unrecorded_wakers) > len(visits.sleeps)
-    )
-    return State.IDLE if [place] == resting and not may_have_asked else State.WAITING
+    if WaitKind.SOCKET in visits.kinds or (WaitKind.PIPE in visits.kinds and thread.has_written):
+        return False
+    return 2 * (visits.replies + visits.unrecorded_wakers) <= len(visits.sleeps)

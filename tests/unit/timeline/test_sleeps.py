@@ -128,6 +128,17 @@ def test_a_thread_that_may_have_sent_a_request_unseen_is_not_called_idle():
     assert states(*[(WaitKind.SOCKET, LOOP)] * 2) == "waiting waiting"
 
 
+def test_a_loop_that_takes_a_lock_or_awaits_a_reply_is_not_taken_for_a_worker():
+    assert states(*[(WaitKind.SEMAPHORE, LOOP)] * 2) == "waiting waiting"
+    assert states(*[(CONDITION, LOOP)] * 2, is_main=True) == "waiting waiting"
+    assert states(*[(CONDITION, LOOP)] * 2, is_main=True, is_firefoxs=True) == "idle idle"
+
+
+def test_a_wait_inside_a_task_is_not_the_rest_because_the_real_one_is_in_doubt():
+    sleeps = [(WaitKind.SEMAPHORE, LOOP), (CONDITION, DEEP)] * 2
+    assert states(*sleeps) == "waiting blocked waiting blocked"
+
+
 def test_a_wait_that_was_not_seen_gets_no_guess():
     assert states((CONDITION, LOOP), None, (CONDITION, LOOP)) == "idle waiting idle"
 
