@@ -17,12 +17,16 @@ _STATES = {
     "waiting": "waiting",
     "unknown": "not recorded",
 }
-_AWAITED = {"file": "the disk", "timer": "a timer", "frame": "the next frame"}
-_AWAITED |= {"message": "a message", "other": "something else"}
+_AWAITED = {
+    "file": "the disk",
+    "timer": "a timer",
+    "message": "a message",
+    "other": "something else",
+}
 _GAPS = {
     "waker": "in waits whose end nothing explains",
-    "dependency": "idle, and woken only by a repeating timer, which may not be what it needed",
-    "thread": "waiting for what was not recorded",
+    "dependency": "in waits that were ended by nothing the thread had asked for",
+    "thread": "in waits that were ended by an unrecorded thread",
     "stack": "of work without a named function",
 }
 _LEAST_GAP_SHARE = 0.02
@@ -48,8 +52,8 @@ def what(step: PathStep) -> str:
         return f"waited for {awaited}"
     if step.missing == "waker":
         return f"{step.state}{f' in {function}' if function else ''}, until (unknown)"
-    if step.missing == "dependency":
-        return f"{step.state}, for (unknown)"
+    if step.missing in ("dependency", "thread"):
+        return f"{step.state}{f' in {function}' if function else ''}, for (unknown)"
     if step.missing == "stack" and step.needed_by:
         return f"(unnamed work) for {words.function(step.needed_by, None)}"
     return function or ("(unnamed work)" if step.missing else step.state)

@@ -3,6 +3,9 @@
 The kernel's waker is the surest evidence, but it is often missing, or only a go-between such as
 Firefox's thread for IPC. Then the markers at the moment of waking are asked: a message that
 arrived, a request that finished, a timer that fired.
+
+A clock ticks whatever the thread is waiting for. So a frame, a repeating timer and a timer of
+Firefox's own are never named: the link only says that what the thread needed is unknown.
 """
 
 from collections import defaultdict
@@ -12,7 +15,7 @@ from math import inf
 from typing import NamedTuple
 
 from profctl.analysis.critical_path.results import Awaited, Missing
-from profctl.analysis.critical_path.tracks import EVENT, FRAME, MESSAGE, TIMEOUT, Track
+from profctl.analysis.critical_path.tracks import FRAME, MESSAGE, TIMEOUT, Track, is_message_event
 from profctl.analysis.stalls.blockers import Blockers
 from profctl.analysis.time.sleeps import Sleep
 from profctl.profile.causes import INTERRUPT, WaitKind, Waker
@@ -26,12 +29,8 @@ _SOON_MS = 2  # from having a CPU again to the marker of what woke the thread
 _RESPONSE_MS = 20  # from waking to the end of a request's marker
 _LONG_WAIT_MS = 10  # a shorter one is not worth a search through other threads' stacks
 _CARRY_MESSAGES = ("IPC I/O Parent", "IPC I/O Child")
-# These wake others by the clock, so what they did before says nothing about the wait.
-_CLOCKS: dict[str, Awaited] = {
-    "Timer": "timer",
-    "SoftwareVsyncThread": "frame",
-    "GLXVsyncThread": "frame",
-}
+_CLOCKS = ("Timer", "SoftwareVsyncThread", "GLXVsyncThread")
+_REPLY = "::Reply_"  # in a message's type, as in "PCompositorBridge::Reply_Resume"
 _BY_CALL: dict[WaitKind, Awaited] = {
     WaitKind.FILE: "file",
     WaitKind.PAGE_FAULT: "file",
@@ -47,8 +46,12 @@ class Link(NamedTuple):
     missing: Missing | None = None
     peer: Thread | None = None  # where the path goes on
     time: float = inf  # when the peer did its part, if that was before the sleep ended
-    since: float = inf  # when the request, the timer or the worker's task began
+    since: float = inf  # when the wait began, if the thread is known to have asked for this
     waker: Waker | None = None  # a thread of the target that ended the sleep, and was not recorded
+    is_reply: bool = False  # to a message of the thread's own
+
+
+UNKNOWN_NEED = Link(missing="dependency")
 
 
 class Links:
@@ -69,7 +72,7 @@ class Links:
             return Link(missing="time")
         if cause.kind in _BY_CALL:
             return Link(_BY_CALL[cause.kind], cause.name if cause.kind == WaitKind.FILE else None)
-        if sleep.state != State.BLOCKED and (request := _request(track, sleep)):
+        if not track.is_held_up(sleep) and (request := _request(track, sleep)):
             return request
         waker = None if cause.waker and cause.waker.name in self._profiler else cause.waker
         says_little = waker is None or waker.name in _CARRY_MESSAGES or waker.name in _CLOCKS
@@ -88,11 +91,10 @@ class Links:
             is_timeout = sleep.cause.kind in (WaitKind.CONDITION, WaitKind.MUTEX_OR_CONDITION)
             return Link("timer") if is_timeout else Link("other", "a timeout or a device")
         if waker.name in _CLOCKS:
-            return Link(_CLOCKS[waker.name])
+            return UNKNOWN_NEED
         for peer in self._by_id.get(waker.tid, ()):
             if peer is not thread and sleep.span.touches(peer.born or -inf, peer.died or inf):
-                from_worker = self._from_worker(peer, sleep) if peer.is_worker else None
-                return from_worker or Link("thread", peer.name, peer=peer)
+                return Link("thread", peer.name, peer=peer)
         if waker.name in _CARRY_MESSAGES:
             return Link("message", missing="thread")
         if waker.tid and not waker.pid:  # the sampler knows all threads of the target
@@ -101,7 +103,9 @@ class Links:
 
     def _by_markers(self, track: Track, sleep: Sleep, waker: Waker | None) -> Link | None:
         may_be_message = waker is None or waker.name in _CARRY_MESSAGES
-        may_be_clock = (waker is None or waker.name in _CLOCKS) and sleep.state != State.BLOCKED
+        # A thread that is held up takes no events. Only the reply that it waits for can free it.
+        takes_events = not track.is_held_up(sleep)
+        may_be_clock = takes_events and (waker is None or waker.name in _CLOCKS)
         # Without the kernel's record, a sleep's end is known only to within one sample.
         slack = track.samples.spacing or 0
         soon = Window(max(sleep.start, sleep.end - slack), track.resumed(sleep) + _SOON_MS + slack)
@@ -112,16 +116,17 @@ class Links:
                 if not timer.repeats:
                     return Link("timer", timer.name or None, since=marker.start - timer.delay_ms)
                 has_ticked = True
-            is_posted = marker.name == EVENT and marker.payload.get("eventType") == "message"
-            if is_posted and waker is None and (found := self._only_worker(track.thread, sleep)):
+            is_workers = is_message_event(marker) and takes_events and waker is None
+            if is_workers and (found := self._only_worker(track.thread, sleep)):
                 return found
             if marker.name == FRAME and may_be_clock:
-                return Link("frame")
-            is_message = marker.name == MESSAGE and may_be_message
-            if is_message and (found := self._message(marker, sleep, waker is not None)):
-                return found
-        if has_ticked:  # it would have, whatever the thread was waiting for
-            return Link(missing="dependency")
+                has_ticked = True
+            if marker.name == MESSAGE and may_be_message:
+                found = self._message(marker, sleep, waker is not None)
+                if found and (takes_events or (found.is_reply and marker.payload.get("sync"))):
+                    return found
+        if has_ticked:
+            return UNKNOWN_NEED
         if may_be_message and sleep.state == State.BLOCKED and sleep.duration >= _LONG_WAIT_MS:
             return self._by_stacks(track, sleep)
         return None
@@ -129,13 +134,8 @@ class Links:
     def _only_worker(self, thread: Thread, sleep: Sleep) -> Link | None:
         """A `message` event does not name its sender, but just one worker may have been at work."""
         workers = (t for t in self._threads if t.is_worker and t.pid == thread.pid)
-        links = (self._from_worker(each, sleep) for each in workers if each is not thread)
-        found = [link for link in links if link]
-        return found[0] if len(found) == 1 else None
-
-    def _from_worker(self, worker: Thread, sleep: Sleep) -> Link | None:
-        since = self._track_of(worker).task_start(Window(sleep.end - _SOON_MS, sleep.end))
-        return None if since is None else Link("thread", worker.name, peer=worker, since=since)
+        busy = [t for t in workers if t is not thread and self._track_of(t).task_at(sleep.end)]
+        return Link("thread", busy[0].name, peer=busy[0]) if len(busy) == 1 else None
 
     def _message(self, received: Marker, sleep: Sleep, is_sure: bool) -> Link | None:
         """`is_sure` if it is known that some message ended the sleep."""
@@ -147,11 +147,12 @@ class Links:
         sendings = self._sent(str(payload.get("otherPid"))).get(key, ())
         earlier = [each for each in sendings if each.start <= received.start]
         sent = max(earlier, key=lambda each: each.start, default=None)
+        link = Link("message", name, is_reply=_REPLY in name)
         if sent is None:
-            return Link("message", name, "thread")
+            return link._replace(missing="thread")
         if sent.start <= sleep.start:  # it was under way for all of the sleep
-            return Link("message", name) if is_sure else None
-        return Link("message", name, peer=sent.thread, time=sent.start)
+            return link if is_sure else None
+        return link._replace(peer=sent.thread, time=sent.start)
 
     def _by_stacks(self, track: Track, sleep: Sleep) -> Link | None:
         """A synchronous message or a file, as a stall would name them."""

@@ -43,7 +43,7 @@ class Remedies:
         return f"Record {', and '.join(ways)}." if ways else None
 
     def _for_thread(self, link: Link) -> str | None:
-        if link.awaited == "message" and self._lacks_messages and not link.object:
+        if self._lacks_messages and not (link.object or link.waker):
             return "Record with --features +ipcmessages."
         if self._has_all_threads:
             return None

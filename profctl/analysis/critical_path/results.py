@@ -5,9 +5,9 @@ from typing import Literal
 
 from profctl.analysis.findings import InThread
 
-Awaited = Literal["file", "timer", "frame", "request", "message", "thread", "program", "other"]
+Awaited = Literal["file", "timer", "request", "message", "thread", "program", "other"]
 # What the recording lacks: who ended a wait, that thread's track, a stack, the time itself, or what
-# a thread was idle for when only a repeating timer woke it.
+# a thread was idle for when nothing that it had asked for woke it.
 Missing = Literal["waker", "thread", "stack", "time", "dependency"]
 
 
@@ -25,6 +25,6 @@ class PathStep(InThread):
     # The path, the URL, the message, or the name of the thread or program.
     object: str | None = None
     # What the recording lacks: who ended the wait, that thread, a named stack, the time itself,
-    # or what the thread was idle for when only a repeating timer woke it.
+    # or what the thread was idle for when nothing that it had asked for woke it.
     missing: Missing | None = None
     remedy: str | None = None  # how to record what is missing

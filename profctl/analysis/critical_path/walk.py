@@ -1,11 +1,13 @@
 """Walks back in time from the end of a span, and says which thread each moment depended on.
 
-While a thread works, the time is its own. While it sleeps, the time belongs to whatever ended the
-sleep, so the walk goes over to that thread, and from there on in the same way. It comes back at
-the sleep's start, since the sleeper had to get that far too.
+While a thread works, the time is its own. While it sleeps, the time belongs to what it was waiting
+for, if the recording shows that: see `asking.py`. If that is another thread, the walk goes over to
+this helper, and from there on in the same way. It comes back at the sleep's start, since the
+sleeper had to get that far too.
 
-There is one exception. A helper that was idle until a third thread gave it the task had done
-nothing for us before, so there the walk stays with the third thread.
+A helper that was idle could not answer until something woke it. So whatever ended its last rest was
+needed, though the helper never asked for it. What it did before that rest was not for us: the walk
+stays with the thread that gave it the task, or else goes back to the sleeper.
 
 A thread that waits for one thing is often woken by others meanwhile. So a wait whose beginning is
 known stays open: the idle sleeps since that beginning are its own, whatever ended them.
@@ -16,6 +18,7 @@ from functools import cache
 from math import inf
 from typing import NamedTuple
 
+from profctl.analysis.critical_path.asking import Asking
 from profctl.analysis.critical_path.links import Link, Links
 from profctl.analysis.critical_path.tracks import Track
 from profctl.analysis.time.sleeps import Sleep
@@ -43,6 +46,7 @@ class Walk:
         self._shortest_sleep = min(_ALWAYS_FOLLOWED_MS, profile.window.duration * _FINEST_SHARE)
         self._track = cache(self._read_track)
         self._links = Links(profile, self._track)
+        self._asking = Asking(self._links, self._track)
 
     def pieces(self, thread: Thread) -> list[Piece]:
         """In order of time. Together they fill the profile's window."""
@@ -59,9 +63,11 @@ class Walk:
     def _back(self, track: Track, span: Window, waiting: tuple[Thread, ...]) -> Iterator[Piece]:
         """The latest first. `waiting` has the threads that wait for this one all through `span`.
 
-        The pieces follow each other from the span's end, but stop where a thread's track begins.
+        The pieces follow each other from the span's end, but stop where a thread's track begins,
+        and where nothing shows that a helper's earlier work was needed.
         """
         now, open_wait = span.end, Link()
+        is_answering = bool(waiting)  # no rest lies between `now` and a helper's answer
         while now > (earliest := max(span.start, track.life.start)):
             sleep = next(track.sleeps_before(now), None)
             if sleep is None or sleep.end <= earliest:
@@ -70,8 +76,10 @@ class Walk:
             if sleep.end < now:
                 yield Piece(track, Window(sleep.end, now))
             asleep = Window(max(sleep.start, earliest), min(sleep.end, now))
-            link = self._links.of(track, sleep)
-            if _is_part_of(open_wait, sleep, link):
+            ended_by = self._links.of if is_answering else self._asking.awaited
+            link = ended_by(track, sleep)
+            is_rest = sleep.state in (State.IDLE, State.BLOCKED) and not track.is_held_up(sleep)
+            if is_rest and _is_part_of(open_wait, sleep, link):
                 link = open_wait
             elif link.since < inf:
                 open_wait = link
@@ -82,13 +90,16 @@ class Walk:
                 yield Piece(track, Window(now, asleep.end), sleep, link)
                 # Going over only to a thread that was at work means that no circle can be endless.
                 if waiting and sleep.state == State.IDLE and not _is_asleep(peer, now):
-                    track, open_wait = peer, Link()
+                    track, open_wait, is_answering = peer, Link(), True
                     continue
                 for piece in self._back(peer, Window(asleep.start, now), (*waiting, track.thread)):
                     yield piece if waiting else piece._replace(explains=sleep)
                     now = piece.span.start
             yield Piece(track, Window(asleep.start, now), sleep, link)
             now = asleep.start
+            if waiting and sleep.state == State.IDLE and link.since == inf:
+                return
+            is_answering = is_answering and track.is_held_up(sleep)
 
     def _peer(self, link: Link, asleep: Window, waiting: tuple[Thread, ...]) -> Track | None:
         """The thread to go on with, if it has anything to say about this time."""
@@ -104,7 +115,7 @@ class Walk:
 
 
 def _is_part_of(open_wait: Link, sleep: Sleep, ended_by: Link) -> bool:
-    if sleep.state != State.IDLE or sleep.end <= open_wait.since:
+    if sleep.end <= open_wait.since:
         return False
     # Long timers often run in the background, so one must not hide the answers that came meanwhile.
     is_answer = ended_by.awaited in ("request", "message", "thread", "program")

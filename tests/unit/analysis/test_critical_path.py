@@ -37,9 +37,9 @@ def main(*rows, markers=()):
     return Track("GeckoMain", 1, list(rows), listed_markers=markers)
 
 
-def message(time, direction, other_pid, number=7):
-    payload = {"direction": direction, "phase": "endpoint", "otherPid": other_pid}
-    return "IPC", time, time, "IPC", payload | {"messageSeqno": number, "messageType": "P::Msg_Go"}
+def message(time, direction, other_pid, number=7, kind="P::Reply_Go", sync=False):
+    payload = {"direction": direction, "phase": "endpoint", "otherPid": other_pid, "sync": sync}
+    return "IPC", time, time, "IPC", payload | {"messageSeqno": number, "messageType": kind}
 
 
 def test_a_chain_of_two_locks_leads_to_the_disk():
@@ -63,7 +63,7 @@ def test_a_chain_of_two_locks_leads_to_the_disk():
 
 def test_what_a_helper_did_before_it_got_the_task_is_not_on_the_path():
     assert path(
-        main(work(10, "ask"), idle(90, 2), work(100, "use")),
+        main(work(10, "ask"), blocked(90, 2), work(100, "use")),
         Track("helper", 2, [work(40, "unrelated"), idle(60, 3), work(100, "answer")]),
         Track("giver", 3, [work(100, "give")]),
     ) == [(1, 10, "ask"), (3, 50, "give"), (2, 30, "answer"), (1, 10, "use")]
@@ -76,12 +76,12 @@ def test_the_time_before_a_helpers_birth_stays_with_the_waiter():
 
 
 @pytest.mark.parametrize("waker", [None, IPC_THREAD])
-def test_a_message_leads_into_the_process_that_sent_it(waker):
+def test_a_reply_leads_into_the_process_that_sent_it(waker):
     sent = [message(30, "sending", 1, number=6), message(80, "sending", 1)]
     assert path(
         main(idle(90, waker), work(100, "use"), markers=[message(90.5, "receiving", 50)]),
         Track("GeckoMain", 50, [work(100, "layout")], listed_markers=sent, pid=50),
-    ) == [(50, 80, "layout"), (1, 10, "P::Msg_Go"), (1, 10, "use")]
+    ) == [(50, 80, "layout"), (1, 10, "P::Reply_Go"), (1, 10, "use")]
 
 
 def test_a_request_has_all_idle_time_since_it_began():
@@ -143,11 +143,80 @@ def test_a_long_timeout_does_not_hide_a_request():
 def test_a_worker_has_the_idle_time_since_its_task_began(waker, workers, expected):
     rows, ticks = ticking("setInterval", None)
     posted = "DOMEvent", 90.1, 91, "DOM", {"eventType": "message"}
-    page = main(*rows, idle(90, waker), work(100, "use"), markers=[*ticks, posted])
+    asked = "Worker.postMessage", 19.5, 19.6, "DOM", {}
+    page = main(*rows, idle(90, waker), work(100, "use"), markers=[*ticks, asked, posted])
     task = [idle(20), work(90, "crunch"), idle(100)]
-    busy = [Track("DOM Worker", 2 + n, task) for n in range(workers)]
+    handled = [("DOMEvent", 20, 90, "DOM", {"eventType": "message"})]
+    busy = [Track("DOM Worker", 2 + n, task, listed_markers=handled) for n in range(workers)]
     resting = Track("DOM Worker", 9, [idle(100)])
     assert totals(page, *busy, resting) == expected | {"tick": 3, "use": 10}
+
+
+FRAME = "RefreshDriverTick", 90, 91, "Graphics", {}
+NEWS = message(90.5, "receiving", 50, kind="P::Msg_News")
+
+
+@pytest.mark.parametrize(
+    ("waker", "markers"),
+    [
+        pytest.param(None, [FRAME], id="frame"),
+        pytest.param(Waker("SoftwareVsyncThread", 1, 9), [FRAME], id="display"),
+        pytest.param(Waker("Timer", 1, 9), [], id="native timer"),
+        pytest.param(INTERRUPT, [], id="interrupt"),
+        pytest.param(Waker("Xorg", 0, 9), [], id="program"),
+        pytest.param(IPC_THREAD, [NEWS], id="message"),
+        pytest.param(None, [NEWS], id="message without a waker"),
+        pytest.param(2, [], id="thread"),
+        pytest.param(None, [("DOMEvent", 90, 91, "DOM", {"eventType": "message"})], id="worker"),
+    ],
+)
+def test_what_an_idle_thread_did_not_ask_for_is_not_its_cause(waker, markers):
+    sent = [message(80, "sending", 1, kind="P::Msg_News")]
+    steps = steps_of(
+        main(work(10, "f"), idle(90, waker), work(100, "use"), markers=markers),
+        Track("DOM Worker", 2, [idle(30, Waker("Timer", 1, 9)), work(90, "poll"), idle(100)]),
+        Track("GeckoMain", 50, [work(100, "layout")], listed_markers=sent, pid=50),
+    )
+    assert [path_words.what(step) for step in steps] == ["f", "idle, for (unknown)", "use"]
+    assert (steps[1].waited_for, steps[1].missing) == (None, "dependency")
+
+
+def test_a_task_that_an_idle_thread_gave_has_its_time_whatever_woke_it_meanwhile():
+    rows = work(10, "ask"), idle(50, Waker("Timer", 1, 9)), work(55, "tick"), idle(90, 2)
+    helper = Track("helper", 2, [idle(10, 1), work(90, "answer"), idle(100)])
+    assert totals(main(*rows, work(100, "use")), helper) == {
+        "ask": 10,
+        "answer": 75,
+        "tick": 5,
+        "use": 10,
+    }
+
+
+@pytest.mark.parametrize(
+    ("kind", "sync", "expected"),
+    [("P::Msg_News", False, "waker"), ("P::Reply_Go", False, "waker"), ("P::Reply_Go", True, "f")],
+)
+def test_only_a_synchronous_reply_frees_a_blocked_thread(kind, sync, expected):
+    received = [message(90.5, "receiving", 50, kind=kind, sync=sync)]
+    sent = [message(90, "sending", 1, kind=kind, sync=sync)]
+    assert totals(
+        main(blocked(90), work(100, "use"), markers=received),
+        Track("GeckoMain", 50, [work(100, "f")], listed_markers=sent, pid=50),
+    ) == {expected: 90, "use": 10}
+
+
+def test_a_synchronous_request_is_not_charged_to_what_woke_its_event_loop():
+    url, send = "https://a.test/slow", "XMLHttpRequest.send"
+    rows = blocked(50, 2, send), work(55, "tick"), blocked(90, None, send), work(100, "use")
+    page = main(*rows, markers=[(f"Load 1: {url}", 0, 91, "Network", {"URI": url})])
+    assert totals(page, Track("other", 2, [work(100, "f")])) == {url: 85, "tick": 5, "use": 10}
+
+
+def test_a_helpers_work_before_an_unexplained_rest_is_not_on_the_path():
+    assert totals(
+        main(blocked(90, 2), work(100, "use")),
+        Track("helper", 2, [work(40, "unrelated"), idle(60), work(100, "answer")]),
+    ) == {"helper": 40, "waker": 20, "answer": 30, "use": 10}
 
 
 @pytest.mark.parametrize(
@@ -156,7 +225,7 @@ def test_a_worker_has_the_idle_time_since_its_task_began(waker, workers, expecte
         (None, None, "waker", "--sudo"),
         (Waker("StreamTrans #4", 1, 9), "thread", "thread", "Add 'StreamTrans' to --threads"),
         (IPC_THREAD, "message", "thread", "ipcmessages"),
-        (Waker("Timer", 1, 9), "timer", None, ""),
+        (Waker("Timer", 1, 9), None, "dependency", ""),
         (Waker("Xorg", 0, 9), "program", None, ""),
     ],
 )
