@@ -63,7 +63,7 @@ _SEEN_WITH_SUDO = (stacks.KERNEL, stacks.UNSEEN_RUNNING, stacks.UNSEEN_WAIT)
 
 def is_partial(caveat: Caveat) -> bool:
     """Whether it says that a part of the recording is missing."""
-    return caveat.kind in _LOSSES or caveat.kind == "process_ended"
+    return caveat.kind in _LOSSES
 
 
 def gravest_first(found: Sequence[Caveat]) -> list[Caveat]:

@@ -47,14 +47,15 @@ def examine(process: OsProcess | None, timeout: float) -> list[Check]:
             else:
                 detail = "Allowed." if access.allowed else access.cause
                 checks.append(Check(access.engine, access.allowed, detail, access.fix))
-        checks.append(_stacks(engines, process))
+        checks.append(_stacks(engines, process, is_other=bool(process) and gecko is None))
         checks.append(_strace())
     else:
         checks.append(Check("sampler", True, "Not used: it needs Linux."))
     return [*checks, _own_files()]
 
 
-def _stacks(engines: list[Access], process: OsProcess | None) -> Check:
+def _stacks(engines: list[Access], process: OsProcess | None, is_other: bool) -> Check:
+    """`is_other` says that the process is not Firefox."""
     best = next((each for each in engines if each.allowed), engines[-1])
     lost = "All stacks are missing." if best.engine == "procfs" else best.lacks
     if best.caveat:
@@ -64,7 +65,8 @@ def _stacks(engines: list[Access], process: OsProcess | None) -> Check:
     if uses_sudo(False) or not uses_sudo(True):
         return Check("stacks", False, lost, engines[0].fix or "Give profctl CAP_PERFMON.")
     pid = f" {process.pid}" if process else ""
-    return Check("stacks", False, lost, f"profctl start{pid} --threads glean --sudo")
+    threads = "" if is_other else " --threads glean"
+    return Check("stacks", False, lost, f"profctl start{pid}{threads} --sudo")
 
 
 def _devtools(gecko: Gecko, timeout: float) -> Check:

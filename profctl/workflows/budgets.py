@@ -25,7 +25,7 @@ class BudgetResults:
 
 
 def _problem(budget: Budget, result: BudgetCheck) -> BadInput:
-    subject = f"The budget for '{result.name}' ({result.source})"
+    subject = f"The budget for '{budget.subject}' ({result.source})"
     if result.status == "broken":
         cause = f"{subject} is broken: {exact(result.actual_ms)} is over {exact(result.limit_ms)}."
         return BadInput(cause, "`profctl compare` finds what has changed.")
