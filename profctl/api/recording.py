@@ -105,7 +105,13 @@ def record(
         "sudo": sudo,
     }
     started = start(
-        target, flag_layer(settings, "{key}"), remarks, timeout, strict, restart and saving
+        target,
+        flag_layer(settings, "{key}"),
+        remarks,
+        timeout,
+        strict,
+        restart and saving,
+        given_pid=pid,
     )
     recording = Recording(target.pid, started, saving, remarks, timeout)
     try:

@@ -119,6 +119,8 @@ def gather(
     for backend in backends:
         try:
             backend.add_part(parts)
+            if backend is backends[-1]:
+                parts.use_outer_ids()  # unless the sampler has, with the ids that it saw
         except Exception as error:  # even a bug in one part must not cost the other
             cause = f"The {backend.name} part cannot be read: {getattr(error, 'cause', error)}"
             others = [each for each in backends if each is not backend]
@@ -171,7 +173,8 @@ def _add_unregistered_threads(recording: StoredRecording, profile: Profile, part
     wanted = None
     if settings and UNREGISTERED_FEATURE not in settings.features:  # which asks for all of them
         wanted = settings.thread_filter
-    last_names = recording.state.backend_states.firefox.thread_names
+    names = recording.state.backend_states.firefox.thread_names
+    last_names = {parts.outer_ids.get(tid, tid): name for tid, name in names.items()}
     parts.seen_names |= unregistered.add_tracks(profile, wanted, last_names)
 
 

@@ -34,8 +34,9 @@ class Facts:
     sudo: bool = False
     sudo_command: str = ""  # the same recording with privilege, where that would help
     product: str = ""  # `label` without its PID, if it has one
-    # In a sandbox, Firefox knows its processes by other PIDs than the user does.
-    inner_pids: dict[int, int] = field(default_factory=dict)
+    given_pid: int | None = None  # as the user gave it, which may be a wrapper's
+    # In a sandbox, Firefox knows its processes and threads by other ids. These are the user's.
+    outer_ids: dict[int, int] = field(default_factory=dict)
 
 
 def build_of(target: Target, remarks: Remarks, timeout: float) -> tuple[Build, bool]:
@@ -92,14 +93,8 @@ def survey(process: OsProcess, build: Build, flags: Layer, force_devtools: bool 
         sudo=sudo,
         sudo_command=again,
         product=product_of(process),
-        inner_pids=_inner_pids(process) if gecko else {},
+        outer_ids=process.outer_ids() if gecko else {},
     )
-
-
-def _inner_pids(process: OsProcess) -> dict[int, int]:
-    if process.inner_pid() == process.pid:
-        return {}
-    return {each.pid: each.inner_pid() for each in (process, *process.descendants())}
 
 
 def sudo_command(flags: Layer, *words: str, last: Sequence[str] = ()) -> str:

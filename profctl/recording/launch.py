@@ -288,6 +288,7 @@ class Launch:
         with opened(self.recording.claim, self.remarks, self.timeout) as self.recording:
             state = self.recording.state
             state.target = firefox
+            state.backend_states.firefox.outer_ids = firefox.outer_ids()
             state.label, state.product = label_of(firefox), product_of(firefox)
             self._check_profile(firefox)
             environment = firefox.environment()

@@ -30,13 +30,16 @@ class NotRecording(ProfctlError):
 
 
 def recordings_of(pid: int) -> list[StoredRecording]:
-    """That of the process which has the PID now comes first, then those of earlier ones."""
+    """That of the process which has the PID now comes first, then those of earlier ones.
+
+    A wrapper's PID that began a recording leads to it even after the wrapper has exited.
+    """
     process = OsProcess.find(pid)
     live = process and (gecko_parent(process) or gecko_below(process) or process)
     found = [
         each
         for each in all_recordings()
-        if each.state.target.pid == pid or each.state.target == live
+        if pid in (each.state.target.pid, each.state.given_pid) or each.state.target == live
     ]
     return sorted(found, key=lambda each: each.state.target != live)
 

@@ -33,17 +33,9 @@ class Plan:
         return self.resolved.settings
 
     @property
-    def profile_settings(self) -> Settings:
-        """With each `pid:N` as Firefox's profile will have it."""
-        pids = self.facts.inner_pids if self.firefox else {}
-        renamed = {f"pid:{outer}": f"pid:{inner}" for outer, inner in pids.items()}
-        threads = tuple(renamed.get(each, each) for each in self.settings.threads)
-        return self.settings.model_copy(update={"threads": threads})
-
-    @property
     def firefox_settings(self) -> Settings:
         """What Firefox is given."""
-        settings = self.profile_settings
+        settings = self.settings
         if not self.uses_markers:
             return settings
         return settings.model_copy(update={"features": settings.features | {UNREGISTERED_FEATURE}})

@@ -67,8 +67,10 @@ def start(
     restart: Saving | bool = False,  # a `Saving` says whether to scrub the earlier one
     launch: AppLaunch | None = None,
     all_day: bool = False,
+    given_pid: int | None = None,  # the one that led to `target`
 ) -> Started:
     plan = prepare(target, flags, remarks, timeout, launch, all_day)
+    plan.facts = replace(plan.facts, given_pid=given_pid)
     require_running(target)
     with exclusive(folder_for(target), timeout) as earlier:
         if restart:
@@ -119,13 +121,15 @@ def new_recording(target: Target, plan: Plan) -> StoredRecording:
         target,
         facts.label,
         plan.backends,
-        plan.profile_settings.model_dump(mode="json"),
+        plan.settings.model_dump(mode="json"),
         list(plan.not_honoured),
         threads_typed=plan.resolved.threads_typed,
         product=facts.product,
+        given_pid=facts.given_pid,
     )
     states = state.backend_states
     states.firefox.configuration = plan.configuration
+    states.firefox.outer_ids = dict(facts.outer_ids)
     states.sampler = SamplerState(
         plan.engine, facts.is_gecko, bool(plan.firefox), facts.launching, facts.sudo
     )

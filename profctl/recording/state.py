@@ -46,6 +46,7 @@ class RecordingState(msgspec.Struct):
     backend_states: BackendStates = msgspec.field(default_factory=BackendStates)
     saved_as: str = ""
     product: str = ""  # the target's name without its PID, if `label` has one
+    given_pid: int | None = None  # as the user gave it: maybe a wrapper's, or a child process's
     version: int = FORMAT_VERSION
 
 
@@ -106,7 +107,7 @@ class StoredRecording:
                 )
             data = _from_version_1(data) if data["version"] == 1 else data
             data = data if "product" in data else _with_product(data)
-            state = msgspec.convert(data, RecordingState)
+            state = msgspec.convert(data, RecordingState, str_keys=True)
             if state.settings is not None:
                 Settings.model_validate(state.settings)
             if BACKENDS.keys() >= set(state.backends):

@@ -27,7 +27,7 @@ def remark_at_start(recording: StoredRecording, remarks: Remarks) -> None:
     if settings and "sampler" in state.backends and isinstance(target, OsProcess):
         main = [MAIN_THREAD] if state.backend_states.sampler.gecko else []
         threads = {
-            (name, process.inner_pid())
+            (name, process.pid)
             for process in (target, *target.descendants())
             for name in (*process.thread_names().values(), *main)
         }

@@ -1,6 +1,7 @@
 """Thread filters, with Firefox's rules, for full names and for the kernel's cut ones."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache
 
@@ -44,6 +45,14 @@ def pool_name(thread_name: str) -> str:
 def records_all(features: Iterable[str]) -> bool:
     """Whether Firefox records every registered thread, whatever its filter."""
     return not {"samplingallthreads", "markersallthreads", "cpuallthreads"}.isdisjoint(features)
+
+
+def with_other_pids(patterns: Iterable[str], new_pid: Callable[[int], int]) -> list[str]:
+    """With another number in each `pid:N`."""
+    return [
+        re.sub(r"^pid:([0-9]+)$", lambda found: f"pid:{new_pid(int(found[1]))}", pattern)
+        for pattern in patterns
+    ]
 
 
 class ThreadFilter:

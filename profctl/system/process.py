@@ -143,6 +143,20 @@ class OsProcess(msgspec.Struct, frozen=True, tag="process"):
         """Its PID as it knows it, inside its own PID namespace."""
         return system.inner_pid(self.pid)
 
+    def outer_ids(self) -> dict[int, int]:
+        """For its threads and its descendants': our id, by the one that its PID namespace has.
+
+        Empty if that namespace is ours.
+        """
+        if sys.platform != "linux":
+            return {}
+        depth = len(system.namespace_ids(self.pid, self.pid) or [self.pid]) - 1
+        if depth == 0:
+            return {}
+        family = (self, *self.descendants())
+        seen = (system.namespace_ids(each.pid, t) for each in family for t in each.thread_names())
+        return {ids[depth]: ids[0] for ids in seen if ids and len(ids) > depth}
+
     def thread_names(self) -> dict[int, str]:
         return system.thread_names(self.pid)
 

@@ -15,19 +15,12 @@ _SLACK_MS = 2
 
 
 def merge(firefox: Profile | None, sampled: Profile) -> Profile:
-    """Both profiles are changed."""
+    """Both profiles are changed. Firefox's must have the same ids: see `outer_ids.py`."""
     parent = sampled.processes[0]
     profile = firefox or replace(sampled, processes=[replace(parent, threads=[], pauses=[])])
     root, shift = profile.processes[0], _shift(profile, sampled)
-    # In a PID namespace of its own, Firefox knows its threads by other numbers.
-    depths = (p.os_ids.index(root.pid) for p in sampled.processes if root.pid in p.os_ids)
-    depth = next(depths, 0)
-
-    def own_id(ids: list[int]) -> int:
-        return ids[min(depth, len(ids) - 1)]
-
     if root.pid is None and parent.os_ids:
-        root.pid = own_id(parent.os_ids)
+        root.pid = parent.os_ids[0]
     hosts = {process.pid: process for process in reversed(profile.processes)}
     known: dict[int, list[Thread]] = defaultdict(list)
     for thread in profile.threads:
@@ -39,7 +32,7 @@ def merge(firefox: Profile | None, sampled: Profile) -> Profile:
         added = []
         for thread in (*process.threads, *process.unmatched):
             _move(thread, shift)
-            twin = same_thread(thread, known[own_id(thread.os_ids)])
+            twin = same_thread(thread, known[thread.os_ids[0]])
             if twin and isinstance(thread.source, SpoolSource):
                 twin.added_kernel_record = thread.source.kernel_record(
                     thread, twin.source.bounds(twin)
@@ -49,7 +42,7 @@ def merge(firefox: Profile | None, sampled: Profile) -> Profile:
                 added.append(thread)
         if not added:
             continue
-        pid = own_id(process.os_ids)
+        pid = process.os_ids[0]
         if (host := hosts.pop(pid, None)) is None:
             profile.processes.append(host := replace(process, pid=pid, threads=[], pauses=[]))
         if not host.threads:
@@ -59,7 +52,7 @@ def merge(firefox: Profile | None, sampled: Profile) -> Profile:
         pid = unique_id(pid, pids)
         for thread in added:
             thread.process, thread.pid = host, pid
-            thread.tid = unique_id(own_id(thread.os_ids), tids)
+            thread.tid = unique_id(thread.os_ids[0], tids)
             thread.stacks  # noqa: B018  (damage must show now, while the parts are still apart)
             host.threads.append(thread)
         _cover(profile, sampled, shift)

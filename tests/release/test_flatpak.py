@@ -9,6 +9,7 @@ import psutil
 import pytest
 
 from support.firefox import OFFLINE_PREFS, desktop, machine_to_itself, write_prefs
+from support.outer_ids import assert_outer_ids, thread_ids
 from support.processes import kill_tree, profctl, profctl_json, running, until
 from support.saved import SavedProfile, leftovers
 from support.tools import TOOLS, require
@@ -60,6 +61,9 @@ def test_a_first_launch_by_the_exported_launcher(launcher, home):
     assert (saved["complete"], saved["not_honoured"]) == (True, [])
     assert "Downloads" not in " ".join(saved["notes"])
     assert SavedProfile(saved["path"]).names == {"GeckoMain", "glean.dispatcher"}
+    assert {"GeckoMain", "glean.dispatcher"} == {
+        each["name"] for each in saved["threads"] if each["pid"] == saved["pid"]
+    }
     assert [*home.rglob("profctl-*"), *leftovers()] == []
 
 
@@ -80,7 +84,9 @@ def test_signals_then_setup_then_exact_settings(launcher, home):
         started = profctl_json("start", sandbox, *THREADS)
         assert (started["pid"], started["backends"]) == (row["pid"], ["signal", "sampler"])
         assert "is not the file" not in " ".join(started["notes"])
+        alive = thread_ids(row["pid"])
         saved = profctl_json("stop", sandbox)
+        assert_outer_ids(saved, row["pid"], alive)
         assert SavedProfile(saved["path"]).names == {"GeckoMain", "glean.dispatcher"}
         assert str(profile) in profctl("setup", sandbox, expect=1).stderr  # it is in use
     assert profctl_json("setup", "--yes")["profile"] == str(profile)
@@ -89,12 +95,15 @@ def test_signals_then_setup_then_exact_settings(launcher, home):
         for _ in range(2):
             started = profctl_json("start", row["pid"], *THREADS, "--interval", "4")
             assert (started["backends"], started["not_honoured"]) == (["devtools", "sampler"], [])
+            alive = thread_ids(row["pid"])
             saved = profctl_json("stop")
+            assert_outer_ids(saved, row["pid"], alive)
             recorded = SavedProfile(saved["path"])
             assert recorded.meta["interval"] == 4
             assert recorded.names == {"GeckoMain", "glean.dispatcher"}
         by_pid = profctl_json("record", "--threads", f"pid:{row['pid']}", "--duration", "0.5s")
         assert {"Compositor", "glean.dispatcher"} <= SavedProfile(by_pid["path"]).names
+        assert {each["pid"] for each in by_pid["threads"]} == {row["pid"]}
         assert len(list(root.parents[1].glob("profctl-devtools-*"))) == 1
         until(lambda: len(sandboxes()) == 1, "the second launch to end")
         assert psutil.pid_exists(row["pid"])

@@ -41,7 +41,9 @@ def start(
         plan = starting.prepare(target, settings.layer(), remarks, which.timeout)
         results.print_plan(plan, target.pid, strict, remarks, as_json)
         return
-    started = starting.start(target, settings.layer(), remarks, which.timeout, strict, restart)
+    started = starting.start(
+        target, settings.layer(), remarks, which.timeout, strict, restart, given_pid=which.pid
+    )
     plan = started.plan
     result = results.plan_json(plan, target.pid) | {"configuration": started.configuration}
     if as_json:
@@ -86,7 +88,14 @@ def record(
         results.print_plan(plan, target.pid, strict, remarks, as_json)
         return
     begin = partial(
-        starting.start, target, settings.layer(), remarks, timeout, strict, restart and saving
+        starting.start,
+        target,
+        settings.layer(),
+        remarks,
+        timeout,
+        strict,
+        restart and saving,
+        given_pid=which.pid,
     )
     saved = record_until_told(target, begin, duration, saving, remarks, timeout)
     results.send_itt(itt, saved, remarks)

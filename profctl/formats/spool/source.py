@@ -133,7 +133,7 @@ class SpoolSource:
                 )
         if wanted(WAITED_FOR, True):
             for wake, waiter in self._longest_ended_waits(born, died):
-                who = {"by": waiter.name, "tid": waiter.ids[-1]}
+                who = {"by": waiter.name, "tid": waiter.ids[0]}
                 yield marker(WAITED_FOR, wake.asleep_since, wake.time, type="WaitedFor", **who)
         if wanted("Running", True):
             for run in self._loaded[2]:

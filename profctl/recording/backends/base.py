@@ -36,6 +36,22 @@ class Parts:
     span: tuple[int, int] | None = None  # the only time that is wanted, by the monotonic clock
     profile: Profile | None = None
     seen_names: set[str] = field(default_factory=set)
+    outer_ids: dict[int, int] = field(default_factory=dict)  # by a sandboxed Firefox's own ids
+    has_outer_ids: bool = False
+
+    def use_outer_ids(self, sampled: Profile | None = None) -> None:
+        """Translates the ids in Firefox's part. It must come before anything is merged with it."""
+        from profctl.transform.outer_ids import outer_id, seen_by_sampler, with_outer_ids
+
+        if self.has_outer_ids:
+            return
+        if self.profile and sampled:
+            self.outer_ids = seen_by_sampler(self.profile, sampled) | self.outer_ids
+        if self.profile and self.outer_ids:
+            self.profile = with_outer_ids(self.profile, self.outer_ids)
+            missing = self.provenance.missing_processes
+            missing[:] = [outer_id(self.outer_ids, pid) for pid in missing]
+        self.has_outer_ids = True
 
 
 @dataclass

@@ -25,7 +25,7 @@ from profctl.formats.damage import DamagedProfile
 from profctl.formats.files import write_file
 from profctl.formats.gecko.files import load, pieces
 from profctl.recording.backends.base import BackendStatus
-from profctl.recording.backends.firefox import FirefoxBackend, with_main_threads
+from profctl.recording.backends.firefox import FirefoxBackend, with_main_threads, with_pids
 from profctl.recording.backends.signal import safety as signal_safety
 from profctl.recording.backends.signal.backend import SignalBackend
 from profctl.remarks import Remarks
@@ -151,7 +151,7 @@ class DevToolsBackend(FirefoxBackend):
             raise Unreachable(error.cause, error.fix) from error
         with console:
             state = self.states.firefox
-            given = _with_main_threads(state.configuration or {})
+            given = _with_main_threads(self.own_configuration())
             self.remarks.progress("Waiting for Firefox to begin")
             state.start_sent = time.time()
             self.save()
@@ -171,7 +171,11 @@ class DevToolsBackend(FirefoxBackend):
         if gecko and not devtools_server.existing_servers(gecko):  # asking must not open one
             return BackendStatus(active=bool(gecko.sampler_thread()))
         with self.connect() as console:
-            return _status(console)
+            status = _status(console)
+        if status.configuration is None:
+            return status
+        shown = with_pids(status.configuration, self.states.firefox.outer_ids)
+        return replace(status, configuration=shown)
 
     def set_paused(self, paused: bool) -> None:
         with self.connect(may_open=True) as console:
@@ -204,7 +208,7 @@ class DevToolsBackend(FirefoxBackend):
         if not (gecko and state.configuration) or devtools_server.obstacle(gecko):  # a prompt
             return False
         with self.connect() as console:
-            if not console.call(_RESTART, deadline, _with_main_threads(state.configuration)):
+            if not console.call(_RESTART, deadline, _with_main_threads(self.own_configuration())):
                 return False
         state.emptied = True
         self.save()
@@ -280,7 +284,7 @@ class DevToolsBackend(FirefoxBackend):
 
     def _fetch(self, console: Console) -> None:
         gecko = self.local_gecko()
-        self.states.firefox.children = gecko.expected_children() if gecko else []
+        self.note_family()
         if UNREGISTERED_FEATURE in (self.states.firefox.configuration or {}).get("features", ()):
             self.states.firefox.thread_names = dict(console.call(_THREAD_NAMES))
         self.states.devtools.gathering = True

@@ -9,7 +9,7 @@ from profctl.recording.backends.base import Backend, Parts
 from profctl.remarks import Remarks
 from profctl.settings.catalogue import Build, catalogue
 from profctl.settings.settings import Settings
-from profctl.settings.threads import MAIN_THREAD
+from profctl.settings.threads import MAIN_THREAD, with_other_pids
 from profctl.settings.units import ENTRY_BYTES, format_bytes
 from profctl.transform.marks import Mark
 
@@ -35,6 +35,14 @@ def with_main_threads(threads: list[str]) -> list[str]:
     """Firefox is asked for every main thread; those with no match beside them go when saving."""
     has_them = any(each == "*" or each.lower() in MAIN_THREAD.lower() for each in threads)
     return threads if has_them else [*threads, MAIN_THREAD]
+
+
+def with_pids(configuration: dict[str, Any], new_pids: dict[int, int]) -> dict[str, Any]:
+    """In a sandbox, Firefox knows each `pid:N` by another number than the user does."""
+    if not new_pids:
+        return configuration
+    threads = with_other_pids(configuration.get("threads", ()), lambda pid: new_pids.get(pid, pid))
+    return configuration | {"threads": threads}
 
 
 def differences(wanted: dict[str, Any], actual: dict[str, Any]) -> list[str]:
@@ -111,6 +119,19 @@ class FirefoxBackend(Backend):
     def local_gecko(self) -> Gecko | None:
         return as_gecko(self.process) if self.is_alive() else None
 
+    def own_configuration(self) -> dict[str, Any]:
+        """What was asked for, with the PIDs that Firefox knows."""
+        state = self.states.firefox
+        inner_ids = {outer: inner for inner, outer in state.outer_ids.items()}
+        return with_pids(state.configuration, inner_ids) if state.configuration else {}
+
+    def note_family(self) -> None:
+        """Just before Firefox saves: the children to expect, and the user's ids for all of it."""
+        gecko, state = self.local_gecko(), self.states.firefox
+        state.children = gecko.expected_children() if gecko else []
+        if gecko:
+            state.outer_ids |= gecko.process.outer_ids()
+
     def name_stuck_children(self) -> str:
         """Sentences to append to an error: Firefox waits for every child while it saves.
 
@@ -163,7 +184,8 @@ class FirefoxBackend(Backend):
         elif state.emptied:
             provenance.incomplete.append(_EMPTIED)
         provenance.missing_processes = [pid for pid in state.children if pid not in pids]
-        wanted, actual = state.configuration, parts.profile.configuration
+        parts.outer_ids = dict(state.outer_ids)
+        wanted, actual = self.own_configuration(), parts.profile.configuration
         if wanted and actual:
             known = provenance.not_honoured
             known += [each for each in differences(wanted, actual) if each not in known]

@@ -65,6 +65,7 @@ class SamplerBackend(Backend):
         was_running = control.is_running(self.spool)
         sampled, notes = self.read(parts), parts.provenance
         own = sampled.provenance or notes
+        parts.use_outer_ids(sampled)
         parts.profile = merge(parts.profile, sampled)
         note_endings(parts.profile, sampled, notes, not self.states.sampler.launching)
         parts.seen_names |= sampled.thread_names

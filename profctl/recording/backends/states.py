@@ -17,6 +17,7 @@ class FirefoxState(Struct):
     gap: str = ""  # a sentence on what its part lacks
     children: list[int] = []  # the processes that its part should hold
     thread_names: dict[int, str] = {}  # of the parent's threads when it was saved, by their ids
+    outer_ids: dict[int, int] = {}  # in a sandbox: the user's ids, by those that Firefox knows
     restarted: bool = False  # after a capture, which has what came before
     emptied: bool = False  # by `watch`
     leaked_bytes: int = 0  # shared memory that Firefox's parent has kept from the captures

@@ -31,7 +31,7 @@ def confirm(alarm: Alarm, profile: Profile) -> WatchEvent | None:
     trigger, ends = alarm.trigger, (alarm.start, alarm.end or 1 << 62)
     start, end = (Mark.at(each).time_in(profile) for each in ends)
     span = Window(max(start, profile.window.start), min(end, profile.window.end))
-    mains = [each for each in profile.threads if each.is_main and each.pid in alarm.ids]
+    mains = [each for each in profile.threads if each.is_main and each.pid == alarm.ids[0]]
     thread = max(mains, key=lambda each: each.born or 0, default=None)
     name = words.process_name(thread.process.label, thread.process.site) if thread else "process"
     event = WatchEvent(trigger.text, trigger.kind, alarm.ids[0], name, "")

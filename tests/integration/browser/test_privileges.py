@@ -7,7 +7,6 @@ import signal
 import struct
 import subprocess
 import sys
-from pathlib import Path
 
 import psutil
 import pytest
@@ -83,14 +82,11 @@ def test_firefox_in_its_own_mount_and_pid_namespaces():
     prefix = [*unshare("--pid", "--fork", "--mount-proc"), "sh", "-c", private, "sh"]
     with launch(153, devtools=True, prefix=prefix) as sandbox:
         (row,) = [r for r in profctl_json("ps")["processes"] if sandbox.home.name in r["profile"]]
-        inner = int(
-            Path(f"/proc/{row['pid']}/status").read_text().partition("NSpid:")[2].split()[1]
-        )
         checks = {each["name"]: each for each in profctl_json("doctor", row["pid"])["checks"]}
         assert "container" in checks["sandbox"]["detail"]
         for backend in ("signal", "devtools"):
             flags = ("--backend", backend, "--duration", 0.3, *THREADS)
-            assert_whole(profctl_json("record", row["pid"], *flags), inner)
+            assert_whole(profctl_json("record", row["pid"], *flags), row["pid"])
         assert list((sandbox.home / "Downloads").iterdir()) == []
 
 

@@ -183,7 +183,9 @@ def test_a_sandbox_with_a_tmp_and_a_home_of_its_own(home, monkeypatch, is_known)
     assert (saved["complete"], saved["not_honoured"], is_gone(app)) == (True, [], True)
     profile = SavedProfile(saved["path"])
     assert "profctl" not in profile.thread("GeckoMain")
-    assert profile.thread("glean.dispatcher")["pid"] == profile.thread("GeckoMain")["pid"]
+    assert (
+        profile.thread("glean.dispatcher")["pid"] == profile.thread("GeckoMain")["pid"] == app.pid
+    )
     assert [*home.rglob("profctl-*"), *leftovers()] == []
     assert profctl_json("ps")["processes"] == []
 

@@ -9,7 +9,7 @@ import pytest
 
 from support.kernel import unshare
 from support.processes import profctl, running
-from support.sampling import build, calls, merged, sampling, share, target, tell, track, tracks
+from support.sampling import build, calls, sampling, share, target, tell, track, tracks
 from support.wrapped import work_after_the_wrapper
 
 MS = 1_000_000
@@ -151,21 +151,6 @@ def test_a_time_namespace_has_samples(request):
     environment = os.environ | {"PYTHONPATH": str(request.config.rootpath / "tests")}
     command = [*in_pid_namespace("--time", "--monotonic=86400"), sys.executable, "-c", SHIFTED]
     assert int(subprocess.check_output(command, env=environment)) > 0
-
-
-def test_ids_are_firefoxs_own_inside_a_pid_namespace():
-    with (
-        running([*in_pid_namespace(), build(), "sleepers", 1]) as outer,
-        sampling(outer.pid, "sleeper", engine="auto") as sampler,
-    ):
-        firefox = sampler.capture().profile.processes[0]
-        main, _ = firefox.threads
-        del main.fields["profctl"], firefox.threads[1]
-        main.set("pid", 1)
-        main.set("tid", 1)
-        firefox = merged(sampler.folder, firefox).profile
-    assert [(thread.pid, thread.tid) for thread in firefox.threads] == [(1, 1), (1, 2)]
-    assert firefox.threads[1].get("profctl")["tid"] > 2
 
 
 @EVERY_ENGINE

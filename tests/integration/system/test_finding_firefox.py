@@ -60,3 +60,17 @@ def test_a_wrapper_leads_to_its_firefox_unless_it_is_meant_itself(bundle):
         assert find_target(wrapper.pid, remarks).pid == firefox.pid
         assert str(firefox.pid) in remarks.notes[0]
         assert find_target(wrapper.pid, remarks, exact=True).pid == wrapper.pid
+
+
+def test_stop_takes_the_pid_that_start_was_given_after_that_wrapper_has_exited(bundle, cli):
+    script = 'exec 3<&0; "$0" -c "echo ready; read line <&3" & wait'
+    with running(["sh", "-c", script, bundle / "firefox"]) as wrapper:
+        (firefox,) = psutil.Process(wrapper.pid).children()
+        try:
+            started = cli("start", wrapper.pid, "--sampler", "procfs", "--json").json
+            wrapper.kill()
+            wrapper.wait()
+            saved = cli("stop", wrapper.pid, "--json").json
+        finally:
+            firefox.kill()
+    assert started["pid"] == saved["threads"][0]["pid"] == firefox.pid

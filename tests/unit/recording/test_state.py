@@ -28,6 +28,14 @@ def read(tmp_path):
     return read
 
 
+def test_tables_by_id_are_read_back(read):
+    recording = read()
+    firefox = recording.state.backend_states.firefox
+    firefox.thread_names, firefox.outer_ids = {5: "glean.init"}, {5: 105}
+    recording.save()
+    assert StoredRecording.read(recording.folder).state == recording.state
+
+
 def test_state_of_version_1_opens(read):
     recording = read()
     assert (recording.state.phase, recording.state.marks[0].text) == ("recording", "a")

@@ -193,7 +193,8 @@ class SignalBackend(FirefoxBackend):
         except ProfctlError:
             self._dump.restore_older()
             raise
-        self._state.ending, self.states.firefox.children = thread, gecko.expected_children()
+        self._state.ending = thread
+        self.note_family()
         self._send_stop(gecko)
 
     def _send_stop(self, gecko: Gecko) -> None:
