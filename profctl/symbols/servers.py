@@ -34,6 +34,7 @@ API_ATTEMPTS = 5  # more, since what comes next may be a download of 1 GB
 PATIENT_TIMEOUT = 120.0  # debuginfod is silent while it fetches a large file
 API_TIMEOUT = 300.0  # what Mozilla's API allows itself for a request
 _LONGEST_WAIT = 300.0  # that a server may ask for
+_BUSY = (408, 429, 502, 503, 504)  # statuses that pass, whatever the server is
 _LARGEST_ANSWER = 1 << 30
 _GIVE_UP_AFTER = 2  # libraries in a row, for a server that answers but keeps failing
 _HEADERS = {"User-Agent": f"profctl/{__version__}", "Accept-Encoding": "gzip"}
@@ -96,6 +97,7 @@ class _RequestFailed(Exception):
         super().__init__(reason)
         self.retry, self.unreachable = retry, unreachable
         self.retry_after = 0.0  # seconds
+        self.may_lack_api = False  # it is what a store of files would answer to a request for names
 
     @classmethod
     def of(cls, error: urllib.error.HTTPError) -> "_RequestFailed":
@@ -166,8 +168,11 @@ class Downloader:
                 if failure.retry_after > _LONGEST_WAIT:  # a download would burden it even more
                     self._failures[server] = _GIVE_UP_AFTER
                     self._remarks.warn(f"{url} gave no names ({failure}). Try again later.")
-                elif is_known_api or failure.retry:
-                    self._remarks.note(f"{url} gave no names ({failure}), so files are downloaded.")
+                elif is_known_api or not failure.may_lack_api:
+                    self._remarks.warn(
+                        f"{url} gave no names ({failure}), so whole symbol files are downloaded. "
+                        "Firefox's can be 1 GB; press Ctrl-C if you would rather try again later."
+                    )
                 unfinished = {library for rest in batches[number:] for library in rest}
                 return {library: found[library] for library in found.keys() - unfinished}
             is_known_api = True
@@ -178,21 +183,33 @@ class Downloader:
     def _post(
         self, url: str, query: api.Query, is_known_api: bool
     ) -> dict[Library, dict[int, Symbol]]:
-        """The API asks its clients to try again after 429, 5xx, or an answer that is not JSON."""
+        """The API asks its clients to try again after 429, 5xx, or an answer that is not JSON.
+
+        A timeout passes too: the API goes on loading the library, and then has it at hand.
+        """
         _log.debug("POST %s", url)
         headers = _HEADERS | {"Content-Type": "application/json"}
         request = urllib.request.Request(url, api.request(query), headers)
+        timeout = self._timeout or API_TIMEOUT
+        too_slow = _RequestFailed(f"it sent nothing for {timeout:g} s")
         try:
-            with urllib.request.urlopen(request, timeout=self._timeout or API_TIMEOUT) as reply:
+            with urllib.request.urlopen(request, timeout=timeout) as reply:
                 return api.parse(query, _unpacked(reply).read(_LARGEST_ANSWER))
         except urllib.error.HTTPError as error:
             failure = _RequestFailed.of(error)
-            failure.retry &= is_known_api or error.code in (429, 503)
-            raise failure from None
-        except (urllib.error.URLError, TimeoutError) as error:
-            raise _RequestFailed(str(error), retry=False) from None
+            failure.may_lack_api = not failure.retry or error.code == 501
+            failure.retry &= is_known_api or error.code in _BUSY
+        except urllib.error.URLError as error:
+            # Without a network, every attempt would fail at once, and only the waits would remain.
+            failure = _RequestFailed(f"it cannot be reached: {error.reason}", retry=False)
+            if isinstance(error.reason, TimeoutError):
+                failure = too_slow
+        except TimeoutError:
+            failure = too_slow
         except (http.client.HTTPException, EOFError, zlib.error, OSError, ValueError) as error:
-            raise _RequestFailed(str(error), retry=is_known_api) from None
+            failure = _RequestFailed(str(error), retry=is_known_api)
+            failure.may_lack_api = isinstance(error, ValueError)  # it answered with a page
+        raise failure
 
     def fetch(self, server: Server, library: Library, target: Path, max_bytes: int) -> bool:
         """Whether the server's file for `library` is now whole at `target`."""

@@ -17,6 +17,7 @@ from profctl.symbols.servers import Downloader, Server
 
 XUL = Library("libxul.so", "libxul.so", "A" * 32 + "0")
 KERNEL = Library("[kernel.kallsyms]", "[kernel.kallsyms]", "B" * 32 + "0")
+SILENCE = 0  # in place of a status
 
 
 class Api(http.server.BaseHTTPRequestHandler):
@@ -24,6 +25,9 @@ class Api(http.server.BaseHTTPRequestHandler):
         (job,) = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["jobs"]
         self.server.sizes.append(sum(map(len, job["stacks"])))
         status, headers = self.server.script.pop(0) if self.server.script else (200, {})
+        if status == SILENCE:
+            self.rfile.read(1)  # until the client hangs up
+            return
         if not all(re.fullmatch(r"[A-Za-z0-9_.+{}@<> ~-]*", name) for name, _ in job["memoryMap"]):
             status = 400
         result = {
@@ -89,6 +93,27 @@ def test_a_server_that_asks_for_a_long_wait_is_not_asked_for_its_files(monkeypat
         assert downloader.ask(server, {XUL: [5]}) == {}
         assert not downloader.fetch(server, XUL, tmp_path / "xul.sym", 1 << 20)
     assert asked == [] and "Try again later" in remarks.warnings[0]
+
+
+@pytest.mark.parametrize("path", ["", "/files"], ids=["any server", "Mozilla's"])
+def test_after_a_timeout_it_is_asked_again(monkeypatch, waits, path):
+    with mozilla(monkeypatch, (SILENCE, {})) as (_, sizes):
+        server, remarks = Server(servers.MOZILLA_API + path), Remarks()
+        found = Downloader([server], 0.5, remarks).ask(server, {XUL: [5]})
+    assert found[XUL][5].location.function == "f5"
+    assert (len(sizes), remarks.warnings) == (1 + len(waits), []) and waits
+
+
+@pytest.mark.parametrize("path", ["", "/files"], ids=["any server", "Mozilla's"])
+@pytest.mark.parametrize("status", [SILENCE, 429, 500, 504])
+def test_a_failure_that_may_pass_leads_to_a_download_only_with_a_warning(
+    monkeypatch, waits, path, status
+):
+    with mozilla(monkeypatch, *[(status, {})] * servers.API_ATTEMPTS):
+        server, remarks = Server(servers.MOZILLA_API + path), Remarks()
+        assert Downloader([server], 0.05, remarks).ask(server, {XUL: [5]}) == {}
+    (warning,) = remarks.warnings
+    assert "symbol files are downloaded" in warning and "1 GB" in warning
 
 
 def test_addresses_go_in_batches_without_the_names_that_it_refuses(monkeypatch):
