@@ -99,7 +99,7 @@ class ThreadEncoder:
                 shown_as(state, stack)
         shown = (
             (shown_as(state, stack), self._time(time), 0, cpu)
-            for state, stack, time, cpu in _spread(padded, self._nanoseconds_per_unit(thread))
+            for state, stack, time, cpu in spread(padded, self._nanoseconds_per_unit(thread))
         )
         encoded: dict[str, object] = {}
         encoded["samples"] = _table(("stack", "time", "eventDelay", "threadCPUDelta"), shown)
@@ -173,7 +173,7 @@ class ThreadEncoder:
             yield index(marker.name), self._time(marker.start), end, phase, category, data
 
 
-def _spread(samples: Samples, cpu_unit: float) -> Iterator[tuple[int, int, float, int]]:
+def spread(samples: Samples, cpu_unit: float) -> Iterator[tuple[int, int, float, int]]:
     """Each sample as often as it counts: state, stack, time, and CPU since the last."""
     left, total = sum(samples.count), int(round(samples.cpu_ms * 1e6) // cpu_unit)
     used, written = 0.0, 0

@@ -108,6 +108,10 @@ class Table:
             self._tables[key] = Table(self._document, key, fields or self.get(key, Fields, {}))
         return self._tables[key]
 
+    def sibling(self, fields: Fields) -> "Table":
+        """A new one of the same kind, for the same document."""
+        return Table(self._document, self.title, fields)
+
     def tables(self, key: str, title: str) -> list["Table"]:
         listed = self.get(key, list[msgspec.Raw], [])
         return [Table(self._document, key, {title: each}).table(title) for each in listed]

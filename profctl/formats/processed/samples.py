@@ -96,7 +96,7 @@ class ProcessedSampleReader:
             raw = _without_repeats(table.raw(), np.append(thread.process.pauses, cuts))
         else:
             raw = _timed_at_their_ends(table.raw(), self._interval)
-        cpu = cpu_in_ms(raw.cpu, self._header.cpu_unit, lambda: self._cycles_per_ms)
+        cpu = cpu_in_ms(raw.cpu, self._header.cpu_unit, lambda: self.cycles_per_ms)
         raw = raw._replace(stack=_renumbered(raw.stack, rows), cpu=cpu)
         began = self._header.number("profilingStartTime")
         samples = recorders.infer_states(raw, thread, self._kind, self._interval, began)
@@ -126,7 +126,7 @@ class ProcessedSampleReader:
         return max(measured or self._header.number("interval") or 1, _SHORTEST_INTERVAL_MS)
 
     @cached_property
-    def _cycles_per_ms(self) -> float:
+    def cycles_per_ms(self) -> float:
         return recorders.cycles_per_ms([each.raw() for each in self._everything()])
 
 

@@ -1,4 +1,4 @@
-"""Writes new names into the processed profile that was read, at its own version.
+"""Writes new names and threads into the processed profile that was read, at its own version.
 
 Everything that profctl does not understand must stay as it was, so only the columns that change
 are decoded. No old row is edited: a named frame is a new row, copied from the old one. An inlined
@@ -14,8 +14,10 @@ import msgspec
 
 from profctl.formats.damage import damaged
 from profctl.formats.processed import slabs
-from profctl.formats.processed.document import Document, Table
+from profctl.formats.processed.document import Document
+from profctl.formats.processed.editing import Edit
 from profctl.formats.processed.frames import StackTables
+from profctl.formats.processed.new_threads import add_threads
 from profctl.formats.processed.reader import ProcessedSource
 from profctl.formats.processed.versions import FRAME_FLAGS, FUNCTION_FLAGS
 from profctl.profile.function_names import script_of
@@ -34,61 +36,30 @@ def write(profile: Profile) -> Iterator[bytes | memoryview]:
     for source in sources:
         if source.is_loaded and source.stacks().is_renamed:
             renamed[source.tables].append(source)
-    if not renamed:
+    added = [each for each in profile.threads if not isinstance(each.source, ProcessedSource)]
+    if not renamed and not added:
         return iter([memoryview(document.source.data)])
     document = Document(document.source, is_whole=True)
-    shared = _Edit(document.root.table("shared"))
-    threads = dict(zip(sources, map(_Edit, document.threads()), strict=True))
+    root = Edit(document.root)
+    shared = root.child("shared") if "shared" in root.table else Edit(root.table.table("shared"))
+    threads = dict(zip(sources, map(Edit, document.threads()), strict=True))
     try:
         for tables, changed in renamed.items():
             holder = shared if tables.common is None else threads[changed[0]]
             users = [threads[each] for each in sources if each.tables is tables]
             _NameWriter(tables, holder, shared).amend(changed, users)
+        new_threads = add_threads(added, root, threads)
     except (LookupError, TypeError) as error:
         raise damaged(f"its tables do not agree with each other ({error})") from None
-    root = document.root.fields | {"threads": [each.edited() for each in threads.values()]}
-    text = msgspec.json.encode(root | ({"shared": shared.edited()} if shared.table.fields else {}))
+    root.values["threads"] = [*(each.edited() for each in threads.values()), *new_threads]
+    text = msgspec.json.encode(root.edited())
     if not document.slabs:
         return iter([text])
     return slabs.write([*document.slabs, memoryview(text)], len(document.slabs))
 
 
-class _Edit:
-    """A table's members are decoded as they are asked for. The rest stay as they were."""
-
-    def __init__(self, table: Table) -> None:
-        self.table = table
-        self.values: _Object = {}
-        self.children: dict[str, _Edit] = {}
-
-    def __getitem__(self, key: str) -> list[Any]:
-        if key not in self.values:
-            self.values[key] = self.table.get(key, list[Any], [])
-        column: list[Any] = self.values[key]
-        return column
-
-    def child(self, key: str) -> "_Edit":
-        if key not in self.children:
-            self.children[key] = _Edit(self.table.table(key))
-        return self.children[key]
-
-    def add_row(self, like: int | None, **values: object) -> int:
-        """Columns that are not given get row `like`'s values, or null."""
-        length = self.values.get("length") or self.table.get("length", int, 0)
-        for key in self.table.fields.keys() - {"length"}:
-            if key in self.table:
-                column = self[key]
-                column.append(values.get(key, None if like is None else column[like]))
-        self.values["length"] = length + 1
-        return length
-
-    def edited(self) -> _Object:
-        children = {key: child.edited() for key, child in self.children.items()}
-        return self.table.fields | self.values | children
-
-
 class _NameWriter:
-    def __init__(self, tables: StackTables, holder: _Edit, shared: _Edit) -> None:
+    def __init__(self, tables: StackTables, holder: Edit, shared: Edit) -> None:
         self._tables, self._holder, self._shared = tables, holder, shared
         self._strings = (holder if "stringArray" in holder.table else shared)["stringArray"]
         self._frames, self._functions = holder.child("frameTable"), holder.child("funcTable")
@@ -97,7 +68,7 @@ class _NameWriter:
         self._mapped_frame = cache(self._new_mapped_frame)
         self._function_rows: dict[tuple[int, str, str | None, _Start], int] = {}
 
-    def amend(self, changed: list[ProcessedSource], users: list[_Edit]) -> None:
+    def amend(self, changed: list[ProcessedSource], users: list[Edit]) -> None:
         """A stack keeps its meaning as in the model, and all are then put in order."""
         table = self._holder.child("stackTable")
         is_offset = "prefixOffset" in table.table
@@ -215,7 +186,7 @@ def _flagged(flags: int, bits: dict[str, int], **values: object) -> int:
     return flags
 
 
-def _renumber(thread: _Edit, new: list[int | None]) -> None:
+def _renumber(thread: Edit, new: list[int | None]) -> None:
     for table in (thread.child(key) for key in _SAMPLE_TABLES if key in thread.table):
         table.values["stack"] = [None if stack is None else new[stack] for stack in table["stack"]]
     for data in thread.child("markers")["data"]:

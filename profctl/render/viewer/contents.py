@@ -50,8 +50,7 @@ class Contents:
             return found
         libraries = [each for process in profile.processes for each in process.libraries]
         symbols = stored_symbols(profile, source.remarks)
-        if profile.format_name == "gecko":  # a processed profile is served with its own threads
-            add_missing_tracks(profile)
+        add_missing_tracks(profile)
         query = _selection(profile)
         if profile.format_name == "gecko":  # which has no place for a file, so the viewer must ask
             restore_addresses(profile, source.remarks)

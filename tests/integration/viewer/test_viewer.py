@@ -12,6 +12,7 @@ from support.kernel import need_perf
 from support.processes import PROGRAMS, profctl, profctl_json
 from support.profiles import processed_copy, profiler_cli, written
 from support.sampling import build
+from support.saved import SavedProfile, rows
 from support.serving import opened, request
 from support.tools import TOOLS, require
 
@@ -178,3 +179,26 @@ def test_speedscope_gives_the_reports_times(recorded, name):
     [hot] = [row.split() for row in rows if "count_up" in row]
     ours = totals(recorded["functions"], "self_ms")["count_up"]
     assert float(hot[0].removesuffix("ms")) == pytest.approx(ours, abs=0.01)
+
+
+@pytest.mark.release
+def test_a_processed_profile_gets_the_tracks_of_its_unregistered_threads():
+    real = SavedProfile(recordings.stored("private-157").path)
+    for process in real.processes:  # as if Firefox alone had recorded it
+        process["meta"].pop("profctl", None)
+        process["threads"] = [each for each in process["threads"] if "profctl" not in each]
+    cpu_ms = Counter()
+    for row in rows(real.thread("GeckoMain"), "markers"):
+        if (data := row.get("data") or {}).get("type") == "UnregisteredThreadCPU":
+            cpu_ms[data["Thread Id"]] += data["CPU Time"] / 1e6
+    path = processed_copy(written(real.root, "raw.json"), "profile.json")
+    with profiler_cli(path) as query:
+        before, functions = query("thread", "list")["threads"], their_functions(query)
+    with opened() as (urls, _), profiler_cli(urls["profile_url"]) as query:
+        after = {each["tid"]: each for each in query("thread", "list")["threads"]}
+        assert totals(their_functions(query), "totalSamples") == totals(functions, "totalSamples")
+        (added,) = (each for each in after.values() if each["name"] == "SamplerThread")
+        words = ("thread", "functions", "--include-idle", "--thread", added["threadHandle"])
+        assert totals(query(*words)["functions"], "selfSamples")["(running)"] > 0
+    assert added["cpuMs"] == pytest.approx(cpu_ms[added["tid"]], abs=0.01) != 0
+    assert all(after[each["tid"]]["cpuMs"] == each["cpuMs"] for each in before)

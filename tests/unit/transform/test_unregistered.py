@@ -1,6 +1,7 @@
 """Tracks from the markers of `unregisteredthreads`, as Gecko's SpyOnUnregisteredThreads writes."""
 
 import json
+from pathlib import Path
 
 import pytest
 
@@ -10,6 +11,7 @@ from profctl.remarks import Remarks
 from profctl.render.viewer.contents import Contents
 from profctl.settings.threads import ThreadFilter
 from profctl.transform.unregistered import add_tracks
+from support import processed
 from support.profiles import process, steady, thread, written
 from support.saved import rows
 
@@ -131,8 +133,8 @@ def test_on_windows_the_viewer_gets_cycles_like_those_of_the_other_threads():
     main = thread(samples=steady(("main", 100, 3)), markers=INIT)  # 3 million cycles each ms
     configuration = {"features": ["unregisteredthreads"]}
     path = written(process(main, configuration=configuration, sampleUnits=units))
-    served = json.loads(b"".join(Contents.of(Source(path, Remarks())).pieces))
-    cycles = sum(row["threadCPUDelta"] for row in rows(served["threads"][1], "samples"))
+    new = json.loads(served(path).read_bytes())
+    cycles = sum(row["threadCPUDelta"] for row in rows(new["threads"][1], "samples"))
     assert cycles == pytest.approx(2 * 3e6)
 
 
@@ -140,3 +142,55 @@ def test_scrubbing_leaves_the_markers_that_the_tracks_are_made_of(cli):
     coming = [*life(4, "Timer", 1, 3, "Thread registered itself"), *cpu(4, "Timer", 1, 2, 1)]
     cli("scrub", recorded(*DISPATCHER, *coming), "-o", "clean.json")
     assert tracks(cli, "clean.json") == tracks(cli, "profile.json") != []
+
+
+def with_unregistered_thread(version):
+    """A processed profile with a thread that lives from 2 to 10 ms, and runs for 3 of them."""
+    root = processed.document(version, threadCPUDelta=[1000] * 10)
+    root["meta"] |= {"configuration": {"features": ["unregisteredthreads"]}}
+    root["meta"] |= {"sampleUnits": {"threadCPUDelta": "µs"}, "initialVisibleThreads": [0]}
+    main = root["threads"][0]
+    strings, table = (root["shared"] if version >= 56 else main)["stringArray"], main["markers"]
+    for name, *row in [*life(8, "glean.init", 2, 10), *cpu(8, "glean.init", 4, 9, 3)]:
+        strings.append(name)
+        keys = ("name", "category", "startTime", "endTime", "phase", "data")
+        for key, value in zip(keys, (len(strings) - 1, 0, *row), strict=True):
+            table[key].append(value)
+        table["length"] += 1
+    return root
+
+
+def begins_with(new, old):
+    """Whether `new` has all that `old` has, in the same places."""
+    if isinstance(old, dict):
+        return all(key == "length" or begins_with(new[key], old[key]) for key in old)
+    if isinstance(old, list):
+        return len(new) >= len(old) and all(map(begins_with, new, old))
+    return new == old
+
+
+def served(path):
+    Path("served").write_bytes(b"".join(Contents.of(Source(path, Remarks())).pieces))
+    return Path("served")
+
+
+@pytest.mark.parametrize("version", processed.STEPS)
+def test_the_viewer_gets_the_tracks_of_a_processed_profile_and_all_else(cli, version):
+    original = with_unregistered_thread(version)
+    new = json.loads(served(written(original)).read_bytes())
+    assert begins_with(new, original) and new["meta"]["initialVisibleThreads"] == [0, 1]
+    main, init = new["threads"]
+    assert (init["name"], init["pid"], init["tid"]) == ("glean.init", main["pid"], 8)
+    assert sum(init["samples"]["threadCPUDelta"]) == 3000
+    (read,) = cli("report", "served", "--threads", "glean", "--json").json["threads"]
+    assert read["samples"] == 8
+    assert json.loads(served(written(new)).read_bytes()) == new  # and not a second time
+
+
+def test_the_viewer_gets_the_tracks_of_a_jslb_file():
+    Path("packed").write_bytes(processed.jslb(with_unregistered_thread(processed.STEPS[-1])))
+    threads = files.load(served(Path("packed")), Remarks()).threads
+    assert [(each.name, each.source.count(each)) for each in threads] == [
+        ("GeckoMain", 10),
+        ("glean.init", 8),
+    ]
