@@ -13,6 +13,7 @@ if the renderer needed more than a refresh for it and went straight on to the ne
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import groupby
+from math import isclose
 from typing import NamedTuple
 
 import numpy as np
@@ -91,10 +92,20 @@ class Frames:
         for window, frames in by_page.items():
             if len(frames) > _LEAST_LATE_FRAMES:
                 page = self._profile.pages.get(window)
-                self._pages.append(_of_page(thread, page, frames, samples, by_name))
+                self._pages.append(self._chosen(_of_page(thread, page, frames, samples, by_name)))
         for name, frames in by_name.items():
             if name.startswith(_RENDERED) and len(frames) > _LEAST_LATE_FRAMES:
-                self._renderers.append(_of_renderer(thread, samples, frames))
+                self._renderers.append(self._chosen(_of_renderer(thread, samples, frames)))
+
+    def _chosen(self, animation: _Animation) -> _Animation:
+        """A gap counts only if all of it is in the chosen time: other markers were not read."""
+        if self._profile.is_whole:
+            return animation
+        gaps = map(Window, animation.start.tolist(), animation.end.tolist())
+        is_chosen = [
+            isclose(self._profile.chosen_ms(animation.thread, g), g.duration) for g in gaps
+        ]
+        return animation._replace(idle_ms=np.where(is_chosen, animation.idle_ms, np.inf))
 
     def worst_first(self, limit: int | None) -> tuple[list[DroppedFrames], int]:
         """And how many frames all of the runs dropped."""

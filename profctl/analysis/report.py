@@ -184,7 +184,7 @@ class _MarkerFindings:
             if marker.name in page_thread.MARKERS:
                 of_pages.append(marker)
         self.visits.add(thread, tally, of_pages)
-        self.wakeups.add(thread, of_wakeups)
+        self.wakeups.add(thread, tally.cpu_ms if tally.has_cpu else None, of_wakeups)
         self.frames.add(thread, samples, of_frames)
         if pieces:
             self.costs += costs.of_thread(profile, thread, samples, pieces, self._limit)

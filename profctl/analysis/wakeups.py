@@ -6,6 +6,8 @@ the Timer thread, which names the thread that it wakes. Each of those counts as 
 cause, and gets its share of the CPU time of the stretch that it is in. A stretch without any of
 them is counted for its thread, as "other". A thread that never sleeps has no such stretches, so
 there a cause gets the CPU time that the samples have during its marker.
+
+If only a part of the time is chosen, a cause has only the CPU time inside that part.
 """
 
 import re
@@ -37,6 +39,7 @@ _RUNS_PAGE_TIMERS = "TimeoutExecutor Runnable"  # one of Firefox's timers
 # Such as "tabs@example.org, api_call: tabs.query".
 _API = re.compile(r"(.*), api_\w+: (.*)")
 _WAKING_MS = 1  # so much of a stretch, beside its causes, is the work of waking and falling asleep
+_MOMENT_MS = 1e-6  # the length that a marker without one is given, so that it gets a share
 _SLOTS, _LEAST_SLOTS, _LEAST_STEADY_MS = 8, 7, 1000  # a steady cause is in nearly all of the time
 
 
@@ -79,11 +82,13 @@ class WakeUps:
     def __init__(self, profile: ProfileView) -> None:
         self._profile = profile
         self._stretches: dict[Thread, list[_Stretch]] = {}
+        self._cpu_ms: dict[Thread, float | None] = {}
         self._events: dict[Thread, list[_Event]] = defaultdict(list)
         self._timers: dict[tuple[int, str], list[tuple[float, str]]] = defaultdict(list)
 
-    def add(self, thread: Thread, markers: list[Marker]) -> None:
-        """With those of its markers that are in MARKERS."""
+    def add(self, thread: Thread, cpu_ms: float | None, markers: list[Marker]) -> None:
+        """With its CPU time in the chosen time, and those of its markers that are in MARKERS."""
+        self._cpu_ms[thread] = cpu_ms
         if thread.name in known_threads().profiler:
             return
         animations = _animations([each for each in markers if each.name in _ANIMATIONS])
@@ -180,19 +185,32 @@ class WakeUps:
         timers = {bisect_left(ends, time): name for time, name in fired}
         for index, (span, cpu_ms) in enumerate(stretches):
             events = inside.get(index, [])
-            lengths = [max(span.overlap(event.span), 1e-6) for event in events]
-            is_explained = bool(events) and span.duration - sum(lengths) <= _WAKING_MS
             rest = _without_marker(thread, timers.get(index))
             if not events:
                 totals[rest].times.append(span.start)
-            if cpu_ms is None:
-                continue
-            whole = sum(lengths) if is_explained else max(span.duration, 1e-6)
-            for event, length in zip(events, lengths, strict=True):
-                totals[event.cause].add_cpu(cpu_ms * length / whole)
-            if not is_explained:
-                totals[rest].add_cpu(cpu_ms * (1 - sum(lengths) / whole))
+            if cpu_ms is not None:
+                for cause, share in self._shares(thread, span, events, rest):
+                    totals[cause].add_cpu(cpu_ms * share)
+        if (used_ms := self._cpu_ms[thread]) is not None:
+            _limit_cpu(list(totals.values()), used_ms)
         return totals
+
+    def _shares(
+        self, thread: Thread, span: Window, events: list[_Event], rest: _Cause
+    ) -> Iterator[tuple[_Cause, float]]:
+        """Of a stretch's CPU time. They add up to the share of the stretch that is chosen."""
+        chosen_ms = self._profile.chosen_ms(thread, span)
+        chosen_share = chosen_ms / span.duration if span.duration else 1
+        parts = [Window(max(span.start, e.span.start), min(span.end, e.span.end)) for e in events]
+        lengths = [max(self._profile.chosen_ms(thread, part), _MOMENT_MS) for part in parts]
+        unmarked_ms = span.duration - sum(span.overlap(part) for part in parts)
+        causes = [event.cause for event in events]
+        if not events or unmarked_ms > _WAKING_MS:
+            causes.append(rest)
+            lengths.append(max(chosen_ms - sum(lengths), _MOMENT_MS))
+        whole = sum(lengths)
+        for cause, length in zip(causes, lengths, strict=True):
+            yield cause, chosen_share * length / whole
 
     def _recorded(self, thread: Thread) -> tuple[Window, float]:
         """The chosen time in which its process was recorded, and its length without pauses.
@@ -204,6 +222,19 @@ class WakeUps:
             window = Window(max(window.start, sampled.start), min(window.end, sampled.end))
         paused_ms = sum(pause.overlap(window) for pause in thread.process.pauses)
         return window, window.duration - paused_ms
+
+
+def _limit_cpu(totals: list[_Total], used_ms: float) -> None:
+    """A thread's causes together get no more than the report says that it used.
+
+    Their CPU time is taken to be even over a stretch, and markers can overlap, so it may be more.
+    """
+    charged_ms = sum(total.cpu_ms or 0 for total in totals)
+    if charged_ms <= used_ms:
+        return
+    for total in totals:
+        if total.cpu_ms is not None:
+            total.cpu_ms *= used_ms / charged_ms
 
 
 def _sampled_cpu(samples: Samples, events: list[_Event]) -> Iterator[tuple[_Cause, float]]:

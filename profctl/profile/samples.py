@@ -62,6 +62,7 @@ class Samples:
     count: Column  # how many of the recorder's own samples fall in it
     spacing: float | None = None  # the mean time between those, if it took them by the clock
     long_events: list[Window] | None = None  # of STALL_MS or more; None if events were not timed
+    is_exact: bool = False  # its times are measured, and it has no stacks that a cut could misplace
 
     def __len__(self) -> int:
         return len(self.end)
@@ -97,7 +98,7 @@ class Samples:
             None if column is None else copy(column[first:stop])
             for column in (self.end, self.cpu, self.state, self.stack, self.count)
         )
-        part = Samples(start, end, cpu, state, stack, count, self.spacing, self.long_events)
+        part = replace(self, start=start, end=end, cpu=cpu, state=state, stack=stack, count=count)
         if len(part):
             part._cut(0, self._start_of(first), window)
         if len(part) > 1:
@@ -126,7 +127,7 @@ class Samples:
         """The time outside `windows`, given as their `edges`, becomes LEFT_OUT.
 
         A stack is known only at a sample's end, so a short sample is kept or left out whole. A
-        long one is cut into pieces at the edges inside it.
+        long one is cut into pieces at the edges inside it, and so is each one if `is_exact`.
         """
         import numpy as np
 
@@ -137,7 +138,8 @@ class Samples:
         lengths = np.diff(bounds)
         cuts = edges[(bounds[0] < edges) & (edges < bounds[-1])]
         cut_rows = np.searchsorted(bounds, cuts) - 1
-        is_long = lengths[cut_rows] > 2 * max(interval, self.spacing or 0)
+        longest_whole = 0 if self.is_exact else 2 * max(interval, self.spacing or 0)
+        is_long = lengths[cut_rows] > longest_whole
         cuts, cut_rows = cuts[is_long], cut_rows[is_long]
 
         # For each piece: its end, its sample, and how far through that sample it ends and begins.

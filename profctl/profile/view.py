@@ -1,11 +1,11 @@
 """The part of a profile that a command was asked about. `transform.narrowing` makes it."""
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, fields
 
 from profctl.profile.model import Marker, MarkerFilter, Profile, Thread
-from profctl.profile.samples import ACTIVE, Samples, State, Window
+from profctl.profile.samples import ACTIVE, ALL_TIME, Samples, State, Window
 
 
 def _leave_unnamed(*threads: Thread) -> None:
@@ -59,6 +59,17 @@ class ProfileView(Profile):
         if self.is_whole:
             return thread.markers(wanted)
         return (each for each in thread.markers(wanted) if self.touches(thread, each))
+
+    def chosen_ms(self, thread: Thread, span: Window) -> float:
+        """How much of `span` is in the part that is looked at."""
+        window = self.between or ALL_TIME
+        span = Window(max(span.start, window.start), min(span.end, window.end))
+        if self.during is None:
+            return max(0.0, span.duration)
+        edges = self.during[thread]
+        first = bisect_right(edges, span.start) // 2 * 2  # a marker's start has an even index
+        starts = range(first, bisect_left(edges, span.end), 2)
+        return sum((span.overlap(Window(edges[at], edges[at + 1])) for at in starts), 0.0)
 
     def touches(self, thread: Thread, span: Marker | Window) -> bool:
         """Whether some of `span` is in the part that is looked at."""

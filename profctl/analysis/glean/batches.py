@@ -44,6 +44,12 @@ class Usage:
     def times(self, factor: float) -> "Usage":
         return Usage(self.cpu_ms * factor, self.disk_ms * factor, self.bytes * factor)
 
+    def part(self, shares: "Usage") -> "Usage":
+        """`shares` has a factor for each figure."""
+        return Usage(
+            self.cpu_ms * shares.cpu_ms, self.disk_ms * shares.disk_ms, self.bytes * shares.bytes
+        )
+
     def at_most(self, limit: "Usage") -> "Usage":
         return Usage(
             min(self.cpu_ms, limit.cpu_ms),

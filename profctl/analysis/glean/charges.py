@@ -59,45 +59,45 @@ class Accountant:
         sizes = (batch.usage.bytes / batch.write_calls for batch in batches if batch.write_calls)
         self._largest_write = max(sizes, default=0)
 
-    def charge(self, batch: Batch, share: float, charges: Charges) -> None:
-        """`share` is the part of the batch that is in the time that is looked at."""
+    def charge(self, batch: Batch, share: Usage, charges: Charges) -> None:
+        """`share` has the part of each of its figures that is in the time that is looked at."""
         calls, suspects = _calls_in(batch), self._suspects_in(batch)
         if not calls:
-            charges.leave("unmarked", batch.usage.times(share), calls)
+            charges.leave("unmarked", batch.usage.part(share), calls)
         elif suspects:
             self._charge_suspects(batch, share, charges)
         elif batch.is_backlog:
-            charges.leave("init", batch.usage.times(share), Counter())
+            charges.leave("init", batch.usage.part(share), Counter())
         elif batch.usage.bytes:  # none of its calls can have written that
-            charges.leave("unmarked", batch.usage.times(share), Counter())
+            charges.leave("unmarked", batch.usage.part(share), Counter())
         elif len(calls) == 1 and not batch.follows_unmarked:
-            charges.charged[batch.calls[0].subject] += batch.usage.times(share)
+            charges.charged[batch.calls[0].subject] += batch.usage.part(share)
         else:
-            charges.leave("cheap", batch.usage.times(share), calls)
+            charges.leave("cheap", batch.usage.part(share), calls)
 
-    def _charge_suspects(self, batch: Batch, share: float, charges: Charges) -> None:
+    def _charge_suspects(self, batch: Batch, share: Usage, charges: Charges) -> None:
         """Takes the cheap calls and the known costs out of the batch, and then settles the rest."""
         suspects = self._suspects_in(batch)
         cheap = self._cheap_part(batch)
         if cheap.cpu_ms:
-            charges.leave("cheap", cheap.times(share), _calls_in(batch) - suspects)
+            charges.leave("cheap", cheap.part(share), _calls_in(batch) - suspects)
         known, rest = self._take_known_costs(batch, batch.usage - cheap)
         for subject, usage in known.items():
-            charges.charged[subject] += usage.times(share)
+            charges.charged[subject] += usage.part(share)
 
         unpriced = self._unpriced_suspects(batch, rest)
         candidates = unpriced or suspects
         [(most_called, _)] = candidates.most_common(1)
         if len(candidates) == 1 and self._is_sure(batch, most_called):  # rules 2 and 3
-            charges.charged[most_called] += rest.times(share)
+            charges.charged[most_called] += rest.part(share)
             return
         own = self._least_own_share(batch, rest, unpriced)  # rule 4
         if own:
-            charges.charged[most_called] += rest.times(share * own)
+            charges.charged[most_called] += rest.times(own).part(share)
         unsettled = rest.times(1 - own)
         if unsettled.cpu_ms or unsettled.bytes:
             reason: Reason = "init" if batch.is_backlog else "mixed"
-            charges.leave(reason, unsettled.times(share), candidates)
+            charges.leave(reason, unsettled.part(share), candidates)
 
     def _take_known_costs(self, batch: Batch, usage: Usage) -> tuple[dict[Subject, Usage], Usage]:
         """Rule 3: what the suspects with a known price take of `usage`, and what is left of it."""

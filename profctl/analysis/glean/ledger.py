@@ -118,8 +118,7 @@ class _Ledger:
         accountant = Accountant(self._batches, meter.counts_bytes, meter.counts_write_calls)
         for batch in self._batches:
             if inside := _common(batch.span, self._window):
-                whole = meter.usage(batch.span).cpu_ms
-                share = meter.usage(inside).cpu_ms / whole if whole else 1
+                share = _shares(meter.usage(inside), meter.usage(batch.span))
                 accountant.charge(batch, share, charges)
         return charges
 
@@ -214,6 +213,12 @@ class _Ledger:
         usual = median(ms for ms, _ in waits)
         start_ms = round(start - self._profile.zero, 3)
         return GleanQueue(len(waits), round(usual, 3), round(longest, 3), start_ms)
+
+
+def _shares(part: Usage, whole: Usage) -> Usage:
+    """Bytes are counted only after a batch, so they are taken to follow its CPU time."""
+    cpu = part.cpu_ms / whole.cpu_ms if whole.cpu_ms else 1
+    return Usage(cpu, part.disk_ms / whole.disk_ms if whole.disk_ms else cpu, cpu)
 
 
 def _common(first: Window, second: Window) -> Window | None:

@@ -54,7 +54,10 @@ class GleanPhase:
 
 @dataclass
 class GleanQueue:
-    """From a call until the queue was next empty, which is the longest that its task can take."""
+    """From a call until the queue was next empty, which is the longest that its task can take.
+
+    A call in the chosen time is timed in full, even if the queue emptied after that time.
+    """
 
     tasks: int  # how many calls after init were timed
     median_ms: float  # the median of those times

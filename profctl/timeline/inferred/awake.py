@@ -69,7 +69,7 @@ def from_markers(
     cpus = np.where(states == State.RUNNING, np.diff(ends, prepend=span.start), 0)
     sampled_rows = np.searchsorted(ends, raw.time).clip(max=len(ends) - 1)
     counts = np.bincount(sampled_rows, raw.taken, len(ends)).astype(int)
-    return Samples(span.start, ends, cpus, states, stacks, counts)
+    return Samples(span.start, ends, cpus, states, stacks, counts, is_exact=True)
 
 
 def _recorded_life(

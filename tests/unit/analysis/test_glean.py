@@ -139,6 +139,17 @@ def test_between_counts_only_its_own_time():
     assert found.calls == 1
 
 
+@pytest.mark.parametrize(
+    ("between", "expected"), [(("0.1s", "0.11s"), (10, 0)), (("0.2s", "0.3s"), (0, 100))]
+)
+def test_between_cuts_a_batchs_cpu_time_and_its_time_on_the_disk_each_by_itself(between, expected):
+    main, dispatcher = tracks((100, ["costly"], 300, [STORE]))
+    disk = blocked(390, kind=WaitKind.FILE, name="data.safe.bin")
+    dispatcher.rows = [idle(100), work(110), disk, work(400), idle(END)]
+    [costly] = ledger(main, dispatcher, between=between).metrics
+    assert (costly.cpu_ms, costly.disk_ms) == expected
+
+
 def test_tracks_from_markers_give_the_calls_the_total_and_who_waited():
     main = [work(101), blocked(180, function="GleanString.testGetValue"), idle(END)]
     threads = tracks((100, ["costly\x1ea label"], 80, [STORE]), main=main, engine=FROM_MARKERS)
@@ -204,10 +215,23 @@ def test_there_is_no_ledger_without_gleans_threads():
     assert build(view_of(*tracks(), threads="GeckoMain"), None).glean is None
 
 
+def rows_of_page(*threads):
+    page = summary.page(view_of(*threads), "a page")
+    data = json.loads(re.search(rb'id="data">(.*?)</script>', page)[1])
+    return {part["title"]: part["rows"] for part in data["findings"]["parts"]}
+
+
+@pytest.mark.parametrize("count", [2, 13])
+def test_the_page_names_every_suspect_however_many_there_are(count):
+    names = [f"metric{n:02}" for n in range(count)]
+    rows = rows_of_page(*tracks((100, names[::-1], 80, [STORE] * 4)))["Glean"]
+    texts = [row["text"] for row in rows]
+    assert texts[0] == f"({count} suspects, not seen apart)"
+    assert f"Suspects: {', '.join(names)}" in texts
+
+
 def test_the_page_has_the_ledger_and_the_critical_path():
     main = [work(101), blocked(400, DISPATCHER, "ask"), idle(END)]
-    page = summary.page(view_of(*tracks((100, ["costly"], 300, [STORE]), main=main)), "a page")
-    data = json.loads(re.search(rb'id="data">(.*?)</script>', page)[1])
-    rows = {part["title"]: part["rows"] for part in data["findings"]["parts"]}
+    rows = rows_of_page(*tracks((100, ["costly"], 300, [STORE]), main=main))
     assert ("300 ms", "costly") in [(row["figure"], row["text"]) for row in rows["Glean"]]
     assert "(unnamed work) for ask" in [row["text"] for row in rows["Critical path"]]

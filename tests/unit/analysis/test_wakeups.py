@@ -88,6 +88,17 @@ def test_inside_its_own_markers_a_timer_keeps_its_rate(cli):
     assert found["setInterval poll"]["per_second"] == 10
 
 
+@pytest.mark.parametrize(
+    ("arguments", "timers_ms", "threads_ms"),
+    [(("--during", "setTimeout callback"), 40, 40), (("--between", "0.1s", "0.13s"), 20, 30)],
+)
+def test_a_cause_has_only_the_cpu_time_that_was_chosen(cli, arguments, timers_ms, threads_ms):
+    page = thread(markers=[awake(100, 100, 100), timer(110, 40)])
+    report = cli("report", process(page, **TWO_SECONDS), "--json", *arguments)
+    [poll] = [each for each in report["wakeups"] if each["kind"] == "timer"]
+    assert (poll["cpu_ms"], report["threads"][0]["cpu_ms"]) == (timers_ms, threads_ms)
+
+
 @pytest.mark.parametrize("stretches", [[], [("Awake", 0, None, 2, {"type": "Awake"})]])
 def test_in_a_thread_that_never_sleeps_a_timer_has_the_samples_cpu_time(cli, stretches):
     calls = [timer(at, 40) for at in range(100, 1100, 50)]
