@@ -199,6 +199,6 @@ def test_a_processed_profile_gets_the_tracks_of_its_unregistered_threads():
         assert totals(their_functions(query), "totalSamples") == totals(functions, "totalSamples")
         (added,) = (each for each in after.values() if each["name"] == "SamplerThread")
         words = ("thread", "functions", "--include-idle", "--thread", added["threadHandle"])
-        assert totals(query(*words)["functions"], "selfSamples")["(running)"] > 0
+        assert totals(query(*words)["functions"], "selfSamples")["(unseen wait)"] > 0
     assert added["cpuMs"] == pytest.approx(cpu_ms[added["tid"]], abs=0.01) != 0
     assert all(after[each["tid"]]["cpuMs"] == each["cpuMs"] for each in before)
