@@ -1,4 +1,4 @@
-"""From a profile to a report, a thread at a time."""
+"""From a profile to a report, a few threads at a time."""
 
 from collections.abc import Callable
 from functools import cache
@@ -18,8 +18,9 @@ from profctl.analysis.stalls import finding as stalls
 from profctl.analysis.time import functions, waits
 from profctl.analysis.time.activity import Activities
 from profctl.analysis.time.call_tree import call_tree
+from profctl.analysis.time.forest import Forest
 from profctl.analysis.time.sums import Sums, by_function
-from profctl.analysis.time.tally import CPU_MS, MS, Tally
+from profctl.analysis.time.tally import CPU_MS, MS, Tally, tally_threads
 from profctl.analysis.web import page_thread
 from profctl.analysis.web.visits import Visits
 from profctl.profile.kernel_record import Counts
@@ -32,6 +33,7 @@ from profctl.settings.threads import known_threads
 TreeKind = Literal["top-down", "inverted"]
 
 LEAST_TREE_SHARE = 0.01
+_STATE_NAMES = [state.name.lower() for state in State]
 
 
 def build(
@@ -53,7 +55,7 @@ def build(
     by_cpu = by_cpu and profile.counted == ACTIVE
     threads = profile.threads
     hot = functions.HotFunctions()
-    reports: list[ThreadReport] = []
+    by_thread: dict[Thread, ThreadReport] = {}
     spacings: list[tuple[float, int]] = []
     # The profiler's own threads count only when they are all that was asked for.
     set_aside = set(known_threads().profiler)
@@ -64,45 +66,45 @@ def build(
         Activities(profile, glean_calls, limit),
         _MarkerFindings(profile, limit, stall_limit or limit),
     )
-    undescribed: dict[int, Thread] = {}  # by the `id` of its report
 
-    def summed(thread: Thread, tally: Tally) -> Sums:
-        return by_function(tally.stacks, _cpu(profile, thread, tally) if by_cpu else tally.weights)
+    def describe(tallies: list[Tally], sums: Sums) -> None:
+        for index, tally in enumerate(tallies):
+            report = by_thread[tally.thread]
+            report.functions = functions.by_self(sums, index, tally.has_cpu, limit)
+            if tree:
+                times = {stack: ms for stack, ms in enumerate(tally.weights[MS].tolist()) if ms}
+                least = LEAST_TREE_SHARE if limit else 0
+                report.tree = list(call_tree(tally.stacks, times, tree == "inverted", least))
 
-    def describe(report: ThreadReport, tally: Tally, sums: Sums) -> None:
-        report.functions = functions.by_self(sums, tally.has_cpu, limit)
-        if tree:
-            times = {stack: ms for stack, ms in enumerate(tally.weights[MS].tolist()) if ms}
-            least = LEAST_TREE_SHARE if limit else 0
-            report.tree = list(call_tree(tally.stacks, times, tree == "inverted", least))
-
-    for thread in threads:
-        tally = Tally(profile, thread)
-        report = _thread(thread, tally, profile.is_whole)
-        reports.append(report)
-        if with_findings:
-            findings.add(thread, tally)
-            report.activity = activities.of(thread, tally.rows) if thread.engine else None
-            report.waits = waits.summarize(tally, limit)
-        if tally.spacing:
-            spacings.append((tally.spacing, tally.samples))
-        if tally.weights.any():
-            sums = summed(thread, tally)
-            if thread.name not in set_aside:
-                hot.add(sums, tally)
-            if shown:
-                undescribed[id(report)] = thread
-            else:
-                describe(report, tally, sums)
+    for batch in tally_threads(profile, threads):
+        for tally in batch:
+            thread = tally.thread
+            report = by_thread[thread] = _thread(thread, tally, profile.is_whole)
+            if with_findings:
+                findings.add(thread, tally)
+                report.activity = activities.of(thread, tally.rows) if thread.engine else None
+                report.waits = waits.summarize(tally, limit)
+            if tally.rows.spacing:
+                spacings.append((tally.rows.spacing, tally.samples))
+        if counted := [t for t in batch if t.has_weight and t.thread.name not in set_aside]:
+            sums = _summed(profile, counted, by_cpu)
+            hot.add(sums, counted)
+            if not shown:
+                describe(counted, sums)
     sums = hot.sums()
     counted_ms = float(sums.own[MS].sum())
     has_ids = any(process.libraries for process in profile.processes)
     fetched = requests.slowest_first(profile, findings.requests)
+    reports = list(by_thread.values())
     reports.sort(key=lambda t: (t.name in set_aside, -(t.cpu_ms or 0), -t.running_ms))
-    for report in shown(reports) if shown else ():
-        if chosen := undescribed.get(id(report)):
-            tally = Tally(profile, chosen)
-            describe(report, tally, summed(chosen, tally))
+    if shown:
+        shown_ids = set(map(id, shown(reports)))
+        undescribed = [thread for thread in threads if id(by_thread[thread]) in shown_ids]
+    else:
+        undescribed = [thread for thread in threads if thread.name in set_aside]
+    for batch in tally_threads(profile, undescribed):
+        if counted := [tally for tally in batch if tally.has_weight]:
+            describe(counted, _summed(profile, counted, by_cpu))
     woken = findings.wakeups.most_first()
     worst_frames, dropped_frames = findings.frames.worst_first(limit)
     built = Report(
@@ -143,13 +145,16 @@ def build(
     return built
 
 
-def _cpu(profile: Profile, thread: Thread, tally: Tally) -> np.ndarray:
-    """The tally's weights, with CPU time for their time, and without profctl's own work."""
-    weights = tally.weights.copy()
-    if tally.has_cpu:
-        weights[MS] = weights[CPU_MS]
-    weights[:, own_work.stacks(profile, thread) | (weights[MS] == 0)] = 0
-    return weights
+def _summed(profile: Profile, tallies: list[Tally], by_cpu: bool) -> Sums:
+    """With `by_cpu`, CPU time is taken for their time, and profctl's own work is left out."""
+    forest = Forest([tally.stacks for tally in tallies])
+    weights = np.concatenate([tally.weights for tally in tallies], axis=1)
+    if by_cpu:
+        has_cpu = forest.by_stack([tally.has_cpu for tally in tallies])
+        weights[MS] = np.where(has_cpu, weights[CPU_MS], weights[MS])
+        is_own = np.concatenate([own_work.stacks(profile, tally.thread) for tally in tallies])
+        weights[:, is_own | (weights[MS] == 0)] = 0
+    return by_function(forest, weights)
 
 
 class _MarkerFindings:
@@ -200,7 +205,7 @@ def _is_read(name: str, is_interval: bool) -> bool:
 
 def _thread(thread: Thread, tally: Tally, is_whole: bool) -> ThreadReport:
     counts = thread.source.counts() if is_whole else Counts()
-    states = {state.name.lower(): round(tally.states_ms[state], 3) for state in State}
+    states = dict(zip(_STATE_NAMES, _rounded(tally.states_ms), strict=True))
     return ThreadReport(
         name=thread.name,
         pid=thread.pid,
@@ -216,9 +221,14 @@ def _thread(thread: Thread, tally: Tally, is_whole: bool) -> ThreadReport:
         span_ms=round(sum(states.values()), 3),
         states_ms=states,
         counted_ms=round(float(tally.weights[MS].sum()), 3),
-        stackless_ms={label.name: round(ms, 3) for label, ms in tally.stackless().items()},
-        timeline_ms=[round(ms, 3) for ms in tally.timeline_ms],
+        stackless_ms={label.name: round(ms, 3) for label, ms in tally.stackless.items()},
+        timeline_ms=_rounded(tally.timeline_ms),
         bytes_read=counts.bytes_read,
         bytes_written=counts.bytes_written,
         bytes_exact=counts.bytes_read is not None and thread.died is None,
     )
+
+
+def _rounded(times: list[float]) -> list[float]:
+    """Most of a short thread's are zero, and rounding is slow."""
+    return [round(ms, 3) if ms else 0.0 for ms in times]

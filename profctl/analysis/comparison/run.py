@@ -16,6 +16,7 @@ from profctl.analysis.cut_short import cut_short
 from profctl.analysis.markers.longest import is_of_interest, is_work
 from profctl.analysis.markers.time_inside import time_inside
 from profctl.analysis.stalls import finding as stalls
+from profctl.analysis.time.forest import Forest, in_batches
 from profctl.analysis.time.sums import by_function
 from profctl.analysis.web import page_time
 from profctl.profile.ancestors import Ancestors
@@ -99,6 +100,7 @@ def measure(profile: ProfileView, wall: bool, fold: bool = True) -> RunFigures:
             run.ms["markers", key] += covered_ms(some)
         if thread.is_main:
             found.add(thread, samples if profile.is_whole else thread.samples(ALL_TIME), events)
+    _add_functions(run)
     run.is_partial |= caveats.lacks_unseen_cpu(profile, run.ms[TOTAL])
     during = (profile.during or {}).values()
     parts = [span for edges in during for span in zip(edges[::2], edges[1::2], strict=True)]
@@ -137,8 +139,13 @@ def _add_samples(run: RunFigures, thread: Thread, samples: Samples, wall: bool, 
     stacks.frames = [Frame(run.scripts.key_of(frame.function)) for frame in stacks.frames]
     by_stack = np.bincount(counted_at, weight, len(stacks))
     run.stacks.append((stacks, by_stack))
-    sums = by_function(stacks, by_stack[np.newaxis])
-    sections: dict[Section, np.ndarray] = {"functions": sums.own[0], "callers": sums.total[0]}
-    for section, times in sections.items():
-        for index in np.flatnonzero(times).tolist():
-            run.ms[section, FigureKey(*sums.functions[index])] += times[index]
+
+
+def _add_functions(run: RunFigures) -> None:
+    for batch in in_batches(run.stacks, lambda each: len(each[0])):
+        trees, by_stack = zip(*batch, strict=True)
+        sums = by_function(Forest(trees), np.concatenate(by_stack)[np.newaxis])
+        sections: dict[Section, np.ndarray] = {"functions": sums.own[0], "callers": sums.total[0]}
+        for section, times in sections.items():
+            for index in np.flatnonzero(times).tolist():
+                run.ms[section, FigureKey(*sums.functions[index])] += times[index]

@@ -3,10 +3,13 @@
 from collections import defaultdict
 from typing import NamedTuple
 
+import numpy as np
+
 from profctl.analysis.results import Call, FunctionDetail, LineTime
 from profctl.analysis.stalls.blame import is_telling
+from profctl.analysis.time.forest import Forest, in_batches
 from profctl.analysis.time.sums import by_function
-from profctl.analysis.time.tally import MS, Tally
+from profctl.analysis.time.tally import MS, tally_threads
 from profctl.errors import BadInput
 from profctl.profile.function_names import script_of, short_name, short_origin
 from profctl.profile.stacks import NO_STACK, ROOT, Function, Stacks
@@ -29,13 +32,14 @@ class _Sums:
 
 def details(profile: ProfileView, text: str, limit: int | None) -> list[FunctionDetail]:
     """Of each function that `text` means, the hottest first. Several scripts may share a name."""
-    tallies = ((thread.stacks, Tally(profile, thread).weights) for thread in profile.threads)
-    weighed = [(stacks, weights) for stacks, weights in tallies if weights[MS].any()]
+    tallies = (tally for batch in tally_threads(profile, profile.threads) for tally in batch)
+    weighed = [(tally.stacks, tally.weights) for tally in tallies if tally.weights[MS].any()]
     meant = _meant({frame.function for stacks, _ in weighed for frame in stacks.frames}, text)
     weighed = [each for each in weighed if any(f.function in meant for f in each[0].frames)]
     totals: dict[Function, float] = defaultdict(float)
-    for stacks, weights in weighed:
-        summed = by_function(stacks, weights)
+    for batch in in_batches(weighed, lambda each: len(each[0])):
+        trees, of_trees = zip(*batch, strict=True)
+        summed = by_function(Forest(trees), np.concatenate(of_trees, axis=1))
         for function, ms in zip(summed.functions, summed.total[MS].tolist(), strict=True):
             totals[function] += ms
     ranked = sorted((each for each in meant if totals[each]), key=lambda f: (-totals[f], f))

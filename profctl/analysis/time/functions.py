@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from profctl.analysis.results import HotFunction, UnnamedTime
-from profctl.analysis.time.sums import Lines, Sums, add_lines
+from profctl.analysis.time.sums import Places, Sums, add_line
 from profctl.analysis.time.tally import CPU_MS, MS, SAMPLES, Tally
 from profctl.profile.samples import State
 from profctl.profile.scripts import is_wasm
@@ -16,8 +16,10 @@ _PASSED_ON = 0.9  # a function that gives this much to one callee is only a way 
 _EVERY_SCRIPT = Function("js::RunScript")
 
 
-def by_self(sums: Sums, has_cpu: bool, limit: int | None) -> list[HotFunction]:
-    found = np.flatnonzero(sums.own[MS] + sums.own[SAMPLES])
+def by_self(sums: Sums, tree: int, has_cpu: bool, limit: int | None) -> list[HotFunction]:
+    """Of one of the trees that were summed."""
+    part = sums.of_tree[tree]
+    found = part.start + np.flatnonzero(sums.own[MS, part] + sums.own[SAMPLES, part])
     ranked = found[np.lexsort((-sums.total[MS, found], -sums.own[MS, found].round(6)))]
     return _rows(sums, ranked[:limit].tolist(), has_cpu)
 
@@ -42,13 +44,13 @@ def _row(
         stackless=function in STACKLESS,
         wasm=is_wasm(function),
     )
-    if lines := sums.lines.get(function):
+    if lines := sums.lines.get(index):
         row.file, row.line, row.inlined = max(lines, key=lines.__getitem__)
     return row
 
 
-class _ThreadSums(NamedTuple):
-    """A thread's `Sums` for the functions that it used, which have ids for all threads here."""
+class _BatchSums(NamedTuple):
+    """A batch's `Sums` for the functions that it used, which have ids for all threads here."""
 
     ids: np.ndarray
     own: np.ndarray
@@ -64,45 +66,51 @@ class HotFunctions:
 
     def __init__(self) -> None:
         self._ids: dict[Function, int] = {ROOT: 0}
-        # An empty thread gives the columns their shapes, should no other be added.
+        # An empty batch gives the columns their shapes, should no other be added.
         empty, no_weights = np.zeros(0, int), np.zeros((3, 0))
-        self._threads = [_ThreadSums(empty, no_weights, no_weights, empty, empty, empty, empty)]
+        self._batches = [_BatchSums(empty, no_weights, no_weights, empty, empty, empty, empty)]
         self._has_cpu = False
-        self._lines: Lines = {}
+        self._lines: dict[Function, Places] = defaultdict(dict)
         self._on_every_path = {ROOT, _EVERY_SCRIPT, *STACKLESS}
 
-    def add(self, sums: Sums, tally: Tally) -> None:
+    def add(self, sums: Sums, tallies: list[Tally]) -> None:
         used = np.flatnonzero(sums.total[MS] + sums.total[SAMPLES] + sums.unnamed_ms)
         ids = np.zeros(len(sums.functions), int)
         ids[used] = [self._ids.setdefault(sums.functions[i], len(self._ids)) for i in used.tolist()]
         callers, callees, ms = sums.calls
         own, total, unnamed_ms = sums.own[:, used], sums.total[:, used], sums.unnamed_ms[used]
-        self._threads.append(
-            _ThreadSums(ids[used], own, total, unnamed_ms, ids[callers], ids[callees], ms)
+        self._batches.append(
+            _BatchSums(ids[used], own, total, unnamed_ms, ids[callers], ids[callees], ms)
         )
-        self._has_cpu |= tally.has_cpu
-        add_lines(self._lines, sums.lines)
-        if idle := tally.by_stack(State.IDLE):  # where a thread mostly idles is its event loop
-            loop = tally.stacks.upward(max(idle, key=idle.__getitem__))
-            self._on_every_path.update(function for function in loop if function.kind != "js")
+        for index, places in sums.lines.items():
+            known = self._lines[sums.functions[index]]
+            for place, (own_ms, total_ms) in places.items():
+                add_line(known, place, own_ms, total_ms)
+        for tally in tallies:
+            self._has_cpu |= tally.has_cpu
+            if idle := tally.by_stack(State.IDLE):  # where a thread mostly idles is its event loop
+                loop = tally.stacks.upward(max(idle, key=idle.__getitem__))
+                self._on_every_path.update(function for function in loop if function.kind != "js")
 
     def sums(self) -> Sums:
-        every = _ThreadSums(*map(np.hstack, zip(*self._threads, strict=True)))
+        """As of one tree."""
+        every = _BatchSums(*map(np.hstack, zip(*self._batches, strict=True)))
 
         def by_id(values: np.ndarray) -> np.ndarray:
             return np.bincount(every.ids, values, len(self._ids)).astype(float)
 
         return Sums(
             functions=list(self._ids),
+            of_tree=[slice(0, len(self._ids))],
             own=np.array([by_id(row) for row in every.own]),
             total=np.array([by_id(row) for row in every.total]),
             unnamed_ms=by_id(every.unnamed_ms),
             calls=(every.callers, every.callees, every.call_ms),
-            lines=self._lines,
+            lines={self._ids[f]: places for f, places in self._lines.items() if f in self._ids},
         )
 
     def by_self(self, sums: Sums, limit: int | None) -> list[HotFunction]:
-        return by_self(sums, self._has_cpu, limit)
+        return by_self(sums, 0, self._has_cpu, limit)
 
     def by_total(self, sums: Sums, limit: int | None) -> list[HotFunction]:
         """Without the native frames and labels that would fill the list and say nothing."""

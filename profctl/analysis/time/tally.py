@@ -1,49 +1,43 @@
 """What a thread's samples add up to: by state, by stack, and over time."""
 
-from functools import cache, cached_property, lru_cache
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
+from profctl.analysis.time.forest import Forest, in_batches, slices
 from profctl.profile.model import Thread
 from profctl.profile.samples import ACTIVE, ASLEEP, LEFT_OUT, Samples, State, Window
-from profctl.profile.stacks import STACKLESS, Function
+from profctl.profile.stacks import STACKLESS, Frame, Function, Stacks
 from profctl.profile.view import ProfileView
 
 SLOTS = 20  # of the timeline
 MS, CPU_MS, SAMPLES = range(3)  # the rows of an array of weights
 
+_STACKLESS = frozenset(STACKLESS)
 
+
+@dataclass
 class Tally:
-    def __init__(self, profile: ProfileView, thread: Thread) -> None:
-        self.rows = samples = profile.samples(thread)
-        self.stacks = thread.stacks
-        self.spacing = samples.spacing
-        self.has_cpu = samples.cpu is not None
-        length = samples.lengths
-        state = np.asarray(samples.state, int)
-        stack = np.asarray(samples.stack, int)
-        count = np.asarray(samples.count)
-        cpu = np.asarray(samples.cpu) if self.has_cpu else np.zeros(len(samples))
-        self.samples = int(count.sum())
-        self.cpu_ms = float(cpu.sum())
+    thread: Thread
+    rows: Samples
+    samples: int  # the recorder's own
+    cpu_ms: float
+    states_ms: list[float]
+    ms: np.ndarray  # with a row for each state, and a column for each stack
+    weights: np.ndarray  # the rows MS, CPU_MS and SAMPLES of the counted states, likewise
+    has_weight: bool  # whether any of those is above zero
+    stackless: dict[Function, float]  # milliseconds, by the label that stands in for a stack
+    timeline_ms: list[float]
 
-        # Milliseconds, with a row for each state and a column for each stack.
-        shape = (LEFT_OUT + 1, len(self.stacks))
-        cells = np.bincount(state * shape[1] + stack, length, shape[0] * shape[1])
-        self._ms = cells.reshape(shape)[:LEFT_OUT]
-        self.states_ms: list[float] = self._ms.sum(axis=1).tolist()
+    @property
+    def stacks(self) -> Stacks:
+        return self.thread.stacks
 
-        # The rows MS, CPU_MS and SAMPLES, of the counted states, with a column for each stack.
-        is_counted = _is_among(profile.counted)[state]
-        counted = (np.where(is_counted, column, 0) for column in (length, cpu, count))
-        self.weights = np.array([np.bincount(stack, each, shape[1]) for each in counted], float)
-
-        self._running_ms = cpu if self.has_cpu else np.where(state == State.RUNNING, length, 0)
-        self._window = profile.window
-
-    @cached_property
-    def timeline_ms(self) -> list[float]:
-        return _by_slot(self._running_ms, self.rows, self._window)
+    @property
+    def has_cpu(self) -> bool:
+        return self.rows.cpu is not None
 
     @property
     def active_ms(self) -> float:
@@ -56,18 +50,64 @@ class Tally:
     def by_stack(self, state: State) -> dict[int, float]:
         if not self.states_ms[state]:
             return {}
-        stacks = np.flatnonzero(self._ms[state])
-        return dict(zip(stacks.tolist(), self._ms[state, stacks].tolist(), strict=True))
+        ms = self.ms[state]
+        (stacks,) = ms.nonzero()
+        return dict(zip(stacks.tolist(), ms[stacks].tolist(), strict=True))
 
-    def stackless(self) -> dict[Function, float]:
-        """Milliseconds, by the label that stands in for a stack."""
-        frames = [i for i, frame in enumerate(self.stacks.frames) if frame.function in STACKLESS]
-        by_frame = np.bincount(self.stacks.frame, self._ms.sum(axis=0), len(self.stacks.frames))
-        found: dict[Function, float] = {}
-        for frame in frames:
-            label = self.stacks.frames[frame].function
-            found[label] = found.get(label, 0.0) + float(by_frame[frame])
-        return {label: ms for label, ms in found.items() if ms}
+
+def tally_threads(profile: ProfileView, threads: list[Thread]) -> Iterator[list[Tally]]:
+    """In order, and in batches: see `forest.py`."""
+    loaded = ((thread, profile.samples(thread)) for thread in threads)
+    for batch in in_batches(loaded, lambda each: len(each[0].stacks) + len(each[1])):
+        yield _tally_batch(profile, dict(batch))
+
+
+def _tally_batch(profile: ProfileView, batch: dict[Thread, Samples]) -> list[Tally]:
+    forest = Forest([thread.stacks for thread in batch])
+    every = batch.values()
+    sizes = [len(samples) for samples in every]
+    first_stack = np.repeat([part.start for part in forest.stacks_of_tree], sizes)
+    stack = np.concatenate([samples.stack for samples in every]).astype(int) + first_stack
+    state = np.concatenate([samples.state for samples in every]).astype(int)
+    length = np.concatenate([samples.lengths for samples in every])
+    count = np.concatenate([samples.count for samples in every])
+    cpu = np.concatenate([np.zeros(len(each)) if each.cpu is None else each.cpu for each in every])
+    has_cpu = np.repeat([samples.cpu is not None for samples in every], sizes)
+    running_ms = np.where(has_cpu, cpu, np.where(state == State.RUNNING, length, 0))
+
+    shape = (LEFT_OUT + 1, len(forest))
+    cells = np.bincount(state * len(forest) + stack, length, shape[0] * shape[1])
+    ms = cells.reshape(shape)[:LEFT_OUT].astype(float, copy=False)
+    ms_by_frame = np.bincount(forest.frame, ms.sum(axis=0), len(forest.frames)).tolist()
+
+    is_counted = np.isin(np.arange(LEFT_OUT + 1), profile.counted)[state]
+    counted = (np.where(is_counted, column, 0) for column in (length, cpu, count))
+    weights = np.array([np.bincount(stack, each, len(forest)) for each in counted], float)
+
+    parts = zip(batch, slices(sizes), forest.stacks_of_tree, forest.frames_of_tree, strict=True)
+    return [
+        Tally(
+            thread=thread,
+            rows=batch[thread],
+            samples=int(count[rows].sum()),
+            cpu_ms=float(cpu[rows].sum()),
+            states_ms=ms[:, stacks].sum(axis=1).tolist(),
+            ms=ms[:, stacks],
+            weights=weights[:, stacks],
+            has_weight=bool(weights[:, stacks].any()),
+            stackless=_stackless(forest.frames[frames], ms_by_frame[frames]),
+            timeline_ms=_by_slot(running_ms[rows], batch[thread], profile.window),
+        )
+        for thread, rows, stacks, frames in parts
+    ]
+
+
+def _stackless(frames: list[Frame], ms_by_frame: list[float]) -> dict[Function, float]:
+    found: dict[Function, float] = {}
+    for frame, ms in zip(frames, ms_by_frame, strict=True):
+        if frame.function in _STACKLESS:
+            found[frame.function] = found.get(frame.function, 0.0) + ms
+    return {label: ms for label, ms in found.items() if ms}
 
 
 def _by_slot(ms: np.ndarray, samples: Samples, window: Window) -> list[float]:
@@ -84,9 +124,3 @@ def _slot_edges(window: Window) -> np.ndarray:
     edges = np.linspace(*window, SLOTS + 1)
     edges[0] = -np.inf  # the very first sample begins before the window
     return edges
-
-
-@cache
-def _is_among(states: tuple[State, ...]) -> np.ndarray:
-    """For each state."""
-    return np.isin(np.arange(LEFT_OUT + 1), states)

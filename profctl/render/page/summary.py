@@ -24,7 +24,10 @@ _ASSETS = (
 
 def page(profile: ProfileView, title: str, filters: str = "") -> bytes:
     """`filters` are the flags that chose this part of the profile."""
-    report = analysis.build(profile, _ROWS, stall_limit=MOST_STALLS, by_cpu=True)
+    # The flame graph takes the place of each thread's own list of functions.
+    report = analysis.build(
+        profile, _ROWS, stall_limit=MOST_STALLS, by_cpu=True, shown=lambda _: []
+    )
     if profile.during is None:
         report.critical_path = find_path(profile)
     stalls = report.stalls
