@@ -2,7 +2,7 @@
 
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cache, reduce
+from functools import cache, lru_cache, reduce
 from itertools import compress
 from typing import Literal, NamedTuple
 
@@ -26,7 +26,12 @@ class Function(NamedTuple):
     def unnamed(cls, library: Library | None, address: int) -> "Function":
         if library is None:
             return cls(hex(address), "address")
-        return cls(f"{library.name}+{address:#x}", "address", library.name)
+        return _unnamed(library.name, address)
+
+
+@lru_cache(4096)  # threads have many addresses in common, and then share one copy
+def _unnamed(library: str, address: int) -> Function:
+    return Function(f"{library}+{address:#x}", "address", library)
 
 
 ROOT = Function("(root)")

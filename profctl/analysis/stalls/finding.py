@@ -87,9 +87,10 @@ class Stalls:
             if span.overlap(recorded) >= STALL_MS
             if self._profile.touches(thread, span)
         ]
-        if spans:
-            is_own = own_work.stacks(self._profile, thread)
-            spans = [s for s in spans if not own_work.fills(is_own, thread, samples.within(s))]
+        if not spans:
+            return
+        is_own = own_work.stacks(self._profile, thread)
+        spans = [s for s in spans if not own_work.fills(is_own, thread, samples.within(s))]
         self.count += len(spans)
         self.total_ms += sum(span.duration for span in spans)
         events = MarkerIndex(marker for marker in markers if marker.name in _EVENTS)

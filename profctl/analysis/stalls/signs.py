@@ -69,6 +69,8 @@ def blocked(samples: Samples, waits: tuple[State, ...] = (State.BLOCKED,)) -> li
 
 def never_idle(samples: Samples) -> list[Window]:
     """For a thread whose events were not timed. Such a stretch may hold many short ones."""
+    if not len(samples) or samples.end[-1] - samples.start < STALL_MS:
+        return []
     return stretches(samples, np.isin(samples.state, (*ACTIVE, State.BLOCKED)))
 
 

@@ -1,8 +1,9 @@
 """Sums up a waiting stack as the call that blocks and the code that wanted it."""
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import dropwhile, islice
 
 from profctl.analysis.results import Wait
@@ -28,15 +29,20 @@ def summarize(tally: Tally, limit: int | None) -> list[Wait]:
     """
     found = []
     for state in ASLEEP:
-        places: dict[tuple[str, str], Counter[Cause]] = defaultdict(Counter)
+        if not tally.states_ms[state]:
+            continue
+        places: dict[tuple[str, str], dict[Cause, float]] = defaultdict(dict)
         for stack, ms in tally.by_stack(state).items():
-            where = _describe(islice(tally.stacks.upward(stack), _FRAMES_READ))
+            causes = places[_describe(islice(tally.stacks.upward(stack), _FRAMES_READ))]
             cause = tally.stacks.cause(stack)
-            waker = cause.waker and Waker(cause.waker.name)  # threads of one name are one row
-            places[where].update({cause._replace(waker=waker): ms})
-        for (call, caller), causes in sorted(places.items(), key=lambda p: -p[1].total())[:limit]:
-            for minor, _ in causes.most_common()[limit or len(causes) :]:
-                causes.update({NO_CAUSE: causes.pop(minor)})
+            if cause.waker:  # threads of one name are one row
+                cause = cause._replace(waker=Waker(cause.waker.name))
+            causes[cause] = causes.get(cause, 0.0) + ms
+        longest = sorted(places.items(), key=lambda place: -sum(place[1].values()))
+        for (call, caller), causes in longest[:limit]:
+            for minor in sorted(causes, key=lambda each: -causes[each])[limit or len(causes) :]:
+                ms = causes.pop(minor)
+                causes[NO_CAUSE] = causes.get(NO_CAUSE, 0.0) + ms
             found += [
                 Wait(
                     call,
@@ -53,6 +59,7 @@ def summarize(tally: Tally, limit: int | None) -> list[Wait]:
     return sorted(found, key=lambda wait: -wait.ms)
 
 
+@lru_cache(4096)
 def is_plumbing(function: Function) -> bool:
     is_unnamed = function.kind == "address" or function.origin == KERNEL_IMAGE
     return (

@@ -1,7 +1,8 @@
 """A raw Gecko profile as Firefox wrote it. Tables stay text, and unknown fields pass through."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cache, lru_cache
 from typing import Any, TypeVar
 
 import msgspec
@@ -86,7 +87,7 @@ class GeckoProcess:
         if (value := self.other.get(key)) is None:
             return None
         try:
-            return msgspec.json.decode(msgspec.json.encode(value), type=shape)
+            return decoded(msgspec.json.encode(value), shape)
         except (msgspec.DecodeError, RecursionError):
             return None
 
@@ -111,6 +112,21 @@ class GeckoProcess:
         return [str(category.get("name", "")) for category in self.meta.get("categories") or []]
 
 
+@lru_cache(16)
+def by_index(*categories: str) -> Mapping[int | None, str]:
+    """Processes with the same categories share the table."""
+    return dict(enumerate(categories))
+
+
+# Working out a shape such as `list[Page]` takes longer than decoding a short text.
+_decoder: Callable[[Any], msgspec.json.Decoder[Any]] = cache(msgspec.json.Decoder)
+
+
+def decoded(text: bytes | msgspec.Raw, shape: type[T]) -> T:
+    value: T = _decoder(shape).decode(text)
+    return value
+
+
 def number(value: object) -> float | None:
     """`value` if it is a number; optional fields of a profile may hold anything."""
-    return float(value) if isinstance(value, int | float) and abs(value) < 1e30 else None
+    return float(value) if isinstance(value, (int, float)) and abs(value) < 1e30 else None

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from profctl.formats.damage import UNEDITED, DamagedProfile, UnsupportedProfile
-from profctl.formats.gecko.document import GeckoProcess, GeckoThread
+from profctl.formats.gecko.document import GeckoProcess, GeckoThread, decoded
 from profctl.formats.reading import WHAT_IS_READ, Source
 from profctl.remarks import Remarks
 
@@ -79,7 +79,7 @@ def parse(source: Source) -> GeckoProcess:
         except msgspec.ValidationError:
             fields = source.json(_Fields)
         _check_format(fields, path, source.remarks)
-        root = _process(fields, 0, {})
+        root = _process(fields, 0, {}, _MetaReader())
     except RecursionError:
         raise DamagedProfile(f"{path} is nested too deeply to be a profile.", UNEDITED) from None
     except _Refused as refusal:
@@ -121,19 +121,36 @@ def _part(text: Any, key: str, shape: Any) -> Any:
     if isinstance(text, list):  # decoded in the first pass
         return text
     try:
-        return msgspec.json.decode(text, type=shape)
+        return decoded(text, shape)
     except msgspec.ValidationError as error:
         raise _Refused(f"is damaged: in `{key}`: {error}") from None
 
 
-def _process(fields: _Fields, depth: int, parent_meta: dict[str, Any]) -> GeckoProcess:
+class _MetaReader:
+    """Shares what is alike. With thousands of processes, the copies would take most memory."""
+
+    def __init__(self) -> None:
+        self._last_text: msgspec.Raw | None = None
+        self._last: dict[str, Any] = {}
+
+    def read(self, fields: _Fields, parent_meta: dict[str, Any]) -> dict[str, Any]:
+        # profctl's sampler gives all the children of a program the same `meta`.
+        if "meta" not in fields or fields["meta"] != self._last_text:
+            _header(fields, "meta", Meta)
+            meta = _header(fields, "meta", dict[str, Any])
+            for key in _OFTEN_ALIKE:
+                if key in meta and meta[key] == parent_meta.get(key):
+                    meta[key] = parent_meta[key]
+            self._last_text, self._last = fields["meta"], meta
+        return dict(self._last)
+
+
+def _process(
+    fields: _Fields, depth: int, parent_meta: dict[str, Any], metas: _MetaReader
+) -> GeckoProcess:
     if depth > MAX_PROCESS_DEPTH:
         raise _Refused(f"nests processes deeper than the limit of {MAX_PROCESS_DEPTH}")
-    _header(fields, "meta", Meta)
-    meta = _header(fields, "meta", dict[str, Any])
-    for key in _OFTEN_ALIKE:  # with thousands of processes, the copies would take most memory
-        if key in meta and meta[key] == parent_meta.get(key):
-            meta[key] = parent_meta[key]
+    meta = metas.read(fields, parent_meta)
     libs = _header(fields, "libs", list[dict[str, Any]]) if "libs" in fields else []
     threads = _part(fields.get("threads", []), "threads", list[_Fields])
     children = _part(fields.get("processes", []), "processes", list[_Fields | None])
@@ -142,7 +159,7 @@ def _process(fields: _Fields, depth: int, parent_meta: dict[str, Any]) -> GeckoP
         meta=meta,
         libs=libs,
         threads=[GeckoThread(thread) for thread in threads],
-        processes=[_process(child, depth + 1, meta) for child in children if child],
+        processes=[_process(child, depth + 1, meta, metas) for child in children if child],
         other={key: value for key, value in fields.items() if key not in known},
     )
 

@@ -3,11 +3,12 @@
 import re
 from bisect import bisect_right
 from collections.abc import Collection
+from functools import cached_property, lru_cache
 from typing import Any
 
 from profctl.formats.damage import damaged
 from profctl.formats.gecko import mapped_frames, tables
-from profctl.formats.gecko.document import GeckoThread
+from profctl.formats.gecko.document import GeckoThread, by_index
 from profctl.formats.gecko.names import NamedFrames, without_brackets
 from profctl.profile.libraries import Library, breakpad_id, file_name
 from profctl.profile.scripts import nameless
@@ -17,31 +18,39 @@ _HEX = re.compile(r"[0-9a-fA-F]{8,128}")
 _NATIVE_ENDING = re.compile(r"([^)]*)\)(?: \+ \d+| \([^:]*:.*\))?", re.DOTALL)
 _POSITION = re.compile(r"(:\d{1,12}(?::\d{1,12})?)(\)?)(?:\[\d{1,12}\])?$")
 _LONGEST_POSITION = 50
+_LIBRARY_TEXTS = ("name", "debugName", "breakpadId", "codeId", "path", "debugPath")
 
 
 def library(entry: dict[str, Any]) -> Library:
     """From an entry of `libs`, which may come from anywhere."""
+    values = map(entry.get, _LIBRARY_TEXTS)
+    return _library(
+        *[each if isinstance(each, str) and "\0" not in each else "" for each in values]
+    )
 
-    def text(key: str) -> str:
-        value = entry.get(key)
-        return value if isinstance(value, str) and "\0" not in value else ""
 
-    def identifier(key: str) -> str:
-        return text(key) if _HEX.fullmatch(text(key)) and text(key).strip("0") else ""
+@lru_cache(1024)  # most processes have the same libraries
+def _library(
+    name: str, debug_name: str, breakpad: str, code_id: str, path: str, debug_path: str
+) -> Library:
+    def identifier(text: str) -> str:
+        return text if _HEX.fullmatch(text) and text.strip("0") else ""
 
-    code_id = identifier("codeId").lower()
-    name = file_name(text("name") or text("debugName"))
+    code_id = identifier(code_id).lower()
+    name = file_name(name or debug_name)
     return Library(
         name=name,
-        debug_name=file_name(text("debugName") or name),
-        breakpad_id=identifier("breakpadId").upper() or breakpad_id(code_id),
+        debug_name=file_name(debug_name or name),
+        breakpad_id=identifier(breakpad).upper() or breakpad_id(code_id),
         code_id=code_id,
-        paths=tuple(dict.fromkeys(filter(None, (text("path"), text("debugPath"))))),
+        paths=tuple(dict.fromkeys(filter(None, (path, debug_path)))),
     )
 
 
 def with_names(libs: list[dict[str, Any]], parents: list[dict[str, Any]]) -> list[dict[str, Any]]:
     """A sandboxed child cannot read its executable's name, but the parent runs it too."""
+    if all(lib.get("name") for lib in libs):
+        return list(libs)
     named = {str(lib.get("breakpadId")): lib for lib in parents if lib.get("name")}
     texts = ("name", "path", "debugName", "debugPath")
     found = []
@@ -58,19 +67,25 @@ class FrameReader:
         self, libs: list[dict[str, Any]], categories: list[str], script_starts: Collection[str]
     ) -> None:
         self._script_starts = script_starts
-        self._categories: dict[int | None, str] = dict(enumerate(categories))
+        self._categories = by_index(*categories)
         self._mapped: list[tuple[int, int, int, Library]] = []  # start, end, offset
         for lib in libs:
-            start, end, offset = (lib.get(key, 0) for key in ("start", "end", "offset"))
-            if all(isinstance(each, int) for each in (start, end, offset)):
+            start, end, offset = lib.get("start", 0), lib.get("end", 0), lib.get("offset", 0)
+            if isinstance(start, int) and isinstance(end, int) and isinstance(offset, int):
                 self._mapped.append((start, end, offset, library(lib)))
         self._mapped.sort(key=lambda each: each[0])
-        self._starts = [start for start, *_ in self._mapped]
-        self.libraries = {lib: range(start, end) for start, end, _, lib in self._mapped}
-        self._mappings: dict[Library | None, list[tuple[int, int, int]]] = {}
+        self._starts = [each[0] for each in self._mapped]
+        self._by_name = {without_brackets(lib.name): lib for lib in self.libraries()}
+
+    def libraries(self) -> dict[Library, range]:
+        return {lib: range(start, end) for start, end, _, lib in self._mapped}
+
+    @cached_property
+    def _mappings(self) -> dict[Library | None, list[tuple[int, int, int]]]:
+        found: dict[Library | None, list[tuple[int, int, int]]] = {}
         for start, end, offset, each in self._mapped:
-            self._mappings.setdefault(each, []).append((start, end, offset))
-        self._by_name = {without_brackets(lib.name): lib for lib in self.libraries}
+            found.setdefault(each, []).append((start, end, offset))
+        return found
 
     def stacks(self, thread: GeckoThread) -> Stacks:
         """Frames and stacks keep the indexes that they have in the file."""
@@ -117,9 +132,8 @@ class FrameReader:
             found, address = self._locate(text)
             function = Function.unnamed(found, address or 0) if found else Function(text, "address")
             return Frame(function, found, address)
-        name, bracket, ending = text.rpartition(" (in ")
-        if bracket and (native := _NATIVE_ENDING.fullmatch(ending)):
-            return Frame(Function(name, "native", native[1]), self._by_name.get(native[1]))
+        if native := _native_function(text):
+            return Frame(native, self._by_name.get(native.origin))
         if position := _POSITION.search(text, max(0, len(text) - _LONGEST_POSITION)):
             before = text[: position.start()]
             if not position[2]:
@@ -139,6 +153,14 @@ class FrameReader:
             if address < end and 0 <= (within := address - start + offset) < 1 << 63:
                 return lib, within
         return None, address
+
+
+@lru_cache(4096)  # threads have many functions in common, and then share one copy
+def _native_function(text: str) -> Function | None:
+    name, bracket, ending = text.rpartition(" (in ")
+    if bracket and (native := _NATIVE_ENDING.fullmatch(ending)):
+        return Function(name, "native", native[1])
+    return None
 
 
 def _last_script(chain: str) -> str:

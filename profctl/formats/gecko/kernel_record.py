@@ -33,6 +33,10 @@ class _Header(msgspec.Struct):
     counts: Counts = msgspec.field(default_factory=Counts)
 
 
+class _Causes(msgspec.Struct):
+    causes: list[_CauseRow]
+
+
 def cause_row(stack: int, cause: Cause) -> _CauseRow:
     waker = cause.waker or Waker("")
     return stack, cause.name, waker.name, cause.kind, waker.pid, waker.tid
@@ -44,7 +48,7 @@ def read_causes(notes: Mapping[str, object]) -> dict[int, Cause]:
         if notes.get("version") == 1:
             old = msgspec.convert(notes.get("causes"), list[tuple[int, str, str]])
             return {stack: old_causes.from_texts(name, waker) for stack, name, waker in old}
-        rows = msgspec.convert(notes.get("causes"), list[_CauseRow])
+        rows = msgspec.convert(notes, _Causes).causes
     except msgspec.ValidationError:
         return {}
     return {

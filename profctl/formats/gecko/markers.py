@@ -15,7 +15,7 @@ import msgspec
 
 from profctl.formats.damage import damaged
 from profctl.formats.gecko import losses, tables
-from profctl.formats.gecko.document import GeckoProcess, GeckoThread
+from profctl.formats.gecko.document import GeckoProcess, GeckoThread, by_index
 from profctl.profile.marker_text import SCREENSHOT, is_request
 from profctl.profile.model import Marker, MarkerFilter, MarkerSchema, Thread
 from profctl.profile.samples import Window
@@ -64,7 +64,7 @@ class MarkerReader:
     ) -> None:
         """A process lists only the types that it used, so `pooled` has its parent's fields."""
         self._process, self._pooled = process, pooled
-        self._categories: dict[int | None, str] = dict(enumerate(categories))
+        self._categories = by_index(*categories)
 
     @cached_property
     def _indexed(self) -> dict[str, list[str]]:
@@ -95,7 +95,7 @@ class MarkerReader:
         """
         offset = thread.offset_ms
         decode = partial(self._payload, names)
-        edges = cache(lambda: self._edges(thread))
+        edges: Window | None = None  # found when first needed
         opened: dict[str, list[Marker]] = {}
         end = offset  # that of the latest interval
         for row in rows:
@@ -124,12 +124,14 @@ class MarkerReader:
                 marker.is_whole = True
                 marker.data += data  # the payloads of both halves
             elif phase == END:
-                marker.start, marker.is_whole = min(edges().start, end), False
+                edges = edges or self._edges(thread)
+                marker.start, marker.is_whole = min(edges.start, end), False
             if marker.end < marker.start:  # a page may measure from a later mark to an earlier
                 marker.start, marker.end = marker.end, marker.start
             yield marker
         for marker in chain.from_iterable(opened.values()):
-            marker.end = max(marker.start, end if edges().end == -inf else edges().end)
+            edges = edges or self._edges(thread)
+            marker.end = max(marker.start, end if edges.end == -inf else edges.end)
             yield marker
 
     def _edges(self, thread: Thread) -> Window:

@@ -177,13 +177,14 @@ class _ProfileReader:
         labels = (str(each.get("processName")) for each in threads if "processName" in each.fields)
         logged = () if threads else document.optional("profilingLog", dict[int, msgspec.Raw]) or ()
         libs = with_names(document.libs, self._root.libs)
-        frames = FrameReader(libs, document.categories, _script_starts(document))
-        markers = MarkerReader(document, document.categories or self._categories, self._pooled)
+        categories = document.categories
+        frames = FrameReader(libs, categories, _script_starts(document))
+        markers = MarkerReader(document, categories or self._categories, self._pooled)
         process = ProfiledProcess(
             pid=threads[0].pid if threads else next(iter(logged), None),
             label=next(labels, PROCESS_LABELS.get(kind, kind)),
             kind=kind,
-            libraries=dict(frames.libraries),
+            libraries=frames.libraries(),
             pauses=losses.pauses(document, offset),
             origin=document,
             site=next((str(site) for each in threads if (site := each.get("eTLD+1"))), None),

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from itertools import islice
 
 from profctl.analysis.results import HotFunction, Report, ThreadReport, TreeNode, UnnamedTime, Wait
 from profctl.profile.function_names import short_name, short_origin, source_name, without_arguments
@@ -44,8 +45,10 @@ def parts(report: Report, layout: Layout, invocation: Invocation) -> Iterator[Pa
     # With `nostacksampling`, no function has a name.
     has_stacks = not all(each.stackless or each.name == ROOT.name for each in report.functions)
 
+    joined = with_short_lived_joined(report)
+
     def threads(rows: int | None) -> Iterator[str]:
-        listed = report.threads if rows is None else with_short_lived_joined(report)
+        listed = report.threads if rows is None else joined
         return _threads(replace(report, threads=listed), threads_to_show(listed, rows), layout)
 
     def by_self(rows: int | None) -> Iterator[str]:
@@ -89,8 +92,8 @@ def threads_to_show(threads: list[ThreadReport], limit: int | None) -> list[Thre
     """The busiest, and the sampler's: those were asked for by name, and mostly sleep."""
     if limit is None or len(threads) <= 2 * limit:
         return threads
-    sampled = [thread for thread in threads[limit:] if thread.source != "firefox"]
-    return threads[:limit] + sampled[:limit]
+    sampled = (thread for thread in islice(threads, limit, None) if thread.source != "firefox")
+    return [*threads[:limit], *islice(sampled, limit)]
 
 
 def _has_time(thread: ThreadReport, state: str) -> bool:
