@@ -109,6 +109,7 @@ def read_dump(
 
 
 def _choose(table: _ProcessTable, pid: int | None, path: Path, remarks: Remarks) -> int:
+    """Of several Firefoxes, the first that was launched during the trace."""
     named = [each for each, (name, _) in table.processes.items() if name == "firefox.exe"]
     found = table.browsers() or [each for each in named if table.processes[each][1] not in named]
     listed = ", ".join(map(str, found))
@@ -131,7 +132,7 @@ def _choose(table: _ProcessTable, pid: int | None, path: Path, remarks: Remarks)
 
 def _file_io(dump: XperfDump, browser: int, zero: float) -> list[FileIo]:
     family = {browser}
-    main_tids: dict[int, int] = {}
+    main_tids: dict[int, int] = {}  # the first thread of each process counts as its main thread
     names: dict[int, str] = {}
     events: list[FileIo] = []
     pending: dict[str | None, FileIo] = {}

@@ -1,7 +1,8 @@
 """The rows of `xperf -i TRACE.etl -o DUMP.csv`, a line at a time.
 
 The dump begins with a line for each kind of event that names its columns. It is only roughly CSV:
-a command line may hold a lone quote, so no cell is allowed to span lines.
+a command line may hold a lone quote, so no cell is allowed to span lines. It may be
+Windows-1252, UTF-8 or UTF-16, depending on what saved it.
 """
 
 import codecs

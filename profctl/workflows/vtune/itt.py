@@ -1,7 +1,8 @@
 """Replays a profile's markers to an ITT collector, such as VTune's, at their true times.
 
 `ittapi` offers no timestamps to Python. Its native module holds Intel's C library, though, whose
-function pointers do, so they are called through ctypes.
+function pointers do, so they are called through ctypes. They are not documented, so a command
+checks that they are there before it records.
 """
 
 import ctypes
@@ -25,7 +26,7 @@ from profctl.text import plural, printable
 
 DOMAIN = b"Firefox"
 # A Firefox with ITT code that inherited these would send every marker a second time, and would load
-# the collector into its sandboxes.
+# the collector into its sandboxes. Any other program that profctl launches does inherit them.
 COLLECTOR_VARIABLES = ("INTEL_LIBITTNOTIFY64", "INTEL_LIBITTNOTIFY32", "INTEL_ITTNOTIFY_GROUPS")
 _MAIN_THREAD_NAMES = {
     "default": "Main Process",
