@@ -22,6 +22,7 @@ from profctl.settings.threads import MAIN_THREAD
 _NAMED_SHARE = 0.01
 _LEAST_SAMPLES = 10  # in such a part
 _MAIN_MARKER = "main"
+# Firefox takes no stacks while it loads its libraries, so that time has a name of its own.
 BEFORE_MAIN = Function("(loading libraries, before main)")
 
 
