@@ -18,7 +18,7 @@ from profctl.analysis.critical_path.results import Awaited, Missing
 from profctl.analysis.critical_path.tracks import FRAME, MESSAGE, TIMEOUT, Track, is_message_event
 from profctl.analysis.stalls.blockers import Blockers
 from profctl.analysis.time.sleeps import Sleep
-from profctl.profile.causes import INTERRUPT, WaitKind, Waker
+from profctl.profile.causes import FUTEXES, INTERRUPT, WaitKind, Waker
 from profctl.profile.marker_text import is_request
 from profctl.profile.model import Marker, Thread
 from profctl.profile.samples import State, Window
@@ -88,7 +88,7 @@ class Links:
 
     def _by_waker(self, thread: Thread, sleep: Sleep, waker: Waker) -> Link:
         if waker == INTERRUPT:
-            is_timeout = sleep.cause.kind in (WaitKind.CONDITION, WaitKind.MUTEX_OR_CONDITION)
+            is_timeout = sleep.cause.kind in FUTEXES and sleep.cause.kind != WaitKind.MUTEX
             return Link("timer") if is_timeout else Link("other", "a timeout or a device")
         if waker.name in _CLOCKS:
             return UNKNOWN_NEED

@@ -32,6 +32,11 @@ def of_thread(
 ) -> Iterator[Cost]:
     flushes = _Flushes([marker for marker in markers if marker.name == _FLUSH])
 
+    def chosen_ms(span: Window) -> float:
+        window = profile.window
+        recorded = Window(max(span.start, window.start), min(span.end, window.end))
+        return profile.chosen_ms(thread, recorded)
+
     @cache
     def script_of(stack: int) -> Function | None:
         function = blame.nearest(thread.stacks, stack)
@@ -49,11 +54,11 @@ def of_thread(
             pieces = [piece for piece in pieces if is_forced(piece, kind)]
             count = len({flushes.around(each).start for each in pieces})  # a call may force several
         spans = joined((each.start, each.end) for each in pieces)
-        total = sum(span.overlap(profile.window) for span in spans)
+        total = sum(map(chosen_ms, spans))
         if not total:
             continue
         if kind in _FORCED_BY_SCRIPTS:
-            by_stack = _by_forcer(pieces, flushes, profile.window)
+            by_stack = _by_forcer(pieces, flushes, chosen_ms)
         else:
             by_stack = _by_sample(spans, samples, total)
         by_name: dict[str, float] = defaultdict(float)
@@ -110,12 +115,14 @@ class _Flushes:
         return self._stacks[flush.start]
 
 
-def _by_forcer(pieces: list[Marker], flushes: _Flushes, window: Window) -> dict[int, float]:
+def _by_forcer(
+    pieces: list[Marker], flushes: _Flushes, chosen_ms: Callable[[Window], float]
+) -> dict[int, float]:
     """Milliseconds, by the stack that forced each piece. A nested piece adds none."""
     found: dict[int, float] = defaultdict(float)
-    reached = window.start
+    reached = float("-inf")
     for piece in sorted(pieces, key=lambda each: (each.start, -each.end)):
-        if (ms := min(piece.end, window.end) - max(piece.start, reached)) > 0:
+        if (ms := chosen_ms(Window(max(piece.start, reached), piece.end))) > 0:
             found[flushes.stack_of(piece)] += ms
             reached = piece.end
     return found

@@ -190,6 +190,13 @@ def test_one_sample_does_not_get_a_whole_cost(cli):
     assert (cost["total_ms"], cost["causes"]) == (200.6, [])
 
 
+def test_a_cost_has_only_the_time_inside_the_chosen_markers(cli):
+    markers = [("GCSlice", 100, 300, 1), ("Task", 250, 400, 1)]
+    main = thread(samples=steady(("work", 500)), markers=markers)
+    [cost] = report(cli, main, arguments=["--during", "Task"])["costs"]
+    assert cost["total_ms"] == 50
+
+
 def test_a_busy_thread_that_gets_back_to_its_events_has_no_stall(cli):
     main = thread(samples=steady(("work", 300)))
     for row in main["samples"]["data"]:  # events of 20 ms, and one of 80 that has no marker
