@@ -24,6 +24,17 @@ _LONGEST_BRIEF_MS = 20
 _ROUNDING_MS = 1e-7
 
 
+class _Periods(NamedTuple):
+    """The kernel's record, with its columns as arrays."""
+
+    length: np.ndarray
+    running: np.ndarray
+    runnable: np.ndarray
+    state: np.ndarray
+    cause: np.ndarray
+    causes: list[Cause]
+
+
 class _Pieces(NamedTuple):
     start: np.ndarray
     end: np.ndarray
@@ -37,16 +48,18 @@ def with_kernel_record(
 ) -> Samples:
     if not record.length:
         return inferred
-    period_edges = record.start + np.append(0, np.cumsum(record.length)) / 1e6
+    columns = (record.length, record.running, record.runnable, record.state, record.cause)
+    periods = _Periods._make([*np.array(columns, np.int64), record.causes])
+    period_edges = record.start + np.append(0, np.cumsum(periods.length)) / 1e6
     if not len(inferred):
         inferred = _without_samples(period_edges, stacks)
-    pieces = _cut(inferred, period_edges, record, stacks)
+    pieces = _cut(inferred, period_edges, periods, stacks)
     length = pieces.end - pieces.start
     state, stack = inferred.state[pieces.row], inferred.stack[pieces.row]
 
-    running, runnable = _active_time(pieces, state, record)
+    running, runnable = _active_time(pieces, state, periods)
     running_stack, runnable_stack = _active_stacks(pieces, inferred, stacks, interval)
-    sleep_state, sleep_stack = _sleeps(pieces, inferred, record, stacks, interval)
+    sleep_state, sleep_stack = _sleeps(pieces, inferred, periods, stacks, interval)
     row_lengths = np.maximum(inferred.lengths, _ROUNDING_MS)
     own_cpu = 0 if inferred.cpu is None else (inferred.cpu / row_lengths)[pieces.row] * length
 
@@ -74,38 +87,38 @@ def _without_samples(period_edges: np.ndarray, stacks: Stacks) -> Samples:
 
 
 def _cut(
-    inferred: Samples, period_edges: np.ndarray, record: KernelRecord, stacks: Stacks
+    inferred: Samples, period_edges: np.ndarray, periods: _Periods, stacks: Stacks
 ) -> _Pieces:
     inside = period_edges[(inferred.start < period_edges) & (period_edges < inferred.end[-1])]
     edges = np.union1d(np.append(inferred.start, inferred.end), inside)
     start, end = edges[:-1], edges[1:]
     row = np.searchsorted(inferred.end, end)
-    period = np.searchsorted(period_edges[1:], end).clip(max=len(record.length) - 1)
+    period = np.searchsorted(period_edges[1:], end).clip(max=len(periods.length) - 1)
     is_known = (period_edges[0] <= start) & (end <= period_edges[-1])
-    is_known &= np.array(record.state)[period] != State.UNKNOWN
+    is_known &= periods.state[period] != State.UNKNOWN
     is_known &= inferred.stack[row] != stacks.stackless(model.PAUSED)
     return _Pieces(start, end, row, period, is_known)
 
 
 def _active_time(
-    pieces: _Pieces, inferred_state: np.ndarray, record: KernelRecord
+    pieces: _Pieces, inferred_state: np.ndarray, periods: _Periods
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each piece's milliseconds of running, and of waiting for a CPU.
 
     A period between two polls has only totals. They go first to the pieces in which Firefox saw
     the thread run, then to those in which it saw it at work, and only then to the others.
     """
-    periods = len(record.length)
+    count = len(periods.length)
     room = np.where(pieces.is_known, pieces.end - pieces.start, 0)
     # A period that reaches beyond Firefox's samples gives only its share.
-    share = np.bincount(pieces.period, room, periods) / np.maximum(record.length, 1)
+    share = np.bincount(pieces.period, room, count) / np.maximum(periods.length, 1)
     preferences = (inferred_state == State.RUNNING, is_one_of(inferred_state, ACTIVE), True)
     found = []
-    for nanoseconds in (record.running, record.runnable):
-        left, placed = np.array(nanoseconds) * share, np.zeros(len(room))
+    for nanoseconds in (periods.running, periods.runnable):
+        left, placed = nanoseconds * share, np.zeros(len(room))
         for is_preferred in preferences:
             offered = np.where(is_preferred, room, 0)
-            total = np.bincount(pieces.period, offered, periods)
+            total = np.bincount(pieces.period, offered, count)
             taken = np.minimum(left, total)
             added = offered * (taken / np.maximum(total, _ROUNDING_MS))[pieces.period]
             left, placed, room = left - taken, placed + added, np.maximum(room - added, 0)
@@ -133,12 +146,12 @@ def _active_stacks(
 
 
 def _sleeps(
-    pieces: _Pieces, inferred: Samples, record: KernelRecord, stacks: Stacks, interval: float
+    pieces: _Pieces, inferred: Samples, periods: _Periods, stacks: Stacks, interval: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """The state and the stack of each piece's time asleep."""
     unseen_wait = stacks.stackless(model.UNSEEN_WAIT)
-    kernels_state = np.array(record.state)[pieces.period]
-    cause = np.array(record.cause)[pieces.period]
+    kernels_state = periods.state[pieces.period]
+    cause = periods.cause[pieces.period]
 
     # Rule 1: where Firefox found the thread waiting, its labels decide. If they say nothing, the
     # kernel's record does. So it does if it shows that a thread with a stale stack was blocked.
@@ -151,9 +164,9 @@ def _sleeps(
     # Most are the profiler's own doing: it holds a thread while it takes the stack.
     row_state = inferred.state[pieces.row]
     stood_still = (row_state == State.RUNNABLE) & (inferred.count[pieces.row] > 0)
-    is_polled = (np.array(record.running) > 0)[pieces.period]
-    is_short = (np.array(record.length) < _LONGEST_BRIEF_MS * 1e6)[pieces.period] | is_polled
-    was_not_read = np.array([each.kind == WaitKind.UNSEEN for each in record.causes])[cause]
+    is_polled = (periods.running > 0)[pieces.period]
+    is_short = (periods.length < _LONGEST_BRIEF_MS * 1e6)[pieces.period] | is_polled
+    was_not_read = np.array([each.kind == WaitKind.UNSEEN for each in periods.causes])[cause]
     is_brief = is_one_of(row_state, ACTIVE) & ~stood_still & is_short & was_not_read & ~is_seen
 
     # Rule 3: any other sleep has no stack, and the state that the kernel's record gives it.
@@ -163,9 +176,10 @@ def _sleeps(
     stack = first_that_applies(
         (is_seen, seen_stack), (is_brief, inferred.stack[pieces.row]), otherwise=unseen_wait
     )
-    causes = [*record.causes, *(Cause(WaitKind.BRIEF, BRIEF_WAIT, c.waker) for c in record.causes)]
-    cause = np.where(is_brief, cause + len(record.causes), cause)
-    is_asleep = np.array(record.length) > np.add(record.running, record.runnable)
+    brief_causes = [Cause(WaitKind.BRIEF, BRIEF_WAIT, each.waker) for each in periods.causes]
+    causes = periods.causes + brief_causes
+    cause = np.where(is_brief, cause + len(periods.causes), cause)
+    is_asleep = periods.length > periods.running + periods.runnable
     cause[~is_asleep[pieces.period]] = 0  # it is not used, and need not get a stack of its own
     pairs, index = np.unique(stack * len(causes) + cause, return_inverse=True)
     copies = [
@@ -203,4 +217,8 @@ def _part(
     count: np.ndarray | int = 0,
 ) -> list[np.ndarray]:
     """Some rows, as columns. A single value is the same for all of them."""
-    return [np.broadcast_to(each, len(end))[is_kept] for each in (end, state, stack, cpu, count)]
+    rows = np.flatnonzero(is_kept)
+    return [
+        each[rows] if isinstance(each, np.ndarray) else np.full(len(rows), each)
+        for each in (end, state, stack, cpu, count)
+    ]
