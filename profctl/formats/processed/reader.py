@@ -4,22 +4,21 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 from typing import Any
 
-import msgspec
 import numpy as np
 
 from profctl.formats.damage import UnsupportedProfile, damaged
 from profctl.formats.gecko import counters, losses
 from profctl.formats.gecko.document import GeckoProcess, number
 from profctl.formats.gecko.frames import library, with_names
-from profctl.formats.gecko.markers import END, INTERVAL, MarkerReader
+from profctl.formats.gecko.markers import MarkerReader
 from profctl.formats.gecko.reader import PROCESS_LABELS, described
 from profctl.formats.gecko.reader import read as read_raw
-from profctl.formats.gecko.tables import MarkerRow
 from profctl.formats.processed.document import Document, Table
 from profctl.formats.processed.frames import StackTables
+from profctl.formats.processed.markers import MarkerTable
 from profctl.formats.processed.samples import (
     ProcessedSampleReader,
     SampleTable,
@@ -35,7 +34,6 @@ from profctl.profile.samples import Samples, Window
 from profctl.profile.stacks import NO_STACK, Stacks
 from profctl.settings.threads import MAIN_THREAD
 
-_NO_DATA = msgspec.Raw(b"null")
 _MARKERS_STACK = re.compile(rb'"cause"\s*:\s*{[^{}]*?"stack"\s*:\s*(\d{1,9})\b')
 
 
@@ -152,6 +150,7 @@ class ProcessedSource:
     sample_reader: ProcessedSampleReader
     marker_reader: MarkerReader
     is_loaded: bool = False  # whether its stacks were asked for, and so may have new names
+    _marker_table: MarkerTable | None = None
 
     @cached_property
     def extracted(self) -> tuple[Stacks, np.ndarray]:
@@ -181,27 +180,10 @@ class ProcessedSource:
         return self.sample_reader.recent.get(thread, window, read)
 
     def markers(self, thread: Thread, wanted: MarkerFilter) -> Iterator[Marker]:
-        table, names, is_wanted = self.raw.table("markers"), self.tables.strings, cache(wanted)
-        name = table.indexes("name", None, len(names))
-        if (name < 0).any():
-            raise damaged(f"a marker of {thread} has no name")
-        phase = table.indexes("phase", len(name), 1 << 31)
-        # The filter is asked once for each pair of a name and whether it is an interval.
-        is_interval = (phase >= INTERVAL) & (phase <= END)
-        keys, key_of_row = np.unique(2 * name + is_interval, return_inverse=True)
-        pairs = (divmod(key, 2) for key in keys.tolist())
-        is_chosen = np.array([is_wanted(names[index], odd == 1) for index, odd in pairs], bool)
-        chosen = np.flatnonzero(is_chosen[key_of_row])
-        if not len(chosen):
-            return iter(())
-        start, end = (
-            np.nan_to_num(table.numbers(key, len(name))[chosen]) for key in ("startTime", "endTime")
-        )
-        category = table.indexes("category", len(name), 1 << 31)
-        data = table.get("data", list[msgspec.Raw], [])
-        payloads = (data[row] if row < len(data) else _NO_DATA for row in chosen.tolist())
-        columns = (name[chosen], start, end, phase[chosen], category[chosen])
-        rows = map(MarkerRow, *(column.tolist() for column in columns), payloads)
+        names = self.tables.strings
+        if self._marker_table is None:
+            self._marker_table = MarkerTable(self.raw.table("markers"), names, thread)
+        rows = self._marker_table.rows(wanted)
         return self.marker_reader.joined(rows, names, thread, self._stack_in)
 
     def bounds(self, thread: Thread) -> Window | None:
