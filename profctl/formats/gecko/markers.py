@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cache, cached_property, partial
 from itertools import chain
 from math import inf
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -56,6 +56,18 @@ def _stack_in(payload: dict[str, Any]) -> int:
     return NO_STACK
 
 
+class _Batch(NamedTuple):
+    """Some thousands of a thread's rows."""
+
+    names: set[int]  # as indexes into its strings
+    read: Callable[[], list[tables.MarkerRow]]
+
+
+def _batch_at(raw: GeckoThread, start: int) -> list[tables.MarkerRow]:
+    _, rows = next(tables.located_batches(raw, tables.MarkerRow, start))
+    return rows
+
+
 class MarkerReader:
     """For the threads of one process."""
 
@@ -65,6 +77,8 @@ class MarkerReader:
         """A process lists only the types that it used, so `pooled` has its parent's fields."""
         self._process, self._pooled = process, pooled
         self._categories = by_index(*categories)
+        # With the table's text, since they hold only until that is replaced.
+        self._known_batches: dict[GeckoThread, tuple[msgspec.Raw | None, list[_Batch]]] = {}
 
     @cached_property
     def _indexed(self) -> dict[str, list[str]]:
@@ -73,14 +87,39 @@ class MarkerReader:
     def markers(self, raw: GeckoThread, thread: Thread, wanted: MarkerFilter) -> Iterator[Marker]:
         names, is_wanted = tables.strings(raw), cache(wanted)
 
-        def chosen(rows: list[tables.MarkerRow]) -> list[tables.MarkerRow]:
-            try:
-                return [r for r in rows if is_wanted(names[r.name], INTERVAL <= r.phase <= END)]
-            except IndexError:
-                raise damaged(f"a marker of {thread} has a name that is out of range") from None
+        def wanted_among(used: set[int], is_interval: bool) -> set[int]:
+            return {index for index in used if is_wanted(names[index], is_interval)}
 
-        batches = map(chosen, tables.batches(raw, tables.MarkerRow))
-        return self.joined(chain.from_iterable(batches), names, thread, _stack_in)
+        def chosen() -> Iterator[list[tables.MarkerRow]]:
+            for used, read in self._batches(raw):
+                if max(used, default=-1) >= len(names):
+                    raise damaged(f"a marker of {thread} has a name that is out of range")
+                instants, intervals = wanted_among(used, False), wanted_among(used, True)
+                if instants or intervals:
+                    yield [
+                        row
+                        for row in read()
+                        if row.name in (intervals if INTERVAL <= row.phase <= END else instants)
+                    ]
+
+        return self.joined(chain.from_iterable(chosen()), names, thread, _stack_in)
+
+    def _batches(self, raw: GeckoThread) -> Iterator[_Batch]:
+        """A report reads a thread's markers several times, mostly for a few rare names.
+
+        So the first pass notes which names each batch has, and later ones skip those of no use.
+        """
+        text = raw.raw(tables.MarkerRow.table)
+        if (known := self._known_batches.get(raw)) and known[0] is text:
+            yield from known[1]
+            return
+        found: list[_Batch] = []
+        for start, rows in tables.located_batches(raw, tables.MarkerRow):
+            used = {row.name for row in rows}
+            found.append(_Batch(used, partial(_batch_at, raw, start)))
+            yield _Batch(used, rows.copy)
+        if len(found) > 1:
+            self._known_batches[raw] = text, found
 
     def joined(
         self,

@@ -21,6 +21,7 @@ Index = Annotated[int, msgspec.Meta(ge=0, lt=1 << 31)]
 Time = Annotated[float, msgspec.Meta(gt=-1e15, lt=1e15)]
 
 _PIECE = 1 << 17
+_FIRST_ROW = 1  # in a list's text, after its bracket
 _MAX_COLUMNS = 64
 _BETWEEN_ROWS = re.compile(rb"\]\s*,\s*\[")
 _USUAL_HEAD = re.compile(rb'{"schema":{[^{}]*},"data":(?=\[)')
@@ -104,6 +105,17 @@ def batches(thread: GeckoThread, kind: type[R]) -> Iterator[list[R]]:
     return _batches(thread, kind.table, table.text, decoder_for(kind, table.schema))
 
 
+def located_batches(
+    thread: GeckoThread, kind: type[R], start: int = _FIRST_ROW
+) -> Iterator[tuple[int, list[R]]]:
+    """Each with its place in the table's text, from which a later call can `start`."""
+    text, schema = opened(thread, kind.table)
+    try:
+        yield from _decoded(text, decoder_for(kind, schema), start)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise _unreadable(thread, kind.table, error) from None
+
+
 def first_and_last_sample(thread: GeckoThread) -> list[SampleRow]:
     """Without decoding those between; empty if there are none."""
     text, schema = opened(thread, SampleRow.table)
@@ -144,7 +156,8 @@ def _batches(
     thread: GeckoThread, name: str, text: memoryview, decoder: msgspec.json.Decoder[Any]
 ) -> Iterator[Any]:
     try:
-        yield from _decoded(text, decoder)
+        for _, batch in _decoded(text, decoder, _FIRST_ROW):
+            yield batch
     except (msgspec.DecodeError, RecursionError) as error:
         raise _unreadable(thread, name, error) from None
 
@@ -236,11 +249,13 @@ def _decoder(
     return msgspec.json.Decoder(list[row])  # type: ignore[valid-type]
 
 
-def _decoded(text: memoryview, decoder: msgspec.json.Decoder[Any]) -> Iterator[Any]:
+def _decoded(
+    text: memoryview, decoder: msgspec.json.Decoder[Any], start: int
+) -> Iterator[tuple[int, Any]]:
     """Cuts a list of rows at a `],[` about every `_PIECE` bytes, and decodes each part."""
     if text[0] != ord("["):
         raise msgspec.DecodeError("its data is not a list")
-    start, size = 1, _PIECE
+    size = _PIECE
     while gap := _BETWEEN_ROWS.search(text, start + size):
         try:
             batch = decoder.decode(b"".join((b"[", text[start : gap.start()], b"]]")))
@@ -249,6 +264,6 @@ def _decoded(text: memoryview, decoder: msgspec.json.Decoder[Any]) -> Iterator[A
         except msgspec.DecodeError:  # the gap was inside a row; a cut there never parses
             size = (gap.end() - start) * 5 // 4
             continue
-        yield batch
+        yield start, batch
         start, size = gap.end() - 1, _PIECE
-    yield decoder.decode(b"".join((b"[", text[start:])))
+    yield start, decoder.decode(b"".join((b"[", text[start:])))
