@@ -48,13 +48,14 @@ def build(
     """`limit` bounds each list but that of the threads, and None also gives whole trees.
 
     With `by_cpu`, the lists of functions have CPU time, unless the view counts waits too.
-    Without findings, which is much quicker, it has only the caveats, threads, functions and trees.
+    Without findings, which is much quicker, it has only the caveats, and the threads with their own
+    functions and trees.
     `shown` picks the threads that get their own functions and tree, from the busiest first.
     """
     profile = ProfileView.of(profile)
     by_cpu = by_cpu and profile.counted == ACTIVE
     threads = profile.threads
-    hot = functions.HotFunctions()
+    hot, self_time = functions.HotFunctions(), functions.SelfTime()
     by_thread: dict[Thread, ThreadReport] = {}
     spacings: list[tuple[float, int]] = []
     # The profiler's own threads count only when they are all that was asked for.
@@ -82,17 +83,19 @@ def build(
             report = by_thread[thread] = _thread(thread, tally, profile.is_whole)
             if with_findings:
                 findings.add(thread, tally)
-                report.activity = activities.of(thread, tally.rows) if thread.engine else None
+                report.activity = activities.of(tally) if thread.engine else None
                 report.waits = waits.summarize(tally, limit)
             if tally.rows.spacing:
                 spacings.append((tally.rows.spacing, tally.samples))
         if counted := [t for t in batch if t.has_weight and t.thread.name not in set_aside]:
-            sums = _summed(profile, counted, by_cpu)
-            hot.add(sums, counted)
-            if not shown:
-                describe(counted, sums)
-    sums = hot.sums()
-    counted_ms = float(sums.own[MS].sum())
+            forest, weights = _weighed(profile, counted, by_cpu)
+            self_time.add(forest, weights[MS])
+            if with_findings:
+                sums = by_function(forest, weights)
+                hot.add(sums, counted)
+                if not shown:
+                    describe(counted, sums)
+    sums, counted_ms = hot.sums(), self_time.ms
     has_ids = any(process.libraries for process in profile.processes)
     fetched = requests.slowest_first(profile, findings.requests)
     reports = list(by_thread.values())
@@ -101,10 +104,10 @@ def build(
         shown_ids = set(map(id, shown(reports)))
         undescribed = [thread for thread in threads if id(by_thread[thread]) in shown_ids]
     else:
-        undescribed = [thread for thread in threads if thread.name in set_aside]
+        undescribed = [each for each in threads if each.name in set_aside or not with_findings]
     for batch in tally_threads(profile, undescribed):
         if counted := [tally for tally in batch if tally.has_weight]:
-            describe(counted, _summed(profile, counted, by_cpu))
+            describe(counted, by_function(*_weighed(profile, counted, by_cpu)))
     woken = findings.wakeups.most_first()
     worst_frames, dropped_frames = findings.frames.worst_first(limit)
     built = Report(
@@ -119,7 +122,7 @@ def build(
             *caveats.of_spacing(profile.interval_ms, spacings),
             *caveats.of_load(reports),
             *caveats.of_stackless_time(profile, reports),
-            *caveats.of_symbols(functions.unnamed_by_library(sums), counted_ms, has_ids),
+            *caveats.of_symbols(self_time.unnamed_by_library, counted_ms, has_ids),
         ],
         threads=reports,
         functions=hot.by_self(sums, limit),
@@ -145,7 +148,7 @@ def build(
     return built
 
 
-def _summed(profile: Profile, tallies: list[Tally], by_cpu: bool) -> Sums:
+def _weighed(profile: Profile, tallies: list[Tally], by_cpu: bool) -> tuple[Forest, np.ndarray]:
     """With `by_cpu`, CPU time is taken for their time, and profctl's own work is left out."""
     forest = Forest([tally.stacks for tally in tallies])
     weights = np.concatenate([tally.weights for tally in tallies], axis=1)
@@ -154,7 +157,7 @@ def _summed(profile: Profile, tallies: list[Tally], by_cpu: bool) -> Sums:
         weights[MS] = np.where(has_cpu, weights[CPU_MS], weights[MS])
         is_own = np.concatenate([own_work.stacks(profile, tally.thread) for tally in tallies])
         weights[:, is_own | (weights[MS] == 0)] = 0
-    return by_function(forest, weights)
+    return forest, weights
 
 
 class _MarkerFindings:

@@ -4,12 +4,16 @@ from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from functools import cache
+from itertools import pairwise
+
+import numpy as np
 
 from profctl.analysis.glean.calls import Call
 from profctl.analysis.results import ActivitySummary, FileTime, PrecedingCall, Waiter
+from profctl.analysis.time.tally import Tally
 from profctl.profile.causes import WaitKind
 from profctl.profile.model import WAITED_FOR, Thread
-from profctl.profile.samples import ACTIVE, ALL_TIME, ASLEEP, Samples, State, Window
+from profctl.profile.samples import ACTIVE, ALL_TIME, ASLEEP, Samples, State, Window, joined
 from profctl.profile.view import ProfileView
 
 _JUST_BEFORE_MS = 5
@@ -26,23 +30,22 @@ class Activities:
         self._blocked = cache(_blocked)
         self._by_tid = cache(lambda process: {each.tid: each for each in process.threads})
 
-    def of(self, thread: Thread, samples: Samples) -> ActivitySummary:
-        profile, limit = self._profile, self._limit
-        stretches = busy_stretches(thread, samples)
+    def of(self, tally: Tally) -> ActivitySummary:
+        profile, limit, thread = self._profile, self._limit, tally.thread
+        stretches = busy_stretches(thread, tally.rows)
         longest = max(stretches, key=lambda each: each.duration, default=None)
         files: dict[str, float] = defaultdict(float)
-        wakes, was_asleep, unseen_ms = 0, False, 0.0
-        for start, end, _, state, stack, _ in samples:
-            if end > start:
-                wakes += was_asleep and state in ACTIVE
-                was_asleep = state in ASLEEP
-            if state in ASLEEP and (cause := thread.stacks.cause(stack)).kind == WaitKind.FILE:
-                files[cause.name] += end - start
-            elif state in ASLEEP and cause.kind == WaitKind.UNSEEN:
-                unseen_ms += end - start
+        unseen_ms = 0.0
+        for state in ASLEEP:
+            for stack, ms in tally.by_stack(state).items():
+                cause = thread.stacks.cause(stack)
+                if cause.kind == WaitKind.FILE:
+                    files[cause.name] += ms
+                elif cause.kind == WaitKind.UNSEEN:
+                    unseen_ms += ms
         counted = thread.source.counts().wakes
         return ActivitySummary(
-            wakes=counted if counted is None or profile.is_whole else wakes,
+            wakes=counted if counted is None or profile.is_whole else _wakes(tally.rows),
             busy_stretches=len(stretches),
             longest_busy_ms=round(longest.duration, 3) if longest else 0.0,
             longest_busy_start_ms=round(longest.start - profile.zero, 3) if longest else 0.0,
@@ -86,26 +89,32 @@ class Activities:
 
 def busy_stretches(thread: Thread, samples: Samples) -> list[Window]:
     """Each goes from a wake-up until the thread is done, through the waits that its work needs."""
-    found: list[Window] = []
+    starts: list[float] = []
+    ends: list[float] = []
     is_busy = False
     for start, end, _, state, stack, _ in samples:
         if end == start:
             continue
-        if state in ACTIVE:
-            found.append(Window(found.pop().start if is_busy else start, end))
+        if state in ACTIVE and is_busy:
+            ends[-1] = end
+        elif state in ACTIVE:
+            starts.append(start)
+            ends.append(end)
             is_busy = True
-        elif state == State.BLOCKED:  # a thread that polls for work sleeps in between
-            is_busy &= thread.stacks.cause(stack).kind != WaitKind.SLEEP
-        else:
-            is_busy &= state == State.WAITING and end - start < _SHORT_WAIT_MS
-    return found
+        elif is_busy and state == State.BLOCKED:  # a thread that polls for work sleeps in between
+            is_busy = thread.stacks.cause(stack).kind != WaitKind.SLEEP
+        elif is_busy:
+            is_busy = state == State.WAITING and end - start < _SHORT_WAIT_MS
+    return list(map(Window, starts, ends))
+
+
+def _wakes(samples: Samples) -> int:
+    states = (state for start, end, _, state, _, _ in samples if end > start)
+    return sum(before in ASLEEP and after in ACTIVE for before, after in pairwise(states))
 
 
 def _blocked(thread: Thread) -> list[Window]:
-    found: list[Window] = []
-    for start, end, _, state, *_ in thread.samples(ALL_TIME):
-        if state == State.BLOCKED:
-            found.append(
-                Window(found.pop().start if found and found[-1].end == start else start, end)
-            )
-    return found
+    samples = thread.samples(ALL_TIME)
+    edges = np.append(samples.start, samples.end)
+    rows = np.flatnonzero(np.asarray(samples.state) == State.BLOCKED)
+    return joined(zip(edges[rows].tolist(), edges[rows + 1].tolist(), strict=True))

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from profctl.analysis.results import HotFunction, UnnamedTime
+from profctl.analysis.time.forest import Forest
 from profctl.analysis.time.sums import Places, Sums, add_line
 from profctl.analysis.time.tally import CPU_MS, MS, SAMPLES, Tally
 from profctl.profile.samples import State
@@ -138,9 +139,16 @@ def unnamed_by_caller(sums: Sums, limit: int | None) -> list[UnnamedTime]:
     ]
 
 
-def unnamed_by_library(sums: Sums) -> dict[str, float]:
-    by_library: dict[str, float] = defaultdict(float)
-    for function, ms in zip(sums.functions, sums.own[MS].tolist(), strict=True):
-        if function.kind == "address" and function.origin:
-            by_library[function.origin] += ms
-    return by_library
+class SelfTime:
+    """All the time that is counted, and the part of it that ends in a bare address."""
+
+    def __init__(self) -> None:
+        self.ms = 0.0
+        self.unnamed_by_library: dict[str, float] = defaultdict(float)
+
+    def add(self, forest: Forest, ms_by_stack: np.ndarray) -> None:
+        self.ms += float(ms_by_stack.sum())
+        ms_by_frame = np.bincount(forest.frame, ms_by_stack, len(forest.frames)).tolist()
+        for frame, ms in zip(forest.frames, ms_by_frame, strict=True):
+            if ms and frame.function.kind == "address" and frame.function.origin:
+                self.unnamed_by_library[frame.function.origin] += ms

@@ -9,10 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from profctl.profile.causes import Cause, WaitKind
-from profctl.profile.samples import ASLEEP, Samples, State, Window
+from profctl.profile.samples import ASLEEP, Samples, State, Window, is_one_of
 from profctl.profile.stacks import Stacks
 from profctl.settings.threads import known_threads
 
+_STATES = tuple(State)  # by number; much quicker than `State(number)`
 _EDGE_MS = 5
 _PROFILERS_WAKE_MS = 1  # for which its signal lets a sleeping thread run
 _PROFILERS_HOLD_MS = 20  # for which it can hold a running thread, on a busy machine
@@ -37,14 +38,14 @@ class Sleep(NamedTuple):
 def find_sleeps(samples: Samples, stacks: Stacks) -> list[Sleep]:
     """In order of time. Those that are a brief part of the work around them are left out."""
     lengths = samples.lengths
-    rows = np.flatnonzero(np.isin(samples.state, ASLEEP) & (lengths > 0))
+    rows = np.flatnonzero(is_one_of(np.asarray(samples.state), ASLEEP) & (lengths > 0))
     columns = (samples.end, lengths, samples.state, samples.stack)
     asleep = zip(*(np.asarray(column)[rows].tolist() for column in columns), strict=True)
     profiler = set(known_threads().profiler)
     found: list[Sleep] = []
     longest_row = 0.0
     for end, length, state, stack in asleep:
-        row = Sleep(end - length, end, State(state), stack, stacks.cause(stack))
+        row = Sleep(end - length, end, _STATES[state], stack, stacks.cause(stack))
         if not (found and _goes_on(found[-1], row, profiler)):
             found.append(row)
             longest_row = length
@@ -52,7 +53,9 @@ def find_sleeps(samples: Samples, stacks: Stacks) -> list[Sleep]:
         before = found[-1]
         longest = row if length > longest_row else before
         longest_row = max(longest_row, length)
-        cause = longest.cause._replace(waker=row.cause.waker)
+        cause = longest.cause
+        if cause.waker != row.cause.waker:
+            cause = cause._replace(waker=row.cause.waker)
         found[-1] = Sleep(before.start, end, longest.state, longest.stack, cause)
     return [each for each in found if not _is_brief(each, profiler)]
 

@@ -6,7 +6,6 @@ A thread of Firefox's has the field `profctlKernel`. The viewer ignores all thre
 
 from array import array
 from collections.abc import Mapping
-from itertools import accumulate
 from typing import TypeVar
 
 import msgspec
@@ -58,17 +57,19 @@ def read_causes(notes: Mapping[str, object]) -> dict[int, Cause]:
 
 
 def read_states(raw: GeckoThread, version: object, start: float) -> Samples:
-    lengths, states, stacks, counts = array("q"), array("b"), array("i"), array("i")
+    import numpy as np  # slow to import, and saving a recording does not come here
+
+    lengths, states, stacks, counts = array("d"), array("b"), array("i"), array("i")
     for rows in tables.batches(raw, tables.StateRow):
-        lengths.extend([row.nanoseconds for row in rows])
-        states.extend([row.state for row in rows])
-        stacks.extend([row.stack for row in rows])
-        counts.extend([row.count for row in rows])
-    is_running = [state == State.RUNNING for state in states]
+        lengths.fromlist([row.nanoseconds for row in rows])
+        states.fromlist([row.state for row in rows])
+        stacks.fromlist([row.stack for row in rows])
+        counts.fromlist([row.count for row in rows])
+    nanoseconds, is_running = np.asarray(lengths), np.asarray(states) == State.RUNNING.value
     if version == 1:  # it also counted the samples that pad a wait for the viewer
-        counts = array("i", [n if runs else 0 for n, runs in zip(counts, is_running, strict=True)])
-    ends = array("d", [start + since / 1e6 for since in accumulate(lengths)])
-    cpu = array("d", [n / 1e6 if runs else 0 for n, runs in zip(lengths, is_running, strict=True)])
+        np.asarray(counts)[~is_running] = 0
+    ends = array("d", (start + nanoseconds.cumsum() / 1e6).tobytes())
+    cpu = array("d", np.where(is_running, nanoseconds / 1e6, 0.0).tobytes())
     return Samples(start, ends, cpu, states, stacks, counts)
 
 

@@ -163,6 +163,8 @@ class _ProfileReader:
         self._root, self.provenance = root, _provenance(root)
         self._pooled, self._categories = indexed_fields(root), root.categories
         self.recent = RecentSamples(root.number("profilingEndTime"))
+        # Apart from those, so that the sampler's threads never push out Firefox's, which cost more.
+        self.recent_states = RecentSamples(None)
 
     @cached_property
     def samples(self) -> "SampleReader":
@@ -252,6 +254,10 @@ class GeckoSource:
     def samples(self, thread: Thread, window: Window) -> Samples:
         if not self._has_states:
             return self.profile_reader.recent.get(thread, window, partial(self._inferred, thread))
+        recent = self.profile_reader.recent_states
+        return recent.get(thread, ALL_TIME, lambda cuts: self._recorded(thread))
+
+    def _recorded(self, thread: Thread) -> Samples:
         start = (number(self.notes.get("startTime")) or 0.0) + thread.offset_ms
         samples = kernel_record.read_states(self.raw, self.notes.get("version"), start)
         if max(samples.stack, default=-1) >= len(thread.stacks):
