@@ -34,7 +34,7 @@ MAX_ROWS_PER_BYTE = 20  # of the file as stored
 MIN_BYTES_PER_OBJECT = 16  # real profiles have hundreds
 MIN_BYTES_PER_THREAD = 32  # of the file as stored; a real one has over 100, even gzipped
 _NEVER_REFUSED, _THREADS_NEVER_REFUSED = 2 << 20, 2000
-_CHUNK, _PACKED_CHUNK = 1 << 20, 1 << 16
+_CHUNK, _PACKED_CHUNK = 1 << 18, 1 << 16  # small enough for the processor's cache
 
 WHAT_IS_READ = (
     "Give a profile saved by profctl, Firefox, the Firefox Profiler, samply or simpleperf."

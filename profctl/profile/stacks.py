@@ -129,10 +129,10 @@ class Stacks:
 
     def frames_of(self, stack: int) -> list[Frame]:
         """From the root's callee to the top."""
-        found = []
+        found, frames, frame_of, parent_of = [], self.frames, self.frame, self.parent
         while stack != NO_STACK:
-            found.append(self.top(stack))
-            stack = self.parent[stack]
+            found.append(frames[frame_of[stack]])
+            stack = parent_of[stack]
         return [frame for frame in reversed(found) if frame.function != ROOT]
 
     def in_order(self) -> Sequence[int]:

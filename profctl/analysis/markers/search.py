@@ -121,12 +121,16 @@ def _matching(profile: ProfileView, search: Search) -> Iterator[Marker]:
     start = -inf if profile.started is None else profile.window.start
     end = inf if profile.stopped is None else profile.stopped
     has_text = _text_test(search.text)
+    has_limits = search.min_ms > 0 or search.max_ms < inf
     for marker in _named(profile, search.name):
         # The viewer, too, leaves out those before and after the recording.
-        is_inside = start <= marker.end and marker.start <= end
-        is_sized = search.min_ms <= marker.duration <= search.max_ms
-        is_candidate = is_inside and is_sized and has_category(marker.category)
-        if is_candidate and (not search.text or has_text(marker)):
+        if marker.end < start or end < marker.start:
+            continue
+        if has_limits and not search.min_ms <= marker.duration <= search.max_ms:
+            continue
+        if search.category and not has_category(marker.category):
+            continue
+        if not search.text or has_text(marker):
             yield marker
 
 

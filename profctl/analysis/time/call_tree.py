@@ -55,5 +55,5 @@ def _children(branch: _Branch, least_ms: float) -> list[_Branch]:
 
 def _path(stacks: Stacks, stack: int, inverted: bool) -> list[Function]:
     *callers, top = stacks.path(stack) or [ROOT]
-    path = [*(function for function in callers if function.kind != "address"), top]
+    path = [function for function in callers if function.kind != "address"] + [top]
     return path[::-1] if inverted else path

@@ -104,8 +104,8 @@ class FrameReader:
         self._add_addresses(stacks.frames, NamedFrames.read(thread))
         mapped_frames.restore(thread, stacks.frames)
         for rows in tables.batches(thread, tables.StackRow):
-            stacks.parent.extend([NO_STACK if r.prefix is None else r.prefix for r in rows])
-            stacks.frame.extend([row.frame for row in rows])
+            stacks.parent.fromlist([NO_STACK if r.prefix is None else r.prefix for r in rows])
+            stacks.frame.fromlist([row.frame for row in rows])
         if max(stacks.frame, default=-1) >= len(stacks.frames):
             raise damaged(f"a stack of {thread} has a frame that is out of range")
         if any(map(int.__ge__, stacks.parent, range(len(stacks)))):

@@ -14,7 +14,8 @@ import msgspec
 import numpy as np
 
 _PIECE = 1 << 18  # small enough for the processor's cache
-_LEAST_WORTH_IT = 1 << 13
+_LEAST_WORTH_IT = 1 << 14
+_LONGEST_MEAN = 9.5  # with the comma. Above that, too many numbers do not fit in a word.
 _DECODER = msgspec.json.Decoder(list[float | bool | None])
 # By a number's length, the bytes of its word that belong to it. None if it is longer than a word.
 _MASKS = np.array([(1 << 8 * length) - 1 for length in range(9)] + [0], np.uint64)
@@ -27,19 +28,26 @@ _HIGH_BITS = np.uint64(0x8080_8080_8080_8080)
 def parse(text: memoryview) -> np.ndarray:
     """With NaN for null. Raises msgspec.DecodeError for anything but such a list."""
     if len(text) < _LEAST_WORTH_IT or text[0] != ord("[") or text[-1] != ord("]"):
-        return np.array(_DECODER.decode(text), float)
+        return _plain(text)
     parts, start = [], 1
     while size := (piece := bytes(text[start : start + _PIECE])).rfind(b",") + 1:
         parts.append(_parse_piece(piece[:size]))
         start += size
-    rest = np.array(_DECODER.decode(b"[" + bytes(text[start:])), float)
+    rest = _plain(b"[" + bytes(text[start:]))
     return np.concatenate([*parts, rest])
+
+
+def _plain(text: bytes | memoryview) -> np.ndarray:
+    values = _DECODER.decode(text)
+    return np.fromiter(values, float, len(values))
 
 
 def _parse_piece(piece: bytes) -> np.ndarray:
     """It has a comma after each number."""
     text = np.frombuffer(piece + bytes(8), np.uint8)
     ends = np.flatnonzero(text == ord(","))
+    if len(piece) > _LONGEST_MEAN * len(ends):
+        return _plain(b"[%s]" % piece[:-1])
     starts = np.concatenate(([0], ends[:-1] + 1))
     masks = _MASKS.take(ends - starts, mode="clip")
     words = np.ndarray(len(text) - 7, "<u8", text, strides=1)[starts] & masks
@@ -55,7 +63,7 @@ def _parse_piece(piece: bytes) -> np.ndarray:
     has_other_character = (((digits + _ABOVE_NINE) | digits) & _HIGH_BITS) != 0
     others = np.flatnonzero(has_other_character | is_too_long)
     if len(others) > len(ends) // 4:
-        return np.array(_DECODER.decode(b"[%s]" % piece[:-1]), float)
+        return _plain(b"[%s]" % piece[:-1])
     values = _times(digits)
     values[others] = _decoded(piece, starts[others], ends[others])
     return values
@@ -76,7 +84,7 @@ def _times(digits: np.ndarray) -> np.ndarray:
 
 def _decoded(piece: bytes, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
     texts = [piece[start:end] for start, end in zip(starts.tolist(), ends.tolist(), strict=True)]
-    found = np.array(_DECODER.decode(b"[%s]" % b",".join(texts)), float)
+    found = _plain(b"[%s]" % b",".join(texts))
     if len(found) != len(texts):
         raise msgspec.DecodeError("a number is missing")
     return found

@@ -22,6 +22,7 @@ from profctl.settings.threads import MAIN_THREAD
 from profctl.timeline.inferred.division import Observed, first_that_applies
 from profctl.timeline.inferred.steps import (
     Steps,
+    has_stack_among,
     is_gap,
     is_late,
     overlaps_pause,
@@ -50,7 +51,7 @@ def observe(steps: Steps, thread: Thread, interval: float) -> Observed:
     marks_idling = thread.name == MAIN_THREAD or bool((state == State.IDLE).any())
 
     # Rule 2: a thread in a system call waits.
-    in_call = is_unlabelled & np.isin(steps.stack, calls)
+    in_call = is_unlabelled & has_stack_among(steps.stack, calls, thread.stacks)
     call_state = _state_of_unlabelled_wait(thread, labels, marks_idling)[steps.stack]
     state = np.where(in_call, call_state, state)
     if not steps.has_cpu:
@@ -107,7 +108,7 @@ def _with_held_up_samples(
     """
     is_held_up = (steps.length > 2 * interval) & (steps.cpu <= interval) & (steps.taken == 1)
     is_held_up &= ~overlaps_pause(steps, thread)
-    rows = np.flatnonzero(is_held_up & np.isin(previous(steps.stack), calls))
+    rows = np.flatnonzero(is_held_up & has_stack_among(previous(steps.stack), calls, thread.stacks))
     if not len(rows):
         return steps
     return Steps(
@@ -180,7 +181,7 @@ class _Standstills:
         is_long_call = self._in_call & (self._length >= STALL_MS)
         stacks = np.unique(self._stack[is_long_call]).tolist()
         no_calls = [stack for stack in stacks if system_call(self.thread.stacks, stack) == ""]
-        return is_long_call & np.isin(self._stack, no_calls)
+        return is_long_call & has_stack_among(self._stack, no_calls, self.thread.stacks)
 
     def state_behind_stale_stack(self, marks_idling: bool) -> np.ndarray:
         is_main = self.thread.name == MAIN_THREAD
@@ -203,7 +204,7 @@ class _Standstills:
         is_long = self._length > _LONGEST_PREEMPTION_WITHOUT_NATIVE_MS
         stacks = np.unique(self._stack[is_long]).tolist()
         ending_in_label = [s for s in stacks if _is_label_or_script(self.thread.stacks.top(s))]
-        return is_long & np.isin(self._stack, ending_in_label)
+        return is_long & has_stack_among(self._stack, ending_in_label, self.thread.stacks)
 
     @cached_property
     def _in_task(self) -> np.ndarray:

@@ -10,9 +10,10 @@ from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from profctl.profile.model import Thread
-from profctl.profile.samples import edges
+from profctl.profile.samples import edges, is_one_of
 from profctl.profile.stacks import NO_SAMPLES, NO_STACK, PAUSED, Stacks
 
 # A recorder that samples by the clock is late if it takes longer than both of these.
@@ -67,9 +68,19 @@ def previous(values: np.ndarray) -> np.ndarray:
     return np.concatenate((values[:1], values[:-1]))
 
 
+def has_stack_among(stack: np.ndarray, wanted: ArrayLike, stacks: Stacks) -> np.ndarray:
+    """As `numpy.isin`, which takes many times as long."""
+    is_wanted = np.zeros(len(stacks), bool)
+    is_wanted[np.asarray(wanted, int)] = True
+    found: np.ndarray = is_wanted[stack]
+    return found
+
+
 def is_gap(steps: Steps, stacks: Stacks) -> np.ndarray:
     """Also true of a sample that has no stack."""
-    return np.isin(steps.stack, (stacks.stackless(NO_SAMPLES), stacks.stackless(PAUSED)))
+    labels = stacks.stackless(NO_SAMPLES), stacks.stackless(PAUSED)
+    found: np.ndarray = is_one_of(steps.stack, labels)
+    return found
 
 
 def is_late(steps: Steps, interval: float) -> np.ndarray:

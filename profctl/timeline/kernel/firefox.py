@@ -86,9 +86,7 @@ def _without_samples(period_edges: np.ndarray, stacks: Stacks) -> Samples:
     return Samples(period_edges[0], period_edges[-1:], None, state, stack, np.zeros(1, int))
 
 
-def _cut(
-    inferred: Samples, period_edges: np.ndarray, periods: _Periods, stacks: Stacks
-) -> _Pieces:
+def _cut(inferred: Samples, period_edges: np.ndarray, periods: _Periods, stacks: Stacks) -> _Pieces:
     inside = period_edges[(inferred.start < period_edges) & (period_edges < inferred.end[-1])]
     edges = np.union1d(np.append(inferred.start, inferred.end), inside)
     start, end = edges[:-1], edges[1:]
