@@ -4,7 +4,7 @@ with profctl.record(pid, threads=["glean.dispatcher"], output="login.json.gz") a
     recording.mark("login")
 """
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["BadInput", "ProfctlError", "Recording", "Saved", "SavedThread", "TimedOut", "record"]
 __all__ += ["Cost", "CounterCourse", "FoundMarker", "FunctionDetail", "LoadedProfile"]
 __all__ += ["MarkerTotal", "Report", "Request", "Stall", "load"]
