@@ -86,40 +86,44 @@ class Samples:
 
     def within(self, window: Window) -> "Samples":
         """The samples at the window's edges are cut, and their CPU time with them."""
-        if not len(self) or (window.start <= self.start and self.end[-1] <= window.end):
+        ends = memoryview(self.end)  # it gives Python's own floats, which are quicker than numpy's
+        if not ends or (window.start <= self.start and ends[-1] <= window.end):
             return self
-        first = bisect_right(self.end, window.start)
-        start = max(self._start_of(first), window.start)
-        stop = bisect_right(self.end, window.end)
+        first = bisect_right(ends, window.start)
+        first_start = self._start_of(first)
+        start = max(first_start, window.start)
+        stop = bisect_right(ends, window.end)
         # The sample that ends after the window belongs to it too, if it begins inside.
-        if stop < len(self) and max(start, self._start_of(stop)) < window.end:
+        if stop < len(ends) and max(start, self._start_of(stop)) < window.end:
             stop += 1
-        end, cpu, state, stack, count = (
-            None if column is None else copy(column[first:stop])
-            for column in (self.end, self.cpu, self.state, self.stack, self.count)
-        )
-        part = replace(self, start=start, end=end, cpu=cpu, state=state, stack=stack, count=count)
-        if len(part):
-            part._cut(0, self._start_of(first), window)
-        if len(part) > 1:
-            part._cut(len(part) - 1, self._start_of(stop - 1), window)
+        rows = slice(first, stop)
+        # Cutting changes these three.
+        end, count = copy(self.end[rows]), copy(self.count[rows])
+        cpu = None if self.cpu is None else copy(self.cpu[rows])
+        state, stack = self.state[rows], self.stack[rows]
+        part = Samples(start, end, cpu, state, stack, count, self.spacing, self.long_events)
+        if stop > first:
+            part._cut(0, Window(first_start, ends[first]), window)
+        if stop > first + 1:
+            part._cut(-1, Window(ends[stop - 2], ends[stop - 1]), window)
         return part
 
     def _start_of(self, row: int) -> float:
         return float(self.end[row - 1]) if row else self.start
 
-    def _cut(self, row: int, start: float, window: Window) -> None:
-        """Leaves the part that is inside the window, of a sample that began at `start`."""
-        whole = Window(start, self.end[row])
-        if not whole.duration:
+    def _cut(self, row: int, whole: Window, window: Window) -> None:
+        """Leaves the part that is inside the window, of a sample that lasted for `whole`."""
+        is_inside = window.start <= whole.start and whole.end <= window.end
+        if is_inside or not whole.duration:
             return
         share_before = max(0, window.start - whole.start) / whole.duration
         share_inside = whole.overlap(window) / whole.duration
         if self.cpu is not None:
             self.cpu[row] *= share_inside
         # The recorder's samples are spread evenly over it, and the last is at its end.
-        count_before = int(self.count[row] * share_before + _ROUNDING)
-        count_until_end = int(self.count[row] * (share_before + share_inside) + _ROUNDING)
+        count = int(self.count[row])
+        count_before = int(count * share_before + _ROUNDING)
+        count_until_end = int(count * (share_before + share_inside) + _ROUNDING)
         self.count[row] = count_until_end - count_before
         self.end[row] = min(whole.end, window.end)
 
