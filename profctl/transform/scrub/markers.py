@@ -109,7 +109,7 @@ class MarkerScrubber:
         return _PayloadField(key, rules.get(key, texts.untrusted), is_string_index, may_nest=False)
 
     def _type(self, text: str) -> str:
-        return text if _TYPE.fullmatch(text) else self._texts.untrusted(text)
+        return text if _is_type(text) else self._texts.untrusted(text)
 
     def _tick_reason(self, text: str) -> str:
         """One of a few fixed words, so that dropped frames can still be found."""
@@ -124,6 +124,11 @@ class MarkerScrubber:
 
     def _profctl_text(self, text: str) -> str:
         return text if _PROFCTL_TEXT.fullmatch(text) else self._texts.untrusted(text)
+
+
+@lru_cache(1024)
+def _is_type(text: str) -> bool:
+    return bool(_TYPE.fullmatch(text))
 
 
 def _backtrace(thread: dict[str, Any]) -> dict[str, Any]:
