@@ -169,6 +169,8 @@ class _MarkerFindings:
         self.costs, self.requests = list[Cost](), list[Marker]()
         self.visits = Visits(profile, limit)
         self.wakeups, self.frames = wakeups.WakeUps(profile), frames.Frames(profile)
+        # Very many markers share a few names.
+        self._is_of_frames, self._is_of_interest = cache(frames.is_wanted), cache(is_of_interest)
 
     def add(self, thread: Thread, tally: Tally) -> None:
         samples, of_pages = tally.rows, []
@@ -177,9 +179,9 @@ class _MarkerFindings:
         for marker in profile.markers(thread, _is_read):
             if marker.name in wakeups.MARKERS:
                 of_wakeups.append(marker)
-            if frames.is_wanted(marker.name):
+            if self._is_of_frames(marker.name):
                 of_frames.append(marker)
-            if not is_of_interest(marker.name, marker.is_interval):
+            if not self._is_of_interest(marker.name, marker.is_interval):
                 continue
             if marker.category == "Network" and is_request(marker.name):
                 self.requests.append(marker)

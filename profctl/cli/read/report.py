@@ -66,7 +66,6 @@ def command(
     """
     import msgspec
 
-    from profctl.analysis.critical_path.steps import find_path
     from profctl.analysis.report import TreeKind, build
     from profctl.analysis.time.function_detail import details
     from profctl.render.terminal import budgets as budget_table
@@ -89,7 +88,11 @@ def command(
     )
     rows = (_ROWS_IN_JSON if json else _ROWS_ON_SCREEN) if limit is None else limit or None
     found = None if function is None else details(profile, function, rows)
-    steps = find_path(profile) if critical_path else None
+    steps = None
+    if critical_path:
+        from profctl.analysis.critical_path.steps import find_path
+
+        steps = find_path(profile)
     kind: TreeKind | None = "inverted" if inverted else "top-down" if tree else None
     if json:
         report = build(profile, rows, kind)
