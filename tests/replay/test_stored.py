@@ -3,6 +3,8 @@
 Each is held against the program's own clocks, and against what that release itself reported.
 """
 
+import json
+
 import pytest
 
 from support import recordings, truth
@@ -11,6 +13,7 @@ from support.saved import SavedProfile, leftovers
 
 STORED = recordings.FOLDER.with_name("stored")
 ENGINES = sorted(path.parent for path in STORED.glob("*/*/truth.json"))
+FIREFOXES = sorted(STORED.glob("*/firefox/*"))
 
 
 @pytest.fixture(params=ENGINES, ids=lambda folder: f"{folder.parent.name}-{folder.name}")
@@ -61,3 +64,19 @@ def test_a_saved_profile_gives_the_report_that_it_gave(recorded):
 
     assert (lines(now), causes(now)) == (lines(then), causes(then))
     assert "before the work" in profctl("markers", recorded.path, "Mark", "--list").stdout
+
+
+@pytest.mark.parametrize("folder", FIREFOXES, ids=lambda each: f"{each.parts[-3]}-{each.name}")
+def test_a_saved_profile_of_firefox_keeps_its_times_and_names(folder):
+    report = profctl_json("report", folder / "profile.json.gz", "--no-symbols", "--limit", 0)
+    threads = {thread["tid"]: thread for thread in report["threads"]}
+
+    def lines(thread):
+        return {(each["name"], each["file"], each["line"]) for each in thread["functions"]}
+
+    for then in json.loads((folder / "threads.json").read_text()):
+        now = threads[then["tid"]]
+        assert now["cpu_ms"] == pytest.approx(then["cpu_ms"], abs=0.01)
+        runnable = then["states_ms"]["runnable"]
+        assert now["states_ms"]["runnable"] == pytest.approx(runnable, abs=0.01)
+        assert lines(now) >= lines(then)

@@ -49,11 +49,26 @@ def recording(profctl, engine, folder):
     (folder / "symbols/timed_target.sym").write_bytes(Library(program).breakpad_names())
 
 
+def firefox_profile(profctl, recorded, folder):
+    """One of the release's own test recordings, with the threads of that release's report."""
+    folder.mkdir(parents=True)
+    profile = shutil.copy(recorded / "profile.json.gz", folder)
+    report = json.loads(profctl("report", profile, "--json", "--no-symbols", "--limit", 3))
+    kept = ("tid", "cpu_ms", "states_ms", "functions")
+    threads = [{key: thread[key] for key in kept} for thread in report["threads"]]
+    (folder / "threads.json").write_text(json.dumps(threads, indent=1) + "\n")
+
+
 def main(source, folder):
     profctl = released(source)
     for engine in ("perf", "ptrace", "procfs"):
         (folder / engine).mkdir()
         recording(profctl, engine, folder / engine)
+
+    # The first has the kernel's record of Firefox's threads, and the second a source map's names.
+    for name in ("kernel-157-perf", "shop-157-vite"):
+        if (recorded := source / "tests/recordings" / name).exists():
+            firefox_profile(profctl, recorded, folder / "firefox" / name)
 
     preset = ("--threads", "GeckoMain,glean", "--features", "+screenshots", "--interval", "2ms")
     profctl("presets", "save", "mine", *preset)
