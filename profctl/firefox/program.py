@@ -37,7 +37,7 @@ def locate(name: str) -> str:
     path = shutil.which(name)
     if path is None:
         cause = "is not executable" if os.path.isfile(name) and os.sep in name else "was not found"
-        raise BadInput(f"The program '{name}' {cause}.", "Give its full path, after `--`.")
+        raise BadInput(f"The program '{name}' {cause}.", "Check its name, or give its full path.")
     return path
 
 

@@ -88,9 +88,11 @@ def _about_startup_thread(name: str, state: RecordingState | None) -> str:
     is_young = (
         isinstance(target, OsProcess) and target.is_alive() and target.age() < _STARTUP_SECONDS
     )
-    doubt = " (or, this soon after launch, has yet to begin)" if is_young else ""
-    program = f"--android {target.package}" if isinstance(target, App) else "-- firefox"
+    now = "is not running now: it may be yet to come" if is_young else "has already finished"
+    launch = "--fresh-profile -- firefox"
+    if isinstance(target, App):
+        launch = f"--android {target.package}"
     return (
-        f"{name} runs only during startup, and has already finished{doubt}. "
-        f"To catch it: `profctl run --threads {name} {program}`"
+        f"{name} runs only during startup, and {now}. "
+        f"To catch it: `profctl run --threads {name} {launch}`"
     )

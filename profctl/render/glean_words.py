@@ -63,7 +63,7 @@ def suspects(shown: Iterable[Entry], limit: int | None) -> Iterator[str]:
             if limit is None or len(entry.candidates) <= _MOST_SUSPECTS:
                 yield f"Suspects: {', '.join(sorted(entry.candidates))}"
             else:
-                yield "`profctl report --limit 0` names the suspects"
+                yield "With `--limit 0`, `profctl report` names the suspects"
 
 
 def written(entry: Entry) -> str:

@@ -27,7 +27,7 @@ def test_a_filter_is_previewed_across_child_processes():
         result = profctl_json("threads", shell.pid, "--threads", wanted)
     assert {each["name"] for each in result["threads"]} == {"sampler_target", "glean.dispatcher"}
     assert "sleeper" in result["warnings"][0]
-    assert "already finished" in result["notes"][-1]
+    assert "glean.init runs only during startup" in result["notes"][-1]
 
 
 def test_a_name_stays_text_and_the_table_fits():

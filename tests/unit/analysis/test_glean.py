@@ -92,7 +92,7 @@ def test_the_report_names_every_suspect_and_not_just_the_most_called():
 def test_too_many_suspects_to_name_are_all_left_out():
     shown = text(*tracks((100, [f"metric{n}" for n in range(13)], 80, [STORE] * 4)))
     assert "(13 suspects, not seen apart)" in shown
-    assert "--limit 0` names the suspects" in shown
+    assert "With `--limit 0`, `profctl report` names the suspects" in shown
 
 
 def test_a_cost_that_was_seen_alone_is_taken_out_of_a_shared_one():
