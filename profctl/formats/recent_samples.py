@@ -1,4 +1,4 @@
-"""Keeps the samples that were read last, since several findings ask for the same thread's.
+"""Keeps samples that have been read, since several findings ask for the same thread's.
 
 Working out a thread's states is the largest part of a report. The result depends on the window
 only where an edge of it falls among the samples, so most windows can share one result.
@@ -30,8 +30,12 @@ class RecentSamples:
         names = thread.stacks.times_renamed
         key = (thread, *edges, names, *thread.process.pauses, id(thread.added_kernel_record))
         if (samples := self._kept.get(key)) is None:
-            samples = self._kept[key] = read(edges)
+            samples = read(edges)
+            # The newest make room. Threads are read in the same order each time, so dropping the
+            # oldest would drop each one just before it is wanted again.
+            while self._kept and self._rows + len(samples) > _MOST_ROWS:
+                _, dropped = self._kept.popitem()
+                self._rows -= len(dropped)
+            self._kept[key] = samples
             self._rows += len(samples)
-            while self._rows > _MOST_ROWS and len(self._kept) > 1:
-                self._rows -= len(self._kept.pop(next(iter(self._kept))))
         return samples
