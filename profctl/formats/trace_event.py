@@ -13,7 +13,7 @@ from profctl.profile.model import Profile, Thread
 from profctl.profile.stacks import NO_STACK, ROOT, Function, Stacks
 from profctl.profile.view import ProfileView
 
-_PARTS_IN_CHUNK = 200
+_PARTS_IN_CHUNK = 100
 _STEPS_REMEMBERED = 4096  # a thread mostly goes back and forth between a few stacks
 _NOT_PRINTABLE_ASCII = re.compile("[^\n -~]+")
 _DELETE = 0x7F  # the one control character that JSON does not escape
@@ -35,7 +35,7 @@ def write(profile: Profile) -> Iterator[bytes]:
 
 
 def _events(profile: ProfileView) -> Iterator[bytes]:
-    """Each part has whole events, with a comma and a line break before each."""
+    """Their text in parts, with a comma and a line break before each event."""
     ids = count(1)
     for thread in profile.threads:
         ending = b',"pid":%d,"tid":%d}' % (thread.pid, thread.tid)
@@ -106,10 +106,12 @@ def _slices(profile: ProfileView, thread: Thread, ending: bytes) -> Iterator[byt
         ts = _encode(_microseconds(time - zero))
         if closing := opened[kept:]:
             end = b',\n{"ph":"E","ts":%s,' % ts
-            yield end + end.join(reversed(closing))
+            yield end
+            yield end.join(reversed(closing))
         if opening:
             begin = b',\n{"ph":"B","ts":%s,' % ts
-            yield begin + begin.join(opening)
+            yield begin
+            yield begin.join(opening)
         opened[kept:] = opening
 
 
