@@ -40,7 +40,10 @@ def test_stop_saves_all_of_a_recording(recorded):
     assert thread["span_ms"] == pytest.approx(clocks["span"], rel=truth.TOTAL_TOLERANCE)
     assert thread["waiting_ms"] == pytest.approx(clocks["asleep"], abs=points)
     then = steps(recorded.truth["reported"], clocks["steps"])
-    assert all(then.values()) or recorded.folder.name == "procfs"
+    engine, release = recorded.folder.name, recorded.folder.parent.name
+    assert then["take_lock"] or engine == "procfs"
+    saw_running_code = engine == "perf" or (engine, release) == ("ptrace", "0.2.0")
+    assert bool(then["smaller_part"]) == saw_running_code
     assert steps(thread, clocks["steps"]) == pytest.approx(then, abs=points)
 
     now, earlier = SavedProfile(path), SavedProfile(recorded.path)
