@@ -12,7 +12,8 @@ def main() -> None:
         sys.stdout.buffer.write(answer(sys.argv[2:]).encode(errors="replace"))
         return
     # Imports make many objects and no garbage; searching them is a fifth of a short command.
-    gc.set_threshold(500_000)
+    # So does reading a profile, so what has survived one search is rarely searched again.
+    gc.set_threshold(500_000, 100)
     from profctl.system import caller
 
     caller.take_snapshot()

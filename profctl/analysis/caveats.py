@@ -154,6 +154,22 @@ def of_load(threads: Sequence[ThreadReport]) -> Iterator[Caveat]:
         )
 
 
+class _Totals:
+    """Of a group of threads, from one pass over them."""
+
+    def __init__(self, threads: Sequence[ThreadReport]) -> None:
+        self.states_ms: dict[str, float] = defaultdict(float)
+        self.stackless_ms: dict[str, float] = defaultdict(float)
+        self.samplers_stackless_ms: dict[str, float] = defaultdict(float)
+        for thread in threads:
+            for state, ms in thread.states_ms.items():
+                self.states_ms[state] += ms
+            for label, ms in thread.stackless_ms.items():
+                self.stackless_ms[label] += ms
+                if thread.source == "sampler":
+                    self.samplers_stackless_ms[label] += ms
+
+
 def of_stackless_time(profile: ProfileView, threads: Sequence[ThreadReport]) -> Iterator[Caveat]:
     """Over all threads; or else in a main thread, or in those that were asked for by name."""
     if names := sorted({each.name for each in threads if each.source == FROM_MARKERS}):
@@ -172,17 +188,17 @@ def of_stackless_time(profile: ProfileView, threads: Sequence[ThreadReport]) -> 
             groups[f" of {thread.name}"].append(thread)
         elif thread.name == MAIN_THREAD:
             groups[f" of {thread.name} tid:{thread.tid}"].append(thread)
+    totals = {name: _Totals(group) for name, group in groups.items()}
     for label, (kind, states, text) in _STACKLESS.items():
         if label == stacks.NO_SAMPLES and profile.has_feature("nostacksampling"):
             text = "the time{} is in an unknown state: awake, but not on a CPU."
         found = defaultdict(list)  # by advice, so that one with a fix is not hidden by one without
         for name, group in groups.items():
-            parts = [(each.source, each.stackless_ms.get(label.name, 0)) for each in group]
-            ms = sum(part for _, part in parts)
-            whole = sum(thread.states_ms[state] for thread in group for state in states)
+            ms = totals[name].stackless_ms[label.name]
+            whole = sum(totals[name].states_ms[state] for state in states)
             if ms >= _LEAST_SHARE * whole > 0 and (not name or ms >= _LEAST_MS[group[0].source]):
                 # Privilege changes nothing in the threads that Firefox samples.
-                sampled = sum(part for source, part in parts if source == "sampler")
+                sampled = totals[name].samplers_stackless_ms[label.name]
                 helps = lacks_sudo and label in _SEEN_WITH_SUDO and sampled > ms / 2
                 advice = " Record with --sudo." if helps else ""
                 if label == stacks.UNSEEN_RUNNING and any(thread.samples for thread in group):

@@ -53,8 +53,10 @@ class TextScrubber:
         return name if public().has_numbered_word(name) else self.untrusted(name, "thread")
 
     def thread_filter(self, text: str) -> str:
+        if re.fullmatch(r"\*|pid:\d+", text):
+            return text
         is_part_of_word = any(text.lower() in word.lower() for word in public().words)
-        return text if is_part_of_word or re.fullmatch(r"\*|pid:\d+", text) else self.thread(text)
+        return text if is_part_of_word else self.thread(text)
 
     def site(self, text: str) -> str:
         """A host, or an origin."""
