@@ -101,7 +101,7 @@ class Samples:
         end, count = copy(self.end[rows]), copy(self.count[rows])
         cpu = None if self.cpu is None else copy(self.cpu[rows])
         state, stack = self.state[rows], self.stack[rows]
-        part = Samples(start, end, cpu, state, stack, count, self.spacing, self.long_events)
+        part = replace(self, start=start, end=end, cpu=cpu, state=state, stack=stack, count=count)
         if stop > first:
             part._cut(0, Window(first_start, ends[first]), window)
         if stop > first + 1:
