@@ -1,7 +1,7 @@
 """From a profile to a report, a few threads at a time."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Literal
 
 import numpy as np
@@ -68,15 +68,7 @@ def build(
         _MarkerFindings(profile, limit, stall_limit or limit),
     )
 
-    def describe(tallies: list[Tally], sums: Sums) -> None:
-        for index, tally in enumerate(tallies):
-            report = by_thread[tally.thread]
-            report.functions = functions.by_self(sums, index, tally.has_cpu, limit)
-            if tree:
-                times = {stack: ms for stack, ms in enumerate(tally.weights[MS].tolist()) if ms}
-                least = LEAST_TREE_SHARE if limit else 0
-                report.tree = list(call_tree(tally.stacks, times, tree == "inverted", least))
-
+    describe = partial(_add_functions, by_thread, limit, tree)
     for batch in tally_threads(profile, threads):
         for tally in batch:
             thread = tally.thread
@@ -100,6 +92,8 @@ def build(
     fetched = requests.slowest_first(profile, findings.requests)
     reports = list(by_thread.values())
     reports.sort(key=lambda t: (t.name in set_aside, -(t.cpu_ms or 0), -t.running_ms))
+    # A second pass gives their own functions to the threads that the first did not: those that are
+    # shown, which is known only once all are sorted, or else those that the first pass skipped.
     if shown:
         shown_ids = set(map(id, shown(reports)))
         undescribed = [thread for thread in threads if id(by_thread[thread]) in shown_ids]
@@ -146,6 +140,23 @@ def build(
     )
     findings.visits.fill(built, fetched)
     return built
+
+
+def _add_functions(
+    reports: dict[Thread, ThreadReport],
+    limit: int | None,
+    tree: TreeKind | None,
+    tallies: list[Tally],
+    sums: Sums,
+) -> None:
+    """Gives each thread's report its hottest functions, and its tree if one is wanted."""
+    for index, tally in enumerate(tallies):
+        report = reports[tally.thread]
+        report.functions = functions.by_self(sums, index, tally.has_cpu, limit)
+        if tree:
+            times = {stack: ms for stack, ms in enumerate(tally.weights[MS].tolist()) if ms}
+            least = LEAST_TREE_SHARE if limit else 0
+            report.tree = list(call_tree(tally.stacks, times, tree == "inverted", least))
 
 
 def _weighed(profile: Profile, tallies: list[Tally], by_cpu: bool) -> tuple[Forest, np.ndarray]:
