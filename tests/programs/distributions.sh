@@ -9,6 +9,8 @@ ROUNDS=$2
 shift 2
 install -d -o tester /tmp/tester
 install -d -o visitor /tmp/visitor
+# The host's /root and root's folders in its /tmp show through, and qemu may not read them.
+sed -i 's#:/root:#:/tmp/guest-root:#' /etc/passwd && mkdir /tmp/guest-root && chmod 755 /tmp/guest-root
 cd /tmp/tester || exit
 
 as() { setpriv --reuid "$1" --regid "$1" --clear-groups env HOME="/tmp/$1" "${@:2}"; }

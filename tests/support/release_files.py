@@ -3,8 +3,10 @@
 `scripts/record --release COMMIT` runs this, with that commit unpacked into a folder.
 """
 
+import gzip
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -28,6 +30,11 @@ def released(source):
     return run
 
 
+def without_the_processors_name(path):
+    text = re.sub(rb',"CPUName":"[^"]*"', b"", gzip.decompress(path.read_bytes()))
+    path.write_bytes(gzip.compress(text, mtime=0))
+
+
 def recording(profctl, engine, folder):
     """Of a thread that computes and waits for a lock, in the layout of `recordings.py`."""
     program = build("timed_target", ("-g",))
@@ -40,6 +47,7 @@ def recording(profctl, engine, folder):
     until(lambda: is_gone(sampler), "the sampler to end with its target")
     shutil.copytree(state, folder / "recording", ignore=shutil.ignore_patterns("log", "control"))
     profctl("stop", child.pid, "-o", folder / "profile.json.gz")
+    without_the_processors_name(folder / "profile.json.gz")
     asked = ("--json", "--threads", "timed", "--waits", "--tree", "--limit", 0)
     report = json.loads(profctl("report", folder / "profile.json.gz", *asked))
     (thread,) = (each for each in report["threads"] if each["name"] == "timed")

@@ -149,7 +149,7 @@ def test_runs_are_summarised_and_a_regression_fails():
 
     Path("saved.json").write_text(done.stdout)
     command = startup(157, "--runs", 1, "--baseline", "saved.json", "--threshold", "60s")
-    wrapper = ["sh", "-c", '"$@"; touch cleaned-up', "sh"]
+    wrapper = ["sh", "-c", '"$@" >/dev/null; touch cleaned-up', "sh"]
     command[-3:-3] = wrapper
     with machine_to_itself():
         text = profctl(*command, env=os.environ | {"COLUMNS": "80"}).stdout
