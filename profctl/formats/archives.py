@@ -7,12 +7,13 @@ the disk, so a member's name cannot place a file anywhere.
 import os
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from typing import IO
 
 from profctl.formats.damage import DamagedProfile, UnreadableFile
+from profctl.symbols import sidecar
 
 _MOST_NAMED = 5
 _ENCRYPTED = 1  # a flag of a member
@@ -42,16 +43,22 @@ def files_at(path: Path, archive: Path) -> list[Path]:
         return list(_members(opened, path, archive))
 
 
+def profile_at(path: Path, archive: Path) -> Path:
+    """The only file at `path`. If that is a folder, samply's files of names do not count."""
+    files = files_at(path, archive)
+    profiles = [each for each in files if not each.name.endswith(sidecar.ENDING)] or files
+    if len(profiles) > 1:
+        cause = f"{path} holds {len(profiles):,} files."
+        raise UnreadableFile(cause, f"Give one: {_named(profiles)}.")
+    return profiles[0]
+
+
 @contextmanager
 def open_file(path: Path, archive: Path) -> Iterator[tuple[IO[bytes], int]]:
     """The only file at `path`, and how many bytes it takes in the archive."""
+    path = profile_at(path, archive)
     with _opened(archive) as opened:
-        members = _members(opened, path, archive)
-        if len(members) > 1:
-            raise UnreadableFile(
-                f"{path} holds {len(members):,} files.", f"Give one: {_named(members)}."
-            )
-        [member] = members.values()
+        member = _members(opened, path, archive)[path]
         if member.flag_bits & _ENCRYPTED:
             raise UnreadableFile(f"{archive} needs a password.", "Unpack it, and give the result.")
         if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
@@ -77,8 +84,9 @@ def _members(opened: zipfile.ZipFile, path: Path, archive: Path) -> dict[Path, z
     """Without hidden files, such as those that macOS adds."""
     every = {}
     for member in sorted(opened.infolist(), key=lambda each: each.filename):
-        name = PurePosixPath(member.filename.lstrip("/"))
-        if not member.is_dir() and not name.name.startswith("."):
+        written = member.filename.replace("\\", "/")  # older PowerShell writes Windows' separator
+        name = PurePosixPath(written.lstrip("/"))
+        if not written.endswith("/") and not name.name.startswith("."):
             every[archive / name] = member
     if not every:
         raise DamagedProfile(f"{archive} is a zip archive with no files.", "Give another.")
@@ -88,6 +96,6 @@ def _members(opened: zipfile.ZipFile, path: Path, archive: Path) -> dict[Path, z
     return found
 
 
-def _named(members: dict[Path, zipfile.ZipInfo]) -> str:
+def _named(members: Collection[Path]) -> str:
     names = ", ".join(map(str, list(members)[:_MOST_NAMED]))
     return names + (" and more" if len(members) > _MOST_NAMED else "")

@@ -111,6 +111,11 @@ class Source:
             )
 
 
+def read_file(path: Path) -> bytes:
+    """For a file that comes with a profile, within the same limits."""
+    return bytes(_read(path, Remarks())[0])
+
+
 def _read(path: Path, remarks: Remarks) -> tuple[bytearray, int]:
     try:
         with (

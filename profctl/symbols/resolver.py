@@ -37,9 +37,9 @@ class Resolver:
         downloader: "Downloader | None" = None,
         is_thorough: bool = False,
         pinned: Path | None = None,
-        profile_file: Path | None = None,
+        samplys_names: sidecar.Sidecar | None = None,
     ) -> None:
-        self._profile_file = profile_file  # samply may have saved names beside it
+        self._samplys_names = samplys_names
         self.remarks, self.is_thorough = remarks, is_thorough or bool(symbol_dirs)
         self._search_paths = SearchPaths(symbol_dirs, roots, pinned)
         self._cache = cache or SymbolCache()
@@ -54,8 +54,8 @@ class Resolver:
         # Without an id, no file could be checked against a library.
         known = [lookup for lookup in lookups.values() if lookup.library.breakpad_id]
         refusals = [self._search_locally(lookup) for lookup in known]
-        if self._profile_file:
-            sidecar.add_names(self._profile_file, known, self.remarks)
+        if self._samplys_names:
+            sidecar.add_names(self._samplys_names, known, self.remarks)
         if self._downloader and not all(lookup.is_done for lookup in known):
             self._search_servers(known, self._downloader)
         for lookup, refused in zip(known, refusals, strict=True):

@@ -4,18 +4,24 @@ The file also has lines and inlined calls, but only those of the first address t
 each function. They would be wrong for the function's other addresses, so only names are taken.
 """
 
-import os
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import msgspec
 
+from profctl.errors import BadInput
 from profctl.remarks import Remarks
 from profctl.symbols.lookup import Lookup
 from profctl.symbols.symbol import PLACEHOLDER, SourceLocation, Symbol
 
-_ENDING = ".syms.json"
+ENDING = ".syms.json"
 _Index = Annotated[int, msgspec.Meta(ge=0)]
+
+
+class Sidecar(NamedTuple):
+    path: Path
+    read_bytes: Callable[[], bytes]  # it may be in an archive
 
 
 class _Function(msgspec.Struct):
@@ -35,17 +41,22 @@ class _File(msgspec.Struct):
     data: list[_Library]
 
 
-def add_names(profile: Path, lookups: list[Lookup], remarks: Remarks) -> None:
+def add_names(sidecar: Sidecar, lookups: list[Lookup], remarks: Remarks) -> None:
     """For the addresses that have none yet, in libraries of the same build."""
     lookups = [lookup for lookup in lookups if lookup.unnamed]
-    # samply replaces the last ending. The second form is for a profile that was unpacked since.
-    names = (profile.stem + _ENDING, profile.name + _ENDING)
-    path = next(filter(os.path.isfile, (profile.parent / name for name in names)), None)
-    if not path or not lookups:
+    if not lookups:
         return
+    path = sidecar.path
     try:
-        by_build = _read(path)
-    except (OSError, msgspec.DecodeError, UnicodeError, RecursionError, IndexError) as error:
+        by_build = _parse(sidecar.read_bytes())
+    except (
+        OSError,
+        BadInput,
+        msgspec.DecodeError,
+        UnicodeError,
+        RecursionError,
+        IndexError,
+    ) as error:
         remarks.warn(f"No names from {path}: it cannot be read ({error}).")
         return
     for lookup in lookups:
@@ -53,9 +64,9 @@ def add_names(profile: Path, lookups: list[Lookup], remarks: Remarks) -> None:
         lookup.add({each: known[each] for each in lookup.unnamed if each in known}, str(path))
 
 
-def _read(path: Path) -> dict[str, dict[int, Symbol]]:
+def _parse(data: bytes) -> dict[str, dict[int, Symbol]]:
     """By a library's Breakpad id, and then by address."""
-    file = msgspec.json.decode(path.read_text("utf-8-sig"), type=_File)
+    file = msgspec.json.decode(data.decode("utf-8-sig"), type=_File)
     found: dict[str, dict[int, Symbol]] = {}
     for library in file.data:
         # A UUID, and then an age unless that is 0.

@@ -30,10 +30,11 @@ def load_named(
     add_missing_tracks(whole)
     profile = narrow(whole, threads, between, waits, remarks, during)
     if symbol_dirs is not None:
+        from profctl.formats import sidecars
         from profctl.symbols.resolver import Resolver
         from profctl.transform.naming import name_frames
 
-        resolver = Resolver(remarks, symbol_dirs, profile_file=path)
+        resolver = Resolver(remarks, symbol_dirs, samplys_names=sidecars.beside(path))
 
         named: set[Thread] = set()
 

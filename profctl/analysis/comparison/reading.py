@@ -5,6 +5,7 @@ import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from profctl.analysis.comparison.run import TOTAL, measure
 from profctl.analysis.comparison.sides import Sides
@@ -14,6 +15,7 @@ from profctl.formats.damage import DamagedProfile
 from profctl.profile.model import Caveat
 from profctl.profile.view import ProfileView
 from profctl.remarks import Remarks
+from profctl.symbols import sidecar
 from profctl.system.folders import LEFT_OUT
 from profctl.text import plural, progress_bar
 from profctl.transform.thread_choice import NoThreadWithId
@@ -23,39 +25,50 @@ Loader = Callable[[Path, Remarks], ProfileView]
 _MAKE_SOME = "`profctl run --runs 10 -o FOLDER -- PROGRAM` records some."
 
 
-def run_files(path: Path) -> list[Path]:
-    """Hidden files and folders are no runs."""
-    if archive := archives.holding(path):
-        return _runs_in_archive(path, archive)
-    if not path.exists():
+class _Listing(NamedTuple):
+    runs: list[Path]
+    failed: list[Path]  # the logs of the runs that failed
+
+
+def _listing(path: Path) -> _Listing:
+    """The same for a folder and for an archive of it."""
+    archive = archives.holding(path)
+    if not archive and not path.exists():
         raise BadInput(
             f"There is no file or folder {path}.",
             "Give a profile or a folder of runs. To launch two commands, add --runs N.",
         )
-    if not path.is_dir():
-        return [path]
+    if not archive and not path.is_dir():
+        return _Listing([path], [])
+    files = archives.files_at(path, archive) if archive else _files_in_folder(path)
+    if files == [path]:
+        return _Listing(files, [])
+    failed = [each for each in files if each.match(f"{LEFT_OUT}/run-*.log")]
+    runs = [each for each in files if each.parent.name != LEFT_OUT]
+    runs = [each for each in runs if not each.name.endswith(sidecar.ENDING)]
+    if failed and not runs:
+        raise BadInput(f"Every run in {path} failed.", f"The reasons are in {failed[0].parent}.")
+    if not runs:
+        raise BadInput(f"The folder {path} holds no runs.", _MAKE_SOME)
+    # In an archive the runs may be deep, but must be in one folder: each folder is another test.
+    if len(folders := sorted({each.parent for each in runs})) > 1:
+        names = ", ".join(map(str, folders[:3]))
+        raise BadInput(f"{path} has runs in {len(folders)} folders.", f"Give one, such as {names}.")
+    return _Listing(runs, failed)
+
+
+def _files_in_folder(path: Path) -> list[Path]:
+    """With the logs of its failed runs, and without hidden files."""
     entries = sorted(each for each in path.iterdir() if not each.name.startswith("."))
-    if files := [each for each in entries if not each.is_dir()]:
-        return files
-    if entries == [path / LEFT_OUT]:
-        raise BadInput(f"Every run in {path} failed.", f"The reasons are in {entries[0]}.")
-    if entries:
+    if not entries:
+        raise BadInput(f"The folder {path} is empty.", _MAKE_SOME)
+    files = [each for each in entries if not each.is_dir()]
+    if not files and entries != [path / LEFT_OUT]:
         names = ", ".join(each.name for each in entries[:3])
         raise BadInput(
             f"{path} holds no runs, only folders: {names}.", "Give each side's own folder."
         )
-    raise BadInput(f"The folder {path} is empty.", _MAKE_SOME)
-
-
-def _runs_in_archive(path: Path, archive: Path) -> list[Path]:
-    """They may be deep in it, but must be in one folder: each folder is another test."""
-    runs = [each for each in archives.files_at(path, archive) if each.parent.name != LEFT_OUT]
-    if not runs:
-        raise BadInput(f"Every run in {path} failed.", f"The reasons are in its {LEFT_OUT}.")
-    if len(folders := sorted({each.parent for each in runs})) > 1:
-        names = ", ".join(map(str, folders[:3]))
-        raise BadInput(f"{path} has runs in {len(folders)} folders.", f"Give one, such as {names}.")
-    return runs
+    return files + sorted((path / LEFT_OUT).glob("run-*.log"))
 
 
 def read_sides(
@@ -63,11 +76,11 @@ def read_sides(
 ) -> Sides:
     """`fold` is as for `measure`. If Firefox is what has changed, this starts again without it."""
     reader = _Reader(Sides(before, after, wall), load, remarks, fold)
-    listed = [run_files(before), run_files(after)]
-    done, count = 0, sum(map(len, listed))
-    for side, files in enumerate(listed):
+    listed = [_listing(before), _listing(after)]
+    done, count = 0, sum(len(each.runs) for each in listed)
+    for side, (files, failed) in enumerate(listed):
         runs = reader.sides.runs[side]
-        if failed := sorted((runs.path / LEFT_OUT).glob("run-*.log")):
+        if failed:
             runs.left_out += failed
             remarks.warn(f"Left out: {plural(len(failed), 'failed run')} in {failed[0].parent}.")
         for file in files:

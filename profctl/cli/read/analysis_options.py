@@ -97,6 +97,7 @@ class SymbolFlags:
     ] = None
 
     def resolver(self, file: Path, remarks: Remarks) -> "Resolver":
+        from profctl.formats import sidecars
         from profctl.symbols.cache import SymbolCache
         from profctl.symbols.resolver import Resolver
         from profctl.symbols.servers import Downloader, choose_servers
@@ -115,5 +116,5 @@ class SymbolFlags:
             cache=cache,
             downloader=downloader,
             is_thorough=True,
-            profile_file=file,
+            samplys_names=sidecars.beside(file),
         )

@@ -104,6 +104,22 @@ def test_compare_takes_a_zip_as_a_folder(capfd):
     assert "new.zip/test/cold, new.zip/test/warm" in capfd.readouterr().err
 
 
+def test_a_folder_and_its_zip_have_the_same_runs_and_the_same_failed_ones(capfd):
+    files = {f"runs/{n}.json": one_run("work", 100 + n, n) for n in range(6)}
+    files["runs/0.json.syms.json"] = b'{"string_table": [], "data": []}'
+    files["runs/left-out/run-07.log"] = b"It exited with status 1."
+    with zipfile.ZipFile(zipped("runs.zip", files)) as archive:
+        archive.extractall()
+    zipped("windows.zip", {name.replace("/", "\\"): data for name, data in files.items()})
+    codes = set()
+    for side in ("runs", "runs.zip", "runs.zip/runs", "windows.zip/runs"):
+        codes.add(run(["compare", "runs", side, "--json"]))
+        after = json.loads(capfd.readouterr().out)["after"]
+        assert len(after["runs_ms"]) == 6
+        assert [Path(each).name for each in after["left_out"]] == ["run-07.log"]
+    assert len(codes) == 1
+
+
 @pytest.mark.parametrize(("build", "name"), [("a", "shuffle"), ("b", "libdemo.so+0x30")])
 def test_samplys_names_are_used_for_their_own_build(build, name):
     Path("p.json.gz").write_bytes(gzip.compress(json.dumps(document(49)).encode()))
@@ -112,6 +128,8 @@ def test_samplys_names_are_used_for_their_own_build(build, name):
     names = {"string_table": ["UNKNOWN", "shuffle"], "data": [library]}
     Path("p.json.syms.json").write_text(json.dumps(names))
     assert self_times("p.json.gz")[name] == 2
+    zipped("both.zip", {path.name: path.read_bytes() for path in Path().glob("p.json.*")})
+    assert self_times("both.zip")[name] == self_times("both.zip/p.json.gz")[name] == 2
 
 
 def test_a_library_is_found_in_a_folder_that_is_not_utf8():

@@ -322,6 +322,7 @@ def test_stray_and_damaged_files_are_named_and_left_out(compare):
     twice = compare("a", "b", "--html", "x", "--markdown", Path("x").absolute(), expect=2)
     assert "the same place" in twice.err
     Path("d/left-out").mkdir(parents=True)
+    Path("d/left-out/run-01.log").write_text("It exited with status 1.")
     assert "Every run in d failed" in compare("a", "d", expect=2).err
 
 
