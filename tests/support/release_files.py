@@ -60,7 +60,13 @@ def recording(profctl, engine, folder):
 def firefox_profile(profctl, recorded, folder):
     """One of the release's own test recordings, with the threads of that release's report."""
     folder.mkdir(parents=True)
-    profile = shutil.copy(recorded / "profile.json.gz", folder)
+    profile = folder / "profile.json.gz"
+    document = json.loads(gzip.decompress((recorded / profile.name).read_bytes()))
+    for process in (document, *document["processes"]):
+        for thread in process["threads"]:
+            thread["markers"]["data"] = []  # they are large, and in Firefox's own format
+    text = json.dumps(document, separators=(",", ":"))
+    profile.write_bytes(gzip.compress(text.encode(), mtime=0))
     report = json.loads(profctl("report", profile, "--json", "--no-symbols", "--limit", 3))
     kept = ("tid", "cpu_ms", "states_ms", "functions")
     threads = [{key: thread[key] for key in kept} for thread in report["threads"]]
@@ -73,10 +79,9 @@ def main(source, folder):
         (folder / engine).mkdir()
         recording(profctl, engine, folder / engine)
 
-    # The first has the kernel's record of Firefox's threads, and the second a source map's names.
-    for name in ("kernel-157-perf", "shop-157-vite"):
-        if (recorded := source / "tests/recordings" / name).exists():
-            firefox_profile(profctl, recorded, folder / "firefox" / name)
+    # It has the kernel's record of Firefox's threads, and names from a source map.
+    if (recorded := source / "tests/recordings/shop-157-vite").exists():
+        firefox_profile(profctl, recorded, folder / "firefox" / recorded.name)
 
     preset = ("--threads", "GeckoMain,glean", "--features", "+screenshots", "--interval", "2ms")
     profctl("presets", "save", "mine", *preset)
