@@ -68,7 +68,7 @@ def in_order(parts: Iterable[Part]) -> list[Part]:
 
 
 # Each round lets the parts of these importances grow to this many rows, while there is room.
-_ROUNDS = (
+_FIRST_ROUNDS = (
     ((Importance.ASKED,), BRIEF_ROWS),
     ((Importance.OVERVIEW,), 1),
     ((Importance.FINDING,), 1),
@@ -76,6 +76,8 @@ _ROUNDS = (
     ((Importance.ASKED,), MOST_ROWS),
     ((Importance.OVERVIEW,), 2),
     ((Importance.FINDING,), BRIEF_ROWS),
+)
+_LATER_ROUNDS = (
     ((Importance.OVERVIEW,), BRIEF_ROWS),
     ((Importance.FINDING, Importance.OVERVIEW), MOST_ROWS),
     ((Importance.BACKGROUND,), BRIEF_ROWS),
@@ -83,16 +85,35 @@ _ROUNDS = (
 
 
 def fitted(parts: Sequence[Part], room: int, layout: Layout) -> dict[Part, list[str]]:
-    """The lines of the `parts` that fit in `room` lines, each after an empty line."""
+    """The lines of the `parts` that fit in `room` lines, each after an empty line.
+
+    Naming one more cause is worth more than a hint. So of the findings, only the first is sure of
+    its `More:` line, and the others get theirs after the first rounds.
+    """
     shown: dict[Part, list[str]] = {}
-    for importances, most_rows in _ROUNDS:
-        for part in parts:
-            if part.importance not in importances:
-                continue
-            others = sum(1 + layout.height(shown[other]) for other in shown if other is not part)
-            for rows in range(most_rows, 0, -1):
-                lines = part.lines(rows)
-                if others + 1 + layout.height(lines) <= room:
-                    shown[part] = lines
-                    break
+    row_counts: dict[Part, int] = {}
+    without_more = [part for part in parts if part.importance == Importance.FINDING][1:]
+
+    def show(part: Part, rows: int, with_more: bool) -> bool:
+        lines = part.lines(rows)
+        if not with_more:
+            lines = [line for line in lines if not isinstance(line, Command)]
+        others = sum(1 + layout.height(shown[other]) for other in shown if other is not part)
+        if others + 1 + layout.height(lines) > room:
+            return False
+        shown[part], row_counts[part] = lines, rows
+        return True
+
+    def grow(rounds: Iterable[tuple[tuple[Importance, ...], int]]) -> None:
+        for importances, most_rows in rounds:
+            for part in (each for each in parts if each.importance in importances):
+                for rows in range(most_rows, 0, -1):
+                    if show(part, rows, with_more=part not in without_more):
+                        break
+
+    grow(_FIRST_ROUNDS)
+    for part in [each for each in without_more if each in shown]:
+        if show(part, row_counts[part], with_more=True):
+            without_more.remove(part)
+    grow(_LATER_ROUNDS)
     return {part: shown[part] for part in parts if part in shown}

@@ -105,3 +105,16 @@ def test_the_page_says_what_a_thread_waited_on_as_the_report_does(cli):
     assert rows[0]["text"] == longest["object"]
     assert longest["object"] in cli("report", document).partition("Blocked in")[2]
     assert f"(waits for {longest['object']})" in json.dumps(data["threads"])
+
+
+def test_a_findings_second_row_comes_before_the_hints_of_lesser_findings():
+    def finding(name, ms):
+        def write(rows):
+            return [name, *["row"] * min(rows, 2), Command(f"More: {name}")]
+
+        return Part(name, Importance.FINDING, write, ms)
+
+    parts, layout = [finding("worst", 900), finding("lesser", 60)], Layout(80, unicode=True)
+    worst = ["worst", "row", "row", "More: worst"]
+    assert [*fitted(parts, 9, layout).values()] == [worst, ["lesser", "row", "row"]]
+    assert fitted(parts, 10, layout)[parts[1]][-1] == "More: lesser"
