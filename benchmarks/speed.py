@@ -56,10 +56,10 @@ class Cost(NamedTuple):
     peak_bytes: float | None = None
 
 
-def run(*command):
+def run(*command, exit_codes=(0,)):
     words = [sys.executable, "-c", MEASURER, *map(str, command)]
     done = subprocess.run(words, capture_output=True, text=True, stdin=subprocess.DEVNULL)
-    assert done.returncode == 0, (command, done.stderr)
+    assert done.returncode in exit_codes, (command, done.stderr)
     return Cost(*map(float, done.stdout.split()))
 
 
@@ -172,7 +172,8 @@ def measure(path, scratch, rounds, all_commands):
         show(f"export --format {name}", cost("export", "--format", name), report)
     show("symbolicate --offline", cost("symbolicate", "--offline", *output), report)
     sides = copies_to_compare(path, scratch)
-    show("compare, two runs a side", run(*PROFCTL, "compare", *sides), report)
+    # It gives its table, but exits 2 if the browser was still busy when the recording ended.
+    show("compare, two runs a side", run(*PROFCTL, "compare", *sides, exit_codes=(0, 2)), report)
     api = run(sys.executable, "-c", API, path, function, SEARCHED)
     show("Python: load, report and three questions", api, report)
 

@@ -51,8 +51,8 @@ def _short_processes(path):
 
 _MAKERS = {
     "small": lambda path: shutil.copy(_SMALL, path),
-    "medium": lambda path: _firefox(path, 10),
-    "large": lambda path: _firefox(path, 75),
+    "medium": lambda path: _firefox(path, 6),
+    "large": lambda path: _firefox(path, 42),
     "processes": _short_processes,
     "processed": _processed,
 }
