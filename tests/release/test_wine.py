@@ -169,5 +169,6 @@ def test_run_over_a_port_then_reports_and_exports(windows):
     assert "crunchNumbers" in Path("p.html").read_text()
     windows("scrub", "p.json.gz", "-o", "clean.json.gz")
     assert "busy_page" not in json.dumps(SavedProfile("clean.json.gz").root)
-    compared = json.loads(windows("compare", "p.json.gz", "clean.json.gz", "--json").stdout)
+    early = ("--between", "0s", "1s")  # Firefox may still have been at work at the end
+    compared = json.loads(windows("compare", "p.json.gz", "clean.json.gz", *early, "--json").stdout)
     assert compared["verdict"] == "inconclusive"  # one run a side
