@@ -211,7 +211,9 @@ class Family:
             state = self._switches.add(thread)
         else:
             state = self._add_newborn(pid, tid, stat.name, born_since)
-        self._ask_proc(state, born_since or now)
+        # No counter covers the moments of attaching. An unknown span there would read as a sleep.
+        was_at_work = born_since is None and stat.state == "R"
+        self._ask_proc(state, None if was_at_work else born_since or now)
         if error:
             self._detached[state.thread] = _Detached(now, now, error)
 
@@ -236,12 +238,13 @@ class Family:
         state.cpu = 0
         return state
 
-    def _ask_proc(self, state: CpuState, since: int) -> None:
-        """For a thread whose switches are unknown from `since` on."""
+    def _ask_proc(self, state: CpuState, since: int | None) -> None:
+        """For a thread whose switches are unknown from `since` on. None notes only its state."""
         if stat := self._kernel.stat(state.thread.pid, state.thread.tid):
             if state.thread in self._detached:  # no record will end the run that it was found in
                 state.running_since = None
-            self._switches.found(state, since, self._kernel.now(), stat.state != "R")
+            now = self._kernel.now()
+            self._switches.found(state, now if since is None else since, now, stat.state != "R")
             self._switches.read_counters(state)
             self._switches.has_run.add(state)
 
