@@ -1,7 +1,5 @@
 """All that a plan needs to know about a target, learnt without changing it."""
 
-import shlex
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from profctl.android import apps as android
@@ -32,7 +30,7 @@ class Facts:
     sampler: str = "sampler"  # the backend that runs those engines
     launching: bool = False
     sudo: bool = False
-    sudo_command: str = ""  # the same recording with privilege, where that would help
+    suggest_sudo: bool = False  # the sampler has no privilege, and --sudo would give it some
     product: str = ""  # `label` without its PID, if it has one
     given_pid: int | None = None  # as the user gave it, which may be a wrapper's
     # In a sandbox, Firefox knows its processes and threads by other ids. These are the user's.
@@ -82,7 +80,7 @@ def survey(process: OsProcess, build: Build, flags: Layer, force_devtools: bool 
             "devtools": devtools_server.obstacle(gecko, force_devtools),
             "signal": signal_safety.obstacle(gecko),
         }
-    sudo, again = uses_sudo(flags.sudo), sudo_command(flags, "start", str(process.pid), "--restart")
+    sudo = uses_sudo(flags.sudo)
     engines = check_access(process.pid, sudo)
     return Facts(
         label_of(process),
@@ -91,17 +89,14 @@ def survey(process: OsProcess, build: Build, flags: Layer, force_devtools: bool 
         obstacles,
         engines,
         sudo=sudo,
-        sudo_command=again,
+        suggest_sudo=could_add_sudo(flags),
         product=product_of(process),
         outer_ids=process.outer_ids() if gecko else {},
     )
 
 
-def sudo_command(flags: Layer, *words: str, last: Sequence[str] = ()) -> str:
-    if uses_sudo(flags.sudo) or not uses_sudo(True):
-        return ""
-    kept = [flag for flag in flags.as_flags() if not flag.startswith("--sampler=")]
-    return shlex.join(["profctl", *words, *kept, "--sudo", *last])
+def could_add_sudo(flags: Layer) -> bool:
+    return uses_sudo(asked=True) and not uses_sudo(flags.sudo)
 
 
 def survey_android(app: android.App, build: Build, launching: bool, timeout: float) -> Facts:

@@ -1,6 +1,5 @@
 """Everything about a launch that can be decided, or refused, beforehand."""
 
-import json
 import os
 import sys
 from collections.abc import Mapping, Sequence
@@ -14,7 +13,7 @@ from profctl.firefox.program import Program, identify
 from profctl.firefox.shared_folder import check_shared_dir
 from profctl.recording.backends import startup
 from profctl.recording.backends.signal import safety as signal_safety
-from profctl.recording.facts import Facts, sudo_command
+from profctl.recording.facts import Facts, could_add_sudo
 from profctl.recording.plan import Plan, make_plan
 from profctl.remarks import Remarks
 from profctl.sampler.control import check_access, needs_ancestor, uses_sudo
@@ -37,18 +36,6 @@ class LaunchOptions:
     stdout_is_taken: bool = False  # by a result that is parsed, so the program's goes to stderr
     tracks_orphans: bool = False  # for `Launch.left_behind`
     hidden_from_firefox: Sequence[str] = ()  # names of environment variables
-
-    def as_flags(self) -> list[str]:
-        flags = []
-        if self.fresh_profile:
-            flags.append("--fresh-profile")
-        if self.duration:
-            flags.append(f"--duration={self.duration:g}s")
-        if self.firefox:
-            flags.append(f"--firefox={self.firefox}")
-        if self.shared_dir:
-            flags.append(f"--shared-dir={self.shared_dir}")
-        return flags + [f"--pref={name}={json.dumps(value)}" for name, value in self.prefs.items()]
 
 
 @dataclass(frozen=True)
@@ -83,9 +70,8 @@ def plan_launch(
     obstacles: dict[str, ProfctlError | None] = {"startup": None} if program.is_firefox else {}
     sudo = uses_sudo(flags.sudo)
     engines = check_access(waiting_pid, sudo, has_ancestor(flags))
-    again = sudo_command(flags, "run", *options.as_flags(), last=["--", *program.command])
     facts = Facts(str(program), build, program.is_firefox, obstacles, engines, launching=True)
-    facts = replace(facts, sudo=sudo, sudo_command=again)
+    facts = replace(facts, sudo=sudo, suggest_sudo=could_add_sudo(flags))
     plan = make_plan(resolved, facts)
     if asked.backend != "auto" and [asked.backend] != plan.backends:
         source = asked.origins["backend"]

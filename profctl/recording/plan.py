@@ -173,10 +173,10 @@ def _choose_engine(plan: Plan) -> None:
         plan.go_without_sampler(wanted[0].cause if wanted else "The sampler is off.")
         return
     plan.engine = chosen.engine
-    again = plan.facts.sudo_command
+    suggest_sudo = plan.facts.suggest_sudo
     said = []  # one note: which engine, why, what it lacks, and how to get that
     if chosen is not wanted[0]:
-        fix = "" if again and wanted[0].needs_sudo else wanted[0].fix
+        fix = "" if suggest_sudo and wanted[0].needs_sudo else wanted[0].fix
         said += [f"The sampler uses {chosen.engine}.", wanted[0].cause, fix]
     takes_stacks = "nostacksampling" not in settings.features
     if plan.needs_sampler:
@@ -187,7 +187,11 @@ def _choose_engine(plan: Plan) -> None:
             plan.not_honoured.append(chosen.caveat)
         is_partial = chosen.lacks or (chosen.engine == "procfs" and chosen is not wanted[0])
         if is_partial and takes_stacks:
-            said += [chosen.lacks, f"For all stacks: `{again}`" if again else ""]
+            said.append(chosen.lacks)
+            if suggest_sudo:
+                chose_polling = settings.sampler in ("ptrace", "procfs")
+                flags = "--sampler perf --sudo" if chose_polling else "--sudo"
+                said.append(f"For all stacks, record with `{flags}`.")
     if any(said):
         plan.notes.append(" ".join(filter(None, said)))
 

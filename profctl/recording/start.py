@@ -55,7 +55,7 @@ def prepare(
             return plan
         return make_plan(resolved, replace(facts, engines=facts.engines[1:]))  # spare the device
     facts = survey(target, build, flags, resolved.backend == "devtools")
-    return make_plan(resolved, replace(facts, sudo_command="") if all_day else facts)
+    return make_plan(resolved, replace(facts, suggest_sudo=False) if all_day else facts)
 
 
 def start(

@@ -32,10 +32,6 @@ class Layer:
     def where(self, key: str) -> str:
         return self.pattern.format(key=key, KEY=key.upper(), place=self.place)
 
-    def as_flags(self) -> list[str]:
-        lists = {k: v if isinstance(v, list | tuple) else [v] for k, v in self.values.items()}
-        return [f"--{key}={','.join(map(str, items))}" for key, items in lists.items() if items]
-
     def parse(self, problems: list[BadInput], keys: Collection[str] = PARSERS) -> dict[str, Any]:
         """The values that are valid. Each of the others adds to `problems`."""
         parsed = {}

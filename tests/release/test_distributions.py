@@ -90,7 +90,7 @@ def check(out, target, architecture, case, engine, has_running, has_waits):
         assert locks[0]["woken_by"] == "holder"
         assert "For all stacks" not in said
     else:
-        assert said.count("For all stacks: `profctl ") == 1 and "--interval=20ms --sudo" in said
+        assert said.count("For all stacks, record with `--sudo`.") == 1
     if case.endswith("run"):
         assert "1000" in said.splitlines() and "exited with status 7" in said
     elif case.endswith("sudo"):

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from profctl.errors import ProfctlError
@@ -60,6 +62,17 @@ def test_every_setting_that_a_signal_cannot_carry_is_named():
 )
 def test_nothing_is_claimed_that_is_not_honoured(arguments, expected):
     assert expected in " ".join(plan(**arguments).not_honoured)
+
+
+@pytest.mark.parametrize(
+    ("sampler", "flags"), [("auto", "--sudo"), ("ptrace", "--sampler perf --sudo")]
+)
+def test_a_note_says_which_flags_would_give_the_missing_stacks(sampler, flags):
+    engines = [Access(engine, True, lacks="Some are missing.") for engine in ("perf", "ptrace")]
+    privileged = plan(engines=engines, threads="glean", sampler=sampler)
+    assert privileged.notes == ["Some are missing."]
+    ordinary = make_plan(privileged.resolved, replace(privileged.facts, suggest_sudo=True))
+    assert ordinary.notes == [f"Some are missing. For all stacks, record with `{flags}`."]
 
 
 def test_nightly_does_record_file_io():
