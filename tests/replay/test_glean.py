@@ -21,7 +21,7 @@ def test_the_first_screen_names_the_costly_metric_and_who_waited(recording, engi
     lines = profctl("report", recording(f"glean-157-{engine}").path).stdout.splitlines()
     [heading] = [index for index, line in enumerate(lines) if "Glean's dispatcher" in line]
     assert heading < 4
-    assert lines[heading + 1].split()[-2:] == ["40", COSTLY]
+    assert lines[heading + 1].split()[-2:] == ["500", COSTLY]
     assert re.search(r"GeckoMain (seems to have )?waited \d{3} ms for glean.disp", "\n".join(lines))
     assert len(lines) <= 40
 
@@ -34,8 +34,16 @@ def test_the_costs_are_the_kernels(recording, engine):
     assert metrics[COSTLY].bytes_written == pytest.approx(truth["bytes_written"], rel=0.05)
     # The kernel's count includes the cheap calls, which may take up to a quarter.
     assert 0.7 * truth["cpu_ms"] <= metrics[COSTLY].cpu_ms <= 1.05 * truth["cpu_ms"]
-    assert (metrics[CHEAP].calls, metrics[CHEAP].bytes_written) == (400, 0)
+    assert (metrics[CHEAP].calls, metrics[CHEAP].bytes_written) == (5000, 0)
     assert is_time_asleep(ledger.held_up[0].duration_ms, truth)
+
+
+@each_engine
+def test_the_wait_for_glean_is_the_only_stall(recording, engine):
+    profile = api.load(recording(f"glean-157-{engine}").path)
+    [stall], [wait] = profile.stalls, profile.glean.held_up
+    assert stall.start_ms <= wait.start_ms < stall.start_ms + stall.duration_ms
+    assert stall.waiting_for.thread == "glean.dispatcher"
 
 
 def test_the_wait_for_glean_is_on_the_critical_path(recording):

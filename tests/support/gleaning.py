@@ -19,7 +19,7 @@ PREFS = {
 }
 # All in one go, so the dispatcher never rests between a costly call and a cheap one.
 PLANTED = """() => {
-  for (let i = 0; i < 40; i++) {
+  for (let i = 0; i < 500; i++) {
     for (let j = 0; j < 10; j++) Glean.testOnly.badCode.add(1);
     Glean.systemOs.libstdcxxVersion.set("version " + i);
   }
@@ -92,4 +92,4 @@ def _keep_the_parent(path, folder):
 
 def _is_needed(marker_name):
     is_gleans = "::" in marker_name and marker_name.partition("::")[2].islower()
-    return is_gleans or marker_name in ("main", "NotifyObservers", "LongTask")
+    return is_gleans or marker_name in ("main", "NotifyObservers", "LongTask", "Awake")
