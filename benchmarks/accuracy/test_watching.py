@@ -55,12 +55,14 @@ def test_firefoxs_stalls(version, backend):
     flags = ("--backend", backend, "--before", "500ms", "--after", "100ms", "--cooldown", "0")
     with stalling_firefox(version) as firefox, watching(firefox.pid, *flags) as watch:
         for name in STALLS:
+            firefox.await_profiler(name)
             truth = firefox.do(name, 700)
             found = watch.next_in(name)
             duration = found["stall"]["duration_ms"]
             assert truth - 2 <= duration <= truth * 1.05  # its clock counts whole milliseconds
             report = profctl_json("report", found["path"])
             assert report["end_ms"] - report["start_ms"] <= 500 + duration + 100 + 200
+        firefox.await_profiler("spinInTab")
         truth = firefox.do("fetchAndWait", 1000)
         assert 1000 <= watch.next_in("fetchAndWait")["stall"]["duration_ms"] <= 2 * truth
         watch.finish()

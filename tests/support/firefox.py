@@ -80,9 +80,9 @@ class Firefox:
     def log(self):
         return (self.home / "log").read_text(errors="replace")
 
-    def thread_names(self):
+    def thread_names(self, child_pid=None):
         names = []
-        for path in Path(f"/proc/{self.pid}/task").glob("*/comm"):
+        for path in Path(f"/proc/{child_pid or self.pid}/task").glob("*/comm"):
             with contextlib.suppress(OSError):
                 names.append(path.read_text().strip())
         return names

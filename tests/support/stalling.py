@@ -96,6 +96,11 @@ class Staller:
     def pid_of(self, name):
         return self.tab if "Tab" in name else self.pid
 
+    def await_profiler(self, name):
+        """With signals, Firefox begins anew after each capture, and names no script until then."""
+        pid = self.pid_of(name)
+        until(lambda: "SamplerThread" in self.firefox.thread_names(pid), "Firefox's profiler")
+
     def browse(self, host, path="ordinary"):
         self.console.call(_OPEN, f"http://{host}:{self._server.server_port}/{path}")
 
@@ -148,7 +153,8 @@ class Watch:
         return "".join(self.remarks)
 
     def next(self, timeout=60):
-        until(lambda: len(self.captures) > self._taken, f"a capture: {self.said}", timeout)
+        wanted = f"a capture after {[each['cause'] for each in self.captures]}: {self.said}"
+        until(lambda: len(self.captures) > self._taken, wanted, timeout)
         self._taken += 1
         return self.captures[self._taken - 1]
 

@@ -21,6 +21,7 @@ KERNEL = tuple(map(int, re.findall(r"\d+", platform.release())[:2]))
 
 
 def planted(watch, firefox, name):
+    firefox.await_profiler(name)
     firefox.do(name, 700)
     found = watch.next_in(name)
     assert found["pid"] == firefox.pid_of(name)
