@@ -2,12 +2,20 @@
 
 import sys
 
+import psutil
 import pytest
 
+from profctl.system import procfs
 from support.processes import PROGRAMS, running
 from support.sampling import NO_STACK, reaches_root, sampling, share, tell, track
 
 THREAD_ROOTS = ("clone3", "clone", "__clone")
+
+
+def dispatchers_user_seconds(pid):
+    (tid,) = [tid for tid, thread in procfs.live_threads(pid) if thread.name == "glean.dispatche"]
+    (thread,) = [thread for thread in psutil.Process(pid).threads() if thread.id == tid]
+    return thread.user_time
 
 
 @pytest.mark.parametrize("engine", ["perf", "ptrace"])
@@ -16,7 +24,9 @@ def test_gleans_dispatcher_has_stacks_that_reach_its_root(engine):
         running([sys.executable, PROGRAMS / "glean_app.py"]) as app,
         sampling(app.pid, "glean.dispatcher", engine=engine) as sampler,
     ):
-        for _ in range(10):
+        # Nearly all of its CPU time is in the kernel, where an ordinary user gets no stacks.
+        enough = dispatchers_user_seconds(app.pid) + 0.05
+        while dispatchers_user_seconds(app.pid) < enough:
             tell(app, 50)
         dispatcher = track(sampler.finish(), "glean.dispatcher")
     assert bool(dispatcher.running) == (engine == "perf")
