@@ -56,6 +56,15 @@ def test_a_load_is_held_by_what_was_planted(recording, name):
     assert not any("favicon" in (each.url or "") for each in load.held_by)
 
 
+def servers_time_in_markers(path, ending):
+    """By Firefox's own clock, which can start a moment after the server has begun to sleep."""
+    [parent] = trimming.read(path)["threads"]
+    payloads = [row[5] for row in parent["markers"]["data"] if len(row) > 5 and row[5]]
+    of_url = [each for each in payloads if each.get("URI", "").endswith(ending)]
+    [sent] = [each for each in of_url if "requestStart" in each]
+    return sent["responseStart"] - sent["requestStart"]
+
+
 @each_build
 def test_each_request_is_one_row(recording, name):
     requests = api.load(recording(name).path).requests
@@ -68,7 +77,8 @@ def test_each_request_is_one_row(recording, name):
     moved = by_name["moved"]
     assert moved.redirected_to == moved.url.replace("/redirect", "")
     assert moved.phases_ms["redirect"] >= 100  # as long as the server slept
-    assert by_name["passed-on"].phases_ms["ttfb"] >= 250
+    servers_ms = servers_time_in_markers(recording(name).path, "/passed-on")
+    assert by_name["passed-on"].phases_ms["ttfb"] == round(servers_ms, 3) > 0
     assert sum(moved.phases_ms.values()) == pytest.approx(moved.duration_ms, abs=1)
     assert requests[-1] is by_name["favicon.ico"]
 

@@ -53,15 +53,13 @@ const done = arguments[0];
 _AFTER_A_PAINT = "requestAnimationFrame(() => setTimeout(arguments[0], 300))"
 
 
-def build(bundler, folder, change=lambda source: source):
-    """Gives the folder to serve. `change` edits the text of prices.js."""
+def build(bundler, folder):
+    """Gives the folder to serve."""
     require(WEB_PACKAGES / ".bin" / bundler)
     shutil.copytree(SOURCES, folder)
     (folder / "node_modules").mkdir()  # Vite writes there, so it cannot be a link itself
     for package in WEB_PACKAGES.iterdir():
         (folder / "node_modules" / package.name).symlink_to(package)
-    prices = folder / "src/prices.js"
-    prices.write_text(change(prices.read_text()))
     (folder / "vite.config.mjs").write_text(_VITE_CONFIG)
     path = f"{folder}/node_modules/.bin:{NODE}:{os.environ['PATH']}"
     subprocess.run(_BUILDS[bundler].split(), cwd=folder, env={"PATH": path}, check=True)
@@ -201,18 +199,18 @@ def assert_the_times_are_the_pages_own(loaded, observed):
     [load] = loaded.page_loads
     milestones = {key: about(observed[key]) for key in ("fcp_ms", "lcp_ms", "load_ms")}
     assert {key: getattr(load, key) for key in milestones} == milestones
-    slowest = (
-        max(entries, key=lambda e: (e["duration"], e["processingEnd"] - e["processingStart"]))
-        for entries in observed["interactions"].values()
-    )
-    entries = [entry for entry in slowest if entry["duration"] >= 200]
-    assert len(entries) >= 2
-    for entry in entries:
-        start = load.start_ms + entry["startTime"]
+    interactions = observed["interactions"].values()
+    slow = [entries for entries in interactions if any(e["duration"] >= 200 for e in entries)]
+    assert len(slow) >= 2
+    for entries in slow:
+        # A press that shares a frame with its click lasts longer, but the click has the handlers.
+        longest = max(entries, key=lambda each: each["duration"])
+        busiest = max(entries, key=lambda each: each["processingEnd"] - each["processingStart"])
+        start = load.start_ms + longest["startTime"]
         found = min(loaded.interactions, key=lambda each: abs(each.start_ms - start))
-        assert found.event == entry["name"]
-        assert found.duration_ms == about(entry["duration"])
-        handled = entry["processingEnd"] - entry["startTime"]
+        assert found.event == busiest["name"]
+        assert found.duration_ms == about(longest["duration"])
+        handled = busiest["processingEnd"] - longest["startTime"]
         assert found.input_delay_ms + found.handler_ms == about(handled)
         parts = found.input_delay_ms + found.handler_ms + found.rendering_ms
         assert parts == pytest.approx(found.duration_ms, abs=0.01)

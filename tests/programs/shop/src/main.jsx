@@ -18,7 +18,9 @@ function Shop() {
   const [matches, setMatches] = useState(0);
 
   function handleReprice() {
-    setItems(new Basket(catalogue).reprice(20000));
+    // By the clock, so that this is the slowest interaction however fast the machine is.
+    const until = performance.now() + 350;
+    while (performance.now() < until) setItems(new Basket(catalogue).reprice(20000));
   }
 
   return (
